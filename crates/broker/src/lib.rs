@@ -1,0 +1,1 @@
+//! Internal to Kasen: listeners, request handlers and drivers.

@@ -1,0 +1,1 @@
+//! Internal to Kasen: the commands that talk to a cluster.

@@ -1,0 +1,1 @@
+//! Internal to Kasen: consumer groups as state machines.

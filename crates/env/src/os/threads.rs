@@ -1,0 +1,77 @@
+//! Real threads: one event loop per core, and pools for blocking work.
+//!
+//! A connection stays on one single-threaded runtime, which avoids the wake-ups and cache misses of
+//! work stealing.
+
+use std::num::NonZero;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use futures_util::future::BoxFuture;
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::sync::oneshot;
+
+use crate::{Blocking, Scheduler};
+
+pub(crate) struct OsScheduler {
+    io_threads: Vec<OnceLock<IoThread>>,
+    next: AtomicUsize,
+}
+
+struct IoThread {
+    runtime: Handle,
+    _stop_on_drop: oneshot::Sender<()>,
+}
+
+impl OsScheduler {
+    pub(crate) fn new() -> OsScheduler {
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        OsScheduler { io_threads: (0..cores).map(|_| OnceLock::new()).collect(), next: AtomicUsize::new(0) }
+    }
+}
+
+impl IoThread {
+    fn start(index: usize) -> IoThread {
+        let runtime = Builder::new_current_thread().enable_all().build().expect("an event loop can be made");
+        let (stop, stopped) = oneshot::channel();
+        let handle = runtime.handle().clone();
+        let thread = thread::Builder::new().name(format!("kasen-io-{index}"));
+        thread.spawn(move || runtime.block_on(stopped)).expect("an I/O thread can be started");
+        IoThread { runtime: handle, _stop_on_drop: stop }
+    }
+}
+
+impl Scheduler for OsScheduler {
+    fn spawn_io(&self, task: BoxFuture<'static, ()>) {
+        let index = self.next.fetch_add(1, Ordering::Relaxed) % self.io_threads.len();
+        self.io_threads[index].get_or_init(|| IoThread::start(index)).runtime.spawn(task);
+    }
+
+    fn blocking_pool(&self, name: &str, max_threads: usize) -> Blocking {
+        let runtime =
+            Builder::new_current_thread().thread_name(name).max_blocking_threads(max_threads).build();
+        let pool = Pool(Some(runtime.expect("a runtime without drivers needs no resources")));
+        Blocking::new(move |job| pool.start(job))
+    }
+}
+
+/// A runtime that is used for its blocking threads alone.
+struct Pool(Option<Runtime>);
+
+impl Pool {
+    fn start(&self, job: crate::tasks::Job) {
+        if let Some(runtime) = &self.0 {
+            runtime.spawn_blocking(job);
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        // A plain drop waits for the threads, which async callers must not do.
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
+    }
+}

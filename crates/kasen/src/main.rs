@@ -1,0 +1,3 @@
+//! The Apache Kafka platform in one binary.
+
+fn main() {}

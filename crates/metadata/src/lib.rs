@@ -1,0 +1,1 @@
+//! Internal to Kasen: cluster state, the controller and the Raft quorum.

@@ -1,0 +1,1 @@
+//! Internal to Kasen: a partition's replica roles.

@@ -1,0 +1,3 @@
+//! Sends Kasen and Apache Kafka the same requests and compares the answers.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Kasen's developer commands.
+
+fn main() {}
