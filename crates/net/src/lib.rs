@@ -1,1 +1,85 @@
 //! Internal to Kasen: framed connections.
+//!
+//! A frame is a four-byte big-endian size and that many bytes. This crate does not know what they mean.
+
+mod reader;
+mod writer;
+
+use bytes::Bytes;
+use kasen_env::Socket;
+use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
+
+pub use reader::FrameError;
+use reader::ReadBuffer;
+pub use writer::Piece;
+
+/// One end of a connection, for a task that reads and writes in turn.
+pub struct Connection {
+    socket: Box<dyn Socket>,
+    buffer: ReadBuffer,
+}
+
+impl Connection {
+    pub fn new(socket: Box<dyn Socket>, max_frame_bytes: usize) -> Connection {
+        Connection { socket, buffer: ReadBuffer::new(max_frame_bytes) }
+    }
+
+    /// The next frame without its size, or `None` if the peer closed between frames. Cancel-safe.
+    ///
+    /// The frame shares the read buffer, which is reused once the frame is dropped.
+    pub async fn read_frame(&mut self) -> Result<Option<Bytes>, FrameError> {
+        self.buffer.read_frame(&mut self.socket).await
+    }
+
+    /// The next frame, if all of it has been read already.
+    pub fn buffered_frame(&mut self) -> Result<Option<Bytes>, FrameError> {
+        self.buffer.take_frame()
+    }
+
+    /// Resolves if the peer closes before it has sent another whole frame. Cancel-safe.
+    pub async fn closed(&mut self) {
+        self.buffer.closed(&mut self.socket).await;
+    }
+
+    /// Gives the read buffer's spare memory back, for a connection that has gone quiet.
+    pub fn shrink(&mut self) {
+        self.buffer.shrink();
+    }
+
+    pub async fn write_all(&mut self, bytes: &[u8]) -> std::io::Result<()> {
+        self.socket.write_all(bytes).await
+    }
+
+    /// Writes memory and file ranges end to end, in as few packets as it can.
+    pub async fn write_pieces(&mut self, pieces: &[Piece<'_>]) -> std::io::Result<()> {
+        writer::write_pieces(self.socket.as_mut(), pieces).await
+    }
+
+    /// For reading and writing at the same time.
+    pub fn split(self) -> (FrameReader, FrameWriter) {
+        let (socket, writer) = tokio::io::split(self.socket);
+        (FrameReader { socket, buffer: self.buffer }, FrameWriter { socket: writer })
+    }
+}
+
+pub struct FrameReader {
+    socket: ReadHalf<Box<dyn Socket>>,
+    buffer: ReadBuffer,
+}
+
+impl FrameReader {
+    /// As [`Connection::read_frame`].
+    pub async fn read_frame(&mut self) -> Result<Option<Bytes>, FrameError> {
+        self.buffer.read_frame(&mut self.socket).await
+    }
+}
+
+pub struct FrameWriter {
+    socket: WriteHalf<Box<dyn Socket>>,
+}
+
+impl FrameWriter {
+    pub async fn write_all(&mut self, bytes: &[u8]) -> std::io::Result<()> {
+        self.socket.write_all(bytes).await
+    }
+}
