@@ -6,6 +6,8 @@
 pub mod fs;
 pub mod net;
 mod os;
+#[cfg(feature = "sim")]
+pub mod sim;
 pub mod tasks;
 
 use std::sync::Arc;
