@@ -1,6 +1,7 @@
 //! Kasen's developer commands.
 
 mod broker;
+mod codegen;
 mod interop;
 mod jvm;
 mod process;
@@ -15,12 +16,15 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Declare Kafka's messages for kasen-wire, from the definitions in its client jar
+    Codegen(codegen::Args),
     /// Run other people's clients and tools against the real binary
     Interop(interop::Args),
 }
 
 fn main() -> Result<ExitCode> {
     match Task::parse() {
+        Task::Codegen(args) => codegen::run(args)?,
         Task::Interop(args) => return interop::run(args),
     }
     Ok(ExitCode::SUCCESS)

@@ -1,5 +1,16 @@
 //! Internal to Kasen: Kafka's messages, record batches and error codes.
+//!
+//! Nothing here knows of sockets or files, and no input makes it panic or allocate without limit.
 
+mod codec;
+mod errors;
+mod frame;
 mod ids;
+pub mod messages;
+pub mod records;
 
+pub use codec::{DecodeError, Decoder, Encoder, Gap, Records};
+pub use errors::{ApiError, ErrorCode};
+pub use frame::{RequestHeader, decode_request, decode_response, encode_request, encode_response};
 pub use ids::*;
+pub use messages::{ApiKey, Message, Request, Visitor};

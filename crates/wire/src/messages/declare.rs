@@ -1,0 +1,186 @@
+//! The macros that turn declarations into types and their codecs.
+
+/// The names that declarations and their expansions use.
+pub(super) mod scope {
+    pub(crate) use bytes::Bytes;
+
+    pub(crate) use crate::codec::*;
+    pub(crate) use crate::{ErrorCode, Uuid};
+}
+
+/// Declares a message and the structs inside it. A field reads
+/// `name: Type [VERSIONS, null VERSIONS, default VALUE]`, of which the last two parts are optional.
+macro_rules! message {
+    (
+        $module:ident::$message:ident [$versions:expr $(, flexible $flexible:pat)?]
+        $($name:ident $fields:tt $(+ tagged $tagged:tt)?)*
+    ) => {
+        pub use $module::$message;
+
+        pub mod $module {
+            use $crate::messages::declare::scope::*;
+
+            impl $crate::Message for $message {
+                const VERSIONS: std::ops::RangeInclusive<i16> = $versions;
+
+                fn is_flexible(_version: i16) -> bool {
+                    within!(_version $(, $flexible)?)
+                }
+
+                fn encode(&self, out: &mut Encoder, version: i16) {
+                    self.write(out, Format::new(version, Self::is_flexible(version)));
+                }
+
+                fn decode(input: &mut Decoder, version: i16) -> Result<Self, DecodeError> {
+                    let mut message = Self::default();
+                    message.read(input, Format::new(version, Self::is_flexible(version)))?;
+                    Ok(message)
+                }
+            }
+
+            $(structure!($name $fields $($tagged)?);)*
+        }
+    };
+}
+
+macro_rules! structure {
+    ($name:ident $fields:tt) => {
+        structure!($name $fields {});
+    };
+    (
+        $name:ident
+        { $($field:ident: $type:ty [$versions:pat $(, null $null:pat)? $(, default $default:expr)?])* }
+        { $(
+            $tag:literal => $tagged:ident: $tagged_type:ty
+            [$tagged_versions:pat $(, null $tagged_null:pat)? $(, default $tagged_default:expr)?]
+        )* }
+    ) => {
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct $name {
+            $(pub $field: $type,)*
+            $(pub $tagged: $tagged_type,)*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self {
+                    $($field: initial!($type $(, $default)?),)*
+                    $($tagged: initial!($tagged_type $(, $tagged_default)?),)*
+                }
+            }
+        }
+
+        impl Nullable for $name {
+            const PREFIX: Prefix = Prefix::Presence;
+        }
+
+        impl Field for $name {
+            fn write(&self, out: &mut Encoder, format: Format) {
+                $(if within!(format.version, $versions) {
+                    self.$field.write(out, format$(.nullable(within!(format.version, $null)))?);
+                })*
+                if format.flexible {
+                    write_tagged(out, &[$((
+                        $tag,
+                        (within!(format.version, $tagged_versions)
+                            && self.$tagged.ne(&initial!($tagged_type $(, $tagged_default)?)))
+                        .then_some(format$(.nullable(within!(format.version, $tagged_null)))?),
+                        &self.$tagged,
+                    )),*]);
+                }
+            }
+
+            fn read(&mut self, input: &mut Decoder, format: Format) -> Result<(), DecodeError> {
+                $(if within!(format.version, $versions) {
+                    self.$field.read(input, format$(.nullable(within!(format.version, $null)))?)?;
+                })*
+                if !format.flexible {
+                    return Ok(());
+                }
+                read_tagged(input, &mut [$((
+                    $tag,
+                    within!(format.version, $tagged_versions)
+                        .then_some(format$(.nullable(within!(format.version, $tagged_null)))?),
+                    &mut self.$tagged,
+                )),*])
+            }
+        }
+    };
+}
+
+macro_rules! within {
+    ($version:expr) => {
+        false
+    };
+    ($version:expr, $versions:pat) => {
+        matches!($version, $versions)
+    };
+}
+
+macro_rules! initial {
+    ($type:ty) => {
+        <$type>::default()
+    };
+    ($type:ty, $default:expr) => {
+        $default
+    };
+}
+
+/// Declares every API: its key, and the module that holds its two messages.
+macro_rules! apis {
+    ($($name:ident = $code:literal, $module:ident, $request:ident => $response:ident;)*) => {
+        use $crate::{Message, Request, Visitor};
+
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[repr(i16)]
+        pub enum ApiKey {
+            $($name = $code,)*
+        }
+
+        impl ApiKey {
+            pub const ALL: &[ApiKey] = &[$(ApiKey::$name),*];
+
+            pub const fn from_i16(code: i16) -> Option<ApiKey> {
+                match code {
+                    $($code => Some(ApiKey::$name),)*
+                    _ => None,
+                }
+            }
+
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(ApiKey::$name => stringify!($name),)*
+                }
+            }
+
+            /// The versions that Apache Kafka serves.
+            pub const fn versions(self) -> std::ops::RangeInclusive<i16> {
+                match self {
+                    $(ApiKey::$name => $request::VERSIONS,)*
+                }
+            }
+
+            pub fn is_flexible(self, version: i16) -> bool {
+                match self {
+                    $(ApiKey::$name => $request::is_flexible(version),)*
+                }
+            }
+
+            pub fn visit<V: Visitor>(self, visitor: V) -> V::Output {
+                match self {
+                    $(ApiKey::$name => visitor.visit::<$request>(),)*
+                }
+            }
+        }
+
+        $(
+            mod $module;
+            pub use $module::*;
+
+            impl Request for $request {
+                const KEY: ApiKey = ApiKey::$name;
+                type Response = $response;
+            }
+        )*
+    };
+}
