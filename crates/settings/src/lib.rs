@@ -1,1 +1,35 @@
-//! Internal to Kasen: broker and topic settings.
+//! Internal to Kasen: broker and topic settings, under Kafka's names. No I/O happens here.
+//!
+//! The [`catalogue`] says what Kasen does about every key that Kafka has. [`Settings::load`] checks what
+//! an operator wrote against it, and gives typed values for the keys that are honoured.
+
+pub mod catalogue;
+mod change;
+mod describe;
+mod error;
+mod key;
+mod layers;
+mod listeners;
+mod load;
+mod node;
+mod properties;
+mod topic;
+
+use std::collections::BTreeMap;
+
+pub use change::{Change, Resource, Scope, alter};
+pub use describe::{Entry, Synonym};
+pub use error::SettingsError;
+pub use key::{Allowed, Key, Kind, Support};
+pub use layers::Source;
+pub use listeners::{Address, HttpSettings, Listener};
+pub use load::{Notice, Sources};
+pub use node::{
+    FetchSettings, GroupSettings, LogSettings, LoggingSettings, NetworkSettings, OffsetSettings, Settings,
+    TopicPolicy,
+};
+pub use properties::read_properties;
+pub use topic::{Compression, TopicSettings};
+
+/// The settings that the cluster stores for one topic, one broker or all brokers.
+pub type Overrides = BTreeMap<String, String>;

@@ -1,0 +1,243 @@
+//! The broker keys that Kasen obeys.
+
+use super::*;
+use crate::node::address_limits;
+
+const RETENTION: Allowed = Allowed::Form(|text| text != "0", "a whole number above 0, or -1 for no limit");
+const ADDRESS_LIMITS: Allowed =
+    Allowed::Form(|text| address_limits(text).is_some(), "a list of IP:COUNT, such as 10.0.0.7:200");
+
+pub(super) const SECTIONS: &[Section] = &[
+    honoured(
+        "Identity and storage",
+        &[
+            int("node.id").default("1").min(0).means("This node's number"),
+            int("broker.id").default("-1").min(-1).means("The older name of node.id"),
+            string("cluster.id").hidden().means("The id given to a new cluster; unset, a random one"),
+            string("broker.rack").means("The rack that clients are told this node is in"),
+            list("process.roles")
+                .default("broker,controller")
+                .one_of(&["broker", "controller"])
+                .means("Must be both, as the node is the whole cluster"),
+            list("controller.quorum.voters")
+                .default("")
+                .means("ID@HOST:PORT of each voter; may name only this node"),
+            list("controller.quorum.bootstrap.servers")
+                .default("")
+                .means("HOST:PORT of controllers; may name only this node"),
+            list("log.dirs").means("Directories for partitions"),
+            list("log.dir").default("./kasen-data").means("Used when log.dirs is unset"),
+            string("metadata.log.dir")
+                .means("Directory for the cluster's metadata; unset, the first of log.dirs"),
+            long("metadata.log.max.record.bytes.between.snapshots")
+                .default("20971520")
+                .min(1)
+                .means("Growth of the metadata log at which a snapshot replaces it"),
+        ],
+    ),
+    honoured(
+        "Listeners",
+        &[
+            list("listeners")
+                .default("PLAINTEXT://localhost:9092")
+                .means("NAME://HOST:PORT to bind; no host for all interfaces, port 0 for a free one"),
+            list("advertised.listeners")
+                .means("What the clients of each listener are told; unset, the bound address"),
+            string("listener.security.protocol.map")
+                .default("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT")
+                .means("NAME:PROTOCOL of each listener; those in use must be PLAINTEXT"),
+            list("controller.listener.names").default("").means("Listeners that are not offered to clients"),
+            string("inter.broker.listener.name")
+                .means("The listener for traffic between brokers; unset, the first"),
+            list("http.listeners")
+                .default("http://localhost:8080")
+                .hidden()
+                .means("Addresses for HTTP; empty for none. Unset, a free port stands in if 8080 is taken"),
+        ],
+    ),
+    honoured(
+        "Connections and requests",
+        &[
+            int("socket.request.max.bytes").default("104857600").min(1).means("Largest request"),
+            int("socket.send.buffer.bytes")
+                .default("102400")
+                .min(-1)
+                .means("A connection's send buffer; unset or -1, the kernel sizes it"),
+            int("socket.receive.buffer.bytes")
+                .default("102400")
+                .min(-1)
+                .means("A connection's receive buffer; unset or -1, the kernel sizes it"),
+            long("connections.max.idle.ms")
+                .default("600000")
+                .means("Silence after which a connection is closed; negative for never"),
+            int("max.connections")
+                .default(INT_MAX)
+                .min(0)
+                .live()
+                .means("Most connections; listener.name.NAME.max.connections limits one listener"),
+            int("max.connections.per.ip")
+                .default(INT_MAX)
+                .min(0)
+                .live()
+                .means("Most connections from one address"),
+            string("max.connections.per.ip.overrides")
+                .default("")
+                .allow(ADDRESS_LIMITS)
+                .live()
+                .means("Other limits for single addresses"),
+            long("queued.max.request.bytes")
+                .default("-1")
+                .means("Most bytes of requests in memory at once; -1 for no limit"),
+            int("fetch.max.bytes")
+                .default("57671680")
+                .min(1024)
+                .means("Most bytes of records in a fetch response"),
+            int("max.incremental.fetch.session.cache.slots")
+                .default("1000")
+                .min(0)
+                .means("Most fetch sessions"),
+            int("max.request.partition.size.limit")
+                .default("2000")
+                .min(1)
+                .means("Most partitions in a DescribeTopicPartitions response"),
+        ],
+    ),
+    honoured(
+        "Topics and their upkeep",
+        &[
+            boolean("auto.create.topics.enable")
+                .default("true")
+                .means("Whether asking for an unknown topic creates it"),
+            boolean("delete.topic.enable").default("true").means("Whether topics can be deleted"),
+            int("num.partitions").default("1").min(1).means("Partitions of a topic created without a count"),
+            int("default.replication.factor")
+                .default("1")
+                .between(1, 32767)
+                .means("Replicas of a topic created without a count"),
+            long("log.retention.check.interval.ms")
+                .default("300000")
+                .min(1)
+                .means("Time between passes that delete old segments"),
+            long("log.initial.task.delay.ms")
+                .default("30000")
+                .min(0)
+                .hidden()
+                .means("Time from the start to the first such pass"),
+            int("log.flush.offset.checkpoint.interval.ms")
+                .default("60000")
+                .min(0)
+                .means("Time between notes of what is on disk, which shorten recovery"),
+            boolean("log.cleaner.enable").default("true").means("Whether logs are compacted"),
+            long("log.cleaner.backoff.ms")
+                .default("15000")
+                .min(0)
+                .live()
+                .means("Time between looks for logs to compact"),
+            long("log.cleaner.dedupe.buffer.size")
+                .default("134217728")
+                .min(1)
+                .live()
+                .means("Most memory for the keys of one compaction"),
+            int("producer.id.expiration.ms")
+                .default("86400000")
+                .min(1)
+                .live()
+                .means("Silence after which an idempotent producer is forgotten"),
+            int("producer.id.expiration.check.interval.ms")
+                .default("600000")
+                .min(1)
+                .hidden()
+                .means("Time between looks for such producers"),
+        ],
+    ),
+    honoured(
+        "Defaults for topics",
+        &[
+            list("log.cleanup.policy").default("delete").one_of(CLEANUP_POLICIES).live(),
+            long("log.retention.ms").allow(RETENTION).live(),
+            int("log.retention.minutes").allow(RETENTION),
+            int("log.retention.hours").default("168").allow(RETENTION),
+            long("log.retention.bytes").default("-1").live(),
+            int("log.segment.bytes").default("1073741824").min(1048576).live(),
+            long("log.roll.ms").min(1).live(),
+            int("log.roll.hours").default("168").min(1),
+            long("log.roll.jitter.ms").min(0).live(),
+            int("log.roll.jitter.hours").default("0").min(0),
+            int("log.index.interval.bytes").default("4096").min(0).live(),
+            long("log.flush.interval.messages").default(LONG_MAX).min(1).live(),
+            long("log.flush.interval.ms").min(0).live(),
+            long("log.flush.scheduler.interval.ms").default(LONG_MAX).min(0),
+            int("min.insync.replicas").default("1").min(1).live(),
+            int("message.max.bytes").default("1048588").min(0).live(),
+            int("max.decompressed.message.bytes").default("2147483639").between(1, 2147483639).live(),
+            string("compression.type").default("producer").one_of(CODECS).live(),
+            int("compression.gzip.level").default("-1").allow(GZIP_LEVEL).live(),
+            int("compression.zstd.level").default("3").between(-131072, 22).live(),
+            string("log.message.timestamp.type").default("CreateTime").one_of(TIMESTAMP_TYPES).live(),
+            long("log.message.timestamp.before.max.ms").default(LONG_MAX).min(0).live(),
+            long("log.message.timestamp.after.max.ms").default("3600000").min(0).live(),
+            long("log.cleaner.delete.retention.ms").default("86400000").min(0).live(),
+            long("log.cleaner.min.compaction.lag.ms").default("0").min(0).live(),
+            long("log.cleaner.max.compaction.lag.ms").default(LONG_MAX).min(1).live(),
+            double("log.cleaner.min.cleanable.ratio").default("0.5").allow(RATIO).live(),
+        ],
+    ),
+    honoured(
+        "Consumer groups",
+        &[
+            int("group.min.session.timeout.ms")
+                .default("6000")
+                .min(0)
+                .means("Shortest session that a member may ask for"),
+            int("group.max.session.timeout.ms")
+                .default("1800000")
+                .min(0)
+                .means("Longest session that a member may ask for"),
+            int("group.initial.rebalance.delay.ms")
+                .default("0")
+                .min(0)
+                .means("How long a new group waits for more members"),
+            int("group.max.size").default(INT_MAX).min(1).means("Most members in a group"),
+            int("offsets.retention.minutes")
+                .default("10080")
+                .min(1)
+                .means("How long offsets outlive their use"),
+            long("offsets.retention.check.interval.ms")
+                .default("600000")
+                .min(1)
+                .means("Time between looks for expired offsets"),
+            int("offset.metadata.max.bytes")
+                .default("4096")
+                .min(0)
+                .means("Longest text beside a committed offset"),
+            int("offsets.commit.timeout.ms")
+                .default("5000")
+                .min(1)
+                .means("Longest wait for a commit to be stored"),
+            int("offsets.topic.num.partitions")
+                .default("50")
+                .min(1)
+                .means("Partitions of the offsets topic, when it is created"),
+            short("offsets.topic.replication.factor")
+                .default("3")
+                .min(1)
+                .means("Its replicas; unset, up to 3 as there are brokers. More than 1 is refused"),
+            int("offsets.topic.segment.bytes").default("104857600").min(1).means("Its segment.bytes"),
+        ],
+    ),
+    honoured(
+        "Logging",
+        &[
+            string("logging.level")
+                .default("info")
+                .any_case(&["error", "warn", "info", "debug", "trace"])
+                .hidden()
+                .means("The least severe events that are logged"),
+            string("logging.format")
+                .default("text")
+                .any_case(&["text", "json"])
+                .hidden()
+                .means("How events are written to standard error"),
+        ],
+    ),
+];

@@ -1,0 +1,180 @@
+//! The keys of a topic.
+
+use super::*;
+
+const REPLICAS: Allowed = Allowed::Form(
+    |item| {
+        let is_number = |text: &str| text.parse::<u32>().is_ok();
+        item == "*"
+            || item.split_once(':').is_some_and(|(partition, node)| is_number(partition) && is_number(node))
+    },
+    "a list of PARTITION:BROKER, or *",
+);
+
+pub(super) const SECTIONS: &[Section] = &[
+    honoured(
+        "Topic settings",
+        &[
+            list("cleanup.policy")
+                .default("delete")
+                .one_of(CLEANUP_POLICIES)
+                .from(&["log.cleanup.policy"])
+                .means("Whether old records are deleted, compacted by key, or both"),
+            long("retention.ms")
+                .default("604800000")
+                .min(-1)
+                .from(&["log.retention.ms", "log.retention.minutes", "log.retention.hours"])
+                .means("Age at which a segment is deleted; -1 for never"),
+            long("retention.bytes")
+                .default("-1")
+                .from(&["log.retention.bytes"])
+                .means("Size of a partition above which its oldest segments are deleted; -1 for none"),
+            int("segment.bytes")
+                .default("1073741824")
+                .min(1048576)
+                .from(&["log.segment.bytes"])
+                .means("Size at which a new segment starts"),
+            int("internal.segment.bytes")
+                .min(1)
+                .hidden()
+                .means("Replaces segment.bytes and may be tiny, for tests"),
+            long("segment.ms")
+                .default("604800000")
+                .min(1)
+                .from(&["log.roll.ms", "log.roll.hours"])
+                .means("Age at which a new segment starts"),
+            long("segment.jitter.ms")
+                .default("0")
+                .min(0)
+                .from(&["log.roll.jitter.ms", "log.roll.jitter.hours"])
+                .means("Most that is taken off segment.ms at random"),
+            int("index.interval.bytes")
+                .default("4096")
+                .min(0)
+                .from(&["log.index.interval.bytes"])
+                .means("Least distance between two entries of the offset index"),
+            long("flush.messages")
+                .default(LONG_MAX)
+                .min(1)
+                .from(&["log.flush.interval.messages"])
+                .means("Records between syncs to disk; with 1, a write is on disk before it is answered"),
+            long("flush.ms")
+                .default(LONG_MAX)
+                .min(0)
+                .from(&["log.flush.interval.ms", "log.flush.scheduler.interval.ms"])
+                .means("Longest time that a record stays unsynced"),
+            int("min.insync.replicas")
+                .default("1")
+                .min(1)
+                .from(&["min.insync.replicas"])
+                .means("In-sync replicas that a write with acks=all needs"),
+            int("max.message.bytes")
+                .default("1048588")
+                .min(0)
+                .from(&["message.max.bytes"])
+                .means("Largest batch, as stored"),
+            int("max.decompressed.message.bytes")
+                .default("2147483639")
+                .between(1, 2147483639)
+                .from(&["max.decompressed.message.bytes"])
+                .means("Largest record in a compressed batch, once inflated"),
+            string("compression.type")
+                .default("producer")
+                .one_of(CODECS)
+                .from(&["compression.type"])
+                .means("Codec of stored batches; producer keeps each as it came"),
+            int("compression.gzip.level")
+                .default("-1")
+                .allow(GZIP_LEVEL)
+                .from(&["compression.gzip.level"])
+                .means("Level at which the broker compresses with gzip"),
+            int("compression.zstd.level")
+                .default("3")
+                .between(-131072, 22)
+                .from(&["compression.zstd.level"])
+                .means("Level at which the broker compresses with zstd"),
+            string("message.timestamp.type")
+                .default("CreateTime")
+                .one_of(TIMESTAMP_TYPES)
+                .from(&["log.message.timestamp.type"])
+                .means("Whether records carry the producer's time or the broker's"),
+            long("message.timestamp.before.max.ms")
+                .default(LONG_MAX)
+                .min(0)
+                .from(&["log.message.timestamp.before.max.ms"])
+                .means("How far in the past a producer's timestamp may lie"),
+            long("message.timestamp.after.max.ms")
+                .default("3600000")
+                .min(0)
+                .from(&["log.message.timestamp.after.max.ms"])
+                .means("How far in the future a producer's timestamp may lie"),
+            long("delete.retention.ms")
+                .default("86400000")
+                .min(0)
+                .from(&["log.cleaner.delete.retention.ms"])
+                .means("How long compaction keeps a tombstone"),
+            long("min.compaction.lag.ms")
+                .default("0")
+                .min(0)
+                .from(&["log.cleaner.min.compaction.lag.ms"])
+                .means("Age below which a record is never compacted away"),
+            long("max.compaction.lag.ms")
+                .default(LONG_MAX)
+                .min(1)
+                .from(&["log.cleaner.max.compaction.lag.ms"])
+                .means("Age at which an uncompacted record forces a compaction"),
+            double("min.cleanable.dirty.ratio")
+                .default("0.5")
+                .allow(RATIO)
+                .from(&["log.cleaner.min.cleanable.ratio"])
+                .means("Uncompacted share of a log at which compaction starts"),
+        ],
+    ),
+    harmless(
+        "they tune how Kafka handles files, and Kasen does that another way",
+        &[
+            int("segment.index.bytes").default("10485760").min(4).from(&["log.index.size.max.bytes"]),
+            boolean("preallocate").default("false").from(&["log.preallocate"]),
+            long("file.delete.delay.ms").default("60000").min(0).from(&["log.segment.delete.delay.ms"]),
+        ],
+    ),
+    harmless(
+        "they act between nodes, and the cluster has one",
+        &[
+            list("follower.replication.throttled.replicas").default("").allow(REPLICAS),
+            list("leader.replication.throttled.replicas").default("").allow(REPLICAS),
+            boolean("unclean.leader.election.enable")
+                .default("false")
+                .from(&["unclean.leader.election.enable"]),
+        ],
+    ),
+    harmless(
+        "they tune share groups, which Kasen does not offer",
+        &[boolean("errors.deadletterqueue.group.enable").default("false")],
+    ),
+    refused("Kasen has no tiered storage", &[boolean("remote.storage.enable").default("false")]),
+    harmless(
+        "they tune tiered storage, which cannot be turned on",
+        &[
+            long("local.retention.bytes").default("-2").min(-2).from(&["log.local.retention.bytes"]),
+            long("local.retention.ms").default("-2").min(-2).from(&["log.local.retention.ms"]),
+            long("remote.copy.lag.bytes").default("-1").min(-1).from(&["log.remote.copy.lag.bytes"]),
+            long("remote.copy.lag.ms").default("0").min(-1).from(&["log.remote.copy.lag.ms"]),
+            boolean("remote.log.copy.disable").default("false"),
+            boolean("remote.log.delete.on.disable").default("false"),
+        ],
+    ),
+    refused(
+        "Kasen compresses with lz4 at one level",
+        &[int("compression.lz4.level").default("9").between(1, 17).from(&["compression.lz4.level"])],
+    ),
+    refused(
+        "Kasen has no schema registry",
+        &[
+            string("key.schema.validation").default("none").one_of(&["none", "id", "full"]).hidden(),
+            string("value.schema.validation").default("none").one_of(&["none", "id", "full"]).hidden(),
+            boolean("confluent.key.schema.validation").default("false").hidden(),
+            boolean("confluent.value.schema.validation").default("false").hidden(),
+        ],
+    ),
+];

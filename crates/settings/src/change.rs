@@ -1,0 +1,118 @@
+//! Changes that admin requests make to the settings which the cluster stores.
+
+use std::collections::BTreeSet;
+
+use crate::catalogue::{BROKER, Catalogue, TOPIC, broker_key};
+use crate::error::excerpt;
+use crate::key::list_items;
+use crate::node::check_order;
+use crate::topic::TopicValues;
+use crate::{Key, Kind, Overrides, Settings, SettingsError};
+
+/// Whom a stored broker setting is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Cluster,
+    Broker,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resource {
+    Topic,
+    Broker,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change<'a> {
+    Set(&'a str),
+    Delete,
+    /// Adds items to a list, which starts as the key's default.
+    Append(&'a str),
+    Subtract(&'a str),
+}
+
+impl Resource {
+    fn key(self, name: &str) -> Result<&'static Key, SettingsError> {
+        let (key, catalogue, owner): (_, &Catalogue, _) = match self {
+            Resource::Topic => (TOPIC.get(name), &TOPIC, "topic"),
+            Resource::Broker => (broker_key(name), &BROKER, "broker"),
+        };
+        key.ok_or_else(|| {
+            let nearest = catalogue.nearest(name);
+            SettingsError(format!("{} is not a {owner} setting; did you mean {nearest}?", excerpt(name)))
+        })
+    }
+}
+
+/// Makes one change. The outcome still has to be validated.
+pub fn alter(
+    resource: Resource,
+    overrides: &mut Overrides,
+    name: &str,
+    change: Change<'_>,
+) -> Result<(), SettingsError> {
+    let value = match change {
+        Change::Delete => {
+            overrides.remove(name);
+            return Ok(());
+        }
+        Change::Set(value) => value.to_owned(),
+        Change::Append(operand) | Change::Subtract(operand) => {
+            let key = resource.key(name)?;
+            if key.kind != Kind::List {
+                return Err(SettingsError(format!("{} is not a list; set its whole value", excerpt(name))));
+            }
+            let present = overrides.get(name).map(String::as_str).or(key.default).unwrap_or_default();
+            let operand: Vec<&str> = list_items(operand).collect();
+            let items = if matches!(change, Change::Append(_)) {
+                distinct(list_items(present).chain(operand))
+            } else {
+                let unwanted = BTreeSet::from_iter(operand);
+                distinct(list_items(present).filter(|item| !unwanted.contains(item)))
+            };
+            items.join(",")
+        }
+    };
+    overrides.insert(name.to_owned(), value);
+    Ok(())
+}
+
+fn distinct<'a>(items: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut seen = BTreeSet::new();
+    items.filter(|item| seen.insert(*item)).collect()
+}
+
+impl Settings {
+    /// Checks all that would be stored for a topic.
+    pub fn validate_topic(&self, overrides: &Overrides) -> Result<(), SettingsError> {
+        for (name, text) in overrides {
+            Resource::Topic.key(name)?.accept(name, text)?;
+        }
+        check_order(
+            &TopicValues::new(&self.layers, overrides),
+            "min.compaction.lag.ms",
+            "max.compaction.lag.ms",
+        )
+    }
+
+    /// Checks all that would be stored for this broker, or for every broker.
+    pub fn validate_dynamic(&self, scope: Scope, overrides: &Overrides) -> Result<(), SettingsError> {
+        for (name, text) in overrides {
+            let key = Resource::Broker.key(name)?;
+            let remedy = match (key.live, scope) {
+                (None, _) => "cannot change while the node runs; set it in the settings file and restart",
+                (Some(Scope::Broker), Scope::Cluster) => "cannot be set for the whole cluster; name a broker",
+                _ => {
+                    key.accept(name, text)?;
+                    continue;
+                }
+            };
+            return Err(SettingsError(format!("{} {remedy}", excerpt(name))));
+        }
+        let changed = match scope {
+            Scope::Cluster => self.with_dynamic(overrides, &self.layers.broker),
+            Scope::Broker => self.with_dynamic(&self.layers.cluster, overrides),
+        };
+        changed.check_live_keys_agree()
+    }
+}

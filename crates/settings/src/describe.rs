@@ -1,0 +1,113 @@
+//! Settings as DescribeConfigs lists them.
+
+use std::collections::BTreeSet;
+
+use crate::catalogue::{BROKER, TOPIC, broker_key};
+use crate::topic::TopicValues;
+use crate::{Key, Kind, Overrides, Settings, Source};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub name: String,
+    /// None if it is unset or sensitive.
+    pub value: Option<String>,
+    pub source: Source,
+    pub kind: Kind,
+    pub read_only: bool,
+    pub sensitive: bool,
+    /// Every setting that bears on this one, the strongest first.
+    pub synonyms: Vec<Synonym>,
+    pub documentation: Option<&'static str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Synonym {
+    pub name: String,
+    pub value: Option<String>,
+    pub source: Source,
+}
+
+impl Entry {
+    fn new(name: &str, key: &Key, value: Option<&str>, mut synonyms: Vec<Synonym>) -> Entry {
+        let sensitive = key.kind == Kind::Password;
+        if sensitive {
+            synonyms.iter_mut().for_each(|synonym| synonym.value = None);
+        }
+        Entry {
+            name: name.to_owned(),
+            value: value.filter(|_| !sensitive).map(str::to_owned),
+            source: synonyms.first().map_or(Source::Default, |strongest| strongest.source),
+            kind: key.kind,
+            read_only: false,
+            sensitive,
+            synonyms,
+            documentation: Some(key.note),
+        }
+    }
+}
+
+impl Synonym {
+    fn new(name: &str, value: &str, source: Source) -> Synonym {
+        Synonym { name: name.to_owned(), value: Some(value.to_owned()), source }
+    }
+}
+
+impl Settings {
+    pub fn describe_topic(&self, overrides: &Overrides) -> Vec<Entry> {
+        let values = TopicValues::new(&self.layers, overrides);
+        let entry = |key: &Key| {
+            let value = values.value(key.name);
+            let own = value.filter(|_| overrides.contains_key(key.name));
+            let own = own.map(|value| Synonym::new(key.name, value, Source::Topic));
+            let inherited = key.synonyms.first().map(|name| self.synonyms(name, key.synonyms));
+            Entry::new(key.name, key, value, own.into_iter().chain(inherited.unwrap_or_default()).collect())
+        };
+        TOPIC.keys().filter(|key| !key.hidden || overrides.contains_key(key.name)).map(entry).collect()
+    }
+
+    pub fn describe_broker(&self) -> Vec<Entry> {
+        let mut names: BTreeSet<&str> = BROKER.keys().filter(|key| !key.hidden).map(|key| key.name).collect();
+        for (_, layer) in self.layers.strongest_first() {
+            names.extend(layer.keys().map(String::as_str));
+        }
+        let node_id = self.node_id.to_string();
+        let value = |name| {
+            if matches!(name, "node.id" | "broker.id") { Some(&*node_id) } else { self.layers.given(name) }
+        };
+        names.into_iter().filter_map(|name| self.broker_entry(name, value(name), |_| true)).collect()
+    }
+
+    /// What is stored for every broker, and nothing else.
+    pub fn describe_cluster_defaults(&self) -> Vec<Entry> {
+        let entry = |(name, value): (&String, &String)| {
+            self.broker_entry(name, Some(value), |synonym| synonym.source == Source::DynamicCluster)
+        };
+        self.layers.cluster.iter().filter_map(entry).collect()
+    }
+
+    fn broker_entry(&self, name: &str, given: Option<&str>, keep: fn(&Synonym) -> bool) -> Option<Entry> {
+        let key = broker_key(name)?;
+        let other_units = TOPIC.keys().map(|key| key.synonyms).find(|names| names.contains(&name));
+        let mut synonyms = match other_units {
+            // The flush scheduler's interval stands in for the flush interval, but is not another unit of it.
+            Some(names) if name != "log.flush.scheduler.interval.ms" => self.synonyms(name, names),
+            _ if name == key.name => self.synonyms(name, &[name]),
+            _ => self.synonyms(name, &[name, key.name]),
+        };
+        synonyms.retain(keep);
+        Some(Entry {
+            read_only: key.live.is_none(),
+            ..Entry::new(name, key, given.or(key.default), synonyms)
+        })
+    }
+
+    /// The values of `names` in every layer. As in Kafka, the list starts at the first value of `name`
+    /// itself, so a retention given only in hours is not named as the source of one in milliseconds.
+    fn synonyms(&self, name: &str, names: &[&str]) -> Vec<Synonym> {
+        let given = self.layers.strongest_first().into_iter().flat_map(|(source, layer)| {
+            names.iter().filter_map(move |&name| Some(Synonym::new(name, layer.get(name)?, source)))
+        });
+        let default = |&name: &&str| Some(Synonym::new(name, BROKER.get(name)?.default?, Source::Default));
+        given.chain(names.iter().filter_map(default)).skip_while(|synonym| synonym.name != name).collect()
+    }
+}

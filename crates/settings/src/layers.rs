@@ -1,0 +1,102 @@
+//! A broker's settings as they were given, layer upon layer, and typed reads of the value that wins.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::catalogue::BROKER;
+use crate::key::list_items;
+use crate::{Overrides, SettingsError};
+
+/// Where a value comes from, the strongest first, numbered as in DescribeConfigs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Topic = 1,
+    DynamicBroker = 2,
+    DynamicCluster = 3,
+    Static = 4,
+    Default = 5,
+}
+
+impl Source {
+    pub fn code(self) -> i8 {
+        self as i8
+    }
+}
+
+/// Holds only values that their keys have accepted, in canonical spelling, so reads cannot fail.
+#[derive(Clone, Default)]
+pub(crate) struct Layers {
+    pub broker: Arc<Overrides>,
+    pub cluster: Arc<Overrides>,
+    pub fixed: Arc<Overrides>,
+}
+
+impl Layers {
+    pub fn strongest_first(&self) -> [(Source, &Overrides); 3] {
+        [
+            (Source::DynamicBroker, &self.broker),
+            (Source::DynamicCluster, &self.cluster),
+            (Source::Static, &self.fixed),
+        ]
+    }
+
+    /// The value that somebody set, as opposed to a default.
+    pub fn given(&self, name: &str) -> Option<&str> {
+        self.strongest_first().into_iter().find_map(|(_, layer)| layer.get(name)).map(String::as_str)
+    }
+
+    pub fn value(&self, name: &str) -> Option<&str> {
+        self.given(name).or(BROKER.known(name).default)
+    }
+
+    /// Empty text counts as unset, so that a later source can undo an earlier one.
+    pub fn optional(&self, name: &str) -> Option<&str> {
+        self.value(name).filter(|text| !text.is_empty())
+    }
+
+    /// An error about the present value of `name`.
+    pub fn invalid(&self, name: &str, remedy: impl fmt::Display) -> SettingsError {
+        SettingsError::invalid(name, self.text(name), remedy)
+    }
+
+    pub fn unsupported(&self, name: &str, remedy: impl fmt::Display) -> SettingsError {
+        SettingsError::unsupported(name, self.text(name), remedy)
+    }
+}
+
+impl fmt::Debug for Layers {
+    /// Values are left out, as some may be secret.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.strongest_first().map(|(source, layer)| (source, layer.keys()))).finish()
+    }
+}
+
+/// Typed reads of checked values.
+pub(crate) trait Values {
+    fn text(&self, name: &str) -> &str;
+
+    fn get<T: FromStr>(&self, name: &str) -> T {
+        self.text(name).parse().unwrap_or_else(|_| panic!("{name} is read as another type than it has"))
+    }
+
+    fn list(&self, name: &str) -> Vec<&str> {
+        list_items(self.text(name)).collect()
+    }
+
+    fn millis(&self, name: &str) -> Duration {
+        Duration::from_millis(self.get(name))
+    }
+
+    /// None for Kafka's two ways to say "no limit": a negative number and the largest.
+    fn limit(&self, name: &str) -> Option<u64> {
+        u64::try_from(self.get::<i64>(name)).ok().filter(|&limit| limit != i64::MAX.unsigned_abs())
+    }
+}
+
+impl Values for Layers {
+    fn text(&self, name: &str) -> &str {
+        self.value(name).unwrap_or_default()
+    }
+}

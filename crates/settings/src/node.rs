@@ -1,0 +1,285 @@
+//! The typed settings of a node. The catalogue says what each key means.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::catalogue::broker_key;
+use crate::key::list_items;
+use crate::layers::{Layers, Values};
+use crate::{HttpSettings, Listener, Overrides, SettingsError, listeners};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub node_id: i32,
+    pub cluster_id: Option<String>,
+    pub rack: Option<String>,
+    /// Never empty.
+    pub log_dirs: Vec<PathBuf>,
+    pub metadata_log_dir: PathBuf,
+    pub metadata_snapshot_bytes: u64,
+    /// At least one is for clients.
+    pub listeners: Vec<Listener>,
+    pub inter_broker_listener: String,
+    pub network: NetworkSettings,
+    pub fetch: FetchSettings,
+    pub topics: TopicPolicy,
+    pub log: LogSettings,
+    pub groups: GroupSettings,
+    pub offsets: OffsetSettings,
+    pub http: HttpSettings,
+    pub logging: LoggingSettings,
+    pub(crate) layers: Layers,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NetworkSettings {
+    pub max_request_bytes: usize,
+    /// None leaves the size to the kernel, which fits it to the connection.
+    pub send_buffer_bytes: Option<usize>,
+    pub receive_buffer_bytes: Option<usize>,
+    /// `Duration::MAX` for never.
+    pub max_idle: Duration,
+    pub max_connections: usize,
+    pub queued_max_request_bytes: Option<u64>,
+    max_connections_per_ip: usize,
+    address_limits: BTreeMap<IpAddr, usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FetchSettings {
+    pub max_bytes: usize,
+    pub session_slots: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TopicPolicy {
+    pub auto_create: bool,
+    pub allow_delete: bool,
+    pub default_partitions: i32,
+    pub default_replication_factor: i16,
+    pub describe_partition_limit: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LogSettings {
+    pub retention_check_interval: Duration,
+    pub initial_task_delay: Duration,
+    pub checkpoint_interval: Duration,
+    pub cleaner_enabled: bool,
+    pub cleaner_backoff: Duration,
+    pub cleaner_buffer_bytes: u64,
+    pub producer_id_expiration: Duration,
+    pub producer_id_check_interval: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupSettings {
+    pub min_session_timeout: Duration,
+    pub max_session_timeout: Duration,
+    pub initial_rebalance_delay: Duration,
+    pub max_size: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OffsetSettings {
+    pub retention: Duration,
+    pub retention_check_interval: Duration,
+    pub metadata_max_bytes: usize,
+    pub commit_timeout: Duration,
+    pub topic_partitions: i32,
+    /// None for as many as there are brokers, up to three.
+    pub topic_replication_factor: Option<i16>,
+    pub topic_segment_bytes: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LoggingSettings {
+    /// From `error` to `trace`, in any case.
+    pub level: String,
+    pub json: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings::read(Layers::default()).expect("the defaults are valid")
+    }
+}
+
+impl Settings {
+    pub(crate) fn read(layers: Layers) -> Result<Settings, SettingsError> {
+        let node_id = node_id(&layers)?;
+        let log_dirs = log_dirs(&layers)?;
+        let listeners = listeners::read(&layers)?;
+        listeners::check_alone(&layers, node_id, &listeners)?;
+        let settings = Settings {
+            node_id,
+            cluster_id: layers.optional("cluster.id").map(str::to_owned),
+            rack: layers.optional("broker.rack").map(str::to_owned),
+            metadata_log_dir: layers.optional("metadata.log.dir").map_or(log_dirs[0].clone(), PathBuf::from),
+            metadata_snapshot_bytes: layers.get("metadata.log.max.record.bytes.between.snapshots"),
+            log_dirs,
+            inter_broker_listener: listeners::inter_broker(&layers, &listeners)?,
+            listeners,
+            network: NetworkSettings::read(&layers),
+            fetch: FetchSettings {
+                max_bytes: layers.get("fetch.max.bytes"),
+                session_slots: layers.get("max.incremental.fetch.session.cache.slots"),
+            },
+            topics: TopicPolicy {
+                auto_create: layers.get("auto.create.topics.enable"),
+                allow_delete: layers.get("delete.topic.enable"),
+                default_partitions: layers.get("num.partitions"),
+                default_replication_factor: layers.get("default.replication.factor"),
+                describe_partition_limit: layers.get("max.request.partition.size.limit"),
+            },
+            log: LogSettings::read(&layers),
+            groups: GroupSettings::read(&layers)?,
+            offsets: OffsetSettings::read(&layers)?,
+            http: listeners::http(&layers)?,
+            logging: LoggingSettings {
+                level: layers.get("logging.level"),
+                json: layers.text("logging.format").eq_ignore_ascii_case("json"),
+            },
+            layers,
+        };
+        settings.check_live_keys_agree()?;
+        Ok(settings)
+    }
+
+    /// These settings under the ones that the cluster stores, in place of any earlier such ones.
+    pub fn with_dynamic(&self, cluster: &Overrides, broker: &Overrides) -> Settings {
+        let accepted = |(name, text): (&String, &String)| {
+            let key = broker_key(name).filter(|key| key.live.is_some())?;
+            Some((name.clone(), key.accept(name, text).ok()?))
+        };
+        let layer = |stored: &Overrides| Arc::new(stored.iter().filter_map(accepted).collect());
+        let layers =
+            Layers { broker: layer(broker), cluster: layer(cluster), fixed: self.layers.fixed.clone() };
+        let mut settings = self.clone();
+        for listener in &mut settings.listeners {
+            listener.max_connections = listeners::max_connections(&layers, &listener.name);
+        }
+        Settings {
+            network: NetworkSettings::read(&layers),
+            log: LogSettings::read(&layers),
+            layers,
+            ..settings
+        }
+    }
+
+    pub(crate) fn check_live_keys_agree(&self) -> Result<(), SettingsError> {
+        if self.network.max_connections_per_ip == 0 && self.network.address_limits.is_empty() {
+            let remedy = "nobody could connect; raise it, or set max.connections.per.ip.overrides";
+            return Err(self.layers.invalid("max.connections.per.ip", remedy));
+        }
+        let (min, max) = ("log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms");
+        check_order(&self.layers, min, max)
+    }
+}
+
+/// Refuses a lower bound that lies above its upper one.
+pub(crate) fn check_order(values: &impl Values, min: &str, max: &str) -> Result<(), SettingsError> {
+    if values.get::<i64>(min) > values.get(max) {
+        let remedy = format_args!("expected at most {max}, which is {}", values.text(max));
+        return Err(SettingsError::invalid(min, values.text(min), remedy));
+    }
+    Ok(())
+}
+
+fn node_id(layers: &Layers) -> Result<i32, SettingsError> {
+    let node_id = layers.get("node.id");
+    match layers.get("broker.id") {
+        -1 => Ok(node_id),
+        broker_id if broker_id == node_id || layers.given("node.id").is_none() => Ok(broker_id),
+        _ => Err(layers.invalid("broker.id", format_args!("node.id is {node_id}; remove broker.id"))),
+    }
+}
+
+fn log_dirs(layers: &Layers) -> Result<Vec<PathBuf>, SettingsError> {
+    let key = if layers.given("log.dirs").is_some() { "log.dirs" } else { "log.dir" };
+    let dirs: Vec<PathBuf> = layers.list(key).into_iter().map(PathBuf::from).collect();
+    if dirs.is_empty() || dirs.iter().collect::<BTreeSet<_>>().len() < dirs.len() {
+        return Err(layers.invalid(key, "expected one or more different directories"));
+    }
+    Ok(dirs)
+}
+
+/// Reads `10.0.0.7:200,[::1]:5`.
+pub(crate) fn address_limits(text: &str) -> Option<BTreeMap<IpAddr, usize>> {
+    let limit = |item: &str| {
+        let (ip, count) = item.rsplit_once(':')?;
+        Some((ip.trim_matches(['[', ']', ' ']).parse().ok()?, count.trim().parse().ok()?))
+    };
+    list_items(text).map(limit).collect()
+}
+
+impl NetworkSettings {
+    fn read(layers: &Layers) -> NetworkSettings {
+        let buffer_bytes = |name| layers.given(name).and_then(|size| size.parse().ok());
+        NetworkSettings {
+            max_request_bytes: layers.get("socket.request.max.bytes"),
+            send_buffer_bytes: buffer_bytes("socket.send.buffer.bytes"),
+            receive_buffer_bytes: buffer_bytes("socket.receive.buffer.bytes"),
+            max_idle: layers.limit("connections.max.idle.ms").map_or(Duration::MAX, Duration::from_millis),
+            max_connections: layers.get("max.connections"),
+            queued_max_request_bytes: layers.limit("queued.max.request.bytes").filter(|&bytes| bytes > 0),
+            max_connections_per_ip: layers.get("max.connections.per.ip"),
+            address_limits: address_limits(layers.text("max.connections.per.ip.overrides"))
+                .unwrap_or_default(),
+        }
+    }
+
+    pub fn max_connections_from(&self, ip: IpAddr) -> usize {
+        self.address_limits.get(&ip.to_canonical()).copied().unwrap_or(self.max_connections_per_ip)
+    }
+}
+
+impl LogSettings {
+    fn read(layers: &Layers) -> LogSettings {
+        LogSettings {
+            retention_check_interval: layers.millis("log.retention.check.interval.ms"),
+            initial_task_delay: layers.millis("log.initial.task.delay.ms"),
+            checkpoint_interval: layers.millis("log.flush.offset.checkpoint.interval.ms"),
+            cleaner_enabled: layers.get("log.cleaner.enable"),
+            cleaner_backoff: layers.millis("log.cleaner.backoff.ms"),
+            cleaner_buffer_bytes: layers.get("log.cleaner.dedupe.buffer.size"),
+            producer_id_expiration: layers.millis("producer.id.expiration.ms"),
+            producer_id_check_interval: layers.millis("producer.id.expiration.check.interval.ms"),
+        }
+    }
+}
+
+impl GroupSettings {
+    fn read(layers: &Layers) -> Result<GroupSettings, SettingsError> {
+        check_order(layers, "group.min.session.timeout.ms", "group.max.session.timeout.ms")?;
+        Ok(GroupSettings {
+            min_session_timeout: layers.millis("group.min.session.timeout.ms"),
+            max_session_timeout: layers.millis("group.max.session.timeout.ms"),
+            initial_rebalance_delay: layers.millis("group.initial.rebalance.delay.ms"),
+            max_size: layers.get("group.max.size"),
+        })
+    }
+}
+
+impl OffsetSettings {
+    fn read(layers: &Layers) -> Result<OffsetSettings, SettingsError> {
+        const REPLICAS: &str = "offsets.topic.replication.factor";
+        let topic_replication_factor = layers.given(REPLICAS).map(|_| layers.get(REPLICAS));
+        if topic_replication_factor > Some(1) {
+            let remedy = "Kasen runs as a cluster of one node, which holds one replica; use 1, or remove it";
+            return Err(layers.unsupported(REPLICAS, remedy));
+        }
+        Ok(OffsetSettings {
+            retention: Duration::from_mins(layers.get("offsets.retention.minutes")),
+            retention_check_interval: layers.millis("offsets.retention.check.interval.ms"),
+            metadata_max_bytes: layers.get("offset.metadata.max.bytes"),
+            commit_timeout: layers.millis("offsets.commit.timeout.ms"),
+            topic_partitions: layers.get("offsets.topic.num.partitions"),
+            topic_replication_factor,
+            topic_segment_bytes: layers.get("offsets.topic.segment.bytes"),
+        })
+    }
+}
