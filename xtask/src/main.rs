@@ -1,5 +1,7 @@
 //! Kasen's developer commands.
 
+#[cfg(target_os = "linux")]
+mod bench;
 mod broker;
 mod codegen;
 mod interop;
@@ -16,6 +18,9 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Measure Kasen beside Apache Kafka and the floor
+    #[cfg(target_os = "linux")]
+    Bench(bench::Args),
     /// Declare Kafka's messages for kasen-wire, from the definitions in its client jar
     Codegen(codegen::Args),
     /// Run other people's clients and tools against the real binary
@@ -24,6 +29,8 @@ enum Task {
 
 fn main() -> Result<ExitCode> {
     match Task::parse() {
+        #[cfg(target_os = "linux")]
+        Task::Bench(args) => bench::run(args)?,
         Task::Codegen(args) => codegen::run(args)?,
         Task::Interop(args) => return interop::run(args),
     }

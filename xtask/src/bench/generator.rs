@@ -1,0 +1,59 @@
+//! Running `kasen bench`.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use super::server::Server;
+use crate::process::Run;
+
+const TIMEOUT: Duration = Duration::from_mins(10);
+
+/// What `kasen bench --json` prints.
+#[derive(Deserialize)]
+pub struct Report {
+    pub seconds: f64,
+    pub finished_at_ms: f64,
+    pub requests: f64,
+    pub batches: f64,
+    pub records: f64,
+    pub bytes: f64,
+    pub broker_cpu_seconds: f64,
+    pub latency_ms: Option<Latency>,
+}
+
+#[derive(Deserialize)]
+pub struct Latency {
+    pub p50: f64,
+    pub p99: f64,
+    pub p999: f64,
+}
+
+pub struct Generator {
+    kasen: PathBuf,
+}
+
+impl Generator {
+    pub fn new(kasen: PathBuf) -> Generator {
+        Generator { kasen }
+    }
+
+    /// Returns once the server has also removed the files of any topic that the run deleted.
+    pub fn run(
+        &self,
+        server: &mut Server,
+        workload: &str,
+        requests: u64,
+        options: &[&str],
+    ) -> Result<Report> {
+        let mut command = Command::new(&self.kasen);
+        command.args(["bench", workload, "--json", "--bootstrap-server", &server.address()]).args(options);
+        command.args(["--requests", &requests.to_string(), "--broker-pid", &server.pid()?.to_string()]);
+        let output = command.run(TIMEOUT).with_context(|| format!("{workload} on {:?}", server.kind))?;
+        server.wait_for_removal_of("kasen-bench-")?;
+        Ok(serde_json::from_str(&output)?)
+    }
+}

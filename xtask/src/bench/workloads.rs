@@ -1,0 +1,138 @@
+//! CPU, rates and latency, on servers that stay up and warm.
+
+use anyhow::Result;
+
+use super::generator::{Latency, Report};
+use super::server::{Kind, Server};
+use super::table::{Rounds, Table, Target};
+use super::{Bench, Workload, proc};
+
+/// Kafka is warm once a round saves less than this share of the CPU of the round before.
+const LEVELLED_OFF: f64 = 0.05;
+const MOST_WARM_UP_ROUNDS: usize = 10;
+
+/// A column heading, and how to get its value.
+type Figure = (&'static str, fn(&Report) -> f64);
+
+const CPU_PER_GB: Figure = ("CPU ms/GB", |r| r.broker_cpu_seconds * 1e12 / r.bytes);
+const CPU_PER_RECORD: Figure = ("CPU ns/record", |r| r.broker_cpu_seconds * 1e9 / r.records);
+const CPU_PER_BATCH: Figure = ("CPU µs/batch", |r| r.broker_cpu_seconds * 1e6 / r.batches);
+const CPU_PER_REQUEST: Figure = ("CPU µs/request", |r| r.broker_cpu_seconds * 1e6 / r.requests);
+const REQUEST_RATE: Figure = ("requests/s", |r| r.requests / r.seconds);
+const RECORD_RATE: Figure = ("million records/s", |r| r.records / 1e6 / r.seconds);
+const BYTE_RATE: Figure = ("MB/s", |r| r.bytes / 1e6 / r.seconds);
+const P50: Figure = ("p50 ms", |r| latency(r).p50);
+const P99: Figure = ("p99 ms", |r| latency(r).p99);
+const P999: Figure = ("p99.9 ms", |r| latency(r).p999);
+
+fn latency(report: &Report) -> &Latency {
+    report.latency_ms.as_ref().expect("the latency workload reports it")
+}
+
+const HALF: Target = Target::CpuBelow(2.0);
+const THIRD: Target = Target::CpuBelow(3.0);
+
+struct Load {
+    part_of: Workload,
+    /// As `kasen bench` knows it.
+    name: &'static str,
+    requests: u64,
+    figures: &'static [(Figure, Target)],
+    peak: Option<Figure>,
+}
+
+const fn load(
+    part_of: Workload,
+    name: &'static str,
+    requests: u64,
+    figures: &'static [(Figure, Target)],
+) -> Load {
+    Load { part_of, name, requests, figures, peak: None }
+}
+
+pub const SMALL_REQUESTS: u64 = 20_000;
+
+/// A round takes the floor about half a second of CPU, which Linux reports in hundredths.
+const LOADS: &[Load] = &[
+    Load { peak: Some(BYTE_RATE), ..load(Workload::Bulk, "bulk", 4_000, &[(CPU_PER_GB, HALF)]) },
+    Load {
+        peak: Some(RECORD_RATE),
+        ..load(Workload::Small, "small", SMALL_REQUESTS, &[(CPU_PER_RECORD, THIRD)])
+    },
+    load(Workload::Keyed, "keyed", 3_000, &[(CPU_PER_BATCH, THIRD)]),
+    Load {
+        peak: Some(REQUEST_RATE),
+        ..load(Workload::Single, "single", 80_000, &[(CPU_PER_REQUEST, THIRD)])
+    },
+    load(Workload::Compressed, "lz4", SMALL_REQUESTS, &[(CPU_PER_RECORD, HALF)]),
+    load(Workload::Compressed, "zstd", SMALL_REQUESTS, &[(CPU_PER_RECORD, HALF)]),
+    load(Workload::Fsync, "fsync", 8_000, &[(REQUEST_RATE, Target::Above(8.0))]),
+    load(Workload::Fetch, "fetch", 4_000, &[(CPU_PER_GB, HALF)]),
+    load(Workload::Fetch, "tail", 2_000, &[(CPU_PER_GB, HALF)]),
+    load(
+        Workload::Latency,
+        "latency",
+        2_000,
+        &[(P50, Target::None), (P99, Target::None), (P999, Target::None)],
+    ),
+];
+
+pub fn measure(bench: &Bench, workloads: &[Workload], table: &mut Table) -> Result<()> {
+    let loads: Vec<&Load> = LOADS.iter().filter(|load| workloads.contains(&load.part_of)).collect();
+    if loads.is_empty() {
+        return Ok(());
+    }
+    let kinds = bench.brokers.iter().chain([&Kind::Floor]);
+    let mut servers: Vec<_> =
+        kinds.map(|&kind| Server::start(kind, &bench.binaries)).collect::<Result<_>>()?;
+
+    for load in loads {
+        servers.iter_mut().try_for_each(|server| load.warm_up(bench, server))?;
+        let rounds = load.alternate(bench, &mut servers)?;
+        for &((figure, value), target) in load.figures {
+            table.row(load.name, figure, target, &rounds, value);
+        }
+        if let Some((figure, value)) = load.peak.filter(|_| bench.with_peak) {
+            let pids: Vec<u32> = servers.iter_mut().map(Server::pid).collect::<Result<_>>()?;
+            let rounds = proc::pinned(&pids, || load.alternate(bench, &mut servers))?;
+            table.row(load.name, &format!("peak {figure}"), Target::None, &rounds, value);
+        }
+    }
+    Ok(())
+}
+
+impl Load {
+    fn round(&self, bench: &Bench, server: &mut Server) -> Result<Report> {
+        bench.generator.run(server, self.name, bench.scaled(self.requests), &[])
+    }
+
+    /// Everyone gets a round to touch its memory, and Kafka as many as its compiler needs.
+    fn warm_up(&self, bench: &Bench, server: &mut Server) -> Result<()> {
+        if self.part_of == Workload::Latency {
+            // At the measured rate, warming up would take many minutes.
+            bench.generator.run(server, self.name, bench.scaled(50_000), &["--rate", "5000"])?;
+        }
+        let mut cost = self.round(bench, server)?.broker_cpu_seconds;
+        if server.kind != Kind::Kafka {
+            return Ok(());
+        }
+        for _ in 1..MOST_WARM_UP_ROUNDS {
+            let previous = std::mem::replace(&mut cost, self.round(bench, server)?.broker_cpu_seconds);
+            if cost >= previous * (1.0 - LEVELLED_OFF) {
+                return Ok(());
+            }
+        }
+        eprintln!("warning: Kafka's cost on {} was still falling when its warm-up ended", self.name);
+        Ok(())
+    }
+
+    fn alternate(&self, bench: &Bench, servers: &mut [Server]) -> Result<Rounds<Report>> {
+        let mut rounds = Rounds::new();
+        for _ in 0..bench.rounds {
+            for server in &mut *servers {
+                rounds.push(server.kind, self.round(bench, server)?);
+            }
+        }
+        Ok(rounds)
+    }
+}
