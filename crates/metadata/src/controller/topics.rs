@@ -1,0 +1,162 @@
+//! Decisions about the life of a topic.
+
+use std::sync::Arc;
+
+use kasen_wire::{ApiError, ErrorCode, NodeId, TopicId};
+
+use super::Decision;
+use super::placement::{assign, invalid_assignment, place};
+use crate::{Configs, DeletedTopic, Image, METADATA_TOPIC, MetadataRecord, Partition, Topic};
+
+/// The most partitions that one request may create, as in Kafka.
+pub const MAX_NEW_PARTITIONS: usize = 10_000;
+
+/// Leaves room for a partition's number in a 255-byte directory name.
+const MAX_NAME_LENGTH: usize = 249;
+
+#[derive(Clone, Debug)]
+pub struct NewTopic<'a> {
+    pub name: &'a str,
+    /// Fresh and random.
+    pub id: TopicId,
+    pub layout: Layout,
+    /// Already validated.
+    pub configs: Configs,
+}
+
+#[derive(Clone, Debug)]
+pub enum Layout {
+    /// The controller chooses the brokers.
+    Counts { partitions: i32, replication_factor: i16 },
+    /// Each partition's number and brokers, in any order.
+    Assigned(Vec<(i32, Vec<NodeId>)>),
+}
+
+pub fn check_topic_name(name: &str) -> Result<(), ApiError> {
+    let is_legal = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');
+    let problem = if name.len() > MAX_NAME_LENGTH {
+        format!("it is {} bytes long, and the limit is {MAX_NAME_LENGTH}", name.len())
+    } else if matches!(name, "" | "." | "..") {
+        format!("it cannot be '{name}'")
+    } else if !name.chars().all(is_legal) {
+        format!("'{name}' may contain only ASCII letters, digits, '.', '_' and '-'")
+    } else {
+        return Ok(());
+    };
+    Err(ApiError::new(ErrorCode::INVALID_TOPIC_EXCEPTION, format!("Topic name is invalid: {problem}.")))
+}
+
+/// Whether a topic of this name may be created.
+pub fn check_topic_is_new(image: &Image, name: &str) -> Result<(), ApiError> {
+    check_topic_name(name)?;
+    if name == METADATA_TOPIC {
+        let message = format!("The name {METADATA_TOPIC} is reserved for the quorum; choose another.");
+        Err(ApiError::new(ErrorCode::INVALID_REQUEST, message))
+    } else if image.topic(name).is_some() {
+        Err(ApiError::new(ErrorCode::TOPIC_ALREADY_EXISTS, format!("Topic '{name}' already exists.")))
+    } else if let Some(other) = image.colliding_topic(name) {
+        let message = format!(
+            "Topic '{name}' collides with topic '{other}', as metrics do not tell '.' from '_'; choose \
+             another name."
+        );
+        Err(ApiError::new(ErrorCode::INVALID_TOPIC_EXCEPTION, message))
+    } else {
+        Ok(())
+    }
+}
+
+pub fn check_new_partition_count(count: usize) -> Result<(), ApiError> {
+    if count <= MAX_NEW_PARTITIONS {
+        return Ok(());
+    }
+    let message = format!(
+        "One request may create {MAX_NEW_PARTITIONS} partitions, not {count}; create them in several steps."
+    );
+    Err(ApiError::new(ErrorCode::POLICY_VIOLATION, message))
+}
+
+pub fn create_topic(image: &Image, new: NewTopic<'_>) -> Decision<Arc<Topic>> {
+    check_topic_is_new(image, new.name)?;
+    let partitions = lay_out(image, new.layout)?;
+    let topic = Arc::new(Topic { name: new.name.into(), id: new.id, partitions, configs: new.configs });
+    Ok((vec![MetadataRecord::TopicCreated(topic.clone())], topic))
+}
+
+fn lay_out(image: &Image, layout: Layout) -> Result<Vec<Partition>, ApiError> {
+    match layout {
+        Layout::Counts { replication_factor: factor @ ..=0, .. } => Err(ApiError::new(
+            ErrorCode::INVALID_REPLICATION_FACTOR,
+            format!("The replication factor must be at least 1, or -1 for the default, not {factor}."),
+        )),
+        Layout::Counts { partitions: count @ ..=0, .. } => Err(ApiError::new(
+            ErrorCode::INVALID_PARTITIONS,
+            format!("The number of partitions must be at least 1, or -1 for the default, not {count}."),
+        )),
+        Layout::Counts { partitions, replication_factor } => {
+            check_new_partition_count(partitions as usize)?;
+            place(image, partitions as usize, replication_factor as usize)
+        }
+        Layout::Assigned(mut assignments) => {
+            check_new_partition_count(assignments.len())?;
+            assignments.sort_by_key(|(index, _)| *index);
+            if assignments.is_empty() || assignments.iter().zip(0..).any(|((index, _), due)| *index != due) {
+                return Err(invalid_assignment("Number the partitions from 0, each once and without gaps."));
+            }
+            let replicas = assignments[0].1.len();
+            assignments.iter().map(|(_, brokers)| assign(image, brokers, replicas)).collect()
+        }
+    }
+}
+
+/// Grows a topic to `total` partitions, and answers with the number added.
+pub fn add_partitions(
+    image: &Image,
+    name: &str,
+    total: i32,
+    assignments: Option<&[Vec<NodeId>]>,
+) -> Decision<usize> {
+    let topic = image.topic(name).ok_or_else(|| {
+        ApiError::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, format!("Topic '{name}' does not exist."))
+    })?;
+    let (current, replicas) = (topic.partitions.len(), topic.replication_factor());
+    let added = usize::try_from(total).unwrap_or(0).saturating_sub(current);
+    if added == 0 {
+        let message =
+            format!("Topic '{name}' has {current} partitions and can only grow, not go to {total}.");
+        return Err(ApiError::new(ErrorCode::INVALID_PARTITIONS, message));
+    }
+    let partitions = match assignments {
+        Some(assignments) if assignments.len() != added => {
+            let given = assignments.len();
+            return Err(invalid_assignment(format!("{added} new partitions came with {given} assignments.")));
+        }
+        Some(assignments) => {
+            check_new_partition_count(added)?;
+            assignments.iter().map(|brokers| assign(image, brokers, replicas)).collect::<Result<_, _>>()?
+        }
+        None => {
+            check_new_partition_count(added)?;
+            place(image, added, replicas)?
+        }
+    };
+    Ok((vec![MetadataRecord::PartitionsAdded { topic: topic.id, partitions }], added))
+}
+
+/// Answers with the topic as it last was.
+pub fn delete_topic(image: &Image, id: TopicId) -> Decision<Arc<Topic>> {
+    let topic = image
+        .topic_by_id(id)
+        .ok_or_else(|| ApiError::new(ErrorCode::UNKNOWN_TOPIC_ID, format!("No topic has the id {id}.")))?;
+    let holders = topic.partitions.iter().flat_map(|partition| &partition.replicas).copied().collect();
+    let deleted = DeletedTopic { name: topic.name.clone(), id, holders };
+    Ok((vec![MetadataRecord::TopicDeleted(deleted)], topic.clone()))
+}
+
+/// Notes that `broker` has durably removed its logs of these deleted topics.
+pub fn confirm_removal(image: &Image, broker: NodeId, topics: &[TopicId]) -> Decision<()> {
+    let awaited =
+        |id: &&TopicId| image.deleted_topic(**id).is_some_and(|topic| topic.holders.contains(&broker));
+    let records =
+        topics.iter().filter(awaited).map(|&topic| MetadataRecord::RemovalConfirmed { topic, broker });
+    Ok((records.collect(), ()))
+}

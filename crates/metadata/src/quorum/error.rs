@@ -1,0 +1,53 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use kasen_wire::{NodeId, Uuid};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum QuorumError {
+    #[error(
+        "cannot keep the cluster's metadata in {}: {cause}; check that its disk is healthy, writable and \
+         not full, then restart the node", .path.display()
+    )]
+    Disk { path: PathBuf, kind: io::ErrorKind, cause: String },
+
+    #[error(
+        "the cluster's metadata in {} is damaged at byte {position}; restore the file from a backup",
+        .path.display()
+    )]
+    Damaged { path: PathBuf, position: usize },
+
+    #[error("cannot read {}: {reason}; run the version of Kasen that wrote it, or a later one", .path.display())]
+    Newer { path: PathBuf, reason: String },
+
+    #[error(
+        "{} belongs to node {stored}, but node.id is {configured}; correct node.id or use another directory",
+        .path.display()
+    )]
+    WrongNode { path: PathBuf, stored: NodeId, configured: NodeId },
+
+    #[error(
+        "{} belongs to the data directory {stored}, but this one is {configured}; put back the directory \
+         that it came with", .path.display()
+    )]
+    WrongDirectory { path: PathBuf, stored: Uuid, configured: Uuid },
+
+    #[error(
+        "the data belongs to cluster {stored}, but cluster.id is {configured}; correct cluster.id or use \
+         another directory"
+    )]
+    WrongCluster { stored: String, configured: String },
+
+    #[error("the metadata quorum stopped: {0}; restart the node")]
+    Stopped(String),
+}
+
+impl QuorumError {
+    pub(super) fn disk(path: &Path, error: &io::Error) -> QuorumError {
+        QuorumError::Disk { path: path.to_owned(), kind: error.kind(), cause: error.to_string() }
+    }
+
+    pub(super) fn stopped(cause: impl ToString) -> QuorumError {
+        QuorumError::Stopped(cause.to_string())
+    }
+}

@@ -1,0 +1,121 @@
+//! The changes that the quorum commits, and how they are stored.
+
+use std::fmt;
+use std::sync::Arc;
+
+use kasen_wire::{NodeId, ProducerId, TopicId, Uuid};
+use serde::{Deserialize, Serialize};
+
+use crate::{BrokerInfo, Configs, DeletedTopic, Partition, Topic};
+
+/// Variants are stored by position, so new ones go at the end, under a higher `RECORDS_VERSION`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MetadataRecord {
+    ClusterFounded {
+        cluster_id: String,
+        founding_id: Uuid,
+    },
+    /// Level 0 turns the feature off.
+    FeatureFinalized {
+        name: String,
+        level: i16,
+    },
+    BrokerRegistered(BrokerInfo),
+    /// Every partition that this broker leads moves to its next leader epoch. One record says it for all,
+    /// so that a broker with any number of partitions can restart on a full disk.
+    LeadershipRenewed(NodeId),
+    TopicCreated(Arc<Topic>),
+    PartitionsAdded {
+        topic: TopicId,
+        partitions: Vec<Partition>,
+    },
+    TopicDeleted(DeletedTopic),
+    RemovalConfirmed {
+        topic: TopicId,
+        broker: NodeId,
+    },
+    /// Replaces all of the resource's overrides.
+    ConfigsSet {
+        resource: ConfigResource,
+        configs: Configs,
+    },
+    ProducerIdsAllocated {
+        next: ProducerId,
+    },
+}
+
+/// Something that has dynamic settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ConfigResource {
+    Topic(TopicId),
+    Broker(NodeId),
+    /// The defaults for every broker.
+    Cluster,
+}
+
+impl MetadataRecord {
+    /// Whether this may be needed to get out of a full disk: restarting, deleting, or lowering retention.
+    pub(crate) fn may_use_reserve(&self) -> bool {
+        use MetadataRecord::*;
+        matches!(
+            self,
+            BrokerRegistered(_)
+                | LeadershipRenewed(_)
+                | TopicDeleted(_)
+                | RemovalConfirmed { .. }
+                | ConfigsSet { .. }
+        )
+    }
+}
+
+const RECORDS_VERSION: u8 = 1;
+
+/// Records that take effect together: a version byte, then the list in postcard's encoding.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct RecordBatch(Arc<[u8]>);
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum UnreadableRecords {
+    #[error("its records have format {0}, but this Kasen reads up to format {RECORDS_VERSION}")]
+    Newer(u8),
+    #[error("its records cannot be decoded: {0}")]
+    Malformed(#[from] postcard::Error),
+}
+
+impl RecordBatch {
+    pub fn new(records: &[MetadataRecord]) -> RecordBatch {
+        RecordBatch(encode(&(RECORDS_VERSION, records)).into())
+    }
+
+    pub fn size(&self) -> u64 {
+        self.0.len() as u64
+    }
+
+    pub fn records(&self) -> Result<Vec<MetadataRecord>, UnreadableRecords> {
+        match postcard::take_from_bytes(&self.0)? {
+            (RECORDS_VERSION, records) => Ok(postcard::from_bytes(records)?),
+            (version, _) => Err(UnreadableRecords::Newer(version)),
+        }
+    }
+}
+
+impl fmt::Display for RecordBatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes of records", self.size())
+    }
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("plain data always serializes")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn newer_records_are_refused() {
+        let error = RecordBatch([2, 0].into()).records().unwrap_err();
+        assert_eq!(error.to_string(), "its records have format 2, but this Kasen reads up to format 1");
+    }
+}
