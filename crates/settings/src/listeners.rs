@@ -201,7 +201,7 @@ pub(crate) fn check_alone(
     Ok(())
 }
 
-pub(crate) fn http(layers: &Layers) -> Result<HttpSettings, SettingsError> {
+pub(crate) fn http(layers: &Layers, kafka: &[Listener]) -> Result<HttpSettings, SettingsError> {
     const KEY: &str = "http.listeners";
     let address = |url: &str| {
         if url.starts_with("https://") {
@@ -210,6 +210,10 @@ pub(crate) fn http(layers: &Layers) -> Result<HttpSettings, SettingsError> {
         let address = url.strip_prefix("http://").and_then(|rest| Address::parse(rest.trim_end_matches('/')));
         address.ok_or_else(|| layers.invalid(KEY, "expected http://HOST:PORT, or nothing to turn HTTP off"))
     };
-    let listeners = layers.list(KEY).into_iter().map(address).collect::<Result<_, _>>()?;
-    Ok(HttpSettings { listeners, any_port_will_do: layers.given(KEY).is_none() })
+    let mut listeners: Vec<Address> = layers.list(KEY).into_iter().map(address).collect::<Result<_, _>>()?;
+    let any_port_will_do = layers.given(KEY).is_none();
+    if any_port_will_do && kafka.iter().any(|listener| listener.bind.port == listeners[0].port) {
+        listeners[0].port = 0;
+    }
+    Ok(HttpSettings { listeners, any_port_will_do })
 }

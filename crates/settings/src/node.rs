@@ -122,6 +122,7 @@ impl Settings {
             metadata_snapshot_bytes: layers.get("metadata.log.max.record.bytes.between.snapshots"),
             log_dirs,
             inter_broker_listener: listeners::inter_broker(&layers, &listeners)?,
+            http: listeners::http(&layers, &listeners)?,
             listeners,
             network: NetworkSettings::read(&layers),
             fetch: FetchSettings {
@@ -138,7 +139,6 @@ impl Settings {
             log: LogSettings::read(&layers),
             groups: GroupSettings::read(&layers)?,
             offsets: OffsetSettings::read(&layers)?,
-            http: listeners::http(&layers)?,
             logging: LoggingSettings {
                 level: layers.get("logging.level"),
                 json: layers.text("logging.format").eq_ignore_ascii_case("json"),
