@@ -1,0 +1,55 @@
+//! Administering a cluster.
+
+mod cluster;
+mod configs;
+mod groups;
+mod records;
+mod topics;
+
+use std::ops::RangeBounds;
+
+use kasen_wire::{NodeId, Request};
+
+pub use cluster::{Broker, ClusterDescription, LogDir, Quorum, QuorumReplica};
+pub use configs::{ConfigChange, ConfigEntry, ConfigSource, Resource};
+pub use groups::{GroupDescription, GroupListing, GroupMember};
+pub use topics::{NewTopic, PartitionDescription, TopicDescription};
+
+use crate::retry::millis;
+use crate::{Client, Error, Result};
+
+/// Manages topics, settings, offsets and groups.
+///
+/// Each call retries faults that may pass, for up to [`api_timeout`](crate::ClientConfig::api_timeout).
+/// A change whose response was lost may then be reported as made already, as in `TOPIC_ALREADY_EXISTS`.
+#[derive(Clone, Debug)]
+pub struct Admin {
+    client: Client,
+}
+
+impl Admin {
+    /// An admin that shares the client's connections.
+    pub fn new(client: &Client) -> Admin {
+        Admin { client: client.clone() }
+    }
+
+    async fn send_to_controller<R: Request>(
+        &self,
+        request: &R,
+        versions: impl RangeBounds<i16>,
+    ) -> Result<R::Response> {
+        match self.client.metadata(Some(&[]), false).await?.controller_id {
+            ..0 => self.client.send_any(request, versions).await,
+            controller => self.client.send(NodeId(controller), request, versions).await,
+        }
+    }
+
+    fn timeout_ms(&self) -> i32 {
+        millis(self.client.config().request_timeout)
+    }
+}
+
+/// The answer to a request that asked one thing.
+fn only<T>(answers: impl IntoIterator<Item = T>) -> Result<T> {
+    answers.into_iter().next().ok_or_else(|| Error::unanswered("what was asked"))
+}

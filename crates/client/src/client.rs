@@ -1,0 +1,193 @@
+//! The handle on a cluster: its settings, its brokers' addresses, and connections to them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::RangeBounds;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kasen_env::Env;
+use kasen_wire::messages::metadata_request::MetadataRequestTopic;
+use kasen_wire::messages::{MetadataRequest, MetadataResponse};
+use kasen_wire::{ErrorCode, NodeId, Request};
+use parking_lot::Mutex;
+
+use crate::connection::{Address, Connection};
+use crate::error::check;
+use crate::{ClientConfig, Error, Result};
+
+/// A handle on a cluster, from which producers, consumers and admins are made.
+///
+/// It connects on first use. Clones are cheap and share their connections.
+#[derive(Clone)]
+pub struct Client {
+    cluster: Arc<Cluster>,
+    connections: Arc<Mutex<BTreeMap<Address, Arc<Slot>>>>,
+}
+
+struct Cluster {
+    config: ClientConfig,
+    env: Env,
+    bootstrap: Vec<Address>,
+    brokers: Mutex<BTreeMap<NodeId, Address>>,
+}
+
+/// Locked while connecting, so that callers share one attempt.
+type Slot = tokio::sync::Mutex<Option<Arc<Connection>>>;
+
+impl Client {
+    /// A client that uses the operating system's sockets, clock and randomness.
+    pub fn new(config: ClientConfig) -> Result<Client> {
+        Client::with_env(config, Env::os())
+    }
+
+    /// A client that reaches the outside world only through `env`, as a simulation needs.
+    pub fn with_env(config: ClientConfig, env: Env) -> Result<Client> {
+        config.validate()?;
+        let parse = |server: &String| {
+            Address::parse(server).ok_or_else(|| {
+                Error::Config(format!(
+                    "{server:?} is not a broker address; write HOST:PORT, as in localhost:9092"
+                ))
+            })
+        };
+        let bootstrap = config.bootstrap_servers.iter().map(parse).collect::<Result<_>>()?;
+        let cluster = Cluster { config, env, bootstrap, brokers: Mutex::default() };
+        Ok(Client { cluster: Arc::new(cluster), connections: Arc::default() })
+    }
+
+    /// A handle on the same cluster with connections of its own.
+    ///
+    /// Brokers answer each connection in order, so a request that waits long delays those behind it.
+    pub fn isolated(&self) -> Client {
+        Client { cluster: self.cluster.clone(), connections: Arc::default() }
+    }
+
+    /// The settings that this client was made with.
+    pub fn config(&self) -> &ClientConfig {
+        &self.cluster.config
+    }
+
+    /// Makes one attempt to reach the cluster, for programs that would rather fail than wait for it.
+    pub async fn connect(&self) -> Result<()> {
+        self.any_connection().await.map(drop)
+    }
+
+    /// Sends a request to one broker, once, in the highest of `versions` that both sides speak.
+    ///
+    /// Error codes inside the response are left to the caller.
+    pub async fn send<R: Request>(
+        &self,
+        broker: NodeId,
+        request: &R,
+        versions: impl RangeBounds<i16>,
+    ) -> Result<R::Response> {
+        self.send_patiently(broker, request, versions, Duration::ZERO).await
+    }
+
+    /// Like [`send`](Client::send), to whichever broker can be reached.
+    pub async fn send_any<R: Request>(
+        &self,
+        request: &R,
+        versions: impl RangeBounds<i16>,
+    ) -> Result<R::Response> {
+        let connection = self.any_connection().await?;
+        let version = connection.version::<R>(versions)?;
+        connection.call(request, version, self.config().request_timeout).await
+    }
+
+    /// For a request that the broker may hold for `wait` before it answers.
+    pub(crate) async fn send_patiently<R: Request>(
+        &self,
+        broker: NodeId,
+        request: &R,
+        versions: impl RangeBounds<i16>,
+        wait: Duration,
+    ) -> Result<R::Response> {
+        let connection = self.connection(broker).await?;
+        let version = connection.version::<R>(versions)?;
+        connection.call(request, version, self.config().request_timeout + wait).await
+    }
+
+    /// Asks about `topics`, or all if `None`, and notes where the brokers are.
+    pub(crate) async fn metadata(&self, topics: Option<&[&str]>, create: bool) -> Result<MetadataResponse> {
+        let topic = |name: &&str| MetadataRequestTopic { name: Some((*name).into()), ..Default::default() };
+        let request = MetadataRequest {
+            topics: topics.map(|names| names.iter().map(topic).collect()),
+            allow_auto_topic_creation: create,
+            ..Default::default()
+        };
+        // Before version 4, asking about a topic always creates it.
+        let response = self.send_any(&request, 4..).await?;
+        check("the cluster's metadata", response.error_code, None)?;
+        for broker in &response.brokers {
+            self.note_broker(NodeId(broker.node_id), &broker.host, broker.port);
+        }
+        let is_live = |id: NodeId| response.brokers.iter().any(|broker| broker.node_id == id.0);
+        self.cluster.brokers.lock().retain(|id, _| is_live(*id));
+        Ok(response)
+    }
+
+    pub(crate) fn note_broker(&self, broker: NodeId, host: &str, port: i32) {
+        if let Ok(port) = port.try_into() {
+            self.cluster.brokers.lock().insert(broker, Address { host: host.to_owned(), port });
+        }
+    }
+
+    pub(crate) fn env(&self) -> &Env {
+        &self.cluster.env
+    }
+
+    pub(crate) async fn connection(&self, broker: NodeId) -> Result<Arc<Connection>> {
+        let known = || self.cluster.brokers.lock().get(&broker).cloned();
+        if known().is_none() {
+            self.metadata(Some(&[]), false).await?;
+        }
+        let address = known().ok_or_else(|| {
+            let detail = Some("it is not among the cluster's live brokers");
+            Error::refused(format_args!("broker {broker}"), ErrorCode::NETWORK_EXCEPTION, detail)
+        })?;
+        self.connection_at(&address).await
+    }
+
+    async fn connection_at(&self, address: &Address) -> Result<Arc<Connection>> {
+        let slot = self.connections.lock().entry(address.clone()).or_default().clone();
+        let mut slot = slot.lock().await;
+        if let Some(connection) = slot.as_ref().filter(|connection| connection.is_open()) {
+            return Ok(connection.clone());
+        }
+        let connection = Connection::open(address, self.config(), self.env()).await?;
+        Ok(slot.insert(Arc::new(connection)).clone())
+    }
+
+    /// An open connection if there is one, else the first broker or bootstrap server that answers.
+    async fn any_connection(&self) -> Result<Arc<Connection>> {
+        let open = |slot: &Arc<Slot>| slot.try_lock().ok()?.clone().filter(|connection| connection.is_open());
+        let mut connections: Vec<_> = self.connections.lock().values().filter_map(open).collect();
+        if !connections.is_empty() {
+            // By chance, so that one broker with a stale view cannot mislead the client for ever.
+            return Ok(connections.swap_remove(self.random_below(connections.len())));
+        }
+        let mut addresses: Vec<_> = self.cluster.brokers.lock().values().cloned().collect();
+        addresses.extend_from_slice(&self.cluster.bootstrap);
+        addresses.sort();
+        addresses.dedup();
+        loop {
+            let address = addresses.swap_remove(self.random_below(addresses.len()));
+            match self.connection_at(&address).await {
+                Err(error) if !addresses.is_empty() => tracing::debug!(%error, "trying another broker"),
+                result => return result,
+            }
+        }
+    }
+
+    pub(crate) fn random_below(&self, bound: usize) -> usize {
+        (self.env().random.u64() % bound as u64) as usize
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("config", self.config()).finish_non_exhaustive()
+    }
+}

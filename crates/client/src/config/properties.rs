@@ -1,0 +1,222 @@
+//! Settings under Kafka's client keys.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::{Acks, Assignor, ClientConfig, ConsumerConfig, MAX_DURATION, OffsetReset, ProducerConfig, list};
+use crate::{Error, Result};
+
+/// Keys whose listed value describes what this client always does.
+const FIXED: &[(&str, &str)] = &[
+    ("security.protocol", "PLAINTEXT"),
+    ("isolation.level", "read_uncommitted"),
+    ("group.protocol", "classic"),
+    ("allow.auto.create.topics", "false"),
+    ("check.crcs", "true"),
+    ("client.dns.lookup", "use_all_dns_ips"),
+    ("enable.metrics.push", "false"),
+    ("metadata.recovery.strategy", "rebootstrap"),
+    ("partitioner.adaptive.partitioning.enable", "false"),
+    ("partitioner.ignore.keys", "false"),
+];
+
+/// Java's serializers and deserializers that leave bytes, or UTF-8 text, as they are.
+const PASS_THROUGH: &[&str] =
+    &["ByteArraySerializer", "StringSerializer", "ByteArrayDeserializer", "StringDeserializer"];
+
+/// Every setting, as one `client.properties` file holds them.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Config {
+    /// For [`Client::new`](crate::Client::new).
+    pub client: ClientConfig,
+    /// For [`Producer::new`](crate::Producer::new).
+    pub producer: ProducerConfig,
+    /// For [`Consumer::new`](crate::Consumer::new).
+    pub consumer: ConsumerConfig,
+}
+
+/// A value, or what was expected in its place.
+type Parsed<T> = std::result::Result<T, String>;
+
+impl Config {
+    /// Reads Kafka's client keys, of which a later one wins.
+    ///
+    /// Nothing is ignored: a key or value that this client cannot honour is an error.
+    ///
+    /// ```
+    /// # use kasen_client::Config;
+    /// let config = Config::from_properties([("linger.ms", "20"), ("compression.type", "zstd")])?;
+    /// assert_eq!(config.producer.linger.as_millis(), 20);
+    /// assert!(Config::from_properties([("security.protocol", "SSL")]).is_err());
+    /// # Ok::<(), kasen_client::Error>(())
+    /// ```
+    pub fn from_properties(
+        properties: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Result<Config> {
+        let mut latest = BTreeMap::<String, String>::new();
+        for (key, value) in properties {
+            latest.insert(key.into(), value.into());
+        }
+        // What a file asks for in `security.protocol` explains its other security keys, so it goes first.
+        let security = latest.remove_entry("security.protocol");
+        let mut config = Config::default();
+        for (key, value) in security.iter().map(|(key, value)| (key, value)).chain(&latest) {
+            // The value of an unknown key is left out of the message, since it may be a secret.
+            let known = config.set(key, value.trim()).map_err(|expected| {
+                Error::Config(format!("{key}={value} is not supported; use {expected}"))
+            })?;
+            if !known {
+                return Err(Error::Config(format!(
+                    "{key} is not a setting of this client; correct or remove it"
+                )));
+            }
+        }
+        // As in Java, idempotence that nobody asked for gives way to settings that rule it out.
+        if !latest.contains_key("enable.idempotence") {
+            config.producer.idempotent = config.producer.allows_idempotence();
+        }
+        Ok(config)
+    }
+
+    /// Returns whether the key is known.
+    fn set(&mut self, key: &str, value: &str) -> Parsed<bool> {
+        let Config { client, producer, consumer } = self;
+        match key {
+            "bootstrap.servers" => client.bootstrap_servers = list(value).map(str::to_owned).collect(),
+            "client.id" => client.client_id = value.to_owned(),
+            "socket.connection.setup.timeout.ms" => client.connect_timeout = millis(value)?,
+            "request.timeout.ms" => client.request_timeout = millis(value)?,
+            "default.api.timeout.ms" => client.api_timeout = millis(value)?,
+            "retry.backoff.ms" => client.retry_backoff = millis(value)?,
+            "retry.backoff.max.ms" => client.retry_backoff_max = millis(value)?,
+            "metadata.max.age.ms" => client.metadata_max_age = millis(value)?,
+
+            "acks" => producer.acks = one_of(value, ACKS)?,
+            "enable.idempotence" => producer.idempotent = one_of(value, FLAGS)?,
+            "compression.type" => {
+                producer.compression = value.parse().map_err(|_| "none, gzip, snappy, lz4 or zstd")?;
+            }
+            "linger.ms" => producer.linger = millis(value)?,
+            "batch.size" => producer.batch_bytes = number(value)?,
+            "buffer.memory" => producer.buffer_bytes = number(value)?,
+            "max.request.size" => producer.max_request_bytes = number(value)?,
+            "max.in.flight.requests.per.connection" => producer.max_in_flight = number(value)?,
+            "max.block.ms" => producer.max_block = millis(value)?,
+            "delivery.timeout.ms" => producer.delivery_timeout = millis(value)?,
+            "retries" => producer.retries = number(value)?,
+
+            "group.id" => consumer.group_id = Some(value.to_owned()),
+            "group.instance.id" => consumer.group_instance_id = Some(value.to_owned()),
+            "partition.assignment.strategy" => {
+                let assignor = |name| one_of(class_name(name), ASSIGNORS);
+                consumer.assignors = list(value).map(assignor).collect::<Parsed<_>>()?;
+            }
+            "enable.auto.commit" => consumer.auto_commit = one_of(value, FLAGS)?,
+            "auto.commit.interval.ms" => consumer.auto_commit_interval = millis(value)?,
+            "auto.offset.reset" => consumer.offset_reset = one_of(value, RESETS)?,
+            "session.timeout.ms" => consumer.session_timeout = millis(value)?,
+            "heartbeat.interval.ms" => consumer.heartbeat_interval = millis(value)?,
+            "max.poll.interval.ms" => consumer.max_poll_interval = millis(value)?,
+            "max.poll.records" => consumer.max_poll_records = number(value)?,
+            "fetch.min.bytes" => consumer.fetch_min_bytes = number(value)?,
+            "fetch.max.wait.ms" => consumer.fetch_max_wait = millis(value)?,
+            "fetch.max.bytes" => consumer.fetch_max_bytes = number(value)?,
+            "max.partition.fetch.bytes" => consumer.partition_max_bytes = number(value)?,
+
+            "key.serializer" | "value.serializer" | "key.deserializer" | "value.deserializer" => {
+                if !PASS_THROUGH.contains(&class_name(value)) {
+                    return Err(
+                        "Kafka's ByteArray or String class, since records are plain bytes here".into()
+                    );
+                }
+            }
+            _ => match FIXED.iter().find(|(fixed, _)| *fixed == key) {
+                Some((_, only)) => one_of(value, &[(only, ())])?,
+                None => return Ok(false),
+            },
+        }
+        Ok(true)
+    }
+}
+
+const FLAGS: &[(&str, bool)] = &[("true", true), ("false", false)];
+const ACKS: &[(&str, Acks)] =
+    &[("0", Acks::None), ("1", Acks::Leader), ("all", Acks::All), ("-1", Acks::All)];
+const RESETS: &[(&str, OffsetReset)] =
+    &[("earliest", OffsetReset::Earliest), ("latest", OffsetReset::Latest), ("none", OffsetReset::Fail)];
+const ASSIGNORS: &[(&str, Assignor)] = &[
+    ("range", Assignor::Range),
+    ("cooperative-sticky", Assignor::CooperativeSticky),
+    ("RangeAssignor", Assignor::Range),
+    ("CooperativeStickyAssignor", Assignor::CooperativeSticky),
+];
+
+fn one_of<T: Copy>(value: &str, choices: &[(&str, T)]) -> Parsed<T> {
+    let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(value));
+    chosen.map(|(_, choice)| *choice).ok_or_else(|| Vec::from_iter(choices.iter().map(|c| c.0)).join(" or "))
+}
+
+fn number<T: std::str::FromStr>(value: &str) -> Parsed<T> {
+    value.parse().map_err(|_| "a whole number, 0 or more".into())
+}
+
+/// Files say "for ever" with Java's largest long, which becomes the longest time that we count.
+fn millis(value: &str) -> Parsed<Duration> {
+    Ok(Duration::from_millis(number(value)?).min(MAX_DURATION))
+}
+
+/// The short name of one of Kafka's own classes. Anybody else's keeps its package, and so matches nothing.
+fn class_name(class: &str) -> &str {
+    class.strip_prefix("org.apache.kafka.").and_then(|rest| rest.rsplit('.').next()).unwrap_or(class)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_cannot_be_honoured_is_refused_without_showing_secrets() {
+        let cases: &[(&[(&str, &str)], &str)] = &[
+            (
+                &[("sasl.mechanism", "PLAIN"), ("security.protocol", "SSL")],
+                "=SSL is not supported; use PLAINTEXT",
+            ),
+            (&[("ssl.key.password", "secret")], "ssl.key.password is not a setting"),
+            (&[("transactional.id", "a")], "transactional.id is not a setting"),
+            (&[("isolation.level", "read_committed")], "use read_uncommitted"),
+            (&[("linger.ms", "-1")], "linger.ms=-1 is not supported; use a whole number"),
+            (&[("partition.assignment.strategy", "com.example.RangeAssignor")], "use range or"),
+            (&[("value.serializer", "com.example.AvroSerializer")], "plain bytes"),
+        ];
+        for (properties, expected) in cases {
+            let error = Config::from_properties(properties.iter().copied()).unwrap_err().to_string();
+            assert!(error.contains(expected) && !error.contains("secret"), "{error}");
+        }
+    }
+
+    #[test]
+    fn idempotence_gives_way_unless_it_was_asked_for() {
+        let implied = Config::from_properties([("acks", "1")]).unwrap().producer;
+        assert!(!implied.idempotent && implied.validate().is_ok());
+        let asked =
+            Config::from_properties([("enable.idempotence", "true"), ("acks", "1")]).unwrap().producer;
+        assert!(asked.validate().is_err());
+    }
+
+    #[test]
+    fn a_java_clients_file_is_understood() {
+        let config = Config::from_properties([
+            ("bootstrap.servers", "a:1, b:2"),
+            ("security.protocol", "plaintext"),
+            ("key.serializer", "org.apache.kafka.common.serialization.StringSerializer"),
+            ("partition.assignment.strategy", "org.apache.kafka.clients.consumer.CooperativeStickyAssignor"),
+            ("max.block.ms", "5"),
+            ("max.block.ms", "9223372036854775807"),
+        ])
+        .unwrap();
+        assert_eq!(config.client.bootstrap_servers, ["a:1", "b:2"]);
+        assert_eq!(config.consumer.assignors, [Assignor::CooperativeSticky]);
+        assert_eq!(config.producer.max_block, MAX_DURATION);
+    }
+}

@@ -1,0 +1,165 @@
+//! The consumer's two errands, which run as tasks: finding where to read, and reading.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kasen_wire::messages::FetchRequest;
+use kasen_wire::messages::fetch_request::{FetchPartition, FetchTopic};
+use kasen_wire::{NodeId, Offset, Records, TopicPartition};
+
+use super::{FetchedBatch, Position};
+use crate::error::check;
+use crate::group::{Coordinator, Offsets, Partitions};
+use crate::retry::millis;
+use crate::routing::{Leader, by_topic};
+use crate::{Client, ConsumerConfig, Error, OffsetReset, OffsetSpec, Result};
+
+/// The last version that names topics.
+const MAX_FETCH_VERSION: i16 = 12;
+
+/// A partition, as of one assignment or seek. Answers for an earlier one are dropped.
+#[derive(Clone)]
+pub(super) struct Ticket {
+    pub partition: TopicPartition,
+    pub serial: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub leader: Leader,
+    pub offset: Offset,
+}
+
+pub(super) enum Answer {
+    Located(Vec<(Ticket, Result<Place>)>),
+    Fetched(NodeId, Vec<(Ticket, Result<Vec<FetchedBatch>>)>),
+}
+
+impl OffsetReset {
+    pub(super) fn position(self, partition: &TopicPartition) -> Result<Position> {
+        match self {
+            OffsetReset::Earliest => Ok(Position::Beginning),
+            OffsetReset::Latest => Ok(Position::End),
+            OffsetReset::Fail => Err(Error::NoPosition(partition.clone())),
+        }
+    }
+}
+
+/// Finds each partition's leader and offset. No position means the group's, or else the reset policy's.
+pub(super) async fn locate(
+    client: Client,
+    group_id: Option<String>,
+    reset: OffsetReset,
+    wanted: Vec<(Ticket, Option<Position>)>,
+) -> Answer {
+    let unplaced = wanted.iter().filter(|(_, position)| position.is_none());
+    let unplaced: Partitions = unplaced.map(|(ticket, _)| ticket.partition.clone()).collect();
+    let committed = match group_id.filter(|_| !unplaced.is_empty()) {
+        Some(group_id) => Coordinator::new(client.clone(), &group_id).committed(Some(&unplaced)).await,
+        None => Ok(Offsets::new()),
+    };
+    let position_of = |partition: &TopicPartition, position: Option<Position>| match (position, &committed) {
+        (Some(position), _) => Ok(position),
+        (None, Ok(committed)) => match committed.get(partition) {
+            Some(offset) => Ok(Position::At(*offset)),
+            None => reset.position(partition),
+        },
+        (None, Err(error)) => Err(error.clone()),
+    };
+
+    let topics: Vec<&str> = wanted.iter().map(|(ticket, _)| &*ticket.partition.topic).collect();
+    let routes = match client.routes(topics, false).await {
+        Ok(routes) => routes,
+        Err(error) => {
+            return Answer::Located(
+                wanted.into_iter().map(|(ticket, _)| (ticket, Err(error.clone()))).collect(),
+            );
+        }
+    };
+    let mut ends = BTreeMap::new();
+    for (Ticket { partition, .. }, position) in &wanted {
+        match position_of(partition, *position) {
+            Ok(Position::Beginning) => drop(ends.insert(partition.clone(), OffsetSpec::Earliest)),
+            Ok(Position::End) => drop(ends.insert(partition.clone(), OffsetSpec::Latest)),
+            Ok(Position::At(_)) | Err(_) => {}
+        }
+    }
+    let mut ends = client.list_offsets(&routes, &ends).await;
+
+    let mut place = |partition: &TopicPartition, position| {
+        let leader = routes.leader(partition)?;
+        let offset = match position_of(partition, position)? {
+            Position::At(offset) => offset,
+            _ => ends.remove(partition).transpose()?.flatten().ok_or_else(|| Error::unanswered(partition))?,
+        };
+        Ok(Place { leader, offset })
+    };
+    Answer::Located(
+        wanted.iter().map(|(ticket, at)| (ticket.clone(), place(&ticket.partition, *at))).collect(),
+    )
+}
+
+pub(super) fn fetch(
+    client: Client,
+    config: &ConsumerConfig,
+    broker: NodeId,
+    wanted: Vec<(Ticket, Place)>,
+) -> impl Future<Output = Answer> + use<> {
+    let int = |bytes: usize| i32::try_from(bytes).unwrap_or(i32::MAX);
+    let partitions = wanted.iter().map(|(Ticket { partition, .. }, place)| {
+        let question = FetchPartition {
+            partition: partition.partition,
+            current_leader_epoch: place.leader.epoch.0,
+            fetch_offset: place.offset.0,
+            partition_max_bytes: int(config.partition_max_bytes),
+            ..Default::default()
+        };
+        (partition, question)
+    });
+    let request = FetchRequest {
+        max_wait_ms: millis(config.fetch_max_wait),
+        min_bytes: int(config.fetch_min_bytes),
+        max_bytes: int(config.fetch_max_bytes),
+        topics: by_topic(partitions)
+            .map(|(topic, partitions)| FetchTopic { topic, partitions, ..Default::default() })
+            .collect(),
+        ..Default::default()
+    };
+    read(client, broker, request, config.fetch_max_wait, wanted)
+}
+
+async fn read(
+    client: Client,
+    broker: NodeId,
+    request: FetchRequest,
+    wait: Duration,
+    wanted: Vec<(Ticket, Place)>,
+) -> Answer {
+    let response =
+        client.send_patiently(broker, &request, ..=MAX_FETCH_VERSION, wait).await.and_then(|response| {
+            check(format_args!("broker {broker}"), response.error_code, None).map(|()| response)
+        });
+    let mut answers = BTreeMap::new();
+    for topic in response.iter().flat_map(|response| &response.responses) {
+        answers
+            .extend(topic.partitions.iter().map(|answer| ((&*topic.topic, answer.partition_index), answer)));
+    }
+    let batches = |partition: &TopicPartition, from: Offset| {
+        response.as_ref().map_err(Error::clone)?;
+        // A throttled response is empty.
+        let Some(answer) = answers.get(&(&*partition.topic, partition.partition)) else {
+            return Ok(Vec::new());
+        };
+        check(format_args!("partition {partition}"), answer.error_code, None)?;
+        FetchedBatch::split(
+            partition,
+            from,
+            &answer.records.clone().map(Records::into_bytes).unwrap_or_default(),
+        )
+    };
+    let result = |(ticket, place): (Ticket, Place)| {
+        let batches = batches(&ticket.partition, place.offset);
+        (ticket, batches)
+    };
+    Answer::Fetched(broker, wanted.into_iter().map(result).collect())
+}

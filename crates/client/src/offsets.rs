@@ -1,0 +1,85 @@
+//! Asking leaders where their partitions begin and end.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::join_all;
+use kasen_wire::messages::ListOffsetsRequest;
+use kasen_wire::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kasen_wire::{NodeId, Offset, Timestamp, TopicPartition};
+
+use crate::error::check;
+use crate::retry::millis;
+use crate::routing::{Routes, by_topic};
+use crate::{Client, Error, Result};
+
+/// An offset to look up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OffsetSpec {
+    /// That of the oldest record still stored.
+    Earliest,
+    /// The one after the last record that consumers can read.
+    Latest,
+    /// That of the first record at or after this time, if there is one.
+    Time(Timestamp),
+}
+
+type Found = BTreeMap<TopicPartition, Result<Option<Offset>>>;
+
+impl Client {
+    /// One attempt, with a result for every partition, so that a broker that is down fails only its own.
+    pub(crate) async fn list_offsets(
+        &self,
+        routes: &Routes,
+        wanted: &BTreeMap<TopicPartition, OffsetSpec>,
+    ) -> Found {
+        let mut found = Found::new();
+        let mut shares: BTreeMap<NodeId, Vec<_>> = BTreeMap::new();
+        for (partition, spec) in wanted {
+            match routes.leader(partition) {
+                Ok(leader) => {
+                    let question = ListOffsetsPartition {
+                        partition_index: partition.partition,
+                        current_leader_epoch: leader.epoch.0,
+                        timestamp: match spec {
+                            OffsetSpec::Earliest => -2,
+                            OffsetSpec::Latest => -1,
+                            OffsetSpec::Time(time) => time.0.max(0),
+                        },
+                    };
+                    shares.entry(leader.broker).or_default().push((partition, question));
+                }
+                Err(error) => drop(found.insert(partition.clone(), Err(error))),
+            }
+        }
+        let asking: Vec<_> =
+            shares.into_iter().map(|(broker, share)| self.ask_leader(broker, share)).collect();
+        found.extend(join_all(asking).await.into_iter().flatten());
+        found
+    }
+
+    async fn ask_leader(&self, broker: NodeId, share: Vec<(&TopicPartition, ListOffsetsPartition)>) -> Found {
+        let asked: Vec<_> = share.iter().map(|(partition, _)| (*partition).clone()).collect();
+        let request = ListOffsetsRequest {
+            replica_id: NodeId::NONE.0,
+            topics: by_topic(share).map(|(name, partitions)| ListOffsetsTopic { name, partitions }).collect(),
+            timeout_ms: millis(self.config().request_timeout),
+            ..Default::default()
+        };
+        let response = self.send(broker, &request, ..).await;
+        let mut answers = BTreeMap::new();
+        for topic in response.iter().flat_map(|response| &response.topics) {
+            answers.extend(
+                topic.partitions.iter().map(|answer| ((&*topic.name, answer.partition_index), answer)),
+            );
+        }
+        let offset_of = |partition: &TopicPartition| {
+            response.as_ref().map_err(Error::clone)?;
+            let answer = answers.get(&(&*partition.topic, partition.partition));
+            let answer = answer.ok_or_else(|| Error::unanswered(partition))?;
+            check(format_args!("partition {partition}"), answer.error_code, None)?;
+            Ok((answer.offset >= 0).then_some(Offset(answer.offset)))
+        };
+        asked.iter().map(|partition| (partition.clone(), offset_of(partition))).collect()
+    }
+}

@@ -1,0 +1,229 @@
+//! One partition's unconfirmed batches, and the rules that keep them in order through retries.
+//!
+//! A batch keeps its sequence number for every retry, so the broker recognises one that it has. It is
+//! numbered afresh, under a new epoch, only once the broker has said that it does not have it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use kasen_wire::records::{BatchBuilder, BatchHeader, HEADER_BYTES};
+use kasen_wire::{ErrorCode, NodeId, ProducerId, TopicPartition};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::delivery::{Outcome, Stored};
+use crate::{Error, ProducerConfig, Result};
+
+/// How long a broker is trusted to remember the producer. One that does not accepts any sequence, so a
+/// second batch in flight could overtake a refused first.
+const REMEMBERED_FOR: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Sequence {
+    pub producer: ProducerId,
+    pub epoch: i16,
+    pub number: i32,
+}
+
+pub(super) struct Batch {
+    /// Rises with age across the whole producer.
+    pub id: u64,
+    /// `None` once the batch has been taken for sending.
+    pub open: Option<BatchBuilder>,
+    /// Its share of the producer's buffer.
+    pub bytes: usize,
+    pub send_at: Instant,
+    pub deadline: Instant,
+    pub outcome: Outcome,
+    reply: oneshot::Sender<Result<Stored>>,
+    payload: Option<Arc<Payload>>,
+    sequence: Option<Sequence>,
+    attempts: u32,
+    in_flight: bool,
+}
+
+impl Batch {
+    pub fn new(id: u64, builder: BatchBuilder, config: &ProducerConfig) -> Batch {
+        let (reply, outcome) = oneshot::channel();
+        let now = Instant::now();
+        Batch {
+            id,
+            open: Some(builder),
+            bytes: 0,
+            send_at: now + config.linger,
+            deadline: now + config.delivery_timeout,
+            outcome: outcome.shared(),
+            reply,
+            payload: None,
+            sequence: None,
+            attempts: 0,
+            in_flight: false,
+        }
+    }
+
+    /// Ends its lingering, but not the pause before a retry.
+    pub fn hurry(&mut self, now: Instant) {
+        if self.open.is_some() {
+            self.send_at = self.send_at.min(now);
+        }
+    }
+
+    pub fn finish(self, result: Result<Stored>) {
+        let _ = self.reply.send(result);
+    }
+}
+
+/// A batch's records, which are compressed once, outside the producer's lock.
+struct Payload {
+    record_count: i32,
+    content: Mutex<(Option<BatchBuilder>, Bytes)>,
+}
+
+/// One attempt to send a batch.
+pub(super) struct Attempt {
+    pub partition: TopicPartition,
+    pub batch_id: u64,
+    payload: Arc<Payload>,
+    sequence: Option<Sequence>,
+}
+
+impl Attempt {
+    pub fn encode(&self) -> Bytes {
+        let (builder, bytes) = &mut *self.payload.content.lock();
+        if let Some(mut builder) = builder.take() {
+            if let Some(Sequence { producer, epoch, number }) = self.sequence {
+                builder.options.producer_id = producer;
+                builder.options.producer_epoch = epoch;
+                builder.options.base_sequence = number;
+            }
+            *bytes = builder.finish().into();
+        } else if let Some(Sequence { producer, epoch, number }) = self.sequence {
+            let mut header = BatchHeader::parse(bytes).expect("the producer built this batch");
+            let body = &bytes[HEADER_BYTES..];
+            header.set_producer(producer, epoch, number, body);
+            *bytes = [header.as_bytes().as_slice(), body].concat().into();
+        }
+        bytes.clone()
+    }
+}
+
+pub(super) struct Queue {
+    pub partition: TopicPartition,
+    pub leader: Option<NodeId>,
+    pub batches: VecDeque<Batch>,
+    pub last_error: Option<Error>,
+    /// `None` without idempotence, or until the producer has an id.
+    pub next_sequence: Option<Sequence>,
+    /// Whether it ever had a sequence. If so, it must not start again under the same id.
+    pub was_numbered: bool,
+    /// Attempts without a response, some perhaps for batches that have expired since.
+    in_flight: usize,
+    in_flight_to: NodeId,
+    confirmed_at: Option<Instant>,
+}
+
+impl Queue {
+    pub fn new(partition: TopicPartition) -> Queue {
+        Queue {
+            partition,
+            leader: None,
+            batches: VecDeque::new(),
+            last_error: None,
+            next_sequence: None,
+            was_numbered: false,
+            in_flight: 0,
+            in_flight_to: NodeId::NONE,
+            confirmed_at: None,
+        }
+    }
+
+    /// The batch that goes to `broker` next, once its time has come.
+    pub fn next_for(&self, broker: NodeId, idempotent: bool, now: Instant) -> Option<&Batch> {
+        if self.leader != Some(broker) || (idempotent && self.next_sequence.is_none()) {
+            return None;
+        }
+        let next = self.batches.iter().find(|batch| !batch.in_flight)?;
+        // A retry travels alone, and so does a batch for a broker that may not know the producer.
+        let may_follow = self.in_flight_to == broker
+            && next.attempts == 0
+            && self.batches[0].attempts == 1
+            && (!idempotent || self.confirmed_at.is_some_and(|time| now < time + REMEMBERED_FOR));
+        (self.in_flight == 0 || may_follow).then_some(next)
+    }
+
+    /// Starts an attempt on the batch that `next_for` named.
+    pub fn take(&mut self, broker: NodeId) -> Option<Attempt> {
+        let batch = self.batches.iter_mut().find(|batch| !batch.in_flight)?;
+        if let Some(builder) = batch.open.take() {
+            let record_count = builder.record_count();
+            batch.payload =
+                Some(Arc::new(Payload { record_count, content: Mutex::new((Some(builder), Bytes::new())) }));
+        }
+        let payload = batch.payload.clone()?;
+        if let (None, Some(next)) = (batch.sequence, &mut self.next_sequence) {
+            batch.sequence = Some(*next);
+            next.number = next.number.wrapping_add(payload.record_count) & i32::MAX;
+        }
+        batch.attempts = batch.attempts.saturating_add(1);
+        batch.in_flight = true;
+        self.in_flight += 1;
+        self.in_flight_to = broker;
+        Some(Attempt {
+            partition: self.partition.clone(),
+            batch_id: batch.id,
+            payload,
+            sequence: batch.sequence,
+        })
+    }
+
+    /// Takes in an attempt's result. Returns the batch if that result is its last.
+    pub fn settle(
+        &mut self,
+        attempt: &Attempt,
+        result: &Result<Stored>,
+        retries: u32,
+        retry_at: impl FnOnce(u32) -> Instant,
+    ) -> Option<Batch> {
+        self.in_flight -= 1;
+        self.confirmed_at = result.is_ok().then(Instant::now);
+        let index = self.batches.iter().position(|batch| batch.id == attempt.batch_id)?;
+        let Err(error) = result else {
+            self.last_error = None;
+            return self.batches.remove(index);
+        };
+        let out_of_sequence = attempt.sequence.is_some()
+            && matches!(
+                error.code(),
+                Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER | ErrorCode::UNKNOWN_PRODUCER_ID)
+            );
+        let batch = &mut self.batches[index];
+        if !(out_of_sequence || error.is_retriable()) || batch.attempts > retries {
+            return self.batches.remove(index);
+        }
+        batch.in_flight = false;
+        if !out_of_sequence {
+            batch.send_at = retry_at(batch.attempts);
+            self.last_error = Some(error.clone());
+        } else if index == 0 && batch.sequence == attempt.sequence {
+            // No retry can fill the gap before it, and nothing behind it can have been stored.
+            batch.send_at = retry_at(batch.attempts);
+            self.last_error = Some(error.clone());
+            self.start_new_epoch();
+        }
+        None
+    }
+
+    /// Leaves the queue without a sequence if the epochs are used up, and a new id is needed.
+    fn start_new_epoch(&mut self) {
+        self.batches.iter_mut().for_each(|batch| batch.sequence = None);
+        let bumped = |old: Sequence| Some(Sequence { epoch: old.epoch.checked_add(1)?, number: 0, ..old });
+        self.next_sequence = self.next_sequence.and_then(bumped);
+    }
+}
+
+#[cfg(test)]
+mod tests;

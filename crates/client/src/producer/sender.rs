@@ -1,0 +1,148 @@
+//! The task that carries batches to one broker.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, OptionFuture};
+use kasen_wire::messages::produce_request::{PartitionProduceData, TopicProduceData};
+use kasen_wire::messages::produce_response::PartitionProduceResponse;
+use kasen_wire::messages::{ProduceRequest, ProduceResponse};
+use kasen_wire::{ErrorCode, NodeId, Offset, Timestamp, TopicPartition};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until};
+
+use super::Shared;
+use super::delivery::Stored;
+use super::queue::Attempt;
+use crate::connection::Connection;
+use crate::error::check;
+use crate::retry::{millis, sleep_until_some};
+use crate::routing::by_topic;
+use crate::{Acks, Error, Result};
+
+/// The last version that names topics.
+const MAX_VERSION: i16 = 12;
+
+struct Flight {
+    attempts: Vec<Attempt>,
+    /// `None` if no response was asked for.
+    response: BoxFuture<'static, Result<Option<ProduceResponse>>>,
+}
+
+pub(super) async fn run(shared: Arc<Shared>, broker: NodeId, wake: Arc<Notify>) {
+    let mut connection: Option<Arc<Connection>> = None;
+    let mut flights: VecDeque<Flight> = VecDeque::new();
+    let mut failures = 0;
+    loop {
+        let open = connection.as_ref().filter(|connection| connection.is_open());
+        // What was in flight on a lost connection is settled before anything goes out on a new one.
+        let has_room = flights.is_empty() || (open.is_some() && flights.len() < shared.config.max_in_flight);
+        let due = if has_room { shared.buffer.lock().next_send(broker, &shared.config) } else { None };
+        if due.is_some_and(|due| due <= Instant::now()) {
+            if let Some(open) = open {
+                flights.push_back(launch(&shared, broker, open));
+                continue;
+            }
+            match shared.sending.connection(broker).await {
+                Ok(opened) => (connection, failures) = (Some(opened), 0),
+                Err(error) => {
+                    note_unreachable(&shared, broker, &error);
+                    failures += 1;
+                    sleep_until(shared.client.retry_at(failures)).await;
+                }
+            }
+            continue;
+        }
+        let oldest = OptionFuture::from(flights.front_mut().map(|flight| &mut flight.response));
+        tokio::select! {
+            biased;
+            Some(response) = oldest => {
+                let attempts = flights.pop_front().map(|flight| flight.attempts).unwrap_or_default();
+                land(&shared, &attempts, &response);
+            }
+            () = wake.notified() => {}
+            () = sleep_until_some(due) => {}
+        }
+    }
+}
+
+fn launch(shared: &Shared, broker: NodeId, connection: &Connection) -> Flight {
+    let attempts = shared.buffer.lock().take_request(broker, &shared.config);
+    let partitions = attempts.iter().map(|attempt| {
+        let records = Some(attempt.encode().into());
+        (&attempt.partition, PartitionProduceData { index: attempt.partition.partition, records })
+    });
+    let patience = shared.client.config().request_timeout;
+    let request = ProduceRequest {
+        transactional_id: None,
+        acks: match shared.config.acks {
+            Acks::None => 0,
+            Acks::Leader => 1,
+            Acks::All => -1,
+        },
+        timeout_ms: millis(patience),
+        topic_data: by_topic(partitions)
+            .map(|(name, partition_data)| TopicProduceData { name, partition_data, ..Default::default() })
+            .collect(),
+    };
+    let response = match connection.version::<ProduceRequest>(..=MAX_VERSION) {
+        // Everything that was due has expired or moved since.
+        Ok(_) if attempts.is_empty() => std::future::ready(Ok(None)).boxed(),
+        Ok(version) if request.acks == 0 => {
+            connection.tell(&request, version, patience).map(|written| written.map(|()| None)).boxed()
+        }
+        Ok(version) => {
+            connection.call(&request, version, patience).map(|response| response.map(Some)).boxed()
+        }
+        Err(error) => std::future::ready(Err(error)).boxed(),
+    };
+    Flight { attempts, response }
+}
+
+fn land(shared: &Shared, attempts: &[Attempt], response: &Result<Option<ProduceResponse>>) {
+    let mut answers = BTreeMap::new();
+    for topic in response.iter().flatten().flat_map(|response| &response.responses) {
+        answers.extend(topic.partition_responses.iter().map(|answer| ((&*topic.name, answer.index), answer)));
+    }
+    let mut buffer = shared.buffer.lock();
+    for attempt in attempts {
+        let partition = &attempt.partition;
+        let result = match response {
+            Ok(Some(_)) => stored(partition, answers.get(&(&*partition.topic, partition.partition)).copied()),
+            Ok(None) => Ok(Stored::default()),
+            Err(error) => Err(error.clone()),
+        };
+        buffer.settle(attempt, result, &shared.config, &shared.client);
+    }
+}
+
+fn stored(partition: &TopicPartition, answer: Option<&PartitionProduceResponse>) -> Result<Stored> {
+    let answer = answer.ok_or_else(|| Error::unanswered(partition))?;
+    // The broker has the batch, but no longer knows where.
+    if answer.error_code == ErrorCode::DUPLICATE_SEQUENCE_NUMBER {
+        return Ok(Stored::default());
+    }
+    let of_record = answer.record_errors.first().and_then(|error| error.batch_index_error_message.as_deref());
+    check(
+        format_args!("partition {partition}"),
+        answer.error_code,
+        of_record.or(answer.error_message.as_deref()),
+    )?;
+    Ok(Stored {
+        base_offset: (answer.base_offset >= 0).then_some(Offset(answer.base_offset)),
+        append_time: (answer.log_append_time_ms >= 0).then_some(Timestamp(answer.log_append_time_ms)),
+    })
+}
+
+/// Its partitions may have another leader by now.
+fn note_unreachable(shared: &Shared, broker: NodeId, error: &Error) {
+    tracing::debug!(%broker, %error, "cannot reach a leader");
+    for topic in shared.buffer.lock().topics.values_mut() {
+        for queue in topic.queues.iter_mut().filter(|queue| queue.leader == Some(broker)) {
+            queue.last_error = Some(error.clone());
+            topic.stale = true;
+        }
+    }
+    shared.signals.upkeep.notify_one();
+}

@@ -1,0 +1,65 @@
+//! Trying again.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use crate::{Client, Error, Result};
+
+impl Client {
+    /// When to try again after `failures` in a row: doubling, and spread so that clients fall out of step.
+    pub(crate) fn retry_at(&self, failures: u32) -> Instant {
+        let config = self.config();
+        let doubled = config.retry_backoff.saturating_mul(1 << failures.saturating_sub(1).min(20));
+        let percent = 80 + (self.env().random.u64() % 41) as u32;
+        Instant::now() + doubled.min(config.retry_backoff_max) * percent / 100
+    }
+
+    /// Repeats `attempt` until it succeeds, fails for good, or the API timeout passes.
+    pub(crate) async fn retry<T, F>(&self, attempt: impl FnMut() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        self.retry_while(|error| error.is_retriable() && !error.is_missing_partition(), attempt).await
+    }
+
+    /// Like `retry`, for a caller with its own idea of what may pass.
+    pub(crate) async fn retry_while<T, F>(
+        &self,
+        may_pass: fn(&Error) -> bool,
+        mut attempt: impl FnMut() -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let limit = self.config().api_timeout;
+        let deadline = Instant::now() + limit;
+        let (mut failures, mut last) = (0, None);
+        while let Ok(result) = timeout_at(deadline, attempt()).await {
+            match result {
+                Err(error) if may_pass(&error) => last = Some(error),
+                result => return result,
+            }
+            failures += 1;
+            let next = self.retry_at(failures);
+            if next >= deadline {
+                break;
+            }
+            sleep_until(next).await;
+        }
+        Err(Error::timed_out(format!("gave up after {limit:?} (default.api.timeout.ms)"), last))
+    }
+}
+
+/// Sleeps until `time`, or for ever if there is none.
+pub(crate) async fn sleep_until_some(time: Option<Instant>) {
+    match time {
+        Some(time) => sleep_until(time).await,
+        None => std::future::pending().await,
+    }
+}
+
+/// A duration as Kafka's protocol carries it.
+pub(crate) fn millis(duration: Duration) -> i32 {
+    duration.as_millis().try_into().unwrap_or(i32::MAX)
+}
