@@ -83,7 +83,8 @@ impl Key {
         Ok(value)
     }
 
-    fn parse(&self, text: &str) -> Option<String> {
+    /// The canonical spelling of `text`, if it is valid, whether or not Kasen can honour it.
+    pub fn parse(&self, text: &str) -> Option<String> {
         let text = text.trim();
         let value = match self.kind {
             Kind::Boolean => text.to_ascii_lowercase().parse::<bool>().ok()?.to_string(),

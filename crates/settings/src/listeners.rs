@@ -96,8 +96,9 @@ pub(crate) fn read(layers: &Layers) -> Result<Vec<Listener>, SettingsError> {
 }
 
 pub(crate) fn max_connections(layers: &Layers, listener: &str) -> usize {
-    let limit = layers.given(&format!("listener.name.{}.max.connections", listener.to_lowercase()));
-    limit.and_then(|limit| limit.parse().ok()).unwrap_or(i32::MAX as usize)
+    layers
+        .chosen(&format!("listener.name.{}.max.connections", listener.to_lowercase()))
+        .unwrap_or(i32::MAX as usize)
 }
 
 fn named_addresses(layers: &Layers, key: &str) -> Result<Vec<(String, Address)>, SettingsError> {

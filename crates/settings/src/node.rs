@@ -6,10 +6,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::catalogue::broker_key;
+use crate::catalogue::{ONE_REPLICA, broker_key};
 use crate::key::list_items;
 use crate::layers::{Layers, Values};
 use crate::{HttpSettings, Listener, Overrides, SettingsError, listeners};
+
+/// Far below Kafka's limit, because the log since the last snapshot is held in memory.
+const METADATA_SNAPSHOT_BYTES: u64 = 128 * 1024;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -43,7 +46,6 @@ pub struct NetworkSettings {
     /// `Duration::MAX` for never.
     pub max_idle: Duration,
     pub max_connections: usize,
-    pub queued_max_request_bytes: Option<u64>,
     max_connections_per_ip: usize,
     address_limits: BTreeMap<IpAddr, usize>,
 }
@@ -119,7 +121,9 @@ impl Settings {
             cluster_id: layers.optional("cluster.id").map(str::to_owned),
             rack: layers.optional("broker.rack").map(str::to_owned),
             metadata_log_dir: layers.optional("metadata.log.dir").map_or(log_dirs[0].clone(), PathBuf::from),
-            metadata_snapshot_bytes: layers.get("metadata.log.max.record.bytes.between.snapshots"),
+            metadata_snapshot_bytes: layers
+                .chosen("metadata.log.max.record.bytes.between.snapshots")
+                .unwrap_or(METADATA_SNAPSHOT_BYTES),
             log_dirs,
             inter_broker_listener: listeners::inter_broker(&layers, &listeners)?,
             http: listeners::http(&layers, &listeners)?,
@@ -218,14 +222,12 @@ pub(crate) fn address_limits(text: &str) -> Option<BTreeMap<IpAddr, usize>> {
 
 impl NetworkSettings {
     fn read(layers: &Layers) -> NetworkSettings {
-        let buffer_bytes = |name| layers.given(name).and_then(|size| size.parse().ok());
         NetworkSettings {
             max_request_bytes: layers.get("socket.request.max.bytes"),
-            send_buffer_bytes: buffer_bytes("socket.send.buffer.bytes"),
-            receive_buffer_bytes: buffer_bytes("socket.receive.buffer.bytes"),
+            send_buffer_bytes: layers.chosen("socket.send.buffer.bytes"),
+            receive_buffer_bytes: layers.chosen("socket.receive.buffer.bytes"),
             max_idle: layers.limit("connections.max.idle.ms").map_or(Duration::MAX, Duration::from_millis),
             max_connections: layers.get("max.connections"),
-            queued_max_request_bytes: layers.limit("queued.max.request.bytes").filter(|&bytes| bytes > 0),
             max_connections_per_ip: layers.get("max.connections.per.ip"),
             address_limits: address_limits(layers.text("max.connections.per.ip.overrides"))
                 .unwrap_or_default(),
@@ -267,9 +269,9 @@ impl GroupSettings {
 impl OffsetSettings {
     fn read(layers: &Layers) -> Result<OffsetSettings, SettingsError> {
         const REPLICAS: &str = "offsets.topic.replication.factor";
-        let topic_replication_factor = layers.given(REPLICAS).map(|_| layers.get(REPLICAS));
+        let topic_replication_factor = layers.chosen(REPLICAS);
         if topic_replication_factor > Some(1) {
-            let remedy = "Kasen runs as a cluster of one node, which holds one replica; use 1, or remove it";
+            let remedy = format_args!("{ONE_REPLICA}; use 1, or remove the setting");
             return Err(layers.unsupported(REPLICAS, remedy));
         }
         Ok(OffsetSettings {

@@ -32,7 +32,7 @@ pub(super) const SECTIONS: &[Section] = &[
             long("metadata.log.max.record.bytes.between.snapshots")
                 .default("20971520")
                 .min(1)
-                .means("Growth of the metadata log at which a snapshot replaces it"),
+                .means("Most growth of the metadata log between snapshots; unset, they come after 128 KiB"),
         ],
     ),
     honoured(
@@ -85,9 +85,6 @@ pub(super) const SECTIONS: &[Section] = &[
                 .allow(ADDRESS_LIMITS)
                 .live()
                 .means("Other limits for single addresses"),
-            long("queued.max.request.bytes")
-                .default("-1")
-                .means("Most bytes of requests in memory at once; -1 for no limit"),
             int("fetch.max.bytes")
                 .default("57671680")
                 .min(1024)
@@ -167,7 +164,6 @@ pub(super) const SECTIONS: &[Section] = &[
             long("log.flush.interval.messages").default(LONG_MAX).min(1).live(),
             long("log.flush.interval.ms").min(0).live(),
             long("log.flush.scheduler.interval.ms").default(LONG_MAX).min(0),
-            int("min.insync.replicas").default("1").min(1).live(),
             int("message.max.bytes").default("1048588").min(0).live(),
             int("max.decompressed.message.bytes").default("2147483639").between(1, 2147483639).live(),
             string("compression.type").default("producer").one_of(CODECS).live(),

@@ -166,6 +166,7 @@ impl Key {
     }
 }
 
+pub(crate) const ONE_REPLICA: &str = "Kasen runs as a cluster of one node, which holds one replica";
 const INT_MAX: &str = "2147483647";
 const LONG_MAX: &str = "9223372036854775807";
 const CLEANUP_POLICIES: &[&str] = &["compact", "delete"];

@@ -3,6 +3,7 @@
 use super::*;
 
 pub(super) const SECTIONS: &[Section] = &[
+    refused(ONE_REPLICA, &[int("min.insync.replicas").default("1").min(1).live()]),
     refused(
         "Kasen has no TLS",
         &[
@@ -138,6 +139,10 @@ pub(super) const SECTIONS: &[Section] = &[
             string("remote.storage.url").hidden(),
             password("remote.storage.option.*").hidden(),
         ],
+    ),
+    refused(
+        "Kasen limits the requests in memory for each connection, not in total",
+        &[long("queued.max.request.bytes").default("-1")],
     ),
     refused(
         "Kasen runs as a cluster of one node",

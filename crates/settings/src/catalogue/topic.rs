@@ -63,11 +63,6 @@ pub(super) const SECTIONS: &[Section] = &[
                 .min(0)
                 .from(&["log.flush.interval.ms", "log.flush.scheduler.interval.ms"])
                 .means("Longest time that a record stays unsynced"),
-            int("min.insync.replicas")
-                .default("1")
-                .min(1)
-                .from(&["min.insync.replicas"])
-                .means("In-sync replicas that a write with acks=all needs"),
             int("max.message.bytes")
                 .default("1048588")
                 .min(0)
@@ -152,6 +147,7 @@ pub(super) const SECTIONS: &[Section] = &[
         "they tune share groups, which Kasen does not offer",
         &[boolean("errors.deadletterqueue.group.enable").default("false")],
     ),
+    refused(ONE_REPLICA, &[int("min.insync.replicas").default("1").min(1).from(&["min.insync.replicas"])]),
     refused("Kasen has no tiered storage", &[boolean("remote.storage.enable").default("false")]),
     harmless(
         "they tune tiered storage, which cannot be turned on",
