@@ -3,6 +3,8 @@
 //! The [`controller`] looks at an [`Image`] and decides on [`MetadataRecord`]s. The [`Quorum`] commits
 //! them and applies them to the next image. Nothing here knows about the records in partitions.
 
+#![warn(clippy::disallowed_methods, clippy::disallowed_types)]
+
 pub mod controller;
 mod image;
 mod model;

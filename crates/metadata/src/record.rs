@@ -78,6 +78,8 @@ pub(crate) struct RecordBatch(Arc<[u8]>);
 pub(crate) enum UnreadableRecords {
     #[error("its records have format {0}, but this Kasen reads up to format {RECORDS_VERSION}")]
     Newer(u8),
+    #[error("the cluster uses {name} {level}, which this Kasen does not support")]
+    Feature { name: String, level: i16 },
     #[error("its records cannot be decoded: {0}")]
     Malformed(#[from] postcard::Error),
 }

@@ -76,7 +76,7 @@ pub fn update_feature(image: &Image, update: FeatureUpdate<'_>) -> Decision<()> 
     };
     let current = image.features().get(name).copied().unwrap_or(0);
     match SUPPORTED_FEATURES.iter().find(|feature| feature.name == name) {
-        None if level != 0 => refuse("Kasen does not have this feature"),
+        None => refuse("Kasen does not have this feature"),
         Some(feature) if !(feature.min..=feature.max).contains(&level) => {
             refuse(&format!("this version of Kasen supports levels {} to {}", feature.min, feature.max))
         }

@@ -118,6 +118,10 @@ pub fn add_partitions(
     let topic = image.topic(name).ok_or_else(|| {
         ApiError::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, format!("Topic '{name}' does not exist."))
     })?;
+    if topic.is_internal() {
+        let message = format!("{name} cannot grow: what it holds is found by its number of partitions.");
+        return Err(ApiError::new(ErrorCode::INVALID_REQUEST, message));
+    }
     let (current, replicas) = (topic.partitions.len(), topic.replication_factor());
     let added = usize::try_from(total).unwrap_or(0).saturating_sub(current);
     if added == 0 {

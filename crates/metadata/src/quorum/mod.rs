@@ -25,7 +25,7 @@ use store::Store;
 use tokio::sync::{Mutex, watch};
 
 use crate::record::RecordBatch;
-use crate::{Decision, Image, MetadataRecord, SUPPORTED_FEATURES, controller};
+use crate::{Decision, Image, MetadataRecord, controller};
 
 /// The most that the records of one decision may take, encoded.
 const MAX_DECISION_BYTES: u64 = 8 << 20;
@@ -129,12 +129,6 @@ impl Quorum {
         let image = self.image();
         if let Some(configured) = config.cluster_id.filter(|id| id != image.cluster_id()) {
             return Err(QuorumError::WrongCluster { stored: image.cluster_id().into(), configured });
-        }
-        for (name, level) in image.features() {
-            if !SUPPORTED_FEATURES.iter().any(|ours| ours.name == name && *level <= ours.max) {
-                let reason = format!("the cluster uses {name} {level}, which this Kasen does not support");
-                return Err(QuorumError::Newer { path: config.dir, reason });
-            }
         }
         Ok(())
     }

@@ -209,3 +209,56 @@ impl RaftLogStorage<Types> for Store {
         .await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use kasen_env::sim::{Crash, Machine};
+    use kasen_wire::{NodeId, ProducerId, Uuid};
+    use openraft::EntryPayload;
+    use openraft::impls::leader_id_adv::LeaderId;
+
+    use super::super::raft::SnapshotMeta;
+    use super::*;
+    use crate::{Image, MetadataRecord};
+
+    const OWNER: VoterId = VoterId { node: NodeId(1), directory: Uuid([1; 16]) };
+
+    fn log_id(term: u64, index: u64) -> LogId {
+        LogId::new(LeaderId { term, node_id: OWNER }, index)
+    }
+
+    async fn append(store: &mut Store, ids: &[LogId]) {
+        let entries = ids.iter().map(|&log_id| Entry { log_id, payload: EntryPayload::Blank });
+        store.append(entries, IOFlushed::noop()).await.unwrap();
+    }
+
+    async fn reopen(machine: &Machine) -> (Store, Vec<LogId>) {
+        machine.disk.crash(Crash::PowerLoss);
+        let mut store = Store::open(&machine.env(), "/quorum".into(), OWNER).await.unwrap();
+        let ids = store.try_get_log_entries(..).await.unwrap().iter().map(|entry| entry.log_id).collect();
+        (store, ids)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn what_a_leader_makes_a_follower_do_survives_a_power_loss() {
+        let machine = Machine::new(1);
+        let (mut store, _) = reopen(&machine).await;
+        append(&mut store, &[log_id(1, 0), log_id(1, 1), log_id(1, 2)]).await;
+        store.save_vote(&Vote::new(2, OWNER)).await.unwrap();
+        store.truncate_after(Some(log_id(1, 0))).await.unwrap();
+        append(&mut store, &[log_id(2, 1)]).await;
+        let (store, ids) = reopen(&machine).await;
+        assert_eq!(ids, [log_id(1, 0), log_id(2, 1)]);
+
+        let mut image = Image::default();
+        image.apply(&MetadataRecord::ProducerIdsAllocated { next: ProducerId(5000) });
+        image.index = 9;
+        let meta = SnapshotMeta { last_log_id: Some(log_id(2, 9)), ..Default::default() };
+        store.install_snapshot(Snapshot { meta, snapshot: image.clone() }).await.unwrap();
+        let (mut store, ids) = reopen(&machine).await;
+        assert_eq!(ids, []);
+        assert_eq!(store.snapshot().unwrap().snapshot, image);
+        assert_eq!(store.get_log_state().await.unwrap().last_log_id, Some(log_id(2, 9)));
+        assert_eq!(store.read_vote().await.unwrap(), Some(Vote::new(2, OWNER)));
+    }
+}

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::QuorumError;
 use super::raft::{Entry, LogId, Membership, Snapshot, SnapshotMeta, Vote, VoterId};
-use crate::Image;
 use crate::record::{RecordBatch, UnreadableRecords, encode};
+use crate::{Image, MetadataRecord, SUPPORTED_FEATURES};
 
 /// A journal's first frame: everything as it stood when the file was written.
 #[derive(Serialize, Deserialize)]
@@ -69,9 +69,21 @@ impl Stored {
                 Some(Snapshot { meta: SnapshotMeta { last_log_id, last_membership }, snapshot: image });
             stored.purged = last_log_id;
         }
+        // Checked now, so that what a later version wrote is refused untouched.
+        let mut features =
+            stored.snapshot.as_ref().map(|it| it.snapshot.features().clone()).unwrap_or_default();
         for entry in stored.entries.values() {
-            if let EntryPayload::Normal(batch) = &entry.payload {
-                batch.records()?;
+            let EntryPayload::Normal(batch) = &entry.payload else { continue };
+            for record in batch.records()? {
+                if let MetadataRecord::FeatureFinalized { name, level } = record {
+                    features.insert(name, level);
+                }
+            }
+        }
+        for (name, level) in features {
+            let highest = SUPPORTED_FEATURES.iter().find(|ours| ours.name == name).map_or(0, |ours| ours.max);
+            if level > highest {
+                return Err(UnreadableRecords::Feature { name, level });
             }
         }
         Ok(stored)

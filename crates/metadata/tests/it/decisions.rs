@@ -1,0 +1,162 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kasen_env::sim::SimRandom;
+use kasen_metadata::controller::{self, FeatureUpdate, Layout};
+use kasen_metadata::{Image, MetadataRecord};
+use kasen_wire::{ErrorCode, LeaderEpoch, NodeId};
+
+use crate::steps::{Step, apply, create, id};
+
+/// Three brokers and the topic `old.topic`, with two partitions of two replicas.
+fn cluster() -> Image {
+    let mut image = Image::default();
+    for step in [Step::Register(1), Step::Register(2), Step::Register(3), create("old.topic", 1, 2, 2)] {
+        step.run(&mut image).unwrap();
+    }
+    image
+}
+
+fn nodes(ids: &[i32]) -> Vec<NodeId> {
+    ids.iter().copied().map(NodeId).collect()
+}
+
+#[test]
+fn requests_get_kafkas_error_codes() {
+    use ErrorCode as E;
+    let named = |name: &str| create(name, 2, 1, 1);
+    let assigned = |partitions: &[(i32, &[i32])]| {
+        let partitions = partitions.iter().map(|(index, brokers)| (*index, nodes(brokers))).collect();
+        Step::Create("new".into(), id(2), Layout::Assigned(partitions))
+    };
+    let grow = |total, brokers: Option<&[&[i32]]>| {
+        Step::Grow("old.topic".into(), total, brokers.map(|all| all.iter().map(|ids| nodes(ids)).collect()))
+    };
+    let cases = [
+        (named(&"x".repeat(249)), E::NONE),
+        (named(&"x".repeat(250)), E::INVALID_TOPIC_EXCEPTION),
+        (named(""), E::INVALID_TOPIC_EXCEPTION),
+        (named(".."), E::INVALID_TOPIC_EXCEPTION),
+        (named("../x"), E::INVALID_TOPIC_EXCEPTION),
+        (named("café"), E::INVALID_TOPIC_EXCEPTION),
+        (named("old_topic"), E::INVALID_TOPIC_EXCEPTION),
+        (named("old.topic"), E::TOPIC_ALREADY_EXISTS),
+        (named("__cluster_metadata"), E::INVALID_REQUEST),
+        (create("new", 2, 0, 1), E::INVALID_PARTITIONS),
+        (create("new", 2, i32::MIN, 1), E::INVALID_PARTITIONS),
+        (create("new", 2, 10_000, 3), E::NONE),
+        (create("new", 2, 10_001, 1), E::POLICY_VIOLATION),
+        (create("new", 2, 0, 0), E::INVALID_REPLICATION_FACTOR),
+        (create("new", 2, 1, 4), E::INVALID_REPLICATION_FACTOR),
+        (assigned(&[(1, &[1, 2]), (0, &[3, 1])]), E::NONE),
+        (assigned(&[(1, &[1])]), E::INVALID_REPLICA_ASSIGNMENT),
+        (assigned(&[(0, &[1]), (0, &[2])]), E::INVALID_REPLICA_ASSIGNMENT),
+        (assigned(&[(0, &[])]), E::INVALID_REPLICA_ASSIGNMENT),
+        (assigned(&[(0, &[9])]), E::INVALID_REPLICA_ASSIGNMENT),
+        (assigned(&[(0, &[1, 1])]), E::INVALID_REPLICA_ASSIGNMENT),
+        (assigned(&[(0, &[1]), (1, &[1, 2])]), E::INVALID_REPLICA_ASSIGNMENT),
+        (grow(3, None), E::NONE),
+        (grow(3, Some(&[&[3, 1]])), E::NONE),
+        (grow(2, None), E::INVALID_PARTITIONS),
+        (grow(-1, None), E::INVALID_PARTITIONS),
+        (grow(i32::MAX, None), E::POLICY_VIOLATION),
+        (grow(4, Some(&[&[3, 1]])), E::INVALID_REPLICA_ASSIGNMENT),
+        (grow(3, Some(&[&[3]])), E::INVALID_REPLICA_ASSIGNMENT),
+        (Step::Grow("absent".into(), 3, None), E::UNKNOWN_TOPIC_OR_PARTITION),
+        (Step::Delete("absent".into()), E::UNKNOWN_TOPIC_ID),
+        (Step::ConfigureTopic("absent".into(), "1".into()), E::UNKNOWN_TOPIC_OR_PARTITION),
+    ];
+    for (step, expected) in cases {
+        let code = step.clone().run(&mut cluster()).err().map_or(E::NONE, |error| error.code);
+        assert_eq!(code, expected, "{step:?}");
+    }
+}
+
+#[test]
+fn leaders_are_spread_evenly_even_by_single_partition_topics() {
+    let mut image = cluster();
+    for number in 2..9 {
+        create(&format!("t{number}"), number, 1, 3).run(&mut image).unwrap();
+    }
+    let partitions = || image.topics().flat_map(|topic| &topic.partitions);
+    for broker in nodes(&[1, 2, 3]) {
+        assert_eq!(partitions().filter(|partition| partition.leader == broker).count(), 3);
+    }
+    assert!(partitions().all(|it| BTreeSet::from_iter(&it.replicas).len() == it.replicas.len()));
+}
+
+#[test]
+fn a_restart_starts_new_epochs_for_what_that_broker_leads() {
+    let mut image = cluster();
+    create("elsewhere", 2, 1, 1).run(&mut image).unwrap();
+    let before = image.clone();
+    Step::Register(1).run(&mut image).unwrap();
+
+    let partitions = image.topic("old.topic").unwrap().partitions.iter();
+    let epochs: Vec<_> = partitions.map(|partition| (partition.leader, partition.leader_epoch)).collect();
+    assert_eq!(epochs, [(NodeId(1), LeaderEpoch(1)), (NodeId(2), LeaderEpoch(0))]);
+    assert!(image.broker(NodeId(1)).unwrap().epoch > before.broker(NodeId(1)).unwrap().epoch);
+    assert!(Arc::ptr_eq(image.topic("elsewhere").unwrap(), before.topic("elsewhere").unwrap()));
+}
+
+#[test]
+fn a_deleted_id_is_kept_until_every_holder_has_confirmed() {
+    let mut image = cluster();
+    Step::Delete("old.topic".into()).run(&mut image).unwrap();
+    create("old_topic", 2, 1, 1).run(&mut image).unwrap();
+    for broker in [1, 1, 3] {
+        Step::Confirm(broker).run(&mut image).unwrap();
+    }
+    assert_eq!(image.deleted_topic(id(1)).unwrap().holders, [NodeId(2)].into());
+    Step::Confirm(2).run(&mut image).unwrap();
+    assert_eq!(image.deleted_topic(id(1)), None);
+}
+
+#[test]
+fn each_item_of_a_request_sees_those_before_it() {
+    let steps = [create("a.b", 2, 1, 1), create("a_b", 3, 1, 1), Step::Grow("a.b".into(), 2, None)];
+    let (records, outcomes) = controller::each(&cluster(), steps, |image, step| step.decide(image)).unwrap();
+    assert_eq!(outcomes.iter().map(Result::is_ok).collect::<Vec<_>>(), [true, false, true]);
+    assert!(matches!(records[..], [MetadataRecord::TopicCreated(_), MetadataRecord::PartitionsAdded { .. }]));
+}
+
+#[test]
+fn only_supported_feature_levels_can_be_finalized() {
+    let mut image = Image::default();
+    let (records, ()) = controller::found_cluster(&image, "cluster".into(), id(5)).unwrap();
+    apply(&mut image, &records);
+    assert_eq!(*image.features(), [("kasen.version".to_owned(), 1)].into());
+
+    let update = |name, level| {
+        controller::update_feature(&image, FeatureUpdate { name, level, allow_downgrade: true })
+    };
+    assert_eq!(update("kasen.version", 1).unwrap().0, []);
+    for (name, level) in [("kasen.version", 0), ("kasen.version", 2), ("transaction.version", 2)] {
+        assert_eq!(update(name, level).unwrap_err().code, ErrorCode::INVALID_UPDATE_VERSION);
+    }
+}
+
+#[test]
+fn snapshots_and_differences_agree_with_any_history() {
+    for seed in 0..20 {
+        let random = SimRandom::new(seed);
+        let mut image = cluster();
+        for _ in 0..100 {
+            let before = image.clone();
+            let refused = Step::random(&random).run(&mut image).is_err();
+            assert!(!refused || image == before, "seed {seed}");
+
+            let mut restored = Image::default();
+            apply(&mut restored, &image.to_records());
+            assert_eq!(restored, image, "seed {seed}");
+
+            let mut topics: Vec<_> = before.topics().collect();
+            for (old, new) in image.topic_changes(&before) {
+                topics.retain(|&topic| Some(topic) != old);
+                topics.extend(new);
+            }
+            topics.sort_by_key(|topic| &topic.name);
+            assert!(topics.into_iter().eq(image.topics()), "seed {seed}");
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Requests as data, so that one history can be run on a bare image and through the quorum.
+
+use kasen_env::sim::SimRandom;
+use kasen_metadata::controller::{self, Layout, NewTopic, Registration};
+use kasen_metadata::{ConfigResource, Configs, Decision, Image, MetadataRecord};
+use kasen_wire::{ApiError, NodeId, TopicId, Uuid};
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    Register(i32),
+    Create(String, TopicId, Layout),
+    Grow(String, i32, Option<Vec<Vec<NodeId>>>),
+    Delete(String),
+    /// This broker has removed the logs of every deleted topic.
+    Confirm(i32),
+    ConfigureTopic(String, String),
+    Configure(ConfigResource, String),
+    AllocateProducerIds,
+}
+
+pub fn id(number: u64) -> Uuid {
+    Uuid(u128::from(number).to_be_bytes())
+}
+
+pub fn create(name: &str, number: u64, partitions: i32, replication_factor: i16) -> Step {
+    Step::Create(name.into(), id(number), Layout::Counts { partitions, replication_factor })
+}
+
+impl Step {
+    pub fn random(random: &SimRandom) -> Step {
+        let name = ["a", "b", "c.d", "c_d", "e"][random.below(5) as usize].to_owned();
+        let small = random.below(3) as i32 + 1;
+        let value = "7".repeat(random.below(900) as usize);
+        match random.below(11) {
+            0 => Step::Register(small),
+            1..=3 => create(&name, random.below(u64::MAX), small, random.below(2) as i16 + 1),
+            4 => Step::Grow(name, small + 2, None),
+            5 => Step::Delete(name),
+            6 => Step::Confirm(small),
+            7 => Step::ConfigureTopic(name, value),
+            8 => Step::Configure(ConfigResource::Broker(NodeId(small)), value),
+            9 => Step::Configure(ConfigResource::Cluster, value),
+            _ => Step::AllocateProducerIds,
+        }
+    }
+
+    pub fn decide(self, image: &Image) -> Decision<()> {
+        fn records<T>(decision: Decision<T>) -> Decision<()> {
+            decision.map(|(records, _)| (records, ()))
+        }
+        let id_of = |name: &str| image.topic(name).map_or(Uuid::ZERO, |topic| topic.id);
+        let configure =
+            |resource, value| controller::set_configs(image, resource, [("key".into(), value)].into());
+        match self {
+            Step::Register(node) => {
+                let registration =
+                    Registration { id: NodeId(node), directory_id: id(1), rack: None, endpoints: [].into() };
+                records(controller::register_broker(image, registration))
+            }
+            Step::Create(name, id, layout) => records(controller::create_topic(
+                image,
+                NewTopic { name: &name, id, layout, configs: Configs::new() },
+            )),
+            Step::Grow(name, total, brokers) => {
+                records(controller::add_partitions(image, &name, total, brokers.as_deref()))
+            }
+            Step::Delete(name) => records(controller::delete_topic(image, id_of(&name))),
+            Step::Confirm(node) => {
+                let deleted: Vec<_> = image.deleted_topics().map(|topic| topic.id).collect();
+                controller::confirm_removal(image, NodeId(node), &deleted)
+            }
+            Step::ConfigureTopic(name, value) => configure(ConfigResource::Topic(id_of(&name)), value),
+            Step::Configure(resource, value) => configure(resource, value),
+            Step::AllocateProducerIds => records(controller::allocate_producer_ids(image)),
+        }
+    }
+
+    pub fn run(self, image: &mut Image) -> Result<(), ApiError> {
+        let (records, ()) = self.decide(image)?;
+        apply(image, &records);
+        Ok(())
+    }
+}
+
+pub fn apply(image: &mut Image, records: &[MetadataRecord]) {
+    records.iter().for_each(|record| image.apply(record));
+}
