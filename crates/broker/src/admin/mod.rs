@@ -1,0 +1,110 @@
+//! What the requests that describe or change the cluster have in common.
+
+pub mod configs;
+pub mod topics;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use kasen_metadata::{Decision, Image, controller};
+use kasen_wire::{ApiError, ErrorCode, NodeId};
+use tokio::time::{Instant, timeout_at};
+
+use crate::Broker;
+
+/// Read, Write, Create, Delete, Alter, Describe, DescribeConfigs and AlterConfigs, as a bit for each of
+/// Kafka's operation codes. Without an authorizer, everybody may do everything.
+pub const TOPIC_OPERATIONS: i32 = 1 << 3 | 1 << 4 | 1 << 5 | 1 << 6 | 1 << 7 | 1 << 8 | 1 << 10 | 1 << 11;
+/// Create, Alter, Describe, ClusterAction, DescribeConfigs, AlterConfigs and IdempotentWrite.
+pub const CLUSTER_OPERATIONS: i32 = 1 << 5 | 1 << 7 | 1 << 8 | 1 << 9 | 1 << 10 | 1 << 11 | 1 << 12;
+/// Stands for the operations when the client did not ask for them.
+pub const OPERATIONS_OMITTED: i32 = i32::MIN;
+
+/// For requests that name no time limit. Kafka's admin client waits as long.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// How a request wants its changes made.
+#[derive(Clone, Copy, Default)]
+pub struct Terms {
+    pub validate_only: bool,
+    /// Clients send zero or less to mean "do not make me wait", not "do nothing": that gets the default.
+    pub timeout_ms: i32,
+}
+
+impl Broker {
+    /// Commits a decision within the request's time, and uses what is left to put it into effect here.
+    pub(crate) async fn change<T>(
+        &self,
+        terms: Terms,
+        decide: impl FnOnce(&Image) -> Decision<T>,
+    ) -> Result<T, ApiError> {
+        let timeout = u64::try_from(terms.timeout_ms).ok().filter(|&ms| ms > 0).map(Duration::from_millis);
+        let deadline = Instant::now() + timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let decision = self.quorum.decide(|image| {
+            let (records, answer) = decide(image)?;
+            Ok((if terms.validate_only { Vec::new() } else { records }, answer))
+        });
+        let outcome = timeout_at(deadline, decision).await.map_err(|_| {
+            let message = "The change was not committed in time, but may still be; check before retrying.";
+            ApiError::new(ErrorCode::REQUEST_TIMED_OUT, message)
+        })?;
+        // A committed change is a success even if its logs are still being opened.
+        let _ = timeout_at(deadline, self.catch_up()).await;
+        outcome
+    }
+
+    /// Like `change`, for items that succeed or fail alone. There is an outcome for each, in order.
+    pub(crate) async fn change_each<I, T: Clone>(
+        &self,
+        terms: Terms,
+        items: &[I],
+        check_whole: impl FnOnce(&Image) -> Result<(), ApiError>,
+        decide: impl FnMut(&Image, &I) -> Decision<T>,
+    ) -> Vec<Result<T, ApiError>> {
+        let outcomes = self.change(terms, |image| {
+            check_whole(image)?;
+            controller::each(image, items, decide)
+        });
+        outcomes.await.unwrap_or_else(|error| vec![Err(error); items.len()])
+    }
+}
+
+/// The keys that occur more than once.
+pub fn repeated<K: Ord + Clone>(keys: impl IntoIterator<Item = K>) -> BTreeSet<K> {
+    let mut seen = BTreeSet::new();
+    keys.into_iter().filter(|key| !seen.insert(key.clone())).collect()
+}
+
+/// Keeps the first item for each key, and returns the keys that had more.
+pub fn drop_repeats<T, K: Ord + Clone>(items: &mut Vec<T>, key: impl Fn(&T) -> K) -> BTreeSet<K> {
+    let repeats = repeated(items.iter().map(&key));
+    if !repeats.is_empty() {
+        let mut seen = BTreeSet::new();
+        items.retain(|item| seen.insert(key(item)));
+    }
+    repeats
+}
+
+pub fn invalid_request(message: impl Into<String>) -> ApiError {
+    ApiError::new(ErrorCode::INVALID_REQUEST, message)
+}
+
+pub fn named_twice() -> ApiError {
+    invalid_request("The request names this more than once; name it once.")
+}
+
+/// An outcome as the error code and message of a response.
+pub fn code_and_message<T>(outcome: &Result<T, ApiError>) -> (ErrorCode, Option<String>) {
+    // Messages quote what the client sent, which may be longer than a string field can hold.
+    const MAX_MESSAGE_BYTES: usize = 2000;
+    match outcome {
+        Ok(_) => (ErrorCode::NONE, None),
+        Err(ApiError { code, message }) => {
+            (*code, Some(message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned()))
+        }
+    }
+}
+
+pub fn node_ids(ids: &[i32]) -> Vec<NodeId> {
+    ids.iter().copied().map(NodeId).collect()
+}

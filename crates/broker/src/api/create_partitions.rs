@@ -1,0 +1,42 @@
+//! CreatePartitions (key 37), versions 0-3.
+//!
+//! Each topic gets its own result, unless together they gain too many partitions.
+
+use kasen_metadata::{Image, controller};
+use kasen_wire::ApiKey;
+use kasen_wire::messages::create_partitions_request::CreatePartitionsTopic;
+use kasen_wire::messages::create_partitions_response::CreatePartitionsTopicResult;
+use kasen_wire::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
+
+use crate::admin::{Terms, code_and_message, drop_repeats, named_twice, node_ids};
+use crate::api::{Api, Caller};
+
+pub const API: Api = Api::new(ApiKey::CreatePartitions, 0..=3);
+
+pub async fn handle(caller: &Caller, request: CreatePartitionsRequest) -> CreatePartitionsResponse {
+    let CreatePartitionsRequest { mut topics, timeout_ms, validate_only } = request;
+    let repeats = drop_repeats(&mut topics, |topic| topic.name.clone());
+
+    let check_total = |image: &Image| {
+        let added = |topic: &CreatePartitionsTopic| {
+            usize::try_from(topic.count).ok()?.checked_sub(image.topic(&topic.name)?.partitions.len())
+        };
+        controller::check_new_partition_count(topics.iter().filter_map(added).sum())
+    };
+    let grow = |image: &Image, topic: &CreatePartitionsTopic| {
+        if repeats.contains(&topic.name) {
+            return Err(named_twice());
+        }
+        let assignments: Option<Vec<_>> =
+            topic.assignments.as_ref().map(|all| all.iter().map(|one| node_ids(&one.broker_ids)).collect());
+        controller::add_partitions(image, &topic.name, topic.count, assignments.as_deref())
+    };
+    let outcomes =
+        caller.broker.change_each(Terms { validate_only, timeout_ms }, &topics, check_total, grow).await;
+
+    let results = topics.into_iter().zip(outcomes).map(|(topic, outcome)| {
+        let (error_code, error_message) = code_and_message(&outcome);
+        CreatePartitionsTopicResult { name: topic.name, error_code, error_message }
+    });
+    CreatePartitionsResponse { results: results.collect(), throttle_time_ms: 0 }
+}

@@ -1,0 +1,119 @@
+//! CreateTopics (key 19), versions 2-7.
+//!
+//! Each topic gets its own result, unless together they have too many partitions. The answer comes once
+//! the topics can be written to.
+
+use std::sync::Arc;
+
+use kasen_metadata::controller::{self, Layout, NewTopic};
+use kasen_metadata::{Configs, Image, Topic};
+use kasen_settings::{Settings, TopicPolicy};
+use kasen_wire::messages::create_topics_request::CreatableTopic;
+use kasen_wire::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
+use kasen_wire::messages::{CreateTopicsRequest, CreateTopicsResponse};
+use kasen_wire::{ApiError, ApiKey, ErrorCode};
+
+use crate::admin::configs::check_topic_configs;
+use crate::admin::{Terms, code_and_message, drop_repeats, invalid_request, named_twice, node_ids};
+use crate::api::{Api, Caller};
+
+pub const API: Api = Api::new(ApiKey::CreateTopics, 2..=7);
+
+const FIRST_VERSION_WITH_CONFIGS: i16 = 5;
+
+pub async fn handle(caller: &Caller, request: CreateTopicsRequest) -> CreateTopicsResponse {
+    let CreateTopicsRequest { mut topics, timeout_ms, validate_only } = request;
+    let broker = &caller.broker;
+    let settings = broker.view().settings.clone();
+    let repeats = drop_repeats(&mut topics, |topic| topic.name.clone());
+
+    let total = topics.iter().map(|topic| partition_count(topic, &settings.topics)).sum();
+    let create = |image: &Image, topic: &CreatableTopic| {
+        if repeats.contains(&topic.name) {
+            return Err(named_twice());
+        }
+        controller::check_topic_is_new(image, &topic.name)?;
+        let configs = configs(topic, &settings)?;
+        let layout = layout(topic, &settings.topics)?;
+        controller::create_topic(
+            image,
+            NewTopic { name: &topic.name, id: broker.new_topic_id(), layout, configs },
+        )
+    };
+    let check_total = |_: &Image| controller::check_new_partition_count(total);
+    let outcomes =
+        broker.change_each(Terms { validate_only, timeout_ms }, &topics, check_total, create).await;
+
+    for topic in outcomes.iter().flatten().filter(|_| !validate_only) {
+        tracing::info!(topic = &*topic.name, id = %topic.id, partitions = topic.partitions.len(), "created a topic");
+    }
+    let results = topics.into_iter().zip(outcomes);
+    let topics = results.map(|(topic, outcome)| result(topic.name, outcome, &settings, caller.version));
+    CreateTopicsResponse { topics: topics.collect(), throttle_time_ms: 0 }
+}
+
+fn partition_count(topic: &CreatableTopic, policy: &TopicPolicy) -> usize {
+    match layout(topic, policy) {
+        Ok(Layout::Counts { partitions, .. }) => usize::try_from(partitions).unwrap_or(0),
+        Ok(Layout::Assigned(assignments)) => assignments.len(),
+        Err(_) => 0,
+    }
+}
+
+fn layout(topic: &CreatableTopic, policy: &TopicPolicy) -> Result<Layout, ApiError> {
+    let (partitions, replicas) = (topic.num_partitions, topic.replication_factor);
+    if topic.assignments.is_empty() {
+        return Ok(Layout::Counts {
+            partitions: if partitions == -1 { policy.default_partitions } else { partitions },
+            replication_factor: if replicas == -1 { policy.default_replication_factor } else { replicas },
+        });
+    }
+    if (partitions, replicas) != (-1, -1) {
+        return Err(invalid_request(
+            "With an assignment, send -1 as the partition count and replication factor.",
+        ));
+    }
+    let assignments =
+        topic.assignments.iter().map(|given| (given.partition_index, node_ids(&given.broker_ids)));
+    Ok(Layout::Assigned(assignments.collect()))
+}
+
+fn configs(topic: &CreatableTopic, settings: &Settings) -> Result<Configs, ApiError> {
+    let mut configs = Configs::new();
+    for config in &topic.configs {
+        let value = config.value.clone().ok_or_else(|| {
+            let message = format!("{} is null; give it a value, or leave it out.", config.name);
+            ApiError::new(ErrorCode::INVALID_CONFIG, message)
+        })?;
+        configs.insert(config.name.clone(), value);
+    }
+    check_topic_configs(settings, &configs)?;
+    Ok(configs)
+}
+
+fn result(
+    name: String,
+    outcome: Result<Arc<Topic>, ApiError>,
+    settings: &Settings,
+    version: i16,
+) -> CreatableTopicResult {
+    let (error_code, error_message) = code_and_message(&outcome);
+    let mut result = CreatableTopicResult { name, error_code, error_message, ..Default::default() };
+    if let Ok(topic) = outcome
+        && version >= FIRST_VERSION_WITH_CONFIGS
+    {
+        let configs =
+            settings.describe_topic(&topic.configs).into_iter().map(|entry| CreatableTopicConfigs {
+                name: entry.name,
+                value: entry.value,
+                read_only: entry.read_only,
+                config_source: entry.source.code(),
+                is_sensitive: entry.sensitive,
+            });
+        result.topic_id = topic.id;
+        result.num_partitions = topic.partitions.len() as i32;
+        result.replication_factor = topic.replication_factor() as i16;
+        result.configs = Some(configs.collect());
+    }
+    result
+}

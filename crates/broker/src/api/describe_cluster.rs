@@ -1,0 +1,60 @@
+//! DescribeCluster (key 60), versions 0-2.
+//!
+//! Nodes are given at their address for the listener that was asked. The client says whether it means to
+//! speak to a broker or a controller, and is told if it reached the other kind.
+
+use kasen_wire::messages::describe_cluster_response::DescribeClusterBroker;
+use kasen_wire::messages::{DescribeClusterRequest, DescribeClusterResponse};
+use kasen_wire::{ApiKey, ErrorCode};
+
+use crate::admin::{CLUSTER_OPERATIONS, OPERATIONS_OMITTED};
+use crate::api::{Api, Caller};
+
+pub const API: Api = Api::new(ApiKey::DescribeCluster, 0..=2);
+
+const BROKER_ENDPOINT: i8 = 1;
+const CONTROLLER_ENDPOINT: i8 = 2;
+
+pub async fn handle(caller: &Caller, request: DescribeClusterRequest) -> DescribeClusterResponse {
+    let view = caller.broker.view();
+    let refusal = match (request.endpoint_type, caller.on_controller_listener) {
+        (BROKER_ENDPOINT, false) | (CONTROLLER_ENDPOINT, true) => None,
+        (BROKER_ENDPOINT, true) => {
+            Some((ErrorCode::MISMATCHED_ENDPOINT_TYPE, "This listener is for controllers; use a broker's."))
+        }
+        (CONTROLLER_ENDPOINT, false) => {
+            Some((ErrorCode::MISMATCHED_ENDPOINT_TYPE, "This listener is for brokers; use a controller's."))
+        }
+        _ => Some((ErrorCode::UNSUPPORTED_ENDPOINT_TYPE, "The endpoint type must be 1 or 2.")),
+    };
+    if let Some((code, message)) = refusal {
+        // Clients of version 0 know neither code.
+        let error_code = if caller.version == 0 { ErrorCode::INVALID_REQUEST } else { code };
+        return DescribeClusterResponse {
+            error_code,
+            error_message: Some(message.into()),
+            ..Default::default()
+        };
+    }
+
+    let brokers = view.image.brokers().filter_map(|info| {
+        let endpoint = info.endpoints.get(&*caller.listener)?;
+        let (host, port) = (endpoint.host.clone(), endpoint.port.into());
+        Some(DescribeClusterBroker {
+            broker_id: info.id.0,
+            host,
+            port,
+            rack: info.rack.clone(),
+            is_fenced: false,
+        })
+    });
+    let wants_operations = request.include_cluster_authorized_operations;
+    DescribeClusterResponse {
+        endpoint_type: request.endpoint_type,
+        cluster_id: view.image.cluster_id().to_owned(),
+        controller_id: caller.broker.node_id.0,
+        brokers: brokers.collect(),
+        cluster_authorized_operations: if wants_operations { CLUSTER_OPERATIONS } else { OPERATIONS_OMITTED },
+        ..Default::default()
+    }
+}

@@ -1,0 +1,84 @@
+//! DescribeConfigs (key 32), versions 1-4.
+//!
+//! Topics and this broker list every key, with the source of its value. The cluster lists only the
+//! defaults that were set live.
+
+use std::collections::BTreeSet;
+
+use kasen_settings::Entry;
+use kasen_wire::messages::describe_configs_request::DescribeConfigsResource;
+use kasen_wire::messages::describe_configs_response::{
+    DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
+};
+use kasen_wire::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
+use kasen_wire::{ApiError, ApiKey, ErrorCode, NodeId};
+
+use crate::admin::configs::{Target, resource_type};
+use crate::admin::topics::absence;
+use crate::admin::{code_and_message, invalid_request};
+use crate::api::{Api, Caller};
+use crate::view::View;
+
+pub const API: Api = Api::new(ApiKey::DescribeConfigs, 1..=4);
+
+/// A few bytes of request ask for hundreds of entries, so asking for the same resources over and over
+/// could build an answer of any size. Beyond one full answer for each, a request gets this many.
+const MAX_REPEATED_RESOURCES: usize = 100;
+
+pub async fn handle(caller: &Caller, request: DescribeConfigsRequest) -> DescribeConfigsResponse {
+    let view = caller.broker.view();
+    let unknown = request.resources.iter().find(|resource| !resource_type::is_known(resource.resource_type));
+    let most_answers = view.image.topics().len() + 2 + MAX_REPEATED_RESOURCES;
+    let mut answers = 0;
+    let results = request.resources.iter().map(|resource| {
+        let outcome = match unknown {
+            // As in Kafka, one unknown type spoils the whole request.
+            Some(other) => Err(invalid_request(format!("Resource type {} is unknown.", other.resource_type))),
+            None if answers == most_answers => Err(ApiError::new(
+                ErrorCode::POLICY_VIOLATION,
+                "The request repeats too many resources; name each once.",
+            )),
+            None => entries(&view, resource),
+        };
+        answers += usize::from(outcome.is_ok());
+        let (error_code, error_message) = code_and_message(&outcome);
+        let keys: BTreeSet<&String> = resource.configuration_keys.iter().flatten().collect();
+        let wanted =
+            outcome.into_iter().flatten().filter(|entry| keys.is_empty() || keys.contains(&entry.name));
+        DescribeConfigsResult {
+            error_code,
+            error_message,
+            resource_type: resource.resource_type,
+            resource_name: resource.resource_name.clone(),
+            configs: wanted.map(|entry| describe(entry, &request)).collect(),
+        }
+    });
+    DescribeConfigsResponse { results: results.collect(), throttle_time_ms: 0 }
+}
+
+fn entries(view: &View, resource: &DescribeConfigsResource) -> Result<Vec<Entry>, ApiError> {
+    let settings = &view.settings;
+    Ok(match Target::parse(resource.resource_type, &resource.resource_name, NodeId(settings.node_id))? {
+        Target::Topic(name) => {
+            settings.describe_topic(&view.image.topic(name).ok_or_else(|| absence(name))?.configs)
+        }
+        Target::ThisBroker => settings.describe_broker(),
+        Target::Cluster => settings.describe_cluster_defaults(),
+    })
+}
+
+fn describe(entry: Entry, request: &DescribeConfigsRequest) -> DescribeConfigsResourceResult {
+    let synonyms = entry.synonyms.into_iter().filter(|_| request.include_synonyms).map(|synonym| {
+        DescribeConfigsSynonym { name: synonym.name, value: synonym.value, source: synonym.source.code() }
+    });
+    DescribeConfigsResourceResult {
+        name: entry.name,
+        value: entry.value,
+        read_only: entry.read_only,
+        config_source: entry.source.code(),
+        is_sensitive: entry.sensitive,
+        synonyms: synonyms.collect(),
+        config_type: entry.kind.code(),
+        documentation: entry.documentation.filter(|_| request.include_documentation).map(str::to_owned),
+    }
+}

@@ -1,0 +1,108 @@
+//! DescribeTopicPartitions (key 75), version 0.
+//!
+//! Topics come in the order of their names, a page of partitions at a time. No names means every topic.
+
+use std::collections::BTreeSet;
+
+use kasen_metadata::is_internal_topic;
+use kasen_wire::messages::describe_topic_partitions_response::{
+    Cursor, DescribeTopicPartitionsResponsePartition, DescribeTopicPartitionsResponseTopic,
+};
+use kasen_wire::messages::{DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse};
+use kasen_wire::{ApiKey, ErrorCode};
+
+use crate::admin::TOPIC_OPERATIONS;
+use crate::admin::topics::{PartitionState, absence, partition_states};
+use crate::api::{Api, Caller};
+use crate::view::View;
+
+pub const API: Api = Api::new(ApiKey::DescribeTopicPartitions, 0..=0);
+
+pub async fn handle(
+    caller: &Caller,
+    request: DescribeTopicPartitionsRequest,
+) -> DescribeTopicPartitionsResponse {
+    let view = caller.broker.view();
+    let limit =
+        request.response_partition_limit.min(view.settings.topics.describe_partition_limit).max(1) as usize;
+    let names: BTreeSet<&str> = request.topics.iter().map(|topic| topic.name.as_str()).collect();
+    let start = match &request.cursor {
+        None => ("", 0),
+        Some(cursor) => match usize::try_from(cursor.partition_index) {
+            Ok(index) if names.is_empty() || names.contains(&*cursor.topic_name) => {
+                (&*cursor.topic_name, index)
+            }
+            _ => return refusal(&request),
+        },
+    };
+    if names.is_empty() {
+        page(&view, view.image.topics().map(|topic| &*topic.name), start, limit)
+    } else {
+        page(&view, names.into_iter(), start, limit)
+    }
+}
+
+fn page<'a>(
+    view: &View,
+    names: impl Iterator<Item = &'a str>,
+    (first_name, first_index): (&str, usize),
+    mut room: usize,
+) -> DescribeTopicPartitionsResponse {
+    let mut response = DescribeTopicPartitionsResponse::default();
+    let cursor =
+        |name: &str, index: usize| Some(Cursor { topic_name: name.into(), partition_index: index as i32 });
+    for name in names.skip_while(|name| *name < first_name) {
+        if room == 0 {
+            response.next_cursor = cursor(name, 0);
+            break;
+        }
+        let mut answer = DescribeTopicPartitionsResponseTopic {
+            name: Some(name.to_owned()),
+            is_internal: is_internal_topic(name),
+            topic_authorized_operations: TOPIC_OPERATIONS,
+            ..Default::default()
+        };
+        if let Some(topic) = view.image.topic(name) {
+            let first = if name == first_name { first_index } else { 0 };
+            answer.topic_id = topic.id;
+            answer.partitions = partition_states(view, topic, first).take(room).map(partition).collect();
+            room -= answer.partitions.len();
+            let next = first + answer.partitions.len();
+            if next < topic.partitions.len() {
+                response.next_cursor = cursor(name, next);
+            }
+        } else {
+            answer.error_code = absence(name).code;
+        }
+        response.topics.push(answer);
+        if response.next_cursor.is_some() {
+            break;
+        }
+    }
+    response
+}
+
+fn partition(state: PartitionState) -> DescribeTopicPartitionsResponsePartition {
+    DescribeTopicPartitionsResponsePartition {
+        // Here a missing leader is a fact to report, not an error.
+        error_code: ErrorCode::NONE,
+        partition_index: state.index,
+        leader_id: state.leader,
+        leader_epoch: state.leader_epoch,
+        replica_nodes: state.replicas,
+        isr_nodes: state.isr,
+        eligible_leader_replicas: Some(Vec::new()),
+        last_known_elr: Some(Vec::new()),
+        offline_replicas: state.offline,
+    }
+}
+
+/// For a cursor with a negative index, or on a topic that was not asked for.
+fn refusal(request: &DescribeTopicPartitionsRequest) -> DescribeTopicPartitionsResponse {
+    let topics = request.topics.iter().map(|topic| DescribeTopicPartitionsResponseTopic {
+        error_code: ErrorCode::INVALID_REQUEST,
+        name: Some(topic.name.clone()),
+        ..Default::default()
+    });
+    DescribeTopicPartitionsResponse { topics: topics.collect(), ..Default::default() }
+}

@@ -1,0 +1,162 @@
+//! Metadata (key 3), versions 0-13.
+//!
+//! Brokers are given at their address for the listener that was asked. A topic that is created on first
+//! use is in the same answer, where Kafka makes the client ask again.
+
+use std::collections::BTreeSet;
+
+use kasen_metadata::{OFFSETS_TOPIC, Topic, controller, is_internal_topic};
+use kasen_wire::messages::metadata_request::MetadataRequestTopic;
+use kasen_wire::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use kasen_wire::messages::{MetadataRequest, MetadataResponse};
+use kasen_wire::{ApiKey, ErrorCode, TopicId};
+
+use crate::Broker;
+use crate::admin::topics::{absence, partition_states};
+use crate::admin::{CLUSTER_OPERATIONS, OPERATIONS_OMITTED, TOPIC_OPERATIONS};
+use crate::api::{Api, Caller};
+use crate::view::View;
+
+pub const API: Api = Api::new(ApiKey::Metadata, 0..=13);
+
+/// Versions 10 and 11 have the fields for asking by id, but not the permission.
+const FIRST_VERSION_WITH_IDS: i16 = 12;
+
+enum Wanted<'a> {
+    All,
+    Names(BTreeSet<&'a str>),
+    Ids(BTreeSet<TopicId>),
+}
+
+pub async fn handle(caller: &Caller, request: MetadataRequest) -> MetadataResponse {
+    let broker = &caller.broker;
+    let Some(wanted) = Wanted::parse(request.topics.as_deref(), caller.version) else {
+        return refusal(request);
+    };
+    if let Wanted::Names(names) = &wanted
+        && request.allow_auto_topic_creation
+    {
+        create_missing(broker, names).await;
+    }
+
+    let view = broker.view();
+    let image = &view.image;
+    let mut topics: Vec<_> = match wanted {
+        Wanted::All => image.topics().map(|topic| describe(&view, topic)).collect(),
+        Wanted::Names(names) => names.into_iter().map(|name| describe_name(&view, name)).collect(),
+        Wanted::Ids(ids) => ids.into_iter().map(|id| describe_id(&view, id)).collect(),
+    };
+    if request.include_topic_authorized_operations {
+        for topic in topics.iter_mut().filter(|topic| topic.name.is_some()) {
+            topic.topic_authorized_operations = TOPIC_OPERATIONS;
+        }
+    }
+    let brokers = image.brokers().filter_map(|info| {
+        let endpoint = info.endpoints.get(&*caller.listener)?;
+        let (host, port) = (endpoint.host.clone(), endpoint.port.into());
+        Some(MetadataResponseBroker { node_id: info.id.0, host, port, rack: info.rack.clone() })
+    });
+    let wants_operations = request.include_cluster_authorized_operations;
+    MetadataResponse {
+        brokers: brokers.collect(),
+        cluster_id: Some(image.cluster_id().to_owned()),
+        // Clients send admin requests to this broker, and any broker takes them.
+        controller_id: broker.node_id.0,
+        topics,
+        cluster_authorized_operations: if wants_operations { CLUSTER_OPERATIONS } else { OPERATIONS_OMITTED },
+        ..Default::default()
+    }
+}
+
+impl Wanted<'_> {
+    fn parse(topics: Option<&[MetadataRequestTopic]>, version: i16) -> Option<Wanted<'_>> {
+        let topics = match topics {
+            None => return Some(Wanted::All),
+            // Version 0 has no null.
+            Some([]) if version == 0 => return Some(Wanted::All),
+            Some(topics) => topics,
+        };
+        let ids: BTreeSet<_> = topics.iter().map(|topic| topic.topic_id).filter(|id| !id.is_zero()).collect();
+        if ids.is_empty() {
+            topics.iter().map(|topic| topic.name.as_deref()).collect::<Option<_>>().map(Wanted::Names)
+        } else {
+            // As in Kafka, one id makes every name in the request count for nothing.
+            (version >= FIRST_VERSION_WITH_IDS).then_some(Wanted::Ids(ids))
+        }
+    }
+}
+
+async fn create_missing(broker: &Broker, names: &BTreeSet<&str>) {
+    let view = broker.view();
+    if !view.settings.topics.auto_create {
+        return;
+    }
+    let missing = names.iter().copied().filter(|name| view.image.topic(name).is_none());
+    let creatable = missing.filter(|name| controller::check_topic_is_new(&view.image, name).is_ok());
+    let (internal, ordinary): (Vec<_>, Vec<_>) = creatable.partition(|name| is_internal_topic(name));
+    if !ordinary.is_empty() {
+        broker.auto_create_topics(&ordinary).await;
+    }
+    // A coordinator's topic needs that coordinator's layout and settings.
+    if internal.contains(&OFFSETS_TOPIC)
+        && let Err(error) = broker.create_offsets_topic().await
+    {
+        tracing::warn!(error = error.message, "cannot create the offsets topic");
+    }
+}
+
+fn describe_name(view: &View, name: &str) -> MetadataResponseTopic {
+    match view.image.topic(name) {
+        Some(topic) => describe(view, topic),
+        None => MetadataResponseTopic {
+            error_code: absence(name).code,
+            name: Some(name.to_owned()),
+            is_internal: is_internal_topic(name),
+            ..Default::default()
+        },
+    }
+}
+
+fn describe_id(view: &View, topic_id: TopicId) -> MetadataResponseTopic {
+    match view.image.topic_by_id(topic_id) {
+        Some(topic) => describe(view, topic),
+        None => MetadataResponseTopic {
+            error_code: ErrorCode::UNKNOWN_TOPIC_ID,
+            name: None,
+            topic_id,
+            ..Default::default()
+        },
+    }
+}
+
+fn describe(view: &View, topic: &Topic) -> MetadataResponseTopic {
+    let partitions = partition_states(view, topic, 0).map(|state| MetadataResponsePartition {
+        error_code: state.error_code,
+        partition_index: state.index,
+        leader_id: state.leader,
+        leader_epoch: state.leader_epoch,
+        replica_nodes: state.replicas,
+        isr_nodes: state.isr,
+        offline_replicas: state.offline,
+    });
+    MetadataResponseTopic {
+        name: Some(topic.name.to_string()),
+        topic_id: topic.id,
+        is_internal: topic.is_internal(),
+        partitions: partitions.collect(),
+        ..Default::default()
+    }
+}
+
+fn refusal(request: MetadataRequest) -> MetadataResponse {
+    let error_code = ErrorCode::INVALID_REQUEST;
+    let topics = request.topics.into_iter().flatten().map(|topic| MetadataResponseTopic {
+        error_code,
+        name: Some(topic.name.unwrap_or_default()),
+        topic_id: topic.topic_id,
+        ..Default::default()
+    });
+    MetadataResponse { error_code, topics: topics.collect(), ..Default::default() }
+}
