@@ -6,6 +6,8 @@
 //! Offsets and their retention (`offsets`) do not depend on how members are managed (`classic`). They ask
 //! the membership only who may commit, and which topics are in use.
 
+#![warn(clippy::disallowed_methods, clippy::disallowed_types)]
+
 mod classic;
 mod offsets;
 mod record;

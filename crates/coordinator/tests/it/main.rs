@@ -1,0 +1,5 @@
+mod membership;
+mod offsets;
+mod random;
+mod records;
+mod rig;
