@@ -76,9 +76,16 @@ impl Broker {
         let mut text =
             format!("node.id=1\nlog.dirs={}\nadvertised.listeners=PLAINTEXT://{address}\n", data.display());
         text.extend(settings.iter().map(|(key, value)| format!("{key}={value}\n")));
-        fs::write(folder.path().join("server.properties"), text)?;
-        command.arg("server.properties").current_dir(&folder);
+        let file = folder.path().join("server.properties");
+        fs::write(&file, text)?;
+        command.arg(file).current_dir(&folder);
         Ok(Self { name, address, command, process: None, folder })
+    }
+
+    /// Gives the process another working directory than the node's own folder.
+    pub fn working_in(mut self, directory: &Path) -> Self {
+        self.command.current_dir(directory);
+        self
     }
 
     /// Starts the node and waits until it serves.

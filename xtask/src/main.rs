@@ -4,9 +4,12 @@
 mod bench;
 mod broker;
 mod codegen;
+mod fuzz;
 mod interop;
 mod jvm;
+mod lint;
 mod process;
+mod toolchains;
 mod workspace;
 
 use std::process::ExitCode;
@@ -23,8 +26,12 @@ enum Task {
     Bench(bench::Args),
     /// Declare Kafka's messages for kasen-wire, from the definitions in its client jar
     Codegen(codegen::Args),
+    /// Fuzz the message codec and the batch scanner
+    Fuzz(fuzz::Args),
     /// Run other people's clients and tools against the real binary
     Interop(interop::Args),
+    /// Check the Go, Java, JavaScript and Python sources with their usual linters
+    Lint,
 }
 
 fn main() -> Result<ExitCode> {
@@ -32,7 +39,9 @@ fn main() -> Result<ExitCode> {
         #[cfg(target_os = "linux")]
         Task::Bench(args) => bench::run(args)?,
         Task::Codegen(args) => codegen::run(args)?,
+        Task::Fuzz(args) => fuzz::run(args)?,
         Task::Interop(args) => return interop::run(args),
+        Task::Lint => lint::run()?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{Seek, Write};
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -53,12 +53,26 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(command: &mut Command, input: &[u8]) -> Result<Self> {
-        let name = command.get_program().to_string_lossy().into_owned();
         let mut stdin = tempfile::tempfile()?;
         stdin.write_all(input)?;
         stdin.rewind()?;
-        let (stdout, stderr) = (NamedTempFile::new()?, NamedTempFile::new()?);
-        command.stdin(stdin).stdout(stdout.reopen()?).stderr(stderr.reopen()?);
+        let stdout = NamedTempFile::new()?;
+        Self::launch(command.stdin(stdin).stdout(stdout.reopen()?), stdout)
+    }
+
+    /// Starts a program to talk to. The caller must keep reading its standard output.
+    pub fn spawn_piped(command: &mut Command) -> Result<(Self, ChildStdin, ChildStdout)> {
+        let mut process =
+            Self::launch(command.stdin(Stdio::piped()).stdout(Stdio::piped()), NamedTempFile::new()?)?;
+        let (stdin, stdout) =
+            process.child.stdin.take().zip(process.child.stdout.take()).expect("both are piped");
+        Ok((process, stdin, stdout))
+    }
+
+    fn launch(command: &mut Command, stdout: NamedTempFile) -> Result<Self> {
+        let name = command.get_program().to_string_lossy().into_owned();
+        let stderr = NamedTempFile::new()?;
+        command.stderr(stderr.reopen()?);
         let child = command.spawn().with_context(|| format!("cannot start {name}; is it installed?"))?;
         Ok(Self { name, child, stdout, stderr })
     }

@@ -1,6 +1,13 @@
 //! `cargo xtask interop`: other people's clients and tools against the real binary.
 
+mod clients;
+mod expect;
+mod install;
+mod kcat;
 mod session;
+mod settings;
+mod stored;
+mod tools;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -22,7 +29,16 @@ const fn suite(name: &'static str, run: fn(&mut Session) -> Result<()>) -> Suite
 }
 
 const SUITES: &[Suite] = &[
-    // One line per suite.
+    suite("java", clients::java),
+    suite("confluent-kafka", clients::confluent_kafka),
+    suite("kafka-python", clients::kafka_python),
+    suite("franz-go", clients::franz_go),
+    suite("sarama", clients::sarama),
+    suite("kafkajs", clients::kafkajs),
+    suite("kcat", kcat::run),
+    suite("tools", tools::run),
+    suite("settings", settings::run),
+    Suite { full_only: true, ..suite("install", install::run) },
 ];
 
 #[derive(clap::Args)]

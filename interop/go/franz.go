@@ -1,0 +1,131 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+type franz struct {
+	seeds kgo.Opt
+	admin *kadm.Client
+}
+
+func newFranz(address string) (library, error) {
+	seeds := kgo.SeedBrokers(address)
+	// The admin client answers from cached metadata of this age.
+	admin, err := kadm.NewOptClient(seeds, kgo.MetadataMinAge(10*time.Millisecond))
+	return franz{seeds, admin}, err
+}
+
+func (franz) errorCode(err error) any {
+	if known, ok := errors.AsType[*kerr.Error](err); ok {
+		return known.Code
+	}
+	return nil
+}
+
+func (f franz) produce(r request) ([]int64, error) {
+	acks := map[int16]kgo.Acks{0: kgo.NoAck(), 1: kgo.LeaderAck(), -1: kgo.AllISRAcks()}
+	codecs := map[string]kgo.CompressionCodec{
+		"none":   kgo.NoCompression(),
+		"gzip":   kgo.GzipCompression(),
+		"snappy": kgo.SnappyCompression(),
+		"lz4":    kgo.Lz4Compression(),
+		"zstd":   kgo.ZstdCompression(),
+	}
+	options := []kgo.Opt{
+		f.seeds,
+		kgo.RequiredAcks(acks[r.Acks]),
+		kgo.ProducerBatchCompression(codecs[r.Codec]),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.AllowAutoTopicCreation(),
+		kgo.MetadataMinAge(100 * time.Millisecond),
+	}
+	if !r.Idempotent {
+		options = append(options, kgo.DisableIdempotentWrite())
+	}
+	client, err := kgo.NewClient(options...)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+
+	var records []*kgo.Record
+	for _, each := range r.Records {
+		sent := &kgo.Record{
+			Topic:     r.Topic,
+			Partition: each.Partition,
+			Timestamp: time.UnixMilli(each.Timestamp),
+			Key:       bytesOf(each.Key),
+			Value:     bytesOf(each.Value),
+		}
+		for _, header := range each.Headers {
+			sent.Headers = append(sent.Headers, kgo.RecordHeader{Key: header[0], Value: []byte(header[1])})
+		}
+		records = append(records, sent)
+	}
+	err = client.ProduceSync(context.Background(), records...).FirstErr()
+	var offsets []int64
+	for _, sent := range records {
+		offsets = append(offsets, sent.Offset)
+	}
+	return offsets, err
+}
+
+func (f franz) consume(ctx context.Context, r request) error {
+	report := func(event string) func(context.Context, *kgo.Client, map[string][]int32) {
+		return func(_ context.Context, _ *kgo.Client, changed map[string][]int32) {
+			emit(event, object{"member": r.Member, "partitions": append([]int32{}, changed[r.Topic]...)})
+		}
+	}
+	balancer := kgo.RangeBalancer()
+	if r.Cooperative {
+		balancer = kgo.CooperativeStickyBalancer()
+	}
+	options := []kgo.Opt{
+		f.seeds,
+		kgo.ConsumerGroup(r.Group),
+		kgo.ConsumeTopics(r.Topic),
+		kgo.Balancers(balancer),
+		kgo.DisableAutoCommit(),
+		kgo.HeartbeatInterval(100 * time.Millisecond),
+		kgo.FetchMaxWait(100 * time.Millisecond),
+		kgo.FetchMaxPartitionBytes(65_536),
+		kgo.OnPartitionsAssigned(report("assigned")),
+		kgo.OnPartitionsRevoked(report("revoked")),
+		kgo.OnPartitionsLost(report("revoked")),
+	}
+	if r.Instance != "" {
+		options = append(options, kgo.InstanceID(r.Instance))
+	}
+	client, err := kgo.NewClient(options...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+
+	for {
+		fetches := client.PollFetches(ctx)
+		if ctx.Err() != nil {
+			return nil
+		}
+		if err := errors.Join(fetches.Err(), client.CommitUncommittedOffsets(context.Background())); err != nil {
+			return err
+		}
+		records := []record{}
+		for read := range fetches.RecordsAll() {
+			headers := [][2]string{}
+			for _, header := range read.Headers {
+				headers = append(headers, [2]string{header.Key, string(header.Value)})
+			}
+			time := read.Timestamp.UnixMilli()
+			records = append(records, record{read.Partition, read.Offset, time, textOf(read.Key), textOf(read.Value), headers})
+		}
+		emit("consumed", object{"member": r.Member, "records": records})
+	}
+}

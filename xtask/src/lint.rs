@@ -1,0 +1,68 @@
+//! `cargo xtask lint`: the usual linter for each language other than Rust.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::jvm::Jars;
+use crate::process::{INSTALL_TIMEOUT, Run};
+use crate::toolchains;
+use crate::workspace::{self, cache, root};
+
+pub fn run() -> Result<()> {
+    let mut failed = Vec::new();
+    let linters: [(_, fn() -> _); 4] =
+        [("Go", go), ("Java", java), ("JavaScript", javascript), ("Python", python)];
+    for (language, lint) in linters {
+        match lint() {
+            Ok(()) => println!("PASS {language}"),
+            Err(error) => {
+                println!("FAIL {language}\n{error:#}");
+                failed.push(language);
+            }
+        }
+    }
+    ensure!(failed.is_empty(), "the linters found faults in {}", failed.join(", "));
+    Ok(())
+}
+
+fn go() -> Result<()> {
+    let differences = Command::new("gofmt").arg("-d").arg(root().join("interop/go")).run(INSTALL_TIMEOUT)?;
+    ensure!(differences.is_empty(), "gofmt would change:\n{differences}");
+    toolchains::go().args(["vet", "./..."]).run(INSTALL_TIMEOUT).map(drop)
+}
+
+/// Compiling is the check: javac runs with every warning as an error.
+fn java() -> Result<()> {
+    let jars = Jars::kafka()?;
+    for entry in fs::read_dir(root().join("interop"))? {
+        let entry = entry?;
+        let folder = format!("interop/{}", entry.file_name().display());
+        if entry.file_type()?.is_dir() && !workspace::files(&folder, "java")?.is_empty() {
+            jars.compile(&folder)?;
+        }
+    }
+    Ok(())
+}
+
+fn javascript() -> Result<()> {
+    let project = toolchains::node_project(true)?;
+    let linter = |name: &str| Command::new(project.join("node_modules/.bin").join(name));
+    linter("eslint").arg("--max-warnings=0").current_dir(&project).run(INSTALL_TIMEOUT)?;
+    linter("tsc").current_dir(&project).run(INSTALL_TIMEOUT).map(drop)
+}
+
+fn python() -> Result<()> {
+    let (linters, clients) = (toolchains::python("lint")?, toolchains::python("current")?);
+    let linter = |args: &[&str]| {
+        let mut command = Command::new(&linters);
+        command.arg("-m").args(args).current_dir(root().join("interop/python"));
+        command
+    };
+    linter(&["ruff", "format", "--no-cache", "--diff"]).run(INSTALL_TIMEOUT)?;
+    linter(&["ruff", "check", "--no-cache"]).run(INSTALL_TIMEOUT)?;
+    let mut mypy = linter(&["mypy", "."]);
+    mypy.arg("--python-executable").arg(clients).arg("--cache-dir").arg(cache("mypy"));
+    mypy.run(INSTALL_TIMEOUT).map(drop)
+}

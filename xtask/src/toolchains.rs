@@ -1,0 +1,55 @@
+//! The pinned Python, Go and Node packages that `interop/` uses, installed under `target`.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::process::{INSTALL_TIMEOUT, Run};
+use crate::workspace::{self, root};
+
+/// The interpreter of a virtual environment that holds the packages in `interop/python/NAME.txt`.
+pub fn python(name: &str) -> Result<PathBuf> {
+    let inputs = workspace::files("interop/python", "txt")?;
+    let environment = workspace::installed(&format!("python/{name}"), &inputs, |folder| {
+        Command::new("python3").args(["-m", "venv"]).arg(folder).run(INSTALL_TIMEOUT)?;
+        let mut pip = Command::new(folder.join("bin/pip"));
+        pip.args(["install", "--no-deps", "--requirement"])
+            .arg(root().join(format!("interop/python/{name}.txt")));
+        pip.run(INSTALL_TIMEOUT).map(drop)
+    })?;
+    Ok(environment.join("bin/python"))
+}
+
+/// The Go tool, in the module `interop/go`.
+pub fn go() -> Command {
+    let mut go = Command::new("go");
+    go.current_dir(root().join("interop/go")).env("CGO_ENABLED", "0");
+    go
+}
+
+/// The program in `interop/go`, built.
+pub fn go_driver() -> Result<PathBuf> {
+    let inputs = [workspace::files("interop/go", "go")?, workspace::files("interop/go", "mod")?].concat();
+    let folder = workspace::installed("go", &inputs, |folder| {
+        go().args(["build", "-o"]).arg(folder.join("driver")).run(INSTALL_TIMEOUT).map(drop)
+    })?;
+    Ok(folder.join("driver"))
+}
+
+/// A copy of `interop/node` with its packages, since Node looks for them beside the source.
+pub fn node_project(with_linters: bool) -> Result<PathBuf> {
+    let (name, packages) =
+        if with_linters { ("node/lint", "--include=dev") } else { ("node/run", "--omit=dev") };
+    let inputs =
+        [workspace::files("interop/node", "js")?, workspace::files("interop/node", "json")?].concat();
+    workspace::installed(name, &inputs, |folder| {
+        for input in &inputs {
+            fs::copy(input, folder.join(input.file_name().context("a file has no name")?))?;
+        }
+        let mut npm = Command::new("npm");
+        npm.args(["ci", "--ignore-scripts", "--no-audit", packages]).current_dir(folder);
+        npm.run(INSTALL_TIMEOUT).map(drop)
+    })
+}
