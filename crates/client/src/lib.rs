@@ -28,7 +28,7 @@
 //! # }
 //! ```
 
-#![warn(missing_docs)]
+#![warn(missing_docs, clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod admin;
 mod client;

@@ -1,0 +1,236 @@
+//! `kasen consume`.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use indicatif::ProgressBar;
+use kasen_client::{
+    Admin, Bytes, Client, Consumer, ConsumerConfig, ConsumerRecord, Offset, OffsetReset, Position,
+};
+use serde::Serialize;
+use tokio::io::AsyncWriteExt;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::format::{Format, separator};
+use crate::output::{progress, write_error};
+use crate::span::{UntilEnd, partitions_of, spans, unread};
+use crate::target::{Target, connect};
+
+#[derive(clap::Args)]
+pub struct Args {
+    topic: String,
+
+    /// Start at the oldest record, unless the group has an offset; otherwise only new records are printed
+    #[arg(long)]
+    from_beginning: bool,
+
+    /// Stop at the end that the topic had at the start
+    #[arg(long)]
+    until_end: bool,
+
+    /// Stop after COUNT records
+    #[arg(short = 'n', long, value_name = "COUNT")]
+    max_records: Option<u64>,
+
+    /// Share the topic within this group, and commit what has been printed
+    #[arg(short, long)]
+    group: Option<String>,
+
+    /// Read only this partition
+    #[arg(short, long, value_parser = clap::value_parser!(i32).range(0..))]
+    partition: Option<i32>,
+
+    /// Start at this offset of the partition
+    #[arg(long, requires = "partition", conflicts_with = "from_beginning")]
+    #[arg(value_parser = clap::value_parser!(i64).range(0..))]
+    offset: Option<i64>,
+
+    /// How keys and values are spelled
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+
+    /// Print the key and SEPARATOR before each value (\t for a tab)
+    #[arg(short, long, value_name = "SEPARATOR", value_parser = separator, conflicts_with = "json")]
+    key_separator: Option<String>,
+
+    /// What to print for a null key or value
+    #[arg(long, value_name = "TEXT", default_value = "null", conflicts_with = "json")]
+    null_marker: String,
+
+    /// Print each record as a JSON object, with its place, timestamp, key and headers
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    target: Target,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let config = args.target.config_over(&[("max.poll.records", "5000")])?;
+    let client = connect(&config).await?;
+    let mut reading = Reading::start(&args, &client, config.consumer).await?;
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let outcome = tokio::select! {
+        outcome = reading.print_all() => outcome,
+        _ = interrupt.recv() => Ok(()),
+        _ = terminate.recv() => Ok(()),
+    };
+    let Reading { mut consumer, unprinted, .. } = reading;
+    unread(&mut consumer, &unprinted)?;
+    tokio::select! {
+        closed = consumer.close() => outcome.and(closed.context("cannot commit what was printed")),
+        _ = interrupt.recv() => anyhow::bail!("interrupted again before the last commit; some records may be printed twice"),
+    }
+}
+
+struct Reading<'a> {
+    args: &'a Args,
+    consumer: Consumer,
+    until_end: Option<UntilEnd>,
+    /// Polled, but not known to have reached standard output.
+    unprinted: Vec<ConsumerRecord>,
+}
+
+impl<'a> Reading<'a> {
+    async fn start(args: &'a Args, client: &Client, mut config: ConsumerConfig) -> Result<Reading<'a>> {
+        let admin = Admin::new(client);
+        let mut partitions = partitions_of(&admin, &args.topic).await?;
+        if let Some(chosen) = args.partition {
+            let last = partitions.len() as i32 - 1;
+            ensure!(
+                chosen <= last,
+                "topic {} has no partition {chosen}; choose from 0 to {last}",
+                args.topic
+            );
+            partitions.retain(|partition| partition.partition == chosen);
+        }
+        config.group_id = args.group.clone().or(config.group_id);
+        if args.from_beginning || args.offset.is_some() {
+            config.offset_reset = OffsetReset::Earliest;
+        }
+        let shares = config.group_id.is_some() && args.partition.is_none();
+        let mut consumer = Consumer::new(client, config)?;
+        if shares {
+            consumer.subscribe([&args.topic])?;
+        } else {
+            consumer.assign(partitions.clone())?;
+        }
+        if let Some(offset) = args.offset.map(Offset) {
+            for (partition, span) in spans(&admin, &partitions).await? {
+                let (start, end) = (span.start, span.end);
+                ensure!(
+                    (start..=end).contains(&offset),
+                    "{partition} has no offset {offset}; choose from {start} to {end}"
+                );
+                consumer.seek(&partition, Position::At(offset))?;
+            }
+        }
+        let until_end = if args.until_end {
+            Some(UntilEnd::new(client, &spans(&admin, &partitions).await?))
+        } else {
+            None
+        };
+        Ok(Reading { args, consumer, until_end, unprinted: Vec::new() })
+    }
+
+    async fn print_all(&mut self) -> Result<()> {
+        let mut stdout = tokio::io::stdout();
+        // Records on a terminal are their own progress, and a pipe may lead to one.
+        let printed = if stdout_is_a_file() { progress("Read", None) } else { ProgressBar::hidden() };
+        let mut text = Vec::new();
+        while let wanted @ 1.. = self.args.max_records.map_or(u64::MAX, |max| max - printed.position()) {
+            self.unprinted = match &mut self.until_end {
+                Some(until_end) => match until_end.poll(&mut self.consumer).await? {
+                    Some(records) => records,
+                    None => break,
+                },
+                None => self.consumer.poll(Duration::MAX).await?,
+            };
+            text.clear();
+            let (mut count, mut outcome) = (0, Ok(()));
+            for record in self.unprinted.iter().take(wanted.try_into().unwrap_or(usize::MAX)) {
+                outcome = self.args.render(record, &mut text);
+                if outcome.is_err() {
+                    break;
+                }
+                count += 1;
+            }
+            stdout.write_all(&text).await.and(stdout.flush().await).map_err(write_error)?;
+            self.unprinted.drain(..count);
+            printed.inc(count as u64);
+            outcome?;
+        }
+        Ok(())
+    }
+}
+
+fn stdout_is_a_file() -> bool {
+    std::fs::metadata("/dev/stdout").is_ok_and(|stdout| stdout.is_file())
+}
+
+#[derive(Serialize)]
+struct JsonRecord<'a> {
+    topic: &'a str,
+    partition: i32,
+    offset: i64,
+    timestamp: i64,
+    key: Option<String>,
+    value: Option<String>,
+    headers: Vec<JsonHeader>,
+}
+
+#[derive(Serialize)]
+struct JsonHeader {
+    key: String,
+    value: Option<String>,
+}
+
+impl Args {
+    /// Appends one whole line, or nothing.
+    fn render(&self, record: &ConsumerRecord, text: &mut Vec<u8>) -> Result<()> {
+        let mut append = |field: &Option<Bytes>, after: &str| {
+            match field {
+                Some(bytes) => text.extend_from_slice(&self.format.write(bytes)),
+                None => text.extend_from_slice(self.null_marker.as_bytes()),
+            }
+            text.extend_from_slice(after.as_bytes());
+        };
+        if self.json {
+            let ConsumerRecord { partition, offset, .. } = record;
+            let json = self.to_json(record).with_context(|| {
+                format!("the record at offset {offset} of {partition} is not UTF-8; use --format base64")
+            })?;
+            serde_json::to_writer(&mut *text, &json)?;
+            text.push(b'\n');
+        } else {
+            self.key_separator.iter().for_each(|separator| append(&record.key, separator));
+            append(&record.value, "\n");
+        }
+        Ok(())
+    }
+
+    fn to_json<'a>(&self, record: &'a ConsumerRecord) -> Option<JsonRecord<'a>> {
+        let spell = |field: &Option<Bytes>| {
+            field
+                .as_ref()
+                .map(|bytes| String::from_utf8(self.format.write(bytes).into_owned()))
+                .transpose()
+                .ok()
+        };
+        let header = |header: &kasen_client::Header| {
+            Some(JsonHeader {
+                key: String::from_utf8_lossy(&header.key).into_owned(),
+                value: spell(&header.value)?,
+            })
+        };
+        Some(JsonRecord {
+            topic: &record.partition.topic,
+            partition: record.partition.partition,
+            offset: record.offset.0,
+            timestamp: record.timestamp.0,
+            key: spell(&record.key)?,
+            value: spell(&record.value)?,
+            headers: record.headers.iter().map(header).collect::<Option<_>>()?,
+        })
+    }
+}

@@ -1,0 +1,54 @@
+//! The options that say which cluster to talk to, and how.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use kasen_client::{Client, ClientConfig, Config};
+
+/// What differs from the library's defaults: a person at a terminal wants to hear of trouble sooner.
+const DEFAULTS: [(&str, &str); 2] = [("client.id", "kasen-cli"), ("default.api.timeout.ms", "15000")];
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// Brokers to start from, separated by commas [default: localhost:9092]
+    #[arg(short, long, global = true, value_name = "HOST:PORT")]
+    bootstrap_server: Option<String>,
+
+    /// A properties file with Kafka's client keys
+    #[arg(long, global = true, value_name = "FILE")]
+    command_config: Option<PathBuf>,
+}
+
+impl Target {
+    /// The defaults, then the file, then `--bootstrap-server`.
+    pub fn config(&self) -> Result<Config> {
+        self.config_over(&[])
+    }
+
+    /// Like `config`, with a command's own defaults beneath the file.
+    pub(crate) fn config_over(&self, defaults: &[(&str, &str)]) -> Result<Config> {
+        let owned = |(key, value): &(&str, &str)| (key.to_string(), value.to_string());
+        let defaults = DEFAULTS.iter().chain(defaults).map(owned);
+        let mut config = match &self.command_config {
+            Some(path) => {
+                let read = || -> Result<Config> {
+                    let properties = kasen_settings::read_properties(&std::fs::read(path)?)?;
+                    Ok(Config::from_properties(defaults.chain(properties))?)
+                };
+                read().with_context(|| format!("cannot use --command-config {}", path.display()))?
+            }
+            None => Config::from_properties(defaults)?,
+        };
+        if let Some(servers) = &self.bootstrap_server {
+            config.client.bootstrap_servers = ClientConfig::new(servers).bootstrap_servers;
+        }
+        Ok(config)
+    }
+}
+
+/// Fails at once if no broker is there, where the library would keep trying.
+pub(crate) async fn connect(config: &Config) -> Result<Client> {
+    let client = Client::new(config.client.clone())?;
+    client.connect().await.map_err(|error| anyhow::anyhow!("{error}, or name another with -b"))?;
+    Ok(client)
+}
