@@ -5,6 +5,8 @@ pub(super) mod scope {
     pub(crate) use bytes::Bytes;
 
     pub(crate) use crate::codec::*;
+    #[cfg(test)]
+    pub(crate) use crate::messages::round_trip::{Dice, Sample};
     pub(crate) use crate::{ErrorCode, Uuid};
 }
 
@@ -72,6 +74,18 @@ macro_rules! structure {
 
         impl Nullable for $name {
             const PREFIX: Prefix = Prefix::Presence;
+        }
+
+        #[cfg(test)]
+        impl Sample for $name {
+            fn fill(&mut self, dice: &mut Dice, format: Format) {
+                $(if within!(format.version, $versions) {
+                    self.$field.fill(dice, format$(.nullable(within!(format.version, $null)))?);
+                })*
+                $(if within!(format.version, $tagged_versions) && dice.flip() {
+                    self.$tagged.fill(dice, format$(.nullable(within!(format.version, $tagged_null)))?);
+                })*
+            }
         }
 
         impl Field for $name {
@@ -171,6 +185,14 @@ macro_rules! apis {
                     $(ApiKey::$name => visitor.visit::<$request>(),)*
                 }
             }
+        }
+
+        #[test]
+        fn every_message_survives_a_round_trip_in_every_version() {
+            $(
+                super::round_trip::check::<$request>();
+                super::round_trip::check::<$response>();
+            )*
         }
 
         $(

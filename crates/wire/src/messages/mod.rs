@@ -5,8 +5,10 @@
 #[macro_use]
 mod declare;
 mod generated;
+#[cfg(test)]
+mod round_trip;
 
-use std::fmt::Debug;
+use std::fmt::{self, Debug};
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
@@ -63,8 +65,8 @@ impl ApiKey {
     }
 }
 
-impl std::fmt::Display for ApiKey {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for ApiKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
     }
 }

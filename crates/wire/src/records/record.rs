@@ -30,7 +30,7 @@ impl<'a> Header<'a> {
 }
 
 /// A record's headers, which are known to be well formed.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, Eq)]
 pub struct Headers<'a> {
     count: usize,
     bytes: &'a [u8],
@@ -51,6 +51,13 @@ impl<'a> Iterator for Headers<'a> {
 }
 
 impl ExactSizeIterator for Headers<'_> {}
+
+/// The bytes may differ, since a number can be written in more ways than one.
+impl PartialEq for Headers<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        Iterator::eq(*self, *other)
+    }
+}
 
 impl fmt::Debug for Headers<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
