@@ -26,22 +26,22 @@ class KafkaPython(Driver):
         self.admin = KafkaAdminClient(bootstrap_servers=self.bootstrap)
 
     @abstractmethod
-    def producer_settings(self, idempotent: bool) -> dict[str, object]:
-        """The settings that only this release knows."""
+    def producer(self, idempotent: bool, **settings: object) -> KafkaProducer:
+        """A producer with these settings and those that only this release knows."""
 
     @abstractmethod
-    def consumer_settings(self, member: Member) -> dict[str, object]:
-        """The settings that only this release knows."""
+    def consumer(self, member: Member, **settings: object) -> KafkaConsumer:
+        """A consumer with these settings and those that only this release knows."""
 
     def error_code(self, error: Exception) -> int | None:
         return getattr(error, "errno", None)
 
     def produce(self, topic: str, acks: int, idempotent: bool, codec: str, records: list[Record]) -> object:
-        producer = KafkaProducer(
+        producer = self.producer(
+            idempotent,
             bootstrap_servers=self.bootstrap,
             acks=acks,
             compression_type=None if codec == "none" else codec,
-            **self.producer_settings(idempotent),
         )
         with closing(producer):
             sent = [
@@ -59,7 +59,8 @@ class KafkaPython(Driver):
             return [result.get().offset for result in sent]
 
     def consume(self, member: Member) -> None:
-        consumer = KafkaConsumer(
+        consumer = self.consumer(
+            member,
             bootstrap_servers=self.bootstrap,
             group_id=member.group,
             auto_offset_reset="earliest",
@@ -67,7 +68,6 @@ class KafkaPython(Driver):
             heartbeat_interval_ms=100,
             fetch_max_wait_ms=100,
             max_partition_fetch_bytes=65_536,
-            **self.consumer_settings(member),
         )
         consumer.subscribe([member.topic], listener=Listener(member))
         while not member.leaving:

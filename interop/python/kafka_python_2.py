@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
+from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
 from kafka.admin import ConfigResource, NewPartitions, NewTopic
 
 from driver import Member
@@ -14,11 +14,11 @@ class Legacy(KafkaPython):
         super().__init__()
         self.offsets = KafkaConsumer(bootstrap_servers=self.bootstrap)
 
-    def producer_settings(self, idempotent: bool) -> dict[str, object]:
-        return {}
+    def producer(self, idempotent: bool, **settings: object) -> KafkaProducer:
+        return KafkaProducer(**settings)
 
-    def consumer_settings(self, member: Member) -> dict[str, object]:
-        return {}
+    def consumer(self, member: Member, **settings: object) -> KafkaConsumer:
+        return KafkaConsumer(**settings)
 
     def offset(self, topic: str, partition: int, time: int) -> object:
         wanted = TopicPartition(topic, partition)

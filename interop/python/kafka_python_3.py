@@ -1,6 +1,6 @@
 """Drives kafka-python 3."""
 
-from kafka import OffsetAndMetadata, OffsetSpec, TopicPartition, errors
+from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, OffsetSpec, TopicPartition, errors
 from kafka.admin import ConfigResource
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.coordinator.assignors.range import RangePartitionAssignor
@@ -10,12 +10,19 @@ from kafka_python import KafkaPython
 
 
 class Current(KafkaPython):
-    def producer_settings(self, idempotent: bool) -> dict[str, object]:
-        return {"enable_idempotence": idempotent}
+    def producer(self, idempotent: bool, **settings: object) -> KafkaProducer:
+        return KafkaProducer(enable_idempotence=idempotent, **settings)
 
-    def consumer_settings(self, member: Member) -> dict[str, object]:
+    def consumer(self, member: Member, **settings: object) -> KafkaConsumer:
         assignor = CooperativeStickyAssignor if member.cooperative else RangePartitionAssignor
-        return {"group_instance_id": member.instance, "partition_assignment_strategy": [assignor]}
+        consumer = KafkaConsumer(
+            group_instance_id=member.instance, partition_assignment_strategy=[assignor], **settings
+        )
+        # 3.0.13 loses an assignment that arrives between two polls, with Apache Kafka too.
+        # So a poll that has begun to join must not time out.
+        join = consumer._coordinator.ensure_active_group
+        consumer._coordinator.ensure_active_group = lambda timeout_ms: join()
+        return consumer
 
     def offset(self, topic: str, partition: int, time: int) -> object:
         spec = OffsetSpec(time) if time < 0 else time
