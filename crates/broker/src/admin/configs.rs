@@ -21,7 +21,8 @@ pub mod resource_type {
     }
 }
 
-/// What fits a string field in every version of DescribeConfigs.
+const MAX_KEY_BYTES: usize = 255;
+/// What fits a string field. Appending to a list could otherwise pass it.
 const MAX_VALUE_BYTES: usize = i16::MAX as usize;
 
 #[derive(Clone, Copy)]
@@ -133,8 +134,9 @@ fn check_broker_configs(settings: &Settings, scope: Scope, configs: &Configs) ->
 }
 
 fn check_sizes(configs: &Configs) -> Result<(), ApiError> {
-    if configs.iter().any(|(key, value)| key.len().max(value.len()) > MAX_VALUE_BYTES) {
-        let message = format!("A setting's key and value may each be at most {MAX_VALUE_BYTES} bytes long.");
+    if configs.iter().any(|(key, value)| key.len() > MAX_KEY_BYTES || value.len() > MAX_VALUE_BYTES) {
+        let message =
+            format!("A setting's key may have {MAX_KEY_BYTES} bytes, and its value {MAX_VALUE_BYTES}.");
         return Err(ApiError::new(ErrorCode::INVALID_CONFIG, message));
     }
     Ok(())

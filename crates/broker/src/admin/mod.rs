@@ -23,6 +23,9 @@ pub const OPERATIONS_OMITTED: i32 = i32::MIN;
 /// For requests that name no time limit. Kafka's admin client waits as long.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// The most topics or resources in one change, which every other change waits for.
+const MAX_ITEMS: usize = 10_000;
+
 /// How a request wants its changes made.
 #[derive(Clone, Copy, Default)]
 pub struct Terms {
@@ -62,6 +65,10 @@ impl Broker {
         decide: impl FnMut(&Image, &I) -> Decision<T>,
     ) -> Vec<Result<T, ApiError>> {
         let outcomes = self.change(terms, |image| {
+            if items.len() > MAX_ITEMS {
+                let message = format!("One request may change {MAX_ITEMS} things; split it.");
+                return Err(ApiError::new(ErrorCode::POLICY_VIOLATION, message));
+            }
             check_whole(image)?;
             controller::each(image, items, decide)
         });
@@ -95,13 +102,9 @@ pub fn named_twice() -> ApiError {
 
 /// An outcome as the error code and message of a response.
 pub fn code_and_message<T>(outcome: &Result<T, ApiError>) -> (ErrorCode, Option<String>) {
-    // Messages quote what the client sent, which may be longer than a string field can hold.
-    const MAX_MESSAGE_BYTES: usize = 2000;
     match outcome {
         Ok(_) => (ErrorCode::NONE, None),
-        Err(ApiError { code, message }) => {
-            (*code, Some(message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned()))
-        }
+        Err(error) => (error.code, Some(error.message.clone())),
     }
 }
 
