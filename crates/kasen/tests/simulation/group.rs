@@ -1,0 +1,171 @@
+//! A consumer group on the synced topic, whose members come and go.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures_util::future::join4;
+use kasen_client::{
+    Admin, Assignor, Bytes, Consumer, ConsumerConfig, Error, ErrorCode, Offset, OffsetReset, OffsetSpec,
+    TopicPartition,
+};
+use kasen_env::Env;
+
+use crate::audit::Log;
+use crate::clients::{self, Topic, persist};
+use crate::story::{Event, Story};
+
+const GROUP: &str = "readers";
+
+type Offsets = BTreeMap<TopicPartition, Offset>;
+
+pub struct Group<'a> {
+    env: &'a Env,
+    story: &'a Story,
+    admin: Admin,
+    assignor: Assignor,
+    /// The values that any member has been given.
+    seen: RefCell<BTreeMap<(TopicPartition, Offset), Option<Bytes>>>,
+    /// The highest acknowledged commits of each era.
+    committed: RefCell<BTreeMap<u64, Offsets>>,
+    is_drained: Cell<bool>,
+}
+
+impl<'a> Group<'a> {
+    pub fn new(env: &'a Env, story: &'a Story) -> Group<'a> {
+        Group {
+            env,
+            story,
+            admin: Admin::new(&clients::connect(env, "watcher")),
+            assignor: story.pick(&[Assignor::Range, Assignor::CooperativeSticky]),
+            seen: RefCell::default(),
+            committed: RefCell::default(),
+            is_drained: Cell::new(false),
+        }
+    }
+
+    /// Reads until `producing` has ended and all that it wrote is committed.
+    pub async fn run_beside<T>(&self, producing: impl Future<Output = T>) -> T {
+        let draining = async {
+            let outcome = producing.await;
+            let partitions = Topic::Synced.partitions();
+            let ends = persist(async || self.admin.list_offsets(&partitions, OffsetSpec::Latest).await)
+                .await
+                .unwrap();
+            while self.verify_commits().await != ends {
+                self.story.pause(100..200).await;
+            }
+            self.is_drained.set(true);
+            outcome
+        };
+        let watching = async {
+            while !self.story.is_calm() {
+                self.verify_commits().await;
+                self.story.pause(0..400).await;
+            }
+        };
+        join4(draining, watching, self.members("reader-1"), self.members("reader-2")).await.0
+    }
+
+    /// Commits outlive the era in which they were made only if they are synced.
+    fn era(&self) -> u64 {
+        if self.story.syncs_offsets { 0 } else { self.story.era.get() }
+    }
+
+    /// Returns the group's offsets, having checked that none is behind an acknowledged commit.
+    pub async fn verify_commits(&self) -> Offsets {
+        let era = self.era();
+        let acknowledged = self.committed.borrow().get(&era).cloned().unwrap_or_default();
+        let found = persist(async || self.admin.group_offsets(GROUP).await).await.unwrap();
+        for (partition, offset) in &acknowledged {
+            let found = found.get(partition);
+            assert!(
+                found >= Some(offset) || self.era() != era,
+                "{partition} is back from {offset} at {found:?}"
+            );
+        }
+        found
+    }
+
+    /// The members together have read just what the log holds in the end.
+    pub fn verify_reads(&self, log: &Log) {
+        let seen = self.seen.borrow();
+        let seen: BTreeMap<Offset, &Option<Bytes>> = seen
+            .iter()
+            .filter(|((partition, _), _)| *partition == log.partition)
+            .map(|(at, value)| (at.1, value))
+            .collect();
+        for (offset, record) in &log.records {
+            assert_eq!(
+                seen.get(offset),
+                Some(&&record.value),
+                "the group's view of {} at {offset}",
+                log.partition
+            );
+        }
+        assert_eq!(seen.len(), log.records.len(), "the group read records that {} has lost", log.partition);
+    }
+
+    /// One member after another. Some leave, and some just vanish.
+    async fn members(&self, name: &str) {
+        while !self.is_drained.get() {
+            let mut config = ConsumerConfig::default();
+            config.group_id = Some(GROUP.to_owned());
+            config.assignors = vec![self.assignor];
+            (config.auto_commit, config.offset_reset) = (false, OffsetReset::Earliest);
+            (config.session_timeout, config.heartbeat_interval) =
+                (Duration::from_secs(2), Duration::from_millis(300));
+            config.max_poll_interval = Duration::from_secs(5);
+            let mut consumer = Consumer::new(&clients::connect(self.env, name), config).unwrap();
+            consumer.subscribe([Topic::Synced.name()]).unwrap();
+
+            while !self.is_drained.get() && (self.story.is_calm() || !self.story.random.one_in(50)) {
+                self.poll_and_commit(&mut consumer).await.unwrap_or_else(|error| self.tolerate(&error));
+            }
+            if self.story.random.one_in(2) {
+                consumer.close().await.unwrap_or_else(|error| self.tolerate(&error));
+            }
+            self.story.count(Event::MemberReplaced, (!self.is_drained.get()).into());
+        }
+    }
+
+    async fn poll_and_commit(&self, consumer: &mut Consumer) -> kasen_client::Result<()> {
+        for record in consumer.poll(Duration::from_millis(300)).await? {
+            let at = (record.partition.clone(), record.offset);
+            let earlier = self.seen.borrow_mut().insert(at, record.value.clone());
+            assert!(
+                earlier.as_ref().is_none_or(|value| *value == record.value),
+                "{record:?} was once {earlier:?}"
+            );
+        }
+        let mut positions = Offsets::new();
+        for partition in consumer.assignment() {
+            positions.insert(partition.clone(), consumer.position(&partition).await?);
+        }
+
+        let era = self.era();
+        consumer.commit_offsets(positions.clone()).await?;
+        self.story.count(Event::OffsetCommitted, positions.len() as u64);
+        let mut committed = self.committed.borrow_mut();
+        for (partition, offset) in positions {
+            let highest = committed.entry(era).or_default().entry(partition).or_insert(offset);
+            *highest = offset.max(*highest);
+        }
+        Ok(())
+    }
+
+    /// A member may lose its connection or its place in the group, and nothing else.
+    fn tolerate(&self, error: &Error) {
+        let is_expected = match error.code() {
+            Some(
+                ErrorCode::REBALANCE_IN_PROGRESS
+                | ErrorCode::ILLEGAL_GENERATION
+                | ErrorCode::UNKNOWN_MEMBER_ID,
+            ) => true,
+            // The whole group may have been lost with the unsynced data.
+            Some(ErrorCode::GROUP_ID_NOT_FOUND) => self.era() > 0,
+            _ => error.is_retriable(),
+        };
+        assert!(is_expected, "a member failed for good: {error}");
+    }
+}

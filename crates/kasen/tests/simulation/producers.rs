@@ -1,0 +1,84 @@
+//! Idempotent producers, and what became of each record.
+
+use std::time::Duration;
+
+use futures_util::future::{join, join_all};
+use kasen_client::{Compression, Error, Offset, Producer, ProducerConfig, Record};
+use kasen_env::Env;
+use tokio::task::spawn_local;
+
+use crate::clients::{self, PARTITIONS, Topic};
+use crate::story::{Event, Story};
+
+pub const MAX_PADDING: u64 = 300;
+const KEYS: u64 = 6;
+
+#[derive(Debug)]
+pub struct Sent {
+    pub producer: &'static str,
+    /// Rises with each of the producer's records.
+    pub number: u64,
+    pub topic: Topic,
+    pub partition: i32,
+    pub key: String,
+    pub value: String,
+    /// The era in which it was first sent.
+    pub era: u64,
+    /// `None` if the producer gave up, which leaves open whether the record was stored.
+    pub acknowledged_at: Option<Offset>,
+}
+
+/// Writes until the faults have ended, and returns once every record's fate is known.
+pub async fn run(env: &Env, story: &Story) -> Vec<Sent> {
+    let patient = produce(env, story, "patient", Duration::from_mins(10));
+    let hasty = produce(env, story, "hasty", Duration::from_millis(1500));
+    let (mut sent, hasty) = join(patient, hasty).await;
+    assert!(sent.iter().all(|record| record.acknowledged_at.is_some()), "the patient producer gave up");
+    sent.extend(hasty);
+    sent
+}
+
+async fn produce(env: &Env, story: &Story, name: &'static str, patience: Duration) -> Vec<Sent> {
+    let mut config = ProducerConfig::default();
+    config.compression = story.pick(&Compression::ALL);
+    config.batch_bytes = 1000;
+    config.linger = story.millis(0..20);
+    (config.delivery_timeout, config.max_block) = (patience, patience);
+    let producer = Producer::new(&clients::connect(env, name), config).unwrap();
+
+    let (mut sent, mut deliveries) = (Vec::new(), Vec::new());
+    let mut send = async |topic: Topic, partition: i32| {
+        let number = sent.len() as u64;
+        let key = format!("key-{}", story.random.below(KEYS));
+        let value = format!("{name} {number} {}", "x".repeat(story.random.below(MAX_PADDING) as usize));
+        let era = story.era.get();
+        let queued =
+            producer.send(Record::new(topic.name()).partition(partition).key(&key).value(&value)).await;
+        sent.push(Sent { producer: name, number, topic, partition, key, value, era, acknowledged_at: None });
+        deliveries.push(spawn_local(async move { queued?.await }));
+    };
+    while !story.is_calm() {
+        for _ in 0..=story.random.below(4) {
+            send(story.pick(&Topic::ALL), story.random.below(PARTITIONS as u64) as i32).await;
+        }
+        story.pause(0..200).await;
+    }
+    // The node may still be starting, but the patient producer must get through to every partition.
+    for topic in Topic::ALL {
+        for partition in 0..PARTITIONS {
+            send(topic, partition).await;
+        }
+    }
+
+    for (record, outcome) in sent.iter_mut().zip(join_all(deliveries).await) {
+        match outcome.unwrap() {
+            Ok(receipt) => {
+                record.acknowledged_at = Some(receipt.offset.expect("an acknowledgement names the offset"));
+                story.count(Event::RecordAcknowledged, 1);
+            }
+            Err(Error::TimedOut { .. }) => story.count(Event::RecordTimedOut, 1),
+            Err(error) => panic!("{record:?} was refused for good: {error}"),
+        }
+    }
+    sent
+}
