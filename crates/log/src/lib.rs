@@ -1,1 +1,24 @@
-//! Internal to Kasen: partitions on disk.
+//! Internal to Kasen: partitions on disk. `docs/storage.md` describes the files and the guarantees.
+//!
+//! A [`LogDirectory`] owns one entry of `log.dirs` and hands out a [`Log`] for each partition. Async
+//! methods finish on the caller's thread when the page cache can serve them, and move to the directory's
+//! own threads otherwise. Nothing here knows about the network or the cluster.
+
+#![warn(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod config;
+mod directory;
+mod epochs;
+mod error;
+mod format;
+mod log;
+mod names;
+mod producers;
+mod segment;
+mod volume;
+
+pub use config::{DirectoryConfig, LogConfig};
+pub use directory::{ClusterIdentity, Identity, LogDirectory};
+pub use error::{AppendError, DirectoryError, LogError, RecordError};
+pub use log::{Appended, Log, LogId, Offsets, RecordAt, Slice};
+pub use producers::ProducerInfo;

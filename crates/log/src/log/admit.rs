@@ -1,0 +1,108 @@
+//! Checks a produced batch against the topic's settings, and gives it the form in which it is stored.
+
+use std::borrow::Cow;
+use std::ops::RangeInclusive;
+
+use kasen_wire::records::{
+    Batch, BatchBuilder, BatchHeader, BatchOptions, Compression, HEADER_BYTES, Scan, TimestampType,
+    check_produced,
+};
+use kasen_wire::{ErrorCode, Timestamp};
+
+use crate::{AppendError, LogConfig, RecordError};
+
+/// Keeps the answer to a bad batch small.
+const MAX_RECORD_ERRORS: usize = 1000;
+
+/// Returns the header to store and the body that goes with it. Only recompression allocates.
+pub fn admit<'a>(
+    bytes: &'a [u8],
+    config: &LogConfig,
+    now: Timestamp,
+) -> Result<(BatchHeader, Cow<'a, [u8]>), AppendError> {
+    if let Ok(batch) = Batch::parse(bytes) {
+        // Before the batch is inflated.
+        check_size(batch.size(), config)?;
+    }
+    let (batch, scan) = check_produced(bytes)?;
+    if batch.is_transactional() {
+        return Err(AppendError::NoTransaction);
+    }
+    check_records(&batch, &scan, config, now)?;
+
+    let (mut header, body) = match config.compression {
+        Some(wanted) if wanted != batch.compression() => recompress(&batch, wanted, config)?,
+        _ => (batch.header(), Cow::Borrowed(batch.body())),
+    };
+    if config.log_append_time {
+        header.set_max_timestamp(TimestampType::LogAppendTime, now, &body);
+    } else {
+        // Some clients leave it out, and time lookups, retention and producer expiry all depend on it.
+        header.set_max_timestamp(TimestampType::CreateTime, scan.max_timestamp, &body);
+    }
+    Ok((header, body))
+}
+
+fn check_size(size: usize, config: &LogConfig) -> Result<(), AppendError> {
+    if size > config.max_message_bytes {
+        Err(AppendError::TooLarge { size, limit: config.max_message_bytes })
+    } else if size as u64 > config.segment_bytes {
+        Err(AppendError::LargerThanSegment { size, limit: config.segment_bytes })
+    } else {
+        Ok(())
+    }
+}
+
+fn check_records(batch: &Batch, scan: &Scan, config: &LogConfig, now: Timestamp) -> Result<(), AppendError> {
+    let window: RangeInclusive<Timestamp> =
+        now - config.timestamp_before_max..=now + config.timestamp_after_max;
+    let is_timely = |time| config.log_append_time || time == Timestamp::NONE || window.contains(&time);
+    let lacks_key = config.compact && scan.first_keyless.is_some();
+    if !lacks_key && is_timely(scan.min_timestamp) && is_timely(scan.max_timestamp) {
+        return Ok(());
+    }
+
+    let mut code = ErrorCode::INVALID_RECORD;
+    let mut records = Vec::new();
+    let mut scratch = Vec::new();
+    for (index, record) in (0..).zip(batch.records(&mut scratch)?) {
+        let record = record?;
+        let message = if config.compact && record.key.is_none() {
+            "a record on a compacted topic needs a key".to_owned()
+        } else if !is_timely(record.timestamp) {
+            code = ErrorCode::INVALID_TIMESTAMP;
+            format!(
+                "timestamp {} is outside the topic's range of {} to {}; correct the producer's clock or \
+                 raise message.timestamp.before.max.ms or message.timestamp.after.max.ms",
+                record.timestamp,
+                window.start(),
+                window.end()
+            )
+        } else {
+            continue;
+        };
+        records.push(RecordError { index, message });
+        if records.len() == MAX_RECORD_ERRORS {
+            break;
+        }
+    }
+    Err(AppendError::Records { code, records })
+}
+
+fn recompress(
+    batch: &Batch,
+    compression: Compression,
+    config: &LogConfig,
+) -> Result<(BatchHeader, Cow<'static, [u8]>), AppendError> {
+    let options =
+        BatchOptions { compression, level: config.level_of(compression), ..BatchOptions::like(batch) };
+    let mut builder = BatchBuilder::new(options);
+    for record in batch.records(&mut Vec::new())? {
+        builder.push_record(&record?);
+    }
+    let mut bytes = builder.finish();
+    check_size(bytes.len(), config)?;
+    let header = BatchHeader::parse(&bytes)?;
+    bytes.drain(..HEADER_BYTES);
+    Ok((header, Cow::Owned(bytes)))
+}

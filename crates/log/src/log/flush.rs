@@ -1,0 +1,163 @@
+//! Syncing. All who wait share the next sync, and appends go on meanwhile.
+//!
+//! When a sync fails, the kernel may mark the pages clean without having written them, so that a second
+//! sync succeeds and means nothing. Bytes in doubt are therefore verified and written again first.
+
+use kasen_wire::Offset;
+use tokio::sync::oneshot;
+
+use super::Log;
+use super::state::{State, Waiter};
+use crate::LogError;
+use crate::segment::{Boundary, Checked, Segment, Step, View, Walker};
+
+const REWRITE_BYTES: usize = 1 << 20;
+
+struct Unsynced {
+    segment: View,
+    /// Where the synced part ends.
+    from: Boundary,
+    is_suspect: bool,
+}
+
+impl Log {
+    /// Returns once the record at `through`, and all before it, would survive a power loss.
+    pub async fn sync(&self, through: Offset) -> Result<(), LogError> {
+        let outcome = {
+            let mut state = self.state.lock();
+            let end = through.min(state.end() + -1) + 1;
+            if end <= state.synced {
+                return Ok(());
+            }
+            state.check_open()?;
+            let (done, outcome) = oneshot::channel();
+            state.waiters.push(Waiter { end, done });
+            self.start_flusher(&mut state);
+            outcome
+        };
+        outcome.await.unwrap_or(Err(LogError::Closed))
+    }
+
+    pub(super) fn flush_on_time(&self) {
+        let mut state = self.state.lock();
+        state.is_flush_scheduled = false;
+        if state.synced < state.end() && !state.is_closed {
+            // A flush that is under way may have missed the newest records; a waiter gets another.
+            let end = state.end();
+            state.waiters.push(Waiter { end, done: oneshot::channel().0 });
+            self.start_flusher(&mut state);
+        }
+    }
+
+    /// Each job makes one flush, so that a busy log takes turns with the others.
+    fn start_flusher(&self, state: &mut State) {
+        if state.is_flusher_started {
+            return;
+        }
+        state.is_flusher_started = true;
+        let log = self.shared();
+        self.volume.pool.spawn(move || {
+            // The waiters are told the outcome.
+            let _ = log.flush();
+            let mut state = log.state.lock();
+            state.is_flusher_started = false;
+            if !state.waiters.is_empty() {
+                log.start_flusher(&mut state);
+            }
+        });
+    }
+
+    /// Makes everything durable that was appended before the call.
+    pub(super) fn flush(&self) -> Result<(), LogError> {
+        let _flushing = self.flushing.lock();
+        if self.state.lock().failure.is_some() {
+            // An append that began before the failure is in doubt too, so let it finish.
+            drop(self.writer.lock());
+        }
+        let (unsynced, end, is_folder_durable) = {
+            let mut state = self.state.lock();
+            if let Some(lost @ LogError::Lost(_)) = state.failure.as_deref().cloned() {
+                state.fail_waiters(&lost);
+                return Err(lost);
+            }
+            (take_unsynced(&mut state), state.end(), state.is_folder_durable)
+        };
+        let outcome = self.sync_files(&unsynced, is_folder_durable);
+
+        let mut state = self.state.lock();
+        for Unsynced { segment: view, .. } in &unsynced {
+            let Some(segment) = state.segment_mut(view) else { continue };
+            segment.is_suspect = outcome.is_err();
+            match outcome {
+                Ok(()) => segment.synced_size = view.summary.size,
+                Err(_) => segment.checked = Checked::default(),
+            }
+        }
+        if let Err(error) = &outcome {
+            state.failure = Some(Box::new(error.clone()));
+            state.fail_waiters(error);
+            return outcome;
+        }
+        state.failure = None;
+        state.synced = end;
+        state.is_folder_durable |= !unsynced.is_empty();
+        let satisfied: Vec<Waiter> = state.waiters.extract_if(.., |waiter| waiter.end <= end).collect();
+        drop(state);
+        for waiter in satisfied {
+            let _ = waiter.done.send(Ok(()));
+        }
+        Ok(())
+    }
+
+    fn sync_files(&self, unsynced: &[Unsynced], is_folder_durable: bool) -> Result<(), LogError> {
+        for Unsynced { segment, from, is_suspect } in unsynced {
+            let file = segment.file.open(&self.volume)?;
+            if *is_suspect {
+                self.rewrite(segment, *from)?;
+            }
+            file.sync().map_err(|error| self.volume.fault("sync", &segment.file.path(), error))?;
+        }
+        if unsynced.iter().any(|unsynced| unsynced.from.position == 0) {
+            self.volume.sync_dir(&self.folder())?;
+        }
+        if !is_folder_durable && !unsynced.is_empty() {
+            self.volume.sync_dir(&self.volume.path)?;
+        }
+        Ok(())
+    }
+
+    fn rewrite(&self, segment: &View, from: Boundary) -> Result<(), LogError> {
+        let file = segment.file.open(&self.volume)?;
+        let mut walker = Walker::between(&self.volume, segment, from, segment.summary.last_boundary())?;
+        let (mut position, mut pending) = (from.position, Vec::new());
+        while position < segment.summary.size {
+            let Step::Batch(batch) = walker.next()? else {
+                let error = LogError::Lost(segment.file.path());
+                tracing::error!(%error, "a failed sync cannot be made good");
+                return Err(error);
+            };
+            pending.extend_from_slice(batch.bytes());
+            let end = position + pending.len() as u64;
+            if pending.len() >= REWRITE_BYTES || end == segment.summary.size {
+                let written = file.write_all_at(&[&pending], position);
+                written.map_err(|error| self.volume.fault("write", &segment.file.path(), error))?;
+                position = end;
+                pending.clear();
+            }
+        }
+        Ok(())
+    }
+}
+
+fn take_unsynced(state: &mut State) -> Vec<Unsynced> {
+    let synced = state.synced;
+    let first = state.segments.partition_point(|segment| segment.summary.end < synced);
+    let segments = state.segments[first..].iter_mut().filter(|segment| segment.needs_sync());
+    let take = |segment: &mut Segment| {
+        segment.is_trimmed = false;
+        let offset = synced.max(segment.summary.base);
+        let from = Boundary { offset, position: segment.synced_size, ..segment.summary.first_boundary() };
+        Unsynced { segment: segment.view(), from, is_suspect: segment.is_suspect }
+    };
+    segments.map(take).collect()
+}

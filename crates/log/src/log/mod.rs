@@ -1,0 +1,266 @@
+//! One partition's log. Each file here adds the methods for one job.
+
+mod admit;
+mod append;
+mod checkpoint;
+mod compaction;
+mod flush;
+mod lookup;
+mod read;
+mod recovery;
+mod retention;
+mod state;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use kasen_wire::{LeaderEpoch, Offset, Timestamp, TopicId, TopicPartition};
+use parking_lot::Mutex;
+
+pub use self::append::Appended;
+use self::append::Writer;
+use self::checkpoint::Leftovers;
+pub use self::lookup::RecordAt;
+pub use self::read::Slice;
+use self::state::State;
+use crate::segment::{Index, View};
+use crate::volume::{Chore, Volume};
+use crate::{LogConfig, LogError, ProducerInfo};
+
+/// A partition of one life of a topic.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LogId {
+    pub partition: TopicPartition,
+    pub topic_id: TopicId,
+}
+
+impl fmt::Display for LogId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (topic id {})", self.partition, self.topic_id)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Offsets {
+    pub start: Offset,
+    /// The offset of the next record.
+    pub end: Offset,
+    /// Records below it survive a power loss.
+    pub synced: Offset,
+}
+
+/// Locks are taken in the order of the fields. `state` is never held across a call to the disk, and
+/// `writer` is the only other one that an I/O thread touches.
+pub struct Log {
+    this: Weak<Log>,
+    id: LogId,
+    volume: Arc<Volume>,
+    config: ArcSwap<LogConfig>,
+    compacting: Mutex<()>,
+    /// Held while segments are removed or replaced, and while the checkpoint is written.
+    leftovers: Mutex<Leftovers>,
+    /// One sync at a time, because the kernel reports a failure to only one caller.
+    flushing: Mutex<()>,
+    writer: Mutex<Writer>,
+    state: Mutex<State>,
+}
+
+impl Log {
+    /// A log that has no files until its first append.
+    pub(crate) fn empty(volume: &Arc<Volume>, id: LogId, config: Arc<LogConfig>) -> Arc<Log> {
+        let state = State::empty(&volume.path.join(id.partition.to_string()));
+        Log::new(volume, id, config, state, Writer::without_folder())
+    }
+
+    fn new(
+        volume: &Arc<Volume>,
+        id: LogId,
+        config: Arc<LogConfig>,
+        state: State,
+        writer: Writer,
+    ) -> Arc<Log> {
+        Arc::new_cyclic(|this| Log {
+            this: this.clone(),
+            id,
+            volume: volume.clone(),
+            config: ArcSwap::new(config),
+            compacting: Mutex::default(),
+            leftovers: Mutex::default(),
+            flushing: Mutex::default(),
+            writer: Mutex::new(writer),
+            state: Mutex::new(state),
+        })
+    }
+
+    pub fn id(&self) -> &LogId {
+        &self.id
+    }
+
+    pub fn config(&self) -> Arc<LogConfig> {
+        self.config.load_full()
+    }
+
+    pub fn set_config(&self, config: Arc<LogConfig>) {
+        let flush_time = config.flush_time;
+        let offsets = self.offsets();
+        if self.config.swap(config).flush_time != flush_time
+            && let Some(delay) = flush_time
+            && offsets.synced < offsets.end
+        {
+            self.volume.flushes.add(self.this.clone(), Chore::Flush, delay);
+        }
+    }
+
+    pub fn offsets(&self) -> Offsets {
+        let state = self.state.lock();
+        Offsets { start: state.start, end: state.end(), synced: state.synced }
+    }
+
+    /// The bytes in all segments.
+    pub fn size(&self) -> u64 {
+        self.state.lock().size()
+    }
+
+    pub fn producers(&self) -> Vec<ProducerInfo> {
+        self.state.lock().producers.describe()
+    }
+
+    /// Notes that `epoch` leads from the log's end on. This costs no write: the epoch's first batch
+    /// records it, and until then the next start repeats this call at the same offset.
+    pub fn begin_epoch(&self, epoch: LeaderEpoch) {
+        let mut state = self.state.lock();
+        let end = state.end();
+        state.epochs.begin(epoch, end);
+    }
+
+    pub fn latest_epoch(&self) -> Option<LeaderEpoch> {
+        self.state.lock().epochs.latest()
+    }
+
+    /// The largest epoch that is not above `epoch`, and where it ends.
+    pub fn end_of_epoch(&self, epoch: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
+        let state = self.state.lock();
+        state.epochs.end_of(epoch, state.end())
+    }
+
+    pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        self.state.lock().epochs.at(offset)
+    }
+
+    pub(crate) fn expire_producers(&self, deadline: Timestamp) {
+        let mut state = self.state.lock();
+        if state.producers.expire(deadline) {
+            self.note_change(&mut state);
+        }
+    }
+
+    /// Refuses further work, waits for work in progress, and lets go of the files.
+    pub(crate) fn close(&self, keep_data: bool) -> Result<(), LogError> {
+        self.state.lock().is_closed = true;
+        let _compacting = self.compacting.lock();
+        let mut leftovers = self.leftovers.lock();
+        drop(self.writer.lock());
+        let outcome = if keep_data { self.write_checkpoint(&mut leftovers) } else { Ok(()) };
+        let _flushing = self.flushing.lock();
+        let files: Vec<_> = self.state.lock().segments.iter().map(|segment| segment.file.clone()).collect();
+        files.iter().for_each(|file| drop(file.retire()));
+        leftovers.retire();
+        self.state.lock().fail_waiters(&LogError::Closed);
+        outcome
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.volume.path.join(self.id.partition.to_string())
+    }
+
+    fn shared(&self) -> Arc<Log> {
+        self.this.upgrade().expect("a log that is in use has an owner")
+    }
+
+    async fn on_pool<T: Send + 'static>(&self, job: impl FnOnce(&Log) -> T + Send + 'static) -> T {
+        let log = self.shared();
+        self.volume.pool.run(move || job(&log)).await
+    }
+
+    /// Runs `read` again if retention or compaction took a segment away under it.
+    fn despite_cleanup<T>(&self, read: impl Fn() -> Result<T, LogError>) -> Result<T, LogError> {
+        self.schedule_visit(&mut self.state.lock());
+        loop {
+            match read() {
+                Err(LogError::Closed) if !self.state.lock().is_closed => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Gives `segment` its index, unless it has changed in the meantime.
+    fn load_index(&self, segment: &View) -> Result<(), LogError> {
+        let stored = Index::load(&self.volume, &self.folder(), &segment.summary);
+        let is_stored = stored.is_some();
+        let interval = self.config.load().index_interval_bytes;
+        let index = stored.map_or_else(|| Index::rebuild(&self.volume, segment, interval), Ok)?;
+        let mut state = self.state.lock();
+        if let Some(current) = state.segment_mut(segment)
+            && current.index.is_none()
+            && current.summary.size == segment.summary.size
+        {
+            (current.index, current.is_index_saved) = (Some(index), is_stored);
+            if !is_stored {
+                self.note_change(&mut state);
+                self.checkpoint_soon();
+            }
+        }
+        Ok(())
+    }
+
+    fn note_change(&self, state: &mut State) {
+        state.is_changed = true;
+        self.schedule_visit(state);
+    }
+
+    fn schedule_visit(&self, state: &mut State) {
+        if !state.is_visit_scheduled {
+            state.is_visit_scheduled = true;
+            let delay = self.volume.config.lock().checkpoint_interval.max(Duration::from_millis(10));
+            self.volume.upkeep.add(self.this.clone(), Chore::Visit, delay);
+        }
+    }
+
+    fn checkpoint_soon(&self) {
+        self.volume.upkeep.add(self.this.clone(), Chore::Checkpoint, Duration::ZERO);
+    }
+
+    /// Failures were reported where they happened, and the next visit tries again.
+    pub(crate) async fn do_chore(&self, chore: Chore) {
+        match chore {
+            Chore::Flush => self.flush_on_time(),
+            Chore::Checkpoint => drop(self.on_pool(Log::checkpoint).await),
+            Chore::Visit => self.on_pool(Log::visit).await,
+        }
+    }
+
+    fn visit(&self) {
+        self.state.lock().is_visit_scheduled = false;
+        if matches!(self.checkpoint(), Err(LogError::Closed)) {
+            return;
+        }
+        let segments: Vec<View> = self.state.lock().segments.iter().map(|segment| segment.view()).collect();
+        let is_idle: Vec<bool> = segments.iter().map(|segment| segment.file.close_if_unused()).collect();
+        // An append counts on the index from choosing its position until it is recorded.
+        let _writer = self.writer.lock();
+        let mut state = self.state.lock();
+        for (view, _) in segments.iter().zip(&is_idle).filter(|(_, is_idle)| **is_idle) {
+            if let Some(segment) = state.segment_mut(view)
+                && segment.is_index_saved
+            {
+                segment.index = None;
+            }
+        }
+        if is_idle.contains(&false) {
+            self.schedule_visit(&mut state);
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! Reading whole batches.
+//!
+//! The index narrows a read to a window between two of its entries. If this process wrote or verified the
+//! window and the page cache holds it, the read finishes at once. Otherwise the pool verifies it.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use kasen_env::{File, FileRange};
+use kasen_wire::Offset;
+use kasen_wire::records::{BatchHeader, HEADER_BYTES};
+
+use super::Log;
+use crate::LogError;
+use crate::segment::{Boundary, Index, Step, View, Walker};
+
+/// Up to here, one read and a copy cost less than probing the cache and `sendfile`.
+const COPY_BYTES: u64 = 32 << 10;
+/// A read this large may stop at an index entry short of its limit, which spares it, and the read after
+/// it, from looking at any header.
+const ROUNDED_BYTES: u64 = 512 << 10;
+/// Bounds the memory of a read that has to be verified.
+const VERIFIED_BYTES: u64 = 4 << 20;
+const HEADER_READ_BYTES: u64 = 16 << 10;
+
+pub enum Slice {
+    Empty,
+    Memory(Bytes),
+    /// Verified, and in the page cache a moment ago.
+    File(FileRange),
+}
+
+impl Slice {
+    pub fn len(&self) -> usize {
+        match self {
+            Slice::Empty => 0,
+            Slice::Memory(bytes) => bytes.len(),
+            Slice::File(range) => range.length,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Wanted {
+    from: Offset,
+    until: Offset,
+    max_bytes: u64,
+    at_least_one: bool,
+}
+
+impl Wanted {
+    /// Whether `batch` may follow `taken` bytes of earlier ones.
+    fn has_room_for(&self, batch: &BatchHeader, taken: u64) -> bool {
+        let fits = taken + batch.size() as u64 <= self.max_bytes || self.at_least_one && taken == 0;
+        fits && batch.last_offset() < self.until
+    }
+}
+
+enum Plan {
+    Nothing,
+    NeedsIndex(View),
+    Read(Window),
+}
+
+/// The part of a segment that holds everything a read may return.
+struct Window {
+    segment: View,
+    low: Boundary,
+    high: Boundary,
+    /// The batches before this position are within the read's limits.
+    fits_until: u64,
+    is_checked: bool,
+}
+
+impl Log {
+    /// Whole batches of one segment, from the one that holds `from` or the next that compaction left.
+    /// They end before `until` and fit in `max_bytes`, except for the first if `at_least_one` is set.
+    pub async fn read(
+        &self,
+        from: Offset,
+        until: Offset,
+        max_bytes: usize,
+        at_least_one: bool,
+    ) -> Result<Slice, LogError> {
+        let mut wanted =
+            Wanted { from, until, max_bytes: max_bytes.min(i32::MAX as usize) as u64, at_least_one };
+        let cached = match self.plan(wanted)? {
+            Plan::Nothing => Some(Slice::Empty),
+            Plan::NeedsIndex(_) => None,
+            Plan::Read(window) => window.read_cached(wanted),
+        };
+        if let Some(slice) = cached {
+            return Ok(slice);
+        }
+        wanted.max_bytes = wanted.max_bytes.min(VERIFIED_BYTES);
+        self.on_pool(move |log| log.despite_cleanup(|| log.read_from_disk(wanted))).await
+    }
+
+    /// Like `read` with `at_least_one`, but always into memory.
+    pub async fn read_bytes(&self, from: Offset, until: Offset, max_bytes: usize) -> Result<Bytes, LogError> {
+        match self.read(from, until, max_bytes, true).await? {
+            Slice::Empty => Ok(Bytes::new()),
+            Slice::Memory(bytes) => Ok(bytes),
+            Slice::File(range) => {
+                let copy = move |log: &Log| {
+                    range.read().map_err(|error| log.volume.fault("read", &log.folder(), error))
+                };
+                Ok(self.on_pool(copy).await?.into())
+            }
+        }
+    }
+
+    /// The bytes from `from` to the end. It reads nothing, so it may count some earlier batches too.
+    pub fn bytes_from(&self, from: Offset) -> u64 {
+        let state = self.state.lock();
+        let segments = state.segments_from(from);
+        let index = segments.first().and_then(|segment| segment.index.as_ref());
+        let skipped = index.map_or(0, |index| index.entries()[index.floor(from)].position);
+        segments.iter().map(|segment| segment.summary.size).sum::<u64>() - skipped
+    }
+
+    fn plan(&self, wanted: Wanted) -> Result<Plan, LogError> {
+        let state = self.state.lock();
+        state.check_open()?;
+        let (start, end) = (state.start, state.end());
+        if !(start..=end).contains(&wanted.from) {
+            return Err(LogError::OutOfRange { offset: wanted.from, start, end });
+        }
+        let has_room = wanted.at_least_one || wanted.max_bytes >= HEADER_BYTES as u64;
+        if wanted.from >= wanted.until.min(end) || !has_room {
+            return Ok(Plan::Nothing);
+        }
+        let segment = &state.segments_from(wanted.from)[0];
+        let Some(index) = &segment.index else { return Ok(Plan::NeedsIndex(segment.view())) };
+        let mut window = Window::around(wanted, segment.view(), index);
+        window.is_checked = segment.checked.contains(window.low.position..window.high.position);
+        Ok(Plan::Read(window))
+    }
+
+    fn read_from_disk(&self, wanted: Wanted) -> Result<Slice, LogError> {
+        let window = loop {
+            match self.plan(wanted)? {
+                Plan::Nothing => return Ok(Slice::Empty),
+                Plan::NeedsIndex(segment) => self.load_index(&segment)?,
+                Plan::Read(window) => break window,
+            }
+        };
+        let mut walker = Walker::between(&self.volume, &window.segment, window.low, window.high)?;
+        let mut taken = Vec::with_capacity(window.length().min(wanted.max_bytes) as usize);
+        let (mut is_full, mut is_sound) = (false, true);
+        // Verifies to the end of the window, so that the next reader can skip all this.
+        loop {
+            match walker.next()? {
+                Step::Batch(batch) if batch.last_offset() < wanted.from => {}
+                Step::Batch(batch) => {
+                    is_full = is_full || !wanted.has_room_for(&batch, taken.len() as u64);
+                    if !is_full {
+                        taken.extend_from_slice(batch.bytes());
+                    }
+                }
+                Step::Damage => {
+                    is_sound = false;
+                    if is_full || !taken.is_empty() {
+                        break;
+                    }
+                    let damage = walker.skip_damage()?;
+                    if damage.resumes_at > wanted.from {
+                        self.note_checked(&window, false);
+                        return Err(self.volume.report(damage.error));
+                    }
+                }
+                Step::End => break,
+            }
+        }
+        self.note_checked(&window, is_sound);
+        Ok(if taken.is_empty() { Slice::Empty } else { Slice::Memory(taken.into()) })
+    }
+
+    /// Damage ends all trust in a segment: reading it has just put the bad bytes in the page cache.
+    fn note_checked(&self, window: &Window, is_sound: bool) {
+        if let Some(segment) = self.state.lock().segment_mut(&window.segment) {
+            if is_sound {
+                segment.checked.add(window.low.position..window.high.position);
+            } else {
+                segment.checked = Default::default();
+            }
+        }
+    }
+}
+
+impl Window {
+    fn around(wanted: Wanted, segment: View, index: &Index) -> Window {
+        let end = segment.summary.last_boundary();
+        let floor = index.floor(wanted.from);
+        let (low, later) = (index.entries()[floor], &index.entries()[floor + 1..]);
+
+        let fits =
+            |at: &Boundary| at.offset <= wanted.until && at.position - low.position <= wanted.max_bytes;
+        let fit = if fits(&end) { end } else { *later[..later.partition_point(fits)].last().unwrap_or(&low) };
+        let is_nearly_full =
+            wanted.max_bytes >= ROUNDED_BYTES && fit.position - low.position >= wanted.max_bytes / 4 * 3;
+        let high = if fit.offset == end.offset.min(wanted.until) || is_nearly_full {
+            fit
+        } else {
+            let latest_start = if low.offset == wanted.from { &low } else { later.first().unwrap_or(&end) };
+            let reach = latest_start.position + wanted.max_bytes;
+            let within = later.partition_point(|at| at.offset < wanted.until && at.position < reach);
+            *later.get(within).unwrap_or(&end)
+        };
+        Window { segment, low, high, fits_until: fit.position, is_checked: false }
+    }
+
+    fn length(&self) -> u64 {
+        self.high.position - self.low.position
+    }
+
+    /// `None` if that cannot be done without the disk.
+    fn read_cached(&self, wanted: Wanted) -> Option<Slice> {
+        let file = self.segment.file.handle().filter(|_| self.is_checked)?;
+        let mut cache = CachedBytes { file: &*file, end: self.high.position, position: 0, bytes: Vec::new() };
+        if self.length() <= COPY_BYTES {
+            cache.load(self.low.position, self.length())?;
+        }
+        let range = self.select(wanted, &mut cache)?;
+        let (position, length) = (range.start, range.end - range.start);
+        if length == 0 {
+            Some(Slice::Empty)
+        } else if length <= COPY_BYTES {
+            let within = cache.load(position, length)?;
+            Some(Slice::Memory(Bytes::from(cache.bytes).slice(within)))
+        } else {
+            file.is_cached(range).then_some(Slice::File(FileRange {
+                file,
+                position,
+                length: length as usize,
+            }))
+        }
+    }
+
+    fn select(&self, wanted: Wanted, cache: &mut CachedBytes) -> Option<Range<u64>> {
+        let mut start = self.low.position;
+        let starts_at_entry = self.low.offset == wanted.from;
+        while !starts_at_entry && start < self.high.position {
+            match cache.header_at(start)? {
+                batch if batch.last_offset() < wanted.from => start += batch.size() as u64,
+                _ => break,
+            }
+        }
+        let mut end = start.max(self.fits_until);
+        while end < self.high.position {
+            match cache.header_at(end)? {
+                batch if wanted.has_room_for(&batch, end - start) => end += batch.size() as u64,
+                _ => break,
+            }
+        }
+        (end <= self.high.position).then_some(start..end)
+    }
+}
+
+/// The bytes last read from the page cache.
+struct CachedBytes<'a> {
+    file: &'a dyn File,
+    end: u64,
+    position: u64,
+    bytes: Vec<u8>,
+}
+
+impl CachedBytes<'_> {
+    /// Returns where in `bytes` the given part of the file is.
+    fn load(&mut self, position: u64, length: u64) -> Option<Range<usize>> {
+        if position < self.position || position + length > self.position + self.bytes.len() as u64 {
+            let room = self.end.checked_sub(position).filter(|room| *room >= length)?;
+            self.bytes.resize(length.max(HEADER_READ_BYTES.min(room)) as usize, 0);
+            self.position = position;
+            self.file.read_cached_at(&mut self.bytes, position).then_some(())?;
+        }
+        let start = (position - self.position) as usize;
+        Some(start..start + length as usize)
+    }
+
+    fn header_at(&mut self, position: u64) -> Option<BatchHeader> {
+        let within = self.load(position, HEADER_BYTES as u64)?;
+        BatchHeader::parse(&self.bytes[within]).ok()
+    }
+}

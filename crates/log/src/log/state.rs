@@ -1,0 +1,123 @@
+//! What a log knows, behind its short lock.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use kasen_wire::records::BatchHeader;
+use kasen_wire::{Offset, Timestamp};
+use tokio::sync::oneshot;
+
+use super::compaction::Progress;
+use crate::LogError;
+use crate::epochs::Epochs;
+use crate::names::FileName;
+use crate::producers::Producers;
+use crate::segment::{Segment, SegmentFile, Summary, View};
+
+pub struct Waiter {
+    pub end: Offset,
+    pub done: oneshot::Sender<Result<(), LogError>>,
+}
+
+pub struct State {
+    /// Never empty. The last is the active one.
+    pub segments: Vec<Segment>,
+    pub start: Offset,
+    pub synced: Offset,
+    pub producers: Producers,
+    pub epochs: Epochs,
+    pub compaction: Progress,
+    /// A leader has sent batches with offsets missing between them, so recovery must allow for that.
+    pub follows_gaps: bool,
+
+    pub waiters: Vec<Waiter>,
+    /// Why the last flush failed. Appends are refused until one succeeds.
+    pub failure: Option<Box<LogError>>,
+    /// The folder's own name has been synced.
+    pub is_folder_durable: bool,
+    /// The checkpoint is out of date.
+    pub is_changed: bool,
+    pub is_flusher_started: bool,
+    pub is_flush_scheduled: bool,
+    pub is_visit_scheduled: bool,
+    pub is_closed: bool,
+}
+
+pub fn planned_segment(folder: &Path, base: Offset) -> Segment {
+    Segment::new(Summary::empty(base), SegmentFile::planned(FileName::Segment(base).within(folder)))
+}
+
+impl State {
+    pub fn empty(folder: &Path) -> State {
+        State {
+            segments: vec![planned_segment(folder, Offset(0))],
+            start: Offset(0),
+            synced: Offset(0),
+            producers: Producers::default(),
+            epochs: Epochs::default(),
+            compaction: Progress::default(),
+            follows_gaps: false,
+            waiters: Vec::new(),
+            failure: None,
+            is_folder_durable: false,
+            is_changed: false,
+            is_flusher_started: false,
+            is_flush_scheduled: false,
+            is_visit_scheduled: false,
+            is_closed: false,
+        }
+    }
+
+    pub fn check_open(&self) -> Result<(), LogError> {
+        if self.is_closed { Err(LogError::Closed) } else { Ok(()) }
+    }
+
+    pub fn active(&self) -> &Segment {
+        self.segments.last().expect("a log has an active segment")
+    }
+
+    pub fn active_mut(&mut self) -> &mut Segment {
+        self.segments.last_mut().expect("a log has an active segment")
+    }
+
+    pub fn end(&self) -> Offset {
+        self.active().summary.end
+    }
+
+    pub fn size(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.summary.size).sum()
+    }
+
+    /// The segment that holds `offset`, and all later ones.
+    pub fn segments_from(&self, offset: Offset) -> &[Segment] {
+        &self.segments[self.segments.partition_point(|segment| segment.summary.end <= offset)..]
+    }
+
+    /// Where the segment of `view` is, unless it was removed or replaced.
+    pub fn position_of(&self, view: &View) -> Option<usize> {
+        let found = self.segments.binary_search_by_key(&view.summary.base, |segment| segment.summary.base);
+        found.ok().filter(|&at| Arc::ptr_eq(&self.segments[at].file, &view.file))
+    }
+
+    pub fn segment_mut(&mut self, view: &View) -> Option<&mut Segment> {
+        self.position_of(view).map(|at| &mut self.segments[at])
+    }
+
+    /// Accounts for a batch at the end of the active segment. Appending and recovery both come here.
+    pub fn apply(&mut self, batch: &BatchHeader, now: Timestamp, index_interval: u64) {
+        self.active_mut().add(batch, now, index_interval);
+        self.producers.record(batch);
+        self.epochs.begin(batch.leader_epoch(), batch.base_offset());
+    }
+
+    pub fn advance_start(&mut self, start: Offset) {
+        self.start = self.start.max(start);
+        self.epochs.forget_before(self.start);
+    }
+
+    pub fn fail_waiters(&mut self, error: &LogError) {
+        for waiter in self.waiters.drain(..) {
+            let _ = waiter.done.send(Err(error.clone()));
+        }
+    }
+}
