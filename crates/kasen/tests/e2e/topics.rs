@@ -332,3 +332,25 @@ fn damaged_or_missing_metadata_stops_the_start_and_costs_no_log() {
     node.restart();
     assert_eq!(values(&node.connect().fetch_all("orders", 0)), ["precious"]);
 }
+
+#[test]
+fn a_partition_whose_log_cannot_be_opened_has_no_leader() {
+    let mut node = Node::start();
+    let mut connection = node.connect();
+    connection.create_topic("orders", 2, &[]);
+    connection.produce("orders", 0, batch(&["record"]));
+    let second = tempfile::tempdir().unwrap();
+    let both = format!("{},{}", node.data_dir().display(), second.path().display());
+    node.set("log.dirs", &both);
+    node.restart();
+    node.stop();
+
+    // With a copy in each directory, neither can be trusted.
+    copy_folder(&node.data_dir().join("orders-0"), &second.path().join("orders-0"));
+    node.restart();
+    let topic =
+        node.connect().call(12, &MetadataRequest { topics: None, ..Default::default() }).topics.remove(0);
+    let states: Vec<_> =
+        topic.partitions.iter().map(|it| (it.error_code, it.leader_id, &it.offline_replicas[..])).collect();
+    assert_eq!(states, [(ErrorCode::LEADER_NOT_AVAILABLE, -1, &[1][..]), (ErrorCode::NONE, 1, &[])]);
+}

@@ -346,3 +346,16 @@ fn every_kind_of_step(name: &str, number: u64) -> Vec<Step> {
         Step::AllocateProducerIds,
     ]
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_founding_that_was_killed_at_any_point_is_made_durable_by_the_next() {
+    for (operations, seed) in (0..12).flat_map(|operations| (0..4).map(move |seed| (operations, seed))) {
+        let machine = Machine::new(seed);
+        machine.disk.crash_after(operations, Crash::Kill);
+        refusal(&machine, config()).await;
+        let quorum = start(&machine).await;
+        let founded = quorum.image().founding_id();
+        crash(&machine, quorum, Crash::PowerLoss).await;
+        assert_eq!(start(&machine).await.image().founding_id(), founded, "killed after {operations}");
+    }
+}
