@@ -100,8 +100,11 @@ impl Classic {
 
     fn evict(&mut self, reason: &str, step: &mut Step, is_due: impl Fn(&Member) -> bool) {
         let due = self.members.iter().filter(|(_, member)| is_due(member));
-        for id in due.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.remove(&id, reason, step);
+        let due: Vec<_> = due.map(|(id, _)| id.clone()).collect();
+        for id in &due {
+            self.remove(id, reason, step);
+        }
+        if !due.is_empty() {
             self.rebalance("a member timed out", step);
         }
     }

@@ -1,0 +1,60 @@
+//! DescribeGroups (key 15), versions 0-6.
+//!
+//! An unknown group is `Dead`, which is an error only from version 6. A group that is asked for twice is
+//! sent once, so that a small request cannot ask for a huge response.
+
+use std::collections::BTreeSet;
+
+use kasen_coordinator::Description;
+use kasen_wire::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
+use kasen_wire::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
+use kasen_wire::{ApiKey, ErrorCode};
+
+use crate::api::{Api, Caller};
+
+pub const API: Api = Api::new(ApiKey::DescribeGroups, 0..=6);
+
+/// Read, Delete, Describe, DescribeConfigs and AlterConfigs: all that applies to a group.
+const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
+
+pub async fn handle(caller: &Caller, request: DescribeGroupsRequest) -> DescribeGroupsResponse {
+    let (mut groups, mut seen) = (Vec::new(), BTreeSet::new());
+    for id in &request.groups {
+        if !seen.insert(id) {
+            continue;
+        }
+        let mut group = match caller.broker.groups.read(id, |shard, _| shard.describe(id)).await {
+            Ok(Some(description)) => described(description),
+            Ok(None) => DescribedGroup {
+                error_code: if caller.version >= 6 { ErrorCode::GROUP_ID_NOT_FOUND } else { ErrorCode::NONE },
+                error_message: Some("there is no such group".to_owned()),
+                group_state: "Dead".to_owned(),
+                ..Default::default()
+            },
+            Err(error_code) => DescribedGroup { error_code, ..Default::default() },
+        };
+        if request.include_authorized_operations && !group.error_code.is_error() {
+            group.authorized_operations = GROUP_OPERATIONS;
+        }
+        groups.push(DescribedGroup { group_id: id.clone(), ..group });
+    }
+    DescribeGroupsResponse { groups, throttle_time_ms: 0 }
+}
+
+fn described(Description { summary, protocol, members }: Description) -> DescribedGroup {
+    let members = members.into_iter().map(|member| DescribedGroupMember {
+        member_id: member.id,
+        group_instance_id: member.profile.instance_id,
+        client_id: member.profile.client_id,
+        client_host: member.profile.client_host,
+        member_metadata: member.metadata,
+        member_assignment: member.assignment,
+    });
+    DescribedGroup {
+        group_state: summary.state.name().to_owned(),
+        protocol_type: summary.protocol_type,
+        protocol_data: protocol.unwrap_or_default(),
+        members: members.collect(),
+        ..Default::default()
+    }
+}

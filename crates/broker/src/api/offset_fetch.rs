@@ -1,0 +1,145 @@
+//! OffsetFetch (key 9), versions 1-10.
+//!
+//! A partition without a committed offset, even in an unknown group or topic, gets offset -1 and no
+//! error. Version 8 asks for several groups, and version 10 names topics by id. A group or an offset that
+//! is asked for twice is sent once, so that a small request cannot ask for a huge response.
+
+use std::collections::BTreeSet;
+
+use kasen_coordinator::{CommittedOffset, Shard, TopicIds};
+use kasen_metadata::Image;
+use kasen_wire::messages::offset_fetch_request::OffsetFetchRequestTopics;
+use kasen_wire::messages::offset_fetch_response::{
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
+    OffsetFetchResponseTopic, OffsetFetchResponseTopics,
+};
+use kasen_wire::messages::{OffsetFetchRequest, OffsetFetchResponse};
+use kasen_wire::{ApiKey, ErrorCode, Offset, TopicId, TopicPartition};
+
+use crate::api::{Api, Caller};
+
+pub const API: Api = Api::new(ApiKey::OffsetFetch, 1..=10);
+
+pub async fn handle(caller: &Caller, request: OffsetFetchRequest) -> OffsetFetchResponse {
+    if caller.version < 8 {
+        return fetch_single_group(caller, request).await;
+    }
+    let (mut groups, mut seen) = (Vec::new(), BTreeSet::new());
+    for group in &request.groups {
+        if !seen.insert(&group.group_id) {
+            continue;
+        }
+        let (topics, error_code) = match fetch(caller, &group.group_id, group.topics.as_deref()).await {
+            Ok(topics) => (topics, ErrorCode::NONE),
+            Err(error) => (Vec::new(), error),
+        };
+        groups.push(OffsetFetchResponseGroup { group_id: group.group_id.clone(), topics, error_code });
+    }
+    OffsetFetchResponse { groups, ..Default::default() }
+}
+
+async fn fetch_single_group(caller: &Caller, request: OffsetFetchRequest) -> OffsetFetchResponse {
+    let wanted: Option<Vec<_>> = request.topics.map(|topics| {
+        let topics = topics.into_iter().map(|topic| OffsetFetchRequestTopics {
+            name: topic.name,
+            topic_id: TopicId::ZERO,
+            partition_indexes: topic.partition_indexes,
+        });
+        topics.collect()
+    });
+    let topics = match fetch(caller, &request.group_id, wanted.as_deref()).await {
+        Ok(topics) => topics,
+        // Version 1 has no place for the group's error.
+        Err(error) if caller.version < 2 => {
+            wanted.iter().flatten().map(|topic| nothing(topic, error)).collect()
+        }
+        Err(error_code) => return OffsetFetchResponse { error_code, ..Default::default() },
+    };
+    let topics = topics.into_iter().map(|topic| {
+        let partitions = topic.partitions.into_iter().map(|partition| OffsetFetchResponsePartition {
+            partition_index: partition.partition_index,
+            committed_offset: partition.committed_offset,
+            committed_leader_epoch: partition.committed_leader_epoch,
+            metadata: partition.metadata,
+            error_code: partition.error_code,
+        });
+        OffsetFetchResponseTopic { name: topic.name, partitions: partitions.collect() }
+    });
+    OffsetFetchResponse { topics: topics.collect(), ..Default::default() }
+}
+
+/// No list of topics means all of them.
+async fn fetch(
+    caller: &Caller,
+    group: &str,
+    wanted: Option<&[OffsetFetchRequestTopics]>,
+) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
+    let image = caller.broker.view().image.clone();
+    let read = |shard: &Shard, ids: TopicIds| match wanted {
+        Some(wanted) => some(wanted, &image, caller.version, |partition| shard.offset(group, partition, ids)),
+        None => all(shard.offsets(group, ids).collect()),
+    };
+    caller.broker.groups.read(group, read).await
+}
+
+fn some<'a>(
+    wanted: &[OffsetFetchRequestTopics],
+    image: &Image,
+    version: i16,
+    committed: impl Fn(&TopicPartition) -> Option<&'a CommittedOffset>,
+) -> Vec<OffsetFetchResponseTopics> {
+    let mut sent = BTreeSet::new();
+    let answer = |wanted: &OffsetFetchRequestTopics| {
+        let (topic, if_unknown) = if version >= 10 {
+            (image.topic_by_id(wanted.topic_id), ErrorCode::UNKNOWN_TOPIC_ID)
+        } else {
+            (image.topic(&wanted.name), ErrorCode::NONE)
+        };
+        let Some(topic) = topic else { return nothing(wanted, if_unknown) };
+        let partitions = wanted.partition_indexes.iter().filter_map(|&index| {
+            match committed(&TopicPartition::new(topic.name.clone(), index)) {
+                Some(offset) => sent.insert((topic.id, index)).then(|| present(index, offset)),
+                None => Some(absent(index, ErrorCode::NONE)),
+            }
+        });
+        OffsetFetchResponseTopics {
+            name: wanted.name.clone(),
+            topic_id: topic.id,
+            partitions: partitions.collect(),
+        }
+    };
+    wanted.iter().map(answer).collect()
+}
+
+fn all(offsets: Vec<(&TopicPartition, &CommittedOffset)>) -> Vec<OffsetFetchResponseTopics> {
+    let topics = offsets.chunk_by(|a, b| a.0.topic == b.0.topic).map(|offsets| OffsetFetchResponseTopics {
+        name: offsets[0].0.topic.to_string(),
+        topic_id: offsets[0].1.topic_id,
+        partitions: offsets.iter().map(|(at, offset)| present(at.partition, offset)).collect(),
+    });
+    topics.collect()
+}
+
+fn nothing(wanted: &OffsetFetchRequestTopics, error: ErrorCode) -> OffsetFetchResponseTopics {
+    let partitions = wanted.partition_indexes.iter().map(|&index| absent(index, error)).collect();
+    OffsetFetchResponseTopics { name: wanted.name.clone(), topic_id: wanted.topic_id, partitions }
+}
+
+fn present(partition_index: i32, committed: &CommittedOffset) -> OffsetFetchResponsePartitions {
+    OffsetFetchResponsePartitions {
+        partition_index,
+        committed_offset: committed.offset.0,
+        committed_leader_epoch: committed.leader_epoch.0,
+        metadata: Some(committed.metadata.clone()),
+        error_code: ErrorCode::NONE,
+    }
+}
+
+fn absent(partition_index: i32, error_code: ErrorCode) -> OffsetFetchResponsePartitions {
+    OffsetFetchResponsePartitions {
+        partition_index,
+        committed_offset: Offset::NONE.0,
+        error_code,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,126 @@
+//! Records on their way to the log, and the replies that wait for them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use kasen_coordinator::{Record, Step, Waiter};
+use kasen_wire::ErrorCode;
+use kasen_wire::records::{BatchBuilder, BatchOptions};
+use tokio::sync::{oneshot, watch};
+
+/// While this much is decided but not committed, changes are refused.
+const MAX_BACKLOG_BYTES: u64 = 16 << 20;
+
+/// A place in one shard's stream of records, counted in bytes.
+pub type Mark = u64;
+
+pub struct Queued {
+    pub batch: BatchBuilder,
+    start: Mark,
+    pub end: Mark,
+}
+
+/// Dropping it fails every reply that it still holds.
+#[derive(Default)]
+pub struct Journal {
+    queue: VecDeque<Queued>,
+    decided: Mark,
+    committed: watch::Sender<Mark>,
+}
+
+impl Journal {
+    /// Queues a step's records in one batch, so that a crash keeps all or none. Only deletions can be
+    /// too many for that, and those may be cut anywhere.
+    pub fn add(&mut self, step: &Step) {
+        let limit = step.config.max_write_bytes as u64;
+        let size = |record: &Record| record.size_bound() as u64;
+        let mut needed: u64 = step.records.iter().map(size).sum();
+        for record in &step.records {
+            needed = needed.max(size(record));
+            if self.queue.back().is_none_or(|last| last.end - last.start + needed > limit) {
+                let batch = BatchBuilder::new(BatchOptions::default());
+                self.queue.push_back(Queued { batch, start: self.decided, end: self.decided });
+            }
+            needed = 0;
+            let last = self.queue.back_mut().expect("a batch is open");
+            last.batch.push(step.now.wall, Some(&record.key()), record.value().as_deref(), &[]);
+            self.decided += size(record);
+            last.end = self.decided;
+        }
+    }
+
+    pub fn take(&mut self) -> Option<Queued> {
+        self.queue.pop_front()
+    }
+
+    pub fn commit(&self, mark: Mark) {
+        self.committed.send_modify(|committed| *committed = mark.max(*committed));
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.decided - *self.committed.borrow() >= MAX_BACKLOG_BYTES
+    }
+
+    /// Holds `value` until all that has been decided so far is committed.
+    pub fn hold<T>(&self, value: T, timeout: Duration) -> Held<T> {
+        Held { value, until: self.decided, committed: self.committed.subscribe(), timeout }
+    }
+}
+
+pub struct Held<T> {
+    value: T,
+    until: Mark,
+    committed: watch::Receiver<Mark>,
+    timeout: Duration,
+}
+
+impl<T> Held<T> {
+    pub async fn release(mut self) -> Result<T, ErrorCode> {
+        let committed = self.committed.wait_for(|committed| *committed >= self.until);
+        match tokio::time::timeout(self.timeout, committed).await {
+            Ok(Ok(_)) => Ok(self.value),
+            // Both errors make a client find its coordinator again and retry.
+            Ok(Err(_)) => Err(ErrorCode::NOT_COORDINATOR),
+            Err(_) => Err(ErrorCode::COORDINATOR_NOT_AVAILABLE),
+        }
+    }
+}
+
+type Outcome<T> = Held<Result<T, ErrorCode>>;
+
+/// Requests that wait for other members. A member has at most one here. Dropping this fails them all.
+pub struct Waiters<T> {
+    issued: u64,
+    parked: BTreeMap<Waiter, oneshot::Sender<Outcome<T>>>,
+}
+
+pub struct Reply<T>(oneshot::Receiver<Outcome<T>>);
+
+impl<T> Waiters<T> {
+    pub fn new() -> Waiters<T> {
+        Waiters { issued: 0, parked: BTreeMap::new() }
+    }
+
+    pub fn next_waiter(&mut self) -> Waiter {
+        self.issued += 1;
+        Waiter(self.issued)
+    }
+
+    pub fn park(&mut self, waiter: Waiter) -> Reply<T> {
+        let (sender, receiver) = oneshot::channel();
+        self.parked.insert(waiter, sender);
+        Reply(receiver)
+    }
+
+    pub fn answer(&mut self, waiter: Waiter, outcome: Outcome<T>) {
+        let sender = self.parked.remove(&waiter).expect("a shard answers each waiter once");
+        // The request may have timed out.
+        drop(sender.send(outcome));
+    }
+}
+
+impl<T> Reply<T> {
+    pub async fn wait(self) -> Result<T, ErrorCode> {
+        self.0.await.map_err(|_| ErrorCode::NOT_COORDINATOR)?.release().await?
+    }
+}
