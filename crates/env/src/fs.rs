@@ -67,12 +67,23 @@ impl dyn FileSystem {
 
     /// Creates a directory and any missing parents so that they survive a power loss.
     pub fn create_dir_durably(&self, path: &Path) -> io::Result<()> {
+        const NOT_OURS: [io::ErrorKind; 3] =
+            [io::ErrorKind::PermissionDenied, io::ErrorKind::ReadOnlyFilesystem, io::ErrorKind::InvalidInput];
         let is_missing = |dir: &&Path| {
             !dir.as_os_str().is_empty() && self.space(dir).is_err_and(|e| e.kind() == io::ErrorKind::NotFound)
         };
         let missing: Vec<&Path> = path.ancestors().take_while(is_missing).collect();
-        self.create_dir_all(path)?;
-        missing.into_iter().try_for_each(|dir| self.sync_dir(parent(dir)))
+        // A killed run may have made the deepest one without syncing it. Its parent may not be ours to open.
+        if let Some(deepest) = path.ancestors().nth(missing.len()) {
+            match self.sync_dir(parent(deepest)) {
+                Err(error) if NOT_OURS.contains(&error.kind()) => {}
+                outcome => outcome?,
+            }
+        }
+        missing.into_iter().rev().try_for_each(|dir| {
+            self.create_dir_all(dir)?;
+            self.sync_dir(parent(dir))
+        })
     }
 }
 

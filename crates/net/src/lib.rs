@@ -2,6 +2,8 @@
 //!
 //! A frame is a four-byte big-endian size and that many bytes. This crate does not know what they mean.
 
+#![warn(clippy::disallowed_methods, clippy::disallowed_types)]
+
 mod reader;
 mod writer;
 

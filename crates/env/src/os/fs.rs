@@ -86,12 +86,13 @@ impl File for OsFile {
     }
 
     fn write_all_at(&self, parts: &[&[u8]], mut position: u64) -> io::Result<()> {
-        if let [only] = parts {
-            return self.0.write_all_at(only, position);
-        }
-        let mut slices: Vec<_> =
-            parts.iter().filter(|part| !part.is_empty()).map(|part| IoSlice::new(part)).collect();
-        let mut rest = &mut slices[..];
+        // Every append has two parts, and must not allocate.
+        let mut rest = match *parts {
+            [only] => return self.0.write_all_at(only, position),
+            [header, body] => &mut [IoSlice::new(header), IoSlice::new(body)][..],
+            _ => &mut parts.iter().map(|part| IoSlice::new(part)).collect::<Vec<_>>(),
+        };
+        IoSlice::advance_slices(&mut rest, 0);
         while !rest.is_empty() {
             let written = rustix::io::retry_on_intr(|| rustix::io::pwritev(&self.0, rest, position))?;
             if written == 0 {

@@ -1,0 +1,39 @@
+//! InitProducerId (key 22), versions 0-5.
+//!
+//! An idempotent producer always gets a new id, from a block that the controller has committed, so no
+//! id is given twice. Transactional ids are refused.
+
+use kasen_metadata::controller;
+use kasen_wire::messages::{InitProducerIdRequest, InitProducerIdResponse};
+use kasen_wire::{ApiKey, ErrorCode};
+
+use crate::Broker;
+use crate::api::{Api, Caller};
+
+pub const API: Api = Api::new(ApiKey::InitProducerId, 0..=5);
+
+pub async fn handle(caller: &Caller, request: InitProducerIdRequest) -> InitProducerIdResponse {
+    let is_half_given = (request.producer_id == -1) != (request.producer_epoch == -1);
+    let outcome = match request.transactional_id.as_deref() {
+        _ if is_half_given => Err(ErrorCode::INVALID_REQUEST),
+        None => next_id(&caller.broker).await,
+        Some("") => Err(ErrorCode::INVALID_REQUEST),
+        Some(_) => Err(ErrorCode::UNSUPPORTED_VERSION),
+    };
+    match outcome {
+        Ok(producer_id) => InitProducerIdResponse { producer_id, producer_epoch: 0, ..Default::default() },
+        Err(error_code) => InitProducerIdResponse { error_code, producer_epoch: -1, ..Default::default() },
+    }
+}
+
+async fn next_id(broker: &Broker) -> Result<i64, ErrorCode> {
+    let mut block = broker.producer_ids.lock().await;
+    loop {
+        if let Some(id) = block.next() {
+            return Ok(id);
+        }
+        // Every client retries after this code, which is not so for a storage error here.
+        let allocated = broker.quorum.decide(controller::allocate_producer_ids).await;
+        *block = allocated.map_err(|_| ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)?;
+    }
+}

@@ -1,0 +1,99 @@
+//! ListOffsets (key 2), versions 1-11.
+
+use std::collections::BTreeMap;
+
+use kasen_log::RecordAt;
+use kasen_wire::messages::list_offsets_request::ListOffsetsPartition;
+use kasen_wire::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
+use kasen_wire::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use kasen_wire::{ApiKey, ErrorCode, LeaderEpoch, Timestamp};
+
+use crate::api::{Api, Caller};
+use crate::view::View;
+
+pub const API: Api = Api::new(ApiKey::ListOffsets, 1..=11);
+
+enum Query {
+    Earliest,
+    Latest,
+    MaxTimestamp,
+    AtOrAfter(Timestamp),
+    /// About tiered storage, in which nothing is.
+    Remote,
+}
+
+impl Query {
+    /// Negative times have special meanings, each from the version that brought it.
+    fn parse(timestamp: i64, version: i16) -> Result<Query, ErrorCode> {
+        match (timestamp, version) {
+            (0.., _) => Ok(Query::AtOrAfter(Timestamp(timestamp))),
+            (-1, _) => Ok(Query::Latest),
+            (-2, _) | (-4, 8..) => Ok(Query::Earliest),
+            (-3, 7..) => Ok(Query::MaxTimestamp),
+            (-5, 9..) | (-6, 11..) => Ok(Query::Remote),
+            _ => Err(ErrorCode::UNSUPPORTED_VERSION),
+        }
+    }
+}
+
+pub async fn handle(caller: &Caller, request: ListOffsetsRequest) -> ListOffsetsResponse {
+    let view = caller.broker.view();
+    let mut mentions = BTreeMap::<_, usize>::new();
+    for topic in &request.topics {
+        for partition in &topic.partitions {
+            *mentions.entry((&topic.name, partition.partition_index)).or_default() += 1;
+        }
+    }
+    let mut topics = Vec::new();
+    for topic in &request.topics {
+        let mut partitions = Vec::new();
+        for partition in &topic.partitions {
+            let outcome = match mentions[&(&topic.name, partition.partition_index)] {
+                1 => look_up(&view, &topic.name, partition, caller.version).await,
+                _ => Err(ErrorCode::INVALID_REQUEST),
+            };
+            let none = ListOffsetsPartitionResponse {
+                partition_index: partition.partition_index,
+                ..Default::default()
+            };
+            partitions.push(match outcome {
+                Ok(Some(RecordAt { offset, timestamp, epoch })) => ListOffsetsPartitionResponse {
+                    offset: offset.0,
+                    timestamp: timestamp.0,
+                    leader_epoch: epoch.0,
+                    ..none
+                },
+                Ok(None) => none,
+                Err(error_code) => ListOffsetsPartitionResponse { error_code, ..none },
+            });
+        }
+        topics.push(ListOffsetsTopicResponse { name: topic.name.clone(), partitions });
+    }
+    ListOffsetsResponse { topics, throttle_time_ms: 0 }
+}
+
+async fn look_up(
+    view: &View,
+    topic: &str,
+    wanted: &ListOffsetsPartition,
+    version: i16,
+) -> Result<Option<RecordAt>, ErrorCode> {
+    let query = Query::parse(wanted.timestamp, version)?;
+    let replica = view.replica(topic, wanted.partition_index)?;
+    let (epoch, high_watermark) = replica.check_leader(LeaderEpoch(wanted.current_leader_epoch))?;
+    let log = replica.log();
+    let found = match query {
+        Query::Latest => {
+            return Ok(Some(RecordAt { offset: high_watermark, timestamp: Timestamp::NONE, epoch }));
+        }
+        Query::Earliest => {
+            let offset = log.offsets().start;
+            let epoch = log.epoch_at(offset).unwrap_or(LeaderEpoch::NONE);
+            return Ok(Some(RecordAt { offset, timestamp: Timestamp::NONE, epoch }));
+        }
+        Query::Remote => return Ok(None),
+        Query::MaxTimestamp => log.max_timestamp().await,
+        Query::AtOrAfter(time) => log.offset_for_time(time).await,
+    };
+    Ok(found.map_err(|error| error.code())?.filter(|record| record.offset < high_watermark))
+}

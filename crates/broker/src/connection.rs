@@ -1,0 +1,237 @@
+//! One client connection, served by one task.
+//!
+//! Requests take effect in arrival order and are answered in it. A produce that waits for the disk does
+//! not hold up later produces; any other request waits for the produces before it.
+
+use std::io;
+use std::pin::Pin;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesOrdered;
+use futures_util::{FutureExt, StreamExt};
+use kasen_env::Socket;
+use kasen_net::{Connection, FrameError};
+use kasen_settings::NetworkSettings;
+use kasen_wire::messages::{ApiVersionsRequest, FetchRequest, ProduceRequest};
+use kasen_wire::{ApiKey, DecodeError, Decoder, ErrorCode, RequestHeader, decode_request};
+use tokio::time::{Instant, Sleep, sleep, timeout};
+
+use crate::api::produce::Appends;
+use crate::api::{self, Caller};
+use crate::outbox::{Outbox, ReplyTo};
+
+/// Produces that wait to be committed. Beyond this the socket is not read, which slows the producer.
+const MAX_WAITING_PRODUCES: usize = 256;
+/// Responses are sent when no further request has arrived, or when this much has gathered.
+const SEND_AT_BYTES: usize = 64 * 1024;
+/// After this much a connection lets the others on its thread run.
+const BYTES_PER_TURN: usize = 1024 * 1024;
+/// After this long without a request a connection gives back its buffers.
+const QUIET_AFTER: Duration = Duration::from_secs(5);
+/// Keeps deadlines within what a clock can count.
+const LONGEST_IDLE: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// Why the broker ends a connection.
+#[derive(Debug, thiserror::Error)]
+enum Hangup {
+    #[error(transparent)]
+    Frame(#[from] FrameError),
+    #[error("the request is malformed: {0}")]
+    Malformed(#[from] DecodeError),
+    #[error("this listener does not serve version {version} of API {key}")]
+    NotServed { key: i16, version: i16 },
+    #[error("a produce with acks=0 failed with {0}")]
+    UnansweredFailure(ErrorCode),
+    #[error("nothing moved for connections.max.idle.ms")]
+    Idle,
+    #[error(transparent)]
+    Write(#[from] io::Error),
+}
+
+struct Client {
+    connection: Connection,
+    caller: Caller,
+    outbox: Outbox,
+    waiting: FuturesOrdered<BoxFuture<'static, (ReplyTo, Appends)>>,
+    max_idle: Duration,
+    last_active: Instant,
+    /// Moved only when it rings, because moving a timer for each request is costly.
+    alarm: Pin<Box<Sleep>>,
+    is_quiet: bool,
+}
+
+pub async fn serve(socket: Box<dyn Socket>, caller: Caller, network: &NetworkSettings) {
+    let max_idle = network.max_idle.min(LONGEST_IDLE);
+    let mut client = Client {
+        connection: Connection::new(socket, network.max_request_bytes),
+        caller,
+        outbox: Outbox::default(),
+        waiting: FuturesOrdered::new(),
+        max_idle,
+        last_active: Instant::now(),
+        alarm: Box::pin(sleep(max_idle.min(QUIET_AFTER))),
+        is_quiet: false,
+    };
+    let peer = client.caller.peer;
+    match client.run().await {
+        Ok(()) => {}
+        Err(
+            cause @ (Hangup::Idle
+            | Hangup::Write(_)
+            | Hangup::Frame(FrameError::Io(_) | FrameError::Truncated)),
+        ) => {
+            return tracing::debug!(%peer, %cause, "closed a connection");
+        }
+        Err(cause) => {
+            tracing::warn!(%peer, client_id = ?client.caller.client_id, %cause, "closed a connection")
+        }
+    }
+    // The requests before the last were sound, and their sender may still be listening.
+    if let Err(cause) = client.settle().await {
+        tracing::debug!(%peer, %cause, "could not send the last responses");
+    }
+}
+
+impl Client {
+    async fn run(&mut self) -> Result<(), Hangup> {
+        let mut bytes_this_turn = 0;
+        while let Some(frame) = self.next_request().await? {
+            self.caller.broker.traffic.count_request(frame.len());
+            bytes_this_turn += frame.len();
+            self.dispatch(frame).await?;
+            if bytes_this_turn >= BYTES_PER_TURN {
+                bytes_this_turn = 0;
+                self.send().await?;
+                tokio::task::yield_now().await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends the responses that become ready while it waits.
+    async fn next_request(&mut self) -> Result<Option<Bytes>, Hangup> {
+        loop {
+            let has_room = self.waiting.len() < MAX_WAITING_PRODUCES;
+            if has_room
+                && self.outbox.len() < SEND_AT_BYTES
+                && let Some(frame) = self.connection.buffered_frame()?
+            {
+                return Ok(Some(frame));
+            }
+            self.send().await?;
+            tokio::select! {
+                biased;
+                Some(first) = self.waiting.next(), if !self.waiting.is_empty() => {
+                    self.answer_produce(first)?;
+                    while let Some(Some(next)) = self.waiting.next().now_or_never() {
+                        self.answer_produce(next)?;
+                    }
+                }
+                frame = self.connection.read_frame(), if has_room => {
+                    self.note_activity();
+                    return Ok(frame?);
+                }
+                () = &mut self.alarm, if self.waiting.is_empty() => self.check_idleness()?,
+            }
+        }
+    }
+
+    async fn dispatch(&mut self, frame: Bytes) -> Result<(), Hangup> {
+        let mut body = Decoder::new(frame);
+        let header = RequestHeader::decode(&mut body)?;
+        let (key, version) = (header.api_key, header.api_version);
+        let reply_to = ReplyTo { correlation_id: header.correlation_id, version };
+        self.caller.client_id = header.client_id.unwrap_or_default();
+        self.caller.version = version;
+
+        let api =
+            api::served_to(&self.caller).find(|api| api.key.code() == key && api.versions.contains(&version));
+        match api.map(|api| api.key) {
+            Some(ApiKey::Produce) => self.produce(reply_to, decode_request(&mut body, version)?).await?,
+            Some(ApiKey::Fetch) => {
+                let request = decode_request::<FetchRequest>(&mut body, version)?;
+                drop(body);
+                self.settle().await?;
+                let abandoned = self.connection.closed();
+                let response =
+                    Box::pin(api::fetch::handle(&self.caller, request, abandoned, &mut self.outbox)).await;
+                self.outbox.put::<FetchRequest>(reply_to, &response);
+            }
+            Some(key) => {
+                self.settle().await?;
+                api::answer(&self.caller, key, reply_to, body, &mut self.outbox).await?;
+            }
+            None if key == ApiKey::ApiVersions.code() => {
+                self.settle().await?;
+                let response = api::api_versions::unsupported_version();
+                self.outbox.put::<ApiVersionsRequest>(ReplyTo { version: 0, ..reply_to }, &response);
+            }
+            None => return Err(Hangup::NotServed { key, version }),
+        }
+        Ok(())
+    }
+
+    async fn produce(&mut self, reply_to: ReplyTo, request: ProduceRequest) -> Result<(), Hangup> {
+        let appends = api::produce::handle(&self.caller, request).await;
+        if appends.is_committed() && self.waiting.is_empty() {
+            return self.answer_produce((reply_to, appends));
+        }
+        self.waiting.push_back(Box::pin(async move { (reply_to, appends.committed().await) }));
+        Ok(())
+    }
+
+    fn answer_produce(&mut self, (reply_to, appends): (ReplyTo, Appends)) -> Result<(), Hangup> {
+        if appends.wants_response {
+            self.outbox.put::<ProduceRequest>(reply_to, &appends.response);
+        } else if let Some(code) = appends.first_error() {
+            // Closing is the only way to make such a producer look for the leader again.
+            return Err(Hangup::UnansweredFailure(code));
+        }
+        Ok(())
+    }
+
+    /// Answers every request so far, so that none waits behind a slow one.
+    async fn settle(&mut self) -> Result<(), Hangup> {
+        while let Some(produce) = self.waiting.next().await {
+            self.answer_produce(produce)?;
+        }
+        self.send().await
+    }
+
+    async fn send(&mut self) -> Result<(), Hangup> {
+        let bytes = self.outbox.len();
+        if bytes > 0 {
+            timeout(self.max_idle, self.outbox.send(&mut self.connection))
+                .await
+                .map_err(|_| Hangup::Idle)??;
+            self.caller.broker.traffic.count_response_bytes(bytes);
+            self.note_activity();
+        }
+        Ok(())
+    }
+
+    fn note_activity(&mut self) {
+        self.last_active = Instant::now();
+        if std::mem::take(&mut self.is_quiet) {
+            self.alarm.as_mut().reset(self.last_active + QUIET_AFTER);
+        }
+    }
+
+    /// Only a whole request counts as activity, so a half-sent one times out however it trickles.
+    fn check_idleness(&mut self) -> Result<(), Hangup> {
+        let idle = self.last_active.elapsed();
+        if idle >= self.max_idle {
+            return Err(Hangup::Idle);
+        }
+        self.is_quiet = idle >= QUIET_AFTER;
+        if self.is_quiet {
+            self.connection.shrink();
+            self.outbox = Outbox::default();
+        }
+        let next = if self.is_quiet { self.max_idle } else { self.max_idle.min(QUIET_AFTER) };
+        self.alarm.as_mut().reset(self.last_active + next);
+        Ok(())
+    }
+}

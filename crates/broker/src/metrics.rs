@@ -1,0 +1,137 @@
+//! The node's metrics. All but the traffic counters are read from its state when they are asked for.
+
+use std::fmt;
+
+use kasen_metadata::Partition;
+use kasen_wire::Offset;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::registry::Registry;
+
+use crate::Broker;
+use crate::view::View;
+
+#[derive(Default)]
+pub struct Traffic {
+    requests: Counter,
+    bytes_received: Counter,
+    bytes_sent: Counter,
+}
+
+impl Traffic {
+    pub fn count_request(&self, bytes: usize) {
+        self.requests.inc();
+        self.bytes_received.inc_by(bytes as u64);
+    }
+
+    pub fn count_response_bytes(&self, bytes: usize) {
+        self.bytes_sent.inc_by(bytes as u64);
+    }
+}
+
+type Labels = Vec<(&'static str, String)>;
+
+#[derive(Debug)]
+struct Gauges {
+    name: &'static str,
+    help: &'static str,
+    samples: Vec<(Labels, i64)>,
+}
+
+impl Collector for Gauges {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let mut metric = encoder.encode_descriptor(self.name, self.help, None, MetricType::Gauge)?;
+        self.samples.iter().try_for_each(|(labels, value)| {
+            let gauge = prometheus_client::metrics::gauge::ConstGauge::new(*value);
+            if labels.is_empty() {
+                metric.encode_gauge(value)
+            } else {
+                gauge.encode(metric.encode_family(labels)?)
+            }
+        })
+    }
+}
+
+impl Broker {
+    /// In the OpenMetrics text format.
+    pub fn metrics(&self) -> String {
+        let mut registry = Registry::default();
+        let traffic = &self.traffic;
+        registry.register("kasen_requests", "Kafka requests received", traffic.requests.clone());
+        registry.register("kasen_received_bytes", "Bytes of Kafka requests", traffic.bytes_received.clone());
+        registry.register("kasen_sent_bytes", "Bytes of Kafka responses", traffic.bytes_sent.clone());
+        let mut gauges =
+            |name, help, samples| registry.register_collector(Box::new(Gauges { name, help, samples }));
+
+        let view = self.view();
+        let single = |count: usize| vec![(Labels::new(), count as i64)];
+        let offline = view.topics.values().map(|topic| topic.offline_count()).sum();
+        gauges("kafka_brokers", "Brokers in the cluster.", single(view.image.brokers().count()));
+        gauges("kasen_connections", "Open Kafka connections.", single(self.admissions.open_connections()));
+        gauges("kasen_offline_replicas", "Replicas whose log cannot be opened.", single(offline));
+
+        let partitions = view
+            .image
+            .topics()
+            .map(|topic| (vec![("topic", topic.name.to_string())], topic.partitions.len() as i64));
+        gauges("kafka_topic_partitions", "Partitions of the topic.", partitions.collect());
+        gauges(
+            "kafka_topic_partition_under_replicated_partition",
+            "1 if a replica of the partition is out of sync.",
+            per_partition(&view, |partition| i64::from(partition.isr.len() < partition.replicas.len())),
+        );
+        gauges(
+            "kafka_topic_partition_current_offset",
+            "The partition's high watermark.",
+            per_replica(&view, |replica| replica.high_watermark().0),
+        );
+        gauges(
+            "kafka_topic_partition_oldest_offset",
+            "The partition's first offset.",
+            per_replica(&view, |replica| replica.log().offsets().start.0),
+        );
+        gauges(
+            "kasen_log_size_bytes",
+            "The size of the partition's log.",
+            per_replica(&view, |replica| replica.log().size() as i64),
+        );
+
+        let (mut committed, mut lag) = (Vec::new(), Vec::new());
+        for (group, partition, Offset(offset)) in self.groups.committed_offsets() {
+            let mut labels = partition_labels(&partition.topic, partition.partition);
+            labels.insert(0, ("consumergroup", group));
+            if let Ok(replica) = view.replica(&partition.topic, partition.partition) {
+                lag.push((labels.clone(), replica.high_watermark().0.saturating_sub(offset).max(0)));
+            }
+            committed.push((labels, offset));
+        }
+        gauges("kafka_consumergroup_current_offset", "The group's committed offset.", committed);
+        gauges("kafka_consumergroup_lag", "Records after the group's committed offset.", lag);
+
+        let mut output = String::new();
+        text::encode(&mut output, &registry).expect("writing to a string cannot fail");
+        output
+    }
+}
+
+fn partition_labels(topic: &str, partition: i32) -> Labels {
+    vec![("topic", topic.to_owned()), ("partition", partition.to_string())]
+}
+
+fn per_partition(view: &View, value: impl Fn(&Partition) -> i64) -> Vec<(Labels, i64)> {
+    let partitions =
+        view.image.topics().flat_map(|topic| (0..).zip(&topic.partitions).map(move |entry| (topic, entry)));
+    partitions
+        .map(|(topic, (index, partition))| (partition_labels(&topic.name, index), value(partition)))
+        .collect()
+}
+
+fn per_replica(view: &View, value: impl Fn(&kasen_replication::Replica) -> i64) -> Vec<(Labels, i64)> {
+    let samples = view.replicas().map(|(replica, _)| {
+        let partition = &replica.log().id().partition;
+        (partition_labels(&partition.topic, partition.partition), value(replica))
+    });
+    samples.collect()
+}
