@@ -1,3 +1,59 @@
-//! The Apache Kafka platform in one binary.
+//! The `kasen` command: its command line, and the wiring of the crates that do the work.
 
-fn main() {}
+mod logging;
+mod serve;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+#[command(name = "kasen", version, about)]
+enum Command {
+    /// Run a node
+    Serve(serve::Args),
+    #[command(flatten)]
+    Cluster(kasen_cli::Command),
+    /// Put a load on any Kafka-compatible cluster, and measure it
+    Bench(kasen_bench::Args),
+    /// Print a script that makes a shell complete kasen's commands
+    Completions { shell: clap_complete::Shell },
+}
+
+fn main() -> ExitCode {
+    match run(Command::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Serve(args) => block_on(serve::run(args)),
+        Command::Cluster(command) => block_on(command.run()),
+        Command::Bench(args) => block_on(kasen_bench::run(args)),
+        Command::Completions { shell } => {
+            // The generator would panic on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "kasen", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
+    }
+}
+
+/// One thread is enough here: a node's connections run on threads of their own.
+fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // A read of standard input cannot be cancelled, so waiting for it could hang the exit.
+    runtime.shutdown_background();
+    outcome
+}

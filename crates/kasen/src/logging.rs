@@ -1,0 +1,68 @@
+//! A node's log, on standard error.
+
+use std::backtrace::{Backtrace, BacktraceStatus};
+use std::io::{self, IsTerminal};
+
+use anyhow::Result;
+use kasen_settings::LoggingSettings;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+/// The status with which Rust ends a program whose main thread panics.
+const PANIC_STATUS: i32 = 101;
+
+pub fn start(settings: &LoggingSettings) -> Result<()> {
+    let level: Level = settings.level.parse()?;
+    // Libraries narrate their routine, and Kasen reports their failures in its own words.
+    let libraries = (level == Level::TRACE).then_some(Level::DEBUG);
+    let filter = Targets::new().with_default(libraries).with_target("kasen", level);
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr);
+    let lines = if settings.json {
+        lines.json().flatten_event(true).boxed()
+    } else {
+        lines.with_ansi(io::stderr().is_terminal()).with_target(false).boxed()
+    };
+    Ok(tracing_subscriber::registry().with(lines).with(filter).try_init()?)
+}
+
+/// A panic is a broken invariant. Left to itself it would end one task, and the rest could spread wrong
+/// data; ending the process is safe, because a node recovers from a crash at any moment.
+pub fn exit_on_panic() {
+    std::panic::set_hook(Box::new(|panic| {
+        let backtrace =
+            Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
+        tracing::error!(
+            cause = panic.payload_as_str(),
+            at = panic.location().map(tracing::field::display),
+            backtrace = backtrace.map(tracing::field::display),
+            "stopping because of a bug in Kasen; please report it, and start the node again"
+        );
+        std::process::exit(PANIC_STATUS);
+    }));
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// Runs itself again as a child, since it is the process that has to end.
+    #[test]
+    fn a_panic_on_any_thread_is_logged_and_ends_the_process() {
+        const IS_CHILD: &str = "KASEN_TEST_CHILD";
+        if std::env::var_os(IS_CHILD).is_some() {
+            start(&kasen_settings::Settings::default().logging).unwrap();
+            exit_on_panic();
+            let _survived = std::thread::spawn(|| panic!("offsets went backwards")).join();
+            return;
+        }
+        let this_test = std::thread::current().name().unwrap().to_owned();
+        let mut child = Command::new(std::env::current_exe().unwrap());
+        let output = child.args(["--exact", &this_test]).env(IS_CHILD, "1").output().unwrap();
+        assert_eq!(output.status.code(), Some(PANIC_STATUS));
+        let log = String::from_utf8_lossy(&output.stderr);
+        assert!(log.contains("ERROR") && log.contains("offsets went backwards"), "{log}");
+    }
+}

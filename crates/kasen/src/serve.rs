@@ -1,0 +1,187 @@
+//! `kasen serve`: a node from its start to its end.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result, anyhow, bail};
+use kasen_broker::Broker;
+use kasen_env::Env;
+use kasen_http::{Health, Limits, Server, health_routes};
+use kasen_settings::{Address, Notice, Settings, Sources};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::logging;
+
+#[derive(clap::Args)]
+#[command(after_help = "Settings have Apache Kafka's names. KAFKA_* variables win over the file, and \
+                        --override wins over both.")]
+pub struct Args {
+    /// A settings file, such as Kafka's server.properties
+    #[arg(value_hint = clap::ValueHint::FilePath)]
+    file: Option<PathBuf>,
+    /// Set one setting; may be repeated
+    #[arg(long = "override", value_name = "KEY=VALUE", value_parser = key_and_value)]
+    overrides: Vec<(String, String)>,
+    /// For tests: use free ports and a temporary directory that is removed on exit; implies --json
+    #[arg(long)]
+    ephemeral: bool,
+    /// Once ready, print the addresses as one line of JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE, such as num.partitions=3")?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    // First, so that no signal can come between making the directory and being able to remove it.
+    let mut stop = StopSignals::listen()?;
+    let scratch = args.ephemeral.then(|| tempfile::TempDir::with_prefix("kasen-")).transpose();
+    let scratch = scratch.context("cannot make a temporary directory; point TMPDIR at a writable one")?;
+    let (settings, notices) = Settings::load(&sources(&args, scratch.as_ref().map(|dir| dir.path()))?)?;
+    logging::start(&settings.logging)?;
+    logging::exit_on_panic();
+    raise_descriptor_limit();
+
+    // HTTP comes first, so that /live answers during a long recovery.
+    let env = Env::os();
+    let node = Arc::new(Node::default());
+    let http =
+        Server::start(&*env.net, &settings.http, Limits::default(), health_routes(node.clone())).await?;
+    let data_dir = std::path::absolute(&settings.log_dirs[0])?;
+    let broker = tokio::select! {
+        started = Broker::start(env, settings) => started.map_err(|error| anyhow!("{error}"))?,
+        _ = stop.next() => return Ok(()),
+    };
+    let broker = node.broker.get_or_init(|| broker);
+    // Not earlier, so that a start that fails prints its one line and nothing else.
+    notices.iter().for_each(log_notice);
+    announce(broker, &http, &data_dir, args.json || args.ephemeral);
+
+    tokio::select! {
+        cause = broker.failed() => bail!(cause),
+        signal = stop.next() => tracing::info!(signal, "stopping"),
+    }
+    tokio::select! {
+        stopped = broker.shutdown() => stopped.map_err(|error| anyhow!("{error}"))?,
+        _ = stop.next() => bail!("stopped by a second signal; the next start recovers what was not flushed"),
+    }
+    tracing::info!("stopped");
+    scratch.map_or(Ok(()), |dir| dir.close().context("cannot remove the temporary directory"))
+}
+
+fn sources(args: &Args, scratch: Option<&Path>) -> Result<Sources> {
+    let read = |path: &PathBuf| {
+        std::fs::read(path).map_err(|error| {
+            anyhow!(
+                "cannot read the settings file {}: {error}; check its path and permissions",
+                path.display()
+            )
+        })
+    };
+    let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+    let ephemeral = scratch.map(ephemeral_overrides).unwrap_or_default();
+    Ok(Sources {
+        file: args.file.as_ref().map(read).transpose()?.unwrap_or_default(),
+        environment: std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect(),
+        overrides: ephemeral.into_iter().chain(args.overrides.iter().cloned()).collect(),
+    })
+}
+
+/// Replaces every directory and address that the file or the environment may name.
+fn ephemeral_overrides(scratch: &Path) -> Vec<(String, String)> {
+    let overrides = [
+        ("log.dirs", &*scratch.to_string_lossy()),
+        ("metadata.log.dir", ""),
+        ("listeners", "PLAINTEXT://localhost:0"),
+        ("advertised.listeners", ""),
+        ("inter.broker.listener.name", ""),
+        ("controller.listener.names", ""),
+        ("controller.quorum.bootstrap.servers", ""),
+        ("http.listeners", "http://localhost:0"),
+    ];
+    overrides.map(|(key, value)| (key.to_owned(), value.to_owned())).into()
+}
+
+/// The usual soft limit of 1,024 is far too few for connections and segments.
+fn raise_descriptor_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::debug!(%error, "cannot raise the limit on open files");
+    }
+}
+
+fn log_notice(notice: &Notice) {
+    if notice.is_warning() { tracing::warn!("{notice}") } else { tracing::info!("{notice}") }
+}
+
+fn announce(broker: &Broker, http: &Server, data_dir: &Path, as_json: bool) {
+    let endpoints = broker.endpoints();
+    let addresses: Vec<String> =
+        endpoints.iter().map(|at| Address { host: at.host.clone(), port: at.port }.to_string()).collect();
+    let kafka = addresses.join(" and ");
+    let urls = if http.urls().is_empty() { "no address".to_owned() } else { http.urls().join(" and ") };
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        cluster_id = broker.cluster_id(),
+        data_dir = %data_dir.display(),
+        kafka,
+        http = urls,
+        "ready"
+    );
+    let line = if as_json {
+        let names = endpoints.iter().map(|endpoint| endpoint.listener.as_str());
+        serde_json::json!({
+            "bootstrap_servers": addresses.first(),
+            "http_url": http.urls().first(),
+            "data_dir": data_dir.to_string_lossy(),
+            "listeners": serde_json::Value::from_iter(names.zip(addresses.iter().cloned())),
+        })
+        .to_string()
+    } else {
+        format!("Kasen is ready: Kafka on {kafka}, HTTP on {urls}")
+    };
+    // A node is no less useful because nobody reads its output.
+    let _ = writeln!(io::stdout(), "{line}");
+}
+
+/// The node as HTTP sees it, which is without a broker until that has started.
+#[derive(Default)]
+struct Node {
+    broker: OnceLock<Arc<Broker>>,
+}
+
+impl Health for Node {
+    fn is_ready(&self) -> bool {
+        self.broker.get().is_some_and(|broker| broker.is_ready())
+    }
+
+    fn metrics(&self) -> Option<String> {
+        self.broker.get().map(|broker| broker.metrics())
+    }
+}
+
+struct StopSignals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl StopSignals {
+    fn listen() -> io::Result<StopSignals> {
+        Ok(StopSignals {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+        })
+    }
+
+    async fn next(&mut self) -> &'static str {
+        tokio::select! {
+            _ = self.terminate.recv() => "SIGTERM",
+            _ = self.interrupt.recv() => "SIGINT",
+        }
+    }
+}
