@@ -8,6 +8,7 @@ mod session;
 mod settings;
 mod stored;
 mod tools;
+mod wire;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -38,6 +39,8 @@ const SUITES: &[Suite] = &[
     suite("kcat", kcat::run),
     suite("tools", tools::run),
     suite("settings", settings::run),
+    suite("codec", wire::codec),
+    suite("differential", wire::differential),
     Suite { full_only: true, ..suite("install", install::run) },
 ];
 

@@ -2,6 +2,11 @@
 
 use super::*;
 
+const JITTER: Allowed = Allowed::Form(
+    |text| text.parse().is_ok_and(|share: f64| (0.0..=0.5).contains(&share)),
+    "a number from 0 to 0.5",
+);
+
 pub(super) const SECTIONS: &[Section] = &[
     harmless(
         "they size a JVM's thread pools, queues and buffers",
@@ -244,7 +249,7 @@ pub(super) const SECTIONS: &[Section] = &[
             long("remote.log.manager.task.interval.ms").default("30000").min(1),
             long("remote.log.manager.task.retry.backoff.max.ms").default("30000").min(1).hidden(),
             long("remote.log.manager.task.retry.backoff.ms").default("500").min(1).hidden(),
-            double("remote.log.manager.task.retry.jitter").default("0.2").allow(RATIO).hidden(),
+            double("remote.log.manager.task.retry.jitter").default("0.2").allow(JITTER).hidden(),
             int("remote.log.manager.thread.pool.size").default("2").min(1),
             int("remote.log.metadata.custom.metadata.max.bytes").default("128").min(0),
             string("remote.log.metadata.manager.class.name").default(
