@@ -43,12 +43,13 @@ fn generation() -> Record {
 /// Logs outlive releases, so these bytes must never change.
 #[test]
 fn the_stored_layout_is_fixed() {
+    type Layout = &'static [u8];
     let offset_key = b"\0\x01\0\x01g\0\x01t\0\0\0\x03";
     let position = b"\0\x04\0\0\0\0\0\0\0\x2a\0\0\0\x07\x02m\0\0\0\0\0\0\x01\0";
     let topic_id = b"\0\x100123456789abcdef";
     let header = b"\0\x03\0\x01x\0\0\0\x05\0\x01p\0\x01m\0\0\0\0\0\0\x01\0\0\0\0\x01";
     let member = b"\0\x01m\xff\xff\0\x01c\0\x01h\0\0\0\x02\0\0\0\x01\0\0\0\x02in\0\0\0\x03out";
-    let cases: [(Record, &[u8], &[&[u8]]); 3] = [
+    let cases: [(Record, Layout, &[Layout]); 3] = [
         (offset(None), offset_key, &[position, b"\x01", topic_id]),
         (
             offset(Some(Timestamp(9))),
