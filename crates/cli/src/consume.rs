@@ -10,11 +10,15 @@ use kasen_client::{
 use serde::Serialize;
 use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Notify;
 
 use crate::format::{Format, separator};
 use crate::output::{progress, write_error};
 use crate::span::{UntilEnd, partitions_of, spans, unread};
 use crate::target::{Target, connect};
+
+/// How long a write may go on after a signal. It counts as printed only if it ends.
+const LAST_WRITE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -70,10 +74,18 @@ pub async fn run(args: Args) -> Result<()> {
     let client = connect(&config).await?;
     let mut reading = Reading::start(&args, &client, config.consumer).await?;
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let stop = Notify::new();
+    let stopping = async {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        stop.notify_one();
+        tokio::time::sleep(LAST_WRITE).await;
+    };
     let outcome = tokio::select! {
-        outcome = reading.print_all() => outcome,
-        _ = interrupt.recv() => Ok(()),
-        _ = terminate.recv() => Ok(()),
+        outcome = reading.print_all(&stop) => outcome,
+        () = stopping => Ok(()),
     };
     let Reading { mut consumer, unprinted, .. } = reading;
     unread(&mut consumer, &unprinted)?;
@@ -133,19 +145,27 @@ impl<'a> Reading<'a> {
         Ok(Reading { args, consumer, until_end, unprinted: Vec::new() })
     }
 
-    async fn print_all(&mut self) -> Result<()> {
+    /// `None` at the end.
+    async fn poll(&mut self) -> Result<Option<Vec<ConsumerRecord>>> {
+        match &mut self.until_end {
+            Some(until_end) => until_end.poll(&mut self.consumer).await,
+            None => Ok(Some(self.consumer.poll(Duration::MAX).await?)),
+        }
+    }
+
+    async fn print_all(&mut self, stop: &Notify) -> Result<()> {
         let mut stdout = tokio::io::stdout();
         // Records on a terminal are their own progress, and a pipe may lead to one.
         let printed = if stdout_is_a_file() { progress("Read", None) } else { ProgressBar::hidden() };
         let mut text = Vec::new();
         while let wanted @ 1.. = self.args.max_records.map_or(u64::MAX, |max| max - printed.position()) {
-            self.unprinted = match &mut self.until_end {
-                Some(until_end) => match until_end.poll(&mut self.consumer).await? {
-                    Some(records) => records,
-                    None => break,
-                },
-                None => self.consumer.poll(Duration::MAX).await?,
+            let polled = tokio::select! {
+                biased;
+                () = stop.notified() => None,
+                polled = self.poll() => polled?,
             };
+            let Some(records) = polled else { break };
+            self.unprinted = records;
             text.clear();
             let (mut count, mut outcome) = (0, Ok(()));
             for record in self.unprinted.iter().take(wanted.try_into().unwrap_or(usize::MAX)) {

@@ -140,6 +140,9 @@ fn meaning(code: ErrorCode) -> Option<&'static str> {
         ErrorCode::MESSAGE_TOO_LARGE => "the batch is too large; raise the topic's max.message.bytes",
         ErrorCode::OFFSET_OUT_OF_RANGE => "the offset lies outside the partition",
         ErrorCode::GROUP_ID_NOT_FOUND => "it does not exist; check the name",
+        ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION | ErrorCode::REBALANCE_IN_PROGRESS => {
+            "this consumer is not a current member; poll to join"
+        }
         ErrorCode::NON_EMPTY_GROUP => "it has members; stop them first",
         ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC => "the group is reading this topic; stop its members first",
         ErrorCode::FENCED_INSTANCE_ID => "another consumer took this group.instance.id; give each its own",

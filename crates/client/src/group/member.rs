@@ -325,11 +325,18 @@ impl Member {
         }
         let attempt = || self.coordinator.commit(request.clone(), offsets);
         let result = self.client.retry(attempt).await;
-        if result.is_err() {
+        result.map_err(|error| {
             // A heartbeat finds out at once whether the failure means anything for the membership.
             self.next_heartbeat = Instant::now();
-        }
-        result
+            match error.code() {
+                // The coordinator has forgotten the whole group, and so this member.
+                Some(ErrorCode::GROUP_ID_NOT_FOUND) => {
+                    let subject = format_args!("group {}", self.coordinator.group_id);
+                    Error::refused(subject, ErrorCode::UNKNOWN_MEMBER_ID, None)
+                }
+                _ => error,
+            }
+        })
     }
 
     /// Takes in what a failed join or heartbeat says of this member's standing.

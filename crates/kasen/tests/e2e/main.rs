@@ -4,6 +4,8 @@ mod harness;
 
 mod architecture;
 mod bench;
+mod cli;
+mod client;
 mod cluster;
 mod completions;
 mod configs;
@@ -12,6 +14,7 @@ mod ephemeral;
 mod fetch;
 mod groups;
 mod http;
+mod log;
 mod logging;
 mod metrics;
 mod produce;

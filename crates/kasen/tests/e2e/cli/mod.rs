@@ -1,0 +1,122 @@
+//! The commands that talk to a cluster.
+
+mod admin;
+mod consume;
+mod produce;
+
+use std::io::{Seek, Write};
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+use crate::harness::*;
+
+/// Runs commands against a node of its own. Arguments are separated by spaces.
+struct Shell {
+    node: Node,
+}
+
+impl Shell {
+    /// With a topic `orders`.
+    fn new(partitions: i32) -> Shell {
+        let node = Node::with(&[("offsets.topic.num.partitions", "1")]);
+        node.connect().create_topic("orders", partitions, &[]);
+        Shell { node }
+    }
+
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = kasen();
+        command.args(arguments.split(' ')).args(["-b", &self.node.address()]);
+        command
+    }
+
+    fn run(&self, arguments: &str, input: &[u8]) -> Output {
+        let mut stdin = tempfile::tempfile().unwrap();
+        stdin.write_all(input).and_then(|()| stdin.rewind()).unwrap();
+        self.command(arguments).stdin(stdin).output().unwrap()
+    }
+
+    #[track_caller]
+    fn pipe(&self, arguments: &str, input: &[u8]) -> Vec<u8> {
+        let output = self.run(arguments, input);
+        assert_eq!(
+            (output.status.code(), &*String::from_utf8_lossy(&output.stderr)),
+            (Some(0), ""),
+            "{arguments}"
+        );
+        output.stdout
+    }
+
+    #[track_caller]
+    fn text(&self, arguments: &str) -> String {
+        String::from_utf8(self.pipe(arguments, b"")).unwrap()
+    }
+
+    #[track_caller]
+    fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.text(&format!("{arguments} --json"))).unwrap()
+    }
+
+    #[track_caller]
+    fn fails(&self, arguments: &str, input: &[u8], mentions: &[&str]) {
+        assert_fails(self.run(arguments, input), mentions);
+    }
+}
+
+#[track_caller]
+fn assert_fails(output: Output, mentions: &[&str]) {
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.code() == Some(1) && stderr.lines().count() == 1, "{:?}: {stderr}", output.status);
+    assert_mentions(&stderr, mentions);
+}
+
+fn file_of(content: &[u8]) -> tempfile::NamedTempFile {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(content).unwrap();
+    file
+}
+
+#[test]
+fn a_cluster_that_is_not_there_is_reported_at_once() {
+    let port = reserve_port();
+    let address = format!("127.0.0.1:{}", port.number);
+    for command in ["topic list", "produce t", "consume t", "group list", "cluster status"] {
+        assert_fails(
+            kasen().args(command.split(' ')).args(["-b", &address]).output().unwrap(),
+            &[&address, "-b"],
+        );
+    }
+    assert_fails(
+        kasen().args(["topic", "list", "-b", "no-port"]).output().unwrap(),
+        &["no-port", "HOST:PORT"],
+    );
+}
+
+#[test]
+fn the_command_config_is_obeyed_or_refused() {
+    let shell = Shell::new(1);
+    let saved = file_of(
+        format!("\u{feff}bootstrap.servers = {}\r\n# mine\r\nacks=1", shell.node.address()).as_bytes(),
+    );
+    let output = kasen().args(["topic", "list", "--command-config"]).arg(saved.path()).output().unwrap();
+    assert_mentions(&String::from_utf8(output.stdout).unwrap(), &["orders"]);
+
+    let secure = file_of(b"security.protocol=SSL");
+    let with = |path: &std::path::Path| format!("topic list --command-config {}", path.display());
+    shell.fails(&with(secure.path()), b"", &["security.protocol=SSL", "PLAINTEXT"]);
+    shell.fails(&with(&secure.path().with_extension("gone")), b"", &["--command-config", ".gone"]);
+}
+
+#[test]
+fn a_closed_pipe_is_no_failure() {
+    let shell = Shell::new(1);
+    shell.pipe("produce orders", b"a\nb\n");
+    for arguments in ["topic list", "cluster status", "consume orders --from-beginning --group billing"] {
+        // A socket, unlike a pipe, stays shut even if another test's child inherits the far end.
+        let (stdout, _far_end) = std::os::unix::net::UnixStream::pair().unwrap();
+        stdout.shutdown(std::net::Shutdown::Write).unwrap();
+        let output = shell.command(arguments).stdout(std::os::fd::OwnedFd::from(stdout)).output().unwrap();
+        assert_eq!((output.status.code(), &*output.stderr), (Some(0), &b""[..]), "{arguments}");
+    }
+    assert_eq!(shell.text("consume orders --from-beginning --group billing --until-end"), "a\nb\n");
+}
