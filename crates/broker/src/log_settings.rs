@@ -29,6 +29,7 @@ pub fn log_config(topic: &TopicSettings) -> LogConfig {
         retention_bytes: topic.retention_bytes,
         retention_time: topic.retention,
         max_message_bytes: topic.max_message_bytes,
+        max_decompressed_bytes: topic.max_decompressed_bytes,
         flush_messages: topic.flush_messages.unwrap_or(u64::MAX),
         flush_time: topic.flush_interval,
         log_append_time: topic.log_append_time,

@@ -44,6 +44,8 @@ pub struct LogConfig {
     pub retention_bytes: Option<u64>,
     pub retention_time: Option<Duration>,
     pub max_message_bytes: usize,
+    /// The limit for one record of a compressed batch, once it is inflated.
+    pub max_decompressed_bytes: usize,
     /// `i64::MAX` or more means never.
     pub flush_messages: u64,
     pub flush_time: Option<Duration>,
@@ -73,6 +75,7 @@ impl Default for LogConfig {
             retention_bytes: None,
             retention_time: Some(WEEK),
             max_message_bytes: 1_048_588,
+            max_decompressed_bytes: usize::MAX,
             flush_messages: u64::MAX,
             flush_time: None,
             log_append_time: false,

@@ -119,6 +119,12 @@ pub enum AppendError {
     )]
     LargerThanSegment { size: usize, limit: u64 },
 
+    #[error(
+        "a compressed record inflates to {size} bytes, over the topic's limit of {limit}; send smaller \
+         records or raise max.decompressed.message.bytes"
+    )]
+    InflatesTooFar { size: usize, limit: usize },
+
     #[error("the batch was refused: {}", records.first().map_or("", |record| &record.message))]
     Records { code: ErrorCode, records: Vec<RecordError> },
 
@@ -144,6 +150,7 @@ impl AppendError {
             AppendError::Malformed(error) => error.code(),
             AppendError::TooLarge { .. } => ErrorCode::MESSAGE_TOO_LARGE,
             AppendError::LargerThanSegment { .. } => ErrorCode::RECORD_LIST_TOO_LARGE,
+            AppendError::InflatesTooFar { .. } => ErrorCode::INVALID_RECORD,
             AppendError::Records { code, .. } => *code,
             AppendError::NoTransaction => ErrorCode::INVALID_TXN_STATE,
             AppendError::StaleEpoch { .. } => ErrorCode::INVALID_PRODUCER_EPOCH,

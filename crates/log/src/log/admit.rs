@@ -28,6 +28,12 @@ pub fn admit<'a>(
     if batch.is_transactional() {
         return Err(AppendError::NoTransaction);
     }
+    if batch.compression() != Compression::None && scan.largest_record > config.max_decompressed_bytes {
+        return Err(AppendError::InflatesTooFar {
+            size: scan.largest_record,
+            limit: config.max_decompressed_bytes,
+        });
+    }
     check_records(&batch, &scan, config, now)?;
 
     let (mut header, body) = match config.compression {

@@ -138,12 +138,12 @@ impl Volume {
     fn set_reserve_aside(&self, path: &Path) -> io::Result<()> {
         let space = self.fs().space(&self.path)?;
         let size = RESERVE_BYTES.min(space.total / 16);
-        if space.available < size + size / 8 {
-            return Err(ErrorKind::StorageFull.into());
-        }
         let existing = self.fs().open(path, OpenMode::Existing).and_then(|file| file.size());
         if existing.is_ok_and(|existing| existing == size) {
             return Ok(());
+        }
+        if space.available < size + size / 8 {
+            return Err(ErrorKind::StorageFull.into());
         }
         self.fs().open(path, OpenMode::Truncate)?.write_all_at(&[&vec![0; size as usize]], 0)
     }

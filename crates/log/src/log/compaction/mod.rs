@@ -50,6 +50,7 @@ impl Log {
             // Retention took a segment away.
             Err(LogError::Closed) => log.state.lock().check_open(),
             Err(error @ LogError::Corrupt { last, .. }) => {
+                tracing::error!(log = %log.id.partition, %error, "compaction has stopped");
                 log.state.lock().compaction.corrupt_through = Some(last);
                 Err(error)
             }

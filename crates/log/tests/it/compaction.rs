@@ -1,0 +1,182 @@
+use futures_util::FutureExt;
+use kasen_env::sim::{Crash, Machine, START_MS};
+use kasen_log::{DirectoryConfig, LogConfig};
+use kasen_wire::records::{Batch, BatchOptions, Compression};
+use kasen_wire::{ErrorCode, Offset};
+
+use crate::support::*;
+
+fn compacted() -> LogConfig {
+    LogConfig { compact: true, delete: false, min_cleanable_dirty_ratio: 0.0, ..tiny_segments() }
+}
+
+async fn compact(node: &Node) -> Vec<i64> {
+    node.log.compact(ALL).await.unwrap();
+    node.offsets().await
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_last_record_of_each_key_below_the_active_segment_and_the_high_watermark_stays() {
+    let mut node = Node::start(compacted()).await;
+    node.put(["a", "b", "a", "a", "b", "a"].map(|key| keyed(key, "v"))).await;
+    node.configure(|config| config.segment_bytes = 10_000);
+
+    node.log.compact(Offset(3)).await.unwrap();
+    assert_eq!(node.offsets().await, [1, 2, 3, 4, 5]);
+    assert_eq!(compact(&node).await, [3, 4, 5]);
+
+    assert_eq!(node.files(".log").len(), 2, "small segments are merged");
+    node.crash(Crash::PowerLoss).await;
+    assert_eq!(decode(&node.log.read_bytes(Offset(0), ALL, 1).await.unwrap())[0].0, 3, "a read skips a gap");
+    assert!(node.log.compact(ALL).now_or_never().is_some(), "it remembers that it is clean");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_thinned_batch_keeps_its_codec_offsets_and_timestamps() {
+    for compression in Compression::ALL {
+        let node =
+            Node::start(LogConfig { segment_bytes: 10_000, segment_time: MINUTE, ..compacted() }).await;
+        let items =
+            [keyed("a", 1).at(START_MS + 9), keyed("b", 2).at(START_MS + 5), keyed("a", 3).at(START_MS + 1)];
+        node.append(&batch_with(BatchOptions { compression, ..Default::default() }, &items)).await.unwrap();
+        node.put([keyed("c", 4).at(START_MS + 100_000)]).await;
+        node.log.compact(ALL).await.unwrap();
+
+        let stored = node.log.read_bytes(Offset(0), ALL, 1).await.unwrap();
+        assert_eq!(decode(&stored), [(1, items[1].clone()), (2, items[2].clone())]);
+        let header = Batch::parse(&stored).unwrap();
+        assert_eq!((header.compression(), header.max_timestamp().0), (compression, START_MS + 5));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tombstones_clock_starts_at_its_first_cleaning() {
+    let mut node = Node::start(LogConfig { delete_retention: MINUTE, ..compacted() }).await;
+    node.put([keyed("a", 1), tombstone("a"), keyed("b", 1)]).await;
+    node.machine.clock.advance(10 * MINUTE);
+    assert_eq!(compact(&node).await, [1, 2]);
+
+    node.crash(Crash::PowerLoss).await;
+    node.machine.clock.advance(MINUTE / 2);
+    assert_eq!(compact(&node).await, [1, 2]);
+    node.machine.clock.advance(MINUTE / 2);
+    assert_eq!(compact(&node).await, [2], "it goes although nothing was written since");
+    assert!(node.log.compact(ALL).now_or_never().is_some());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_producers_last_batch_and_a_segments_last_stay_as_headers() {
+    let node = Node::start(LogConfig { delete_retention: MINUTE, ..compacted() }).await;
+    for sequence in 0..2 {
+        node.append(&batch_with(producer(1, 0, sequence), &[keyed("a", "v")])).await.unwrap();
+    }
+    node.put([keyed("a", "v"), tombstone("a"), keyed("b", "v")]).await;
+    node.configure(|config| config.segment_bytes = 10_000);
+    compact(&node).await;
+    node.machine.clock.advance(MINUTE);
+    assert_eq!(compact(&node).await, [4]);
+
+    let stored = node.log.read_bytes(Offset(0), ALL, 1000).await.unwrap();
+    let headers = kasen_wire::records::batches(&stored).map(Result::unwrap);
+    let headers: Vec<_> = headers.map(|batch| (batch.last_offset().0, batch.last_sequence())).collect();
+    assert_eq!(headers, [(1, 1), (3, -1)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn lags_and_the_dirty_ratio_decide_when() {
+    let node =
+        Node::start(LogConfig { min_compaction_lag: MINUTE, min_cleanable_dirty_ratio: 0.5, ..compacted() })
+            .await;
+    node.put(["a", "a", "b", "c", "d", "e", "a"].map(|key| keyed(key, "v"))).await;
+    assert_eq!(compact(&node).await.len(), 7, "too young");
+    node.machine.clock.advance(MINUTE);
+    assert_eq!(compact(&node).await, [1, 2, 3, 4, 5, 6]);
+
+    node.put([keyed("b", "v")]).await;
+    assert_eq!(compact(&node).await, [1, 2, 3, 4, 5, 6, 7], "not dirty enough");
+    node.configure(|config| config.max_compaction_lag = 2 * MINUTE);
+    node.machine.clock.advance(2 * MINUTE);
+    assert_eq!(compact(&node).await, [3, 4, 5, 6, 7], "overdue, and so is the active segment");
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_little_memory_it_takes_more_rounds() {
+    let settings = DirectoryConfig { dedupe_buffer_bytes: 200, ..DirectoryConfig::default() };
+    let config = LogConfig { segment_bytes: 200, ..compacted() };
+    let node = Node::on(Machine::new(1), settings, config).await.unwrap();
+    let ten_keys: Vec<Item> = (0..10).map(|key| keyed(key, "v")).collect();
+    for _ in 0..3 {
+        node.append(&batch(&ten_keys)).await.unwrap();
+    }
+    assert_eq!(compact(&node).await.len(), 30);
+    for _ in 0..6 {
+        compact(&node).await;
+    }
+    assert_eq!(node.offsets().await, (10..30).collect::<Vec<_>>());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_policy_changes_live_and_older_keyless_records_stay() {
+    let node = Node::start(LogConfig { compact: false, ..compacted() }).await;
+    node.put([item("keyless"), keyed("a", 1), keyed("a", 2), keyed("b", 1)]).await;
+    assert_eq!(compact(&node).await, [0, 1, 2, 3]);
+    node.configure(|config| config.compact = true);
+    assert_eq!(compact(&node).await, [0, 2, 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_merged_segment_spans_more_than_32_bit_offsets() {
+    let node = Node::start(LogConfig { segment_bytes: 10_000, ..compacted() }).await;
+    for step in 0..6 {
+        let options = BatchOptions { base_offset: Offset(step * 1_000_000_000), ..Default::default() };
+        node.log.append_replicated(&batch_with(options, &[keyed("a", "v")])).await.unwrap();
+    }
+    let before = node.files(".log");
+    assert_eq!(compact(&node).await, [4_000_000_000, 5_000_000_000]);
+    assert_eq!((before.len(), node.files(".log")), (3, before));
+}
+
+#[tokio::test(start_paused = true)]
+async fn corruption_stops_it_until_those_records_are_deleted() {
+    let node = Node::start(compacted()).await;
+    node.put((0..4).map(|value| keyed("a", value))).await;
+    let damaged = &node.files(".log")[0];
+    node.disk().flip_byte(damaged, 65);
+
+    assert_eq!(node.log.compact(ALL).await.unwrap_err().code(), ErrorCode::CORRUPT_MESSAGE);
+    assert!(node.log.compact(ALL).now_or_never().is_some());
+    assert_eq!(node.files(".log").len(), 4);
+
+    node.log.delete_before(Offset(1)).await.unwrap();
+    assert_eq!(compact(&node).await, [2, 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crash_at_any_step_leaves_every_key_its_last_value() {
+    for (seed, crash) in
+        [(1, Crash::Kill), (2, Crash::PowerLoss), (3, Crash::PowerLoss), (4, Crash::PowerLoss)]
+    {
+        for steps in 0.. {
+            let mut node =
+                Node::on(Machine::new(seed * 1000 + steps), Default::default(), compacted()).await.unwrap();
+            node.put((0..9).map(|value| keyed(value % 3, value))).await;
+            node.configure(|config| config.segment_bytes = 300);
+            node.restart().await;
+
+            node.disk().crash_after(steps, crash);
+            let is_finished = node.log.compact(ALL).await.is_ok() && node.disk().counters().crashes == 0;
+            node.disk().heal();
+            node.crash(crash).await;
+
+            assert!(node.offsets().await.ends_with(&[5, 6, 7, 8]), "seed {seed}, step {steps}");
+            assert_eq!(compact(&node).await, [5, 6, 7, 8], "seed {seed}, step {steps}");
+            let files = [node.files(".log"), node.files(".cleaned")].concat();
+            let on_disk: usize = files.iter().map(|path| node.disk().contents(path).len()).sum();
+            assert_eq!(on_disk as u64, node.log.size(), "seed {seed}, step {steps}: something was left over");
+            if is_finished {
+                assert!(steps > 20);
+                break;
+            }
+        }
+    }
+}

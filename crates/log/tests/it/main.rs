@@ -1,0 +1,12 @@
+//! The log through its public API: on the simulated disk, but for `threads`.
+
+mod append;
+mod compaction;
+mod directory;
+mod faults;
+mod model;
+mod read;
+mod recovery;
+mod retention;
+mod support;
+mod threads;

@@ -1,0 +1,194 @@
+//! A node with one log on a simulated disk, and plain records to put in it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use kasen_env::OpenMode;
+use kasen_env::sim::{Crash, Machine, START_MS, SimDisk};
+use kasen_log::{AppendError, Appended, DirectoryConfig, Log, LogConfig, LogDirectory, LogError, LogId};
+use kasen_wire::records::{BatchBuilder, BatchOptions, batches};
+use kasen_wire::{LeaderEpoch, NodeId, Offset, ProducerId, Timestamp, TopicPartition, Uuid};
+use tokio::task::JoinHandle;
+
+pub const ROOT: &str = "/data";
+pub const ALL: Offset = Offset(i64::MAX);
+pub const MINUTE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Item {
+    pub key: Option<String>,
+    pub value: Option<String>,
+    pub timestamp: i64,
+}
+
+pub fn item(value: impl ToString) -> Item {
+    Item { key: None, value: Some(value.to_string()), timestamp: START_MS }
+}
+
+pub fn keyed(key: impl ToString, value: impl ToString) -> Item {
+    Item { key: Some(key.to_string()), ..item(value) }
+}
+
+pub fn tombstone(key: &str) -> Item {
+    Item { value: None, ..keyed(key, "") }
+}
+
+impl Item {
+    pub fn at(self, timestamp: i64) -> Item {
+        Item { timestamp, ..self }
+    }
+}
+
+pub fn batch_with(options: BatchOptions, items: &[Item]) -> Bytes {
+    let mut builder = BatchBuilder::new(options);
+    for Item { key, value, timestamp } in items {
+        builder.push(
+            Timestamp(*timestamp),
+            key.as_deref().map(str::as_bytes),
+            value.as_deref().map(str::as_bytes),
+            &[],
+        );
+    }
+    builder.finish().into()
+}
+
+pub fn batch(items: &[Item]) -> Bytes {
+    batch_with(BatchOptions::default(), items)
+}
+
+pub fn producer(id: i64, producer_epoch: i16, base_sequence: i32) -> BatchOptions {
+    BatchOptions { producer_id: ProducerId(id), producer_epoch, base_sequence, ..BatchOptions::default() }
+}
+
+pub fn decode(bytes: &[u8]) -> Vec<(i64, Item)> {
+    let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap();
+    let (mut items, mut size) = (Vec::new(), 0);
+    for batch in batches(bytes).map(Result::unwrap) {
+        batch.scan().expect("only sound batches are served");
+        size += batch.size();
+        for record in batch.records(&mut Vec::new()).unwrap().map(Result::unwrap) {
+            let item = Item {
+                key: record.key.map(text),
+                value: record.value.map(text),
+                timestamp: record.timestamp.0,
+            };
+            items.push((record.offset.0, item));
+        }
+    }
+    assert_eq!(size, bytes.len(), "only whole batches are served");
+    items
+}
+
+/// Reads as a consumer does, from the start to the end.
+pub async fn read_all(log: &Log) -> Result<Vec<(i64, Item)>, LogError> {
+    let offsets = log.offsets();
+    let (mut next, mut items) = (offsets.start, Vec::new());
+    while next < offsets.end {
+        let bytes = log.read_bytes(next, offsets.end, 1 << 20).await?;
+        items.extend(decode(&bytes).into_iter().filter(|(offset, _)| *offset >= next.0));
+        next = batches(&bytes).last().expect("a read below the end makes progress").unwrap().next_offset();
+    }
+    Ok(items)
+}
+
+pub fn log_id(topic: &str, partition: i32, life: u8) -> LogId {
+    LogId { partition: TopicPartition::new(topic, partition), topic_id: Uuid::from_random([life; 16]) }
+}
+
+/// Segments that hold one small batch each.
+pub fn tiny_segments() -> LogConfig {
+    LogConfig { segment_bytes: 130, ..LogConfig::default() }
+}
+
+pub struct Node {
+    pub machine: Machine,
+    pub directory: Arc<LogDirectory>,
+    pub log: Arc<Log>,
+    settings: DirectoryConfig,
+    maintenance: JoinHandle<()>,
+}
+
+impl Node {
+    pub async fn start(config: LogConfig) -> Node {
+        Node::on(Machine::new(1), DirectoryConfig::default(), config).await.unwrap()
+    }
+
+    pub async fn on(machine: Machine, settings: DirectoryConfig, config: LogConfig) -> Result<Node, String> {
+        let directory =
+            LogDirectory::open(&machine.env(), Path::new(ROOT), NodeId(1), settings.clone()).await;
+        let directory = directory.map_err(|error| error.to_string())?;
+        let log = directory
+            .open_log(log_id("t", 0, 1), Arc::new(config))
+            .await
+            .map_err(|error| error.to_string())?;
+        let maintained = directory.clone();
+        let maintenance = tokio::spawn(async move { maintained.maintain().await });
+        Ok(Node { machine, directory, log, settings, maintenance })
+    }
+
+    pub fn disk(&self) -> &SimDisk {
+        &self.machine.disk
+    }
+
+    pub async fn try_reopen(&mut self) -> Result<(), String> {
+        *self = Node::on(self.machine.clone(), self.settings.clone(), LogConfig::clone(&self.log.config()))
+            .await?;
+        Ok(())
+    }
+
+    pub async fn reopen(&mut self) {
+        self.try_reopen().await.unwrap();
+    }
+
+    pub async fn crash(&mut self, crash: Crash) {
+        self.disk().crash(crash);
+        self.reopen().await;
+    }
+
+    pub async fn restart(&mut self) {
+        self.directory.close().await.unwrap();
+        self.reopen().await;
+    }
+
+    pub fn configure(&self, change: impl FnOnce(&mut LogConfig)) {
+        let mut config = LogConfig::clone(&self.log.config());
+        change(&mut config);
+        self.log.set_config(Arc::new(config));
+    }
+
+    pub async fn append(&self, batch: &Bytes) -> Result<Appended, AppendError> {
+        self.log.append(batch, LeaderEpoch(0)).await
+    }
+
+    /// Appends a batch for each item.
+    pub async fn put(&self, items: impl IntoIterator<Item = Item>) {
+        for item in items {
+            self.append(&batch(&[item])).await.unwrap();
+        }
+    }
+
+    pub async fn items(&self) -> Vec<(i64, Item)> {
+        read_all(&self.log).await.unwrap()
+    }
+
+    pub async fn offsets(&self) -> Vec<i64> {
+        self.items().await.into_iter().map(|(offset, _)| offset).collect()
+    }
+
+    pub fn files(&self, suffix: &str) -> Vec<PathBuf> {
+        self.disk().files().into_iter().filter(|path| path.to_string_lossy().ends_with(suffix)).collect()
+    }
+
+    pub fn resize(&self, path: &Path, change: i64) {
+        let file = self.disk().fs().open(path, OpenMode::Existing).unwrap();
+        file.set_size(file.size().unwrap().strict_add_signed(change)).unwrap();
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.maintenance.abort();
+    }
+}
