@@ -1,3 +1,38 @@
-//! Sends Kasen and Apache Kafka the same requests and compares the answers.
+//! Checks Kasen's protocol against Apache Kafka's. `cargo xtask interop differential codec` runs it.
 
-fn main() {}
+mod codec;
+mod compare;
+mod connection;
+mod normalise;
+mod probe;
+mod scenarios;
+mod tree;
+
+use std::net::SocketAddr;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Checks Kasen's protocol against Apache Kafka's.
+#[derive(Parser)]
+enum Command {
+    /// Send two lone brokers, both with node id 1, the same requests and compare their answers
+    Compare {
+        kasen: SocketAddr,
+        kafka: SocketAddr,
+        /// Only these APIs, such as Fetch
+        apis: Vec<String>,
+    },
+    /// Print one broker's answers to the requests for an API, as they would be compared
+    Show { broker: SocketAddr, api: String, version: i16 },
+    /// Check the codec against the output of interop/codec/Samples.java on standard input
+    Codec,
+}
+
+fn main() -> Result<()> {
+    match Command::parse() {
+        Command::Compare { kasen, kafka, apis } => compare::run(kasen, kafka, &apis),
+        Command::Show { broker, api, version } => compare::show(broker, &api, version),
+        Command::Codec => codec::run(),
+    }
+}

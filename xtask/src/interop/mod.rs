@@ -1,5 +1,6 @@
 //! `cargo xtask interop`: other people's clients and tools against the real binary.
 
+mod client;
 mod clients;
 mod expect;
 mod install;
@@ -37,6 +38,7 @@ const SUITES: &[Suite] = &[
     suite("sarama", clients::sarama),
     suite("kafkajs", clients::kafkajs),
     suite("kcat", kcat::run),
+    suite("client", client::run),
     suite("tools", tools::run),
     suite("settings", settings::run),
     suite("codec", wire::codec),

@@ -67,6 +67,7 @@ impl fmt::Debug for Headers<'_> {
 
 /// A record as it is stored: relative to its batch.
 pub(super) struct Stored<'a> {
+    pub size: usize,
     pub timestamp_delta: i64,
     pub offset_delta: i32,
     pub key: Option<&'a [u8]>,
@@ -78,8 +79,10 @@ impl<'a> Stored<'a> {
     /// Takes one record from `input`, checking every length in it.
     #[inline(always)]
     pub fn read(input: &mut &'a [u8]) -> Option<Stored<'a>> {
-        let (_attributes, mut rest) = read_bytes(input)?.split_first()?;
+        let bytes = read_bytes(input)?;
+        let (_attributes, mut rest) = bytes.split_first()?;
         let record = Stored {
+            size: bytes.len(),
             timestamp_delta: read_long(&mut rest)?,
             offset_delta: read_count(&mut rest)?,
             key: read_nullable(&mut rest)?,
@@ -125,7 +128,7 @@ impl<'a> RecordIter<'a> {
         if self.index >= self.count || self.rest.is_empty() {
             return Err(BatchError::RecordCount(self.count));
         }
-        let Stored { timestamp_delta, offset_delta, key, value, headers } =
+        let Stored { timestamp_delta, offset_delta, key, value, headers, .. } =
             Stored::read(&mut self.rest).ok_or(BatchError::Record(self.index))?;
         if offset_delta > self.last_offset_delta {
             return Err(BatchError::OffsetDelta(self.index));

@@ -17,6 +17,8 @@ pub struct Scan {
     pub max_timestamp_delta: i32,
     /// The index of the first record whose key is null.
     pub first_keyless: Option<i32>,
+    /// The size of the largest record, inflated and without its length prefix.
+    pub largest_record: usize,
 }
 
 impl Batch<'_> {
@@ -61,6 +63,7 @@ fn scan_records(header: &BatchHeader, mut rest: &[u8]) -> Result<Scan, BatchErro
     let base_timestamp = header.base_timestamp().0;
     let (mut min, mut max, mut max_delta) = (i64::MAX, Timestamp::NONE.0, 0);
     let (mut count, mut previous_delta, mut first_keyless) = (0, -1, i32::MAX);
+    let mut largest_record = 0;
     while !rest.is_empty() {
         let record = Stored::read(&mut rest).ok_or(BatchError::Record(count))?;
         if record.offset_delta <= previous_delta {
@@ -77,6 +80,7 @@ fn scan_records(header: &BatchHeader, mut rest: &[u8]) -> Result<Scan, BatchErro
         if record.key.is_none() {
             first_keyless = first_keyless.min(count);
         }
+        largest_record = largest_record.max(record.size);
         count += 1;
     }
     if count != header.record_count() {
@@ -92,5 +96,6 @@ fn scan_records(header: &BatchHeader, mut rest: &[u8]) -> Result<Scan, BatchErro
         max_timestamp: Timestamp(max),
         max_timestamp_delta: max_delta,
         first_keyless: (first_keyless < count).then_some(first_keyless),
+        largest_record,
     })
 }

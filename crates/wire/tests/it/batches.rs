@@ -84,6 +84,7 @@ proptest! {
             max_timestamp,
             max_timestamp_delta: times().position(|time| time == max_timestamp).unwrap() as i32,
             first_keyless: records.iter().position(|record| record.key.is_none()).map(|index| index as i32),
+            ..scan
         });
     }
 
@@ -180,4 +181,14 @@ fn iteration_stops_quietly_at_a_cut_batch_and_loudly_at_a_bad_one() {
     }
     bytes[batch.len() + 16] = 1;
     assert_eq!(batches(&bytes).map(Result::err).collect::<Vec<_>>(), [None, Some(BatchError::Magic(1))]);
+}
+
+#[test]
+fn the_scan_finds_the_largest_record() {
+    let mut builder = BatchBuilder::new(BatchOptions { compression: Compression::Lz4, ..Default::default() });
+    for size in [10, 1000, 20] {
+        builder.push(Timestamp(1), None, Some(&vec![0; size]), &[]);
+    }
+    // Five fields of one byte, and two bytes for the value's length.
+    assert_eq!(check_produced(&builder.finish()).unwrap().1.largest_record, 1007);
 }

@@ -1,0 +1,129 @@
+//! Runs every scenario against both brokers and sets the transcripts side by side.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::ops::RangeInclusive;
+use std::thread;
+
+use anyhow::{Context, Result, ensure};
+use kasen_wire::ApiKey;
+use kasen_wire::messages::ApiVersionsRequest;
+use wildmatch::WildMatch;
+
+use crate::connection::{Connection, frame};
+use crate::normalise::Facts;
+use crate::probe::Transcript;
+use crate::scenarios;
+
+const DELIBERATE: &str = include_str!("../deliberate.txt");
+
+/// Each difference, with the versions in which it shows.
+type Differences = BTreeMap<String, Vec<i16>>;
+
+pub fn run(kasen: SocketAddr, kafka: SocketAddr, only: &[String]) -> Result<()> {
+    let only: Vec<ApiKey> = only.iter().map(|name| api_named(name)).collect::<Result<_>>()?;
+    let (ours, theirs) = (advertised(kasen)?, advertised(kafka)?);
+    let (mut differences, mut answers) = (Differences::new(), 0);
+    for (&api, versions) in ours.iter().filter(|(api, _)| only.is_empty() || only.contains(api)) {
+        let expected = theirs.get(&api);
+        ensure!(expected == Some(versions), "{api}: Kasen advertises {versions:?}, Kafka {expected:?}");
+        for version in versions.clone() {
+            let found = match run_on_both(kasen, kafka, api, version) {
+                Ok([ours, theirs]) => {
+                    answers += ours.len();
+                    differences_between(&ours, &theirs)
+                }
+                Err(error) => vec![format!("{error:#}")],
+            };
+            for difference in found {
+                differences.entry(format!("{api}: {difference}")).or_default().push(version);
+            }
+        }
+    }
+    ensure!(answers > 0 || !differences.is_empty(), "Kasen advertises none of these APIs");
+    judge(&differences, only.is_empty())?;
+    println!("{answers} answers agree, but for the deliberate differences");
+    Ok(())
+}
+
+pub fn show(broker: SocketAddr, api: &str, version: i16) -> Result<()> {
+    for (case, facts) in scenarios::run(broker, api_named(api)?, version)? {
+        println!("{case}");
+        facts.iter().for_each(|(path, value)| println!("    {path} = {value}"));
+    }
+    Ok(())
+}
+
+fn api_named(name: &str) -> Result<ApiKey> {
+    ApiKey::ALL
+        .iter()
+        .copied()
+        .find(|api| api.name() == name)
+        .with_context(|| format!("{name} is not an API"))
+}
+
+fn advertised(broker: SocketAddr) -> Result<BTreeMap<ApiKey, RangeInclusive<i16>>> {
+    let mut connection = Connection::open(broker)?;
+    connection.send(&frame(0, &ApiVersionsRequest::default()))?;
+    let response = connection.receive::<ApiVersionsRequest>(0)?.context("ApiVersions was hung up on")?;
+    let known =
+        |key| ApiKey::from_i16(key).with_context(|| format!("{broker} advertises the unknown API {key}"));
+    response.api_keys.iter().map(|api| Ok((known(api.api_key)?, api.min_version..=api.max_version))).collect()
+}
+
+fn run_on_both(kasen: SocketAddr, kafka: SocketAddr, api: ApiKey, version: i16) -> Result<[Transcript; 2]> {
+    let theirs = thread::spawn(move || scenarios::run(kafka, api, version));
+    let ours = scenarios::run(kasen, api, version);
+    let theirs = theirs.join().expect("a scenario panicked");
+    Ok([ours.context("on Kasen")?, theirs.context("on Kafka")?])
+}
+
+fn differences_between(ours: &Transcript, theirs: &Transcript) -> Vec<String> {
+    let mut found = BTreeSet::new();
+    let nothing = Facts::new();
+    for case in ours.keys().chain(theirs.keys()) {
+        let [ours, theirs] = [ours, theirs].map(|transcript| transcript.get(case).unwrap_or(&nothing));
+        for path in ours.keys().chain(theirs.keys()).filter(|path| ours.get(*path) != theirs.get(*path)) {
+            // What one side lacks altogether is reported once, and not field by field.
+            let ends = path.match_indices(']').map(|(at, _)| at + 1);
+            let lacking = |item: &&str| {
+                [ours, theirs].iter().any(|facts| !facts.keys().any(|key| key.starts_with(item)))
+            };
+            let hung_up = ours.contains_key("") || theirs.contains_key("");
+            let path = if hung_up { "" } else { ends.map(|end| &path[..end]).find(lacking).unwrap_or(path) };
+            let [ours, theirs] = [ours, theirs].map(|facts| describe(facts, path));
+            found.insert(format!("{case}: {path}: Kasen {ours}, Kafka {theirs}").replace(": : ", ": "));
+        }
+    }
+    found.into_iter().collect()
+}
+
+fn describe<'a>(facts: &'a Facts, path: &str) -> &'a str {
+    match facts.get(path) {
+        Some(value) => value,
+        None if path.is_empty() => "answers",
+        None if facts.keys().any(|key| key.starts_with(path)) => "has it",
+        None => "lacks it",
+    }
+}
+
+/// Fails on a difference that is not listed and, after a complete run, on a listed one that is gone.
+fn judge(differences: &Differences, complete: bool) -> Result<()> {
+    let patterns = DELIBERATE.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let patterns: Vec<_> = patterns.map(WildMatch::new).collect();
+    let mut faults = 0;
+    for (difference, versions) in differences {
+        if !patterns.iter().any(|pattern| pattern.matches(difference)) {
+            println!("{difference} (versions {versions:?})");
+            faults += 1;
+        }
+    }
+    for pattern in patterns.iter().filter(|_| complete) {
+        if !differences.keys().any(|difference| pattern.matches(difference)) {
+            println!("no longer differs: {pattern}");
+            faults += 1;
+        }
+    }
+    ensure!(faults == 0, "{faults} findings disagree with interop/differential/deliberate.txt");
+    Ok(())
+}

@@ -1,0 +1,38 @@
+//! The protocol itself against Apache Kafka's: how messages are encoded, and how requests are answered.
+
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::Session;
+use crate::broker::Broker;
+use crate::jvm::{self, Jars};
+use crate::process::{Process, Run};
+use crate::{codegen, workspace};
+
+const TIMEOUT: Duration = Duration::from_mins(20);
+
+pub fn codec(session: &mut Session) -> Result<()> {
+    session.record("the declarations are up to date", codegen::run(codegen::Args { check: true }));
+    let samples = Jars::kafka()?.compile("interop/codec")?.program("Samples").run(TIMEOUT)?;
+    let outcome = checker()?.arg("codec").run_with_input(samples.as_bytes(), TIMEOUT);
+    session.record("every version of every message is encoded as Java encodes it", outcome.map(drop));
+    Ok(())
+}
+
+/// Starts brokers of its own, because it changes their settings.
+pub fn differential(session: &mut Session) -> Result<()> {
+    let mut checker = checker()?;
+    let kasen = Broker::kasen(&session.kasen_binary()?, &[])?.start()?;
+    let kafka = Broker::kafka(jvm::SHORT_LIVED, &[])?.start()?;
+    let mut process = Process::spawn(checker.args(["compare", &kasen.bootstrap(), &kafka.bootstrap()]), b"")?;
+    let outcome = process.finish(TIMEOUT);
+    print!("{}", process.stdout()?);
+    session.record("every advertised API answers as Kafka's does", outcome.map(drop));
+    Ok(())
+}
+
+fn checker() -> Result<Command> {
+    workspace::dev_binary("kasen-differential").map(Command::new)
+}
