@@ -20,7 +20,7 @@ const DEFAULT_RETENTION: i64 = -1;
 pub async fn handle(caller: &Caller, request: OffsetCommitRequest) -> OffsetCommitResponse {
     let image = caller.broker.view().image.clone();
     let (mut topics, mut positions) = (Vec::new(), Vec::new());
-    for wanted in &request.topics {
+    for wanted in request.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
         let topic = if caller.version >= 10 {
             image.topic_by_id(wanted.topic_id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
         } else {

@@ -27,7 +27,7 @@ async fn delete(
     let group = named(&request.group_id)?;
     let image = caller.broker.view().image.clone();
     let (mut topics, mut existing) = (Vec::new(), Vec::new());
-    for wanted in request.topics {
+    for wanted in request.topics.into_iter().filter(|topic| !topic.partitions.is_empty()) {
         let topic = image.topic(&wanted.name);
         let partitions = wanted.partitions.iter().map(|entry| {
             let partition_index = entry.partition_index;

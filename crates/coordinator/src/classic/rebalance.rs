@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use kasen_wire::ErrorCode;
 
 use super::member::{Member, Parked};
@@ -40,7 +39,11 @@ impl Classic {
                 limit: timeout,
                 seen_one: false,
             },
-            Phase::Completing { .. } | Phase::Stable { .. } => Wait::Everyone { until: timeout },
+            Phase::Completing { .. } => {
+                self.clear_assignments();
+                Wait::Everyone { until: timeout }
+            }
+            Phase::Stable { .. } => Wait::Everyone { until: timeout },
         });
         tracing::info!(group = &*self.id, generation = self.generation, reason, "a group is rebalancing");
         for member in self.members.values_mut().filter(|member| !member.has_joined()) {
@@ -141,7 +144,6 @@ impl Classic {
             member.parked = None;
             member.is_new = false;
             member.owes_sync = true;
-            member.assignment = Bytes::new();
             member.renew_session(step.now);
         }
     }

@@ -46,6 +46,7 @@ impl Classic {
             if !self.is_leader(sync.from.member_id) {
                 return Ok(());
             }
+            self.clear_assignments();
             for (id, assignment) in sync.assignments {
                 self.members.entry(id).and_modify(|member| member.assignment = assignment);
             }
@@ -60,6 +61,10 @@ impl Classic {
         }
         self.hand_out_assignments(step);
         Ok(())
+    }
+
+    pub(super) fn clear_assignments(&mut self) {
+        self.members.values_mut().for_each(|member| member.assignment = Bytes::new());
     }
 
     fn hand_out_assignments(&mut self, step: &mut Step) {

@@ -43,7 +43,7 @@ pub struct Summary {
     pub protocol_type: String,
 }
 
-/// The protocol, metadata and assignments are shown only while the group is stable.
+/// The protocol and its metadata are shown only while the group is stable.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Description {
     pub summary: Summary,
@@ -67,7 +67,7 @@ impl Classic {
         if !matches!(self.phase, Phase::Stable { .. }) {
             generation.protocol = None;
             for member in &mut generation.members {
-                (member.metadata, member.assignment) = (Bytes::new(), Bytes::new());
+                member.metadata = Bytes::new();
             }
         }
         Description { summary: self.summary(), protocol: generation.protocol, members: generation.members }

@@ -3,7 +3,7 @@ use kasen_wire::messages::offset_delete_request::{OffsetDeleteRequestPartition, 
 use super::*;
 
 #[test]
-fn a_description_shows_assignments_only_while_the_group_is_stable() {
+fn a_description_shows_the_protocol_only_while_the_group_is_stable() {
     let (node, mut admin) = start(&[]);
     let mut member = Member::instance(&node, "one");
     member.join();

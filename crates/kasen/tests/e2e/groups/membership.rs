@@ -69,6 +69,16 @@ fn an_eager_rebalance_shares_out_the_leaders_assignments() {
 }
 
 #[test]
+fn a_member_that_the_leader_leaves_out_loses_its_old_share() {
+    let (node, _) = start(&[]);
+    let (mut leader, mut follower) = pair(Member::new(&node), Member::new(&node));
+    follower.request.protocols[0].metadata = subscription("refunds");
+    leader.rebalance_with(&mut follower);
+    leader.joined.members.clear();
+    assert_eq!((leader.sync(), follower.sync()), (Bytes::new(), Bytes::new()));
+}
+
+#[test]
 fn a_cooperative_follower_starts_the_second_round_with_new_metadata() {
     let (node, _) = start(&[]);
     let (mut leader, mut follower) = pair(Member::new(&node), Member::new(&node));
