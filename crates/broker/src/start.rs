@@ -141,7 +141,10 @@ async fn refuse_second_founding(
     };
     let (fs, path) = (env.fs.clone(), quorum_dir.to_owned());
     let listing = member.pool().run(move || fs.list(&path)).await;
-    if listing.map_or_else(|error| error.kind() == io::ErrorKind::NotFound, |files| files.is_empty()) {
+    if listing.map_or_else(
+        |error| error.kind() == io::ErrorKind::NotFound,
+        |files| files.iter().all(|file| file.name.ends_with(".tmp")),
+    ) {
         return Err(StartError::MetadataMissing {
             directory: member.path().to_owned(),
             expected: quorum_dir.to_owned(),

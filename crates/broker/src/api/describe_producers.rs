@@ -31,6 +31,7 @@ pub async fn handle(caller: &Caller, request: DescribeProducersRequest) -> Descr
 }
 
 fn producers(view: &View, topic: &str, partition: i32) -> Result<Vec<ProducerState>, ErrorCode> {
+    kasen_metadata::controller::check_topic_name(topic).map_err(|error| error.code)?;
     let replica = view.replica(topic, partition)?;
     replica.check_leader(LeaderEpoch::NONE)?;
     let states = replica.log().producers().into_iter().map(|producer| ProducerState {

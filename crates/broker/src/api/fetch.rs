@@ -96,7 +96,7 @@ fn plan(caller: &Caller, request: &mut FetchRequest) -> Result<Plan, ErrorCode> 
             partition: partition.partition,
             offset: Offset(partition.fetch_offset),
             max_bytes: size(partition.partition_max_bytes),
-            current_leader_epoch: LeaderEpoch(partition.current_leader_epoch),
+            current_leader_epoch: LeaderEpoch(partition.current_leader_epoch).max(LeaderEpoch::NONE),
             last_fetched_epoch: LeaderEpoch(partition.last_fetched_epoch),
         })
     });
@@ -135,6 +135,9 @@ fn partition_data(version: i16, isolation_level: i8, outcome: Outcome, outbox: &
         Outcome::Failed(ErrorCode::KAFKA_STORAGE_ERROR) if version < FIRST_WITH_STORAGE_ERROR => {
             PartitionData { error_code: ErrorCode::NOT_LEADER_OR_FOLLOWER, ..empty }
         }
+        Outcome::Failed(
+            error_code @ (ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID),
+        ) => PartitionData { error_code, aborted_transactions: Some(Vec::new()), ..empty },
         Outcome::Failed(error_code) => PartitionData { error_code, ..empty },
     }
 }
