@@ -54,8 +54,9 @@ pub async fn run(args: Args) -> Result<()> {
         Server::start(&*env.net, &settings.http, Limits::default(), health_routes(node.clone())).await?;
     let data_dir = std::path::absolute(&settings.log_dirs[0])?;
     let broker = tokio::select! {
-        started = Broker::start(env, settings) => started.map_err(|error| anyhow!("{error}"))?,
-        _ = stop.next() => return Ok(()),
+        started = Broker::start(env, settings) => started?,
+        // Recovery can be long. An ephemeral node has none, and must be still before its directory goes.
+        _ = stop.next(), if !args.ephemeral => return Ok(()),
     };
     let broker = node.broker.get_or_init(|| broker);
     // Not earlier, so that a start that fails prints its one line and nothing else.
@@ -66,10 +67,8 @@ pub async fn run(args: Args) -> Result<()> {
         cause = broker.failed() => bail!(cause),
         signal = stop.next() => tracing::info!(signal, "stopping"),
     }
-    tokio::select! {
-        stopped = broker.shutdown() => stopped.map_err(|error| anyhow!("{error}"))?,
-        _ = stop.next() => bail!("stopped by a second signal; the next start recovers what was not flushed"),
-    }
+    // Further signals are ignored, because wrappers such as `timeout` send one twice.
+    broker.shutdown().await?;
     tracing::info!("stopped");
     scratch.map_or(Ok(()), |dir| dir.close().context("cannot remove the temporary directory"))
 }
@@ -99,7 +98,6 @@ fn ephemeral_overrides(scratch: &Path) -> Vec<(String, String)> {
         ("metadata.log.dir", ""),
         ("listeners", "PLAINTEXT://localhost:0"),
         ("advertised.listeners", ""),
-        ("inter.broker.listener.name", ""),
         ("controller.listener.names", ""),
         ("controller.quorum.bootstrap.servers", ""),
         ("http.listeners", "http://localhost:0"),

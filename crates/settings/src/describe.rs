@@ -70,11 +70,10 @@ impl Settings {
         for (_, layer) in self.layers.strongest_first() {
             names.extend(layer.keys().map(String::as_str));
         }
-        let node_id = self.node_id.to_string();
-        let value = |name| {
-            if matches!(name, "node.id" | "broker.id") { Some(&*node_id) } else { self.layers.given(name) }
-        };
-        names.into_iter().filter_map(|name| self.broker_entry(name, value(name), |_| true)).collect()
+        names
+            .into_iter()
+            .filter_map(|name| self.broker_entry(name, self.layers.given(name), |_| true))
+            .collect()
     }
 
     /// What is stored for every broker, and nothing else.

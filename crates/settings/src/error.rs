@@ -23,5 +23,6 @@ pub(crate) fn excerpt(text: &str) -> String {
     const MAX_CHARS: usize = 200;
     let start: String = text.chars().take(MAX_CHARS).collect();
     let ellipsis = if start.len() < text.len() { "..." } else { "" };
-    format!("{}{ellipsis}", start.escape_debug())
+    let visible = |c: char| if r#"\'""#.contains(c) { c.to_string() } else { c.escape_debug().to_string() };
+    start.chars().map(visible).collect::<String>() + ellipsis
 }

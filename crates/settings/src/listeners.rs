@@ -92,6 +92,10 @@ pub(crate) fn read(layers: &Layers) -> Result<Vec<Listener>, SettingsError> {
         let max_connections = max_connections(layers, &name);
         listeners.push(Listener { name, bind, advertised, is_controller, max_connections });
     }
+    if listeners.iter().all(|listener| listener.is_controller) {
+        let remedy = "add a listener for clients, such as PLAINTEXT://localhost:9092";
+        return Err(layers.invalid("listeners", remedy));
+    }
     Ok(listeners)
 }
 
@@ -144,21 +148,6 @@ fn check_protocol(layers: &Layers, listener: &str, is_controller: bool) -> Resul
         )),
         None => Err(layers.invalid("listeners", format_args!("add {listener}:PLAINTEXT to {KEY}"))),
     }
-}
-
-pub(crate) fn inter_broker(layers: &Layers, listeners: &[Listener]) -> Result<String, SettingsError> {
-    const KEY: &str = "inter.broker.listener.name";
-    let mut names =
-        listeners.iter().filter(|listener| !listener.is_controller).map(|listener| &listener.name);
-    let name = match layers.optional(KEY) {
-        Some(chosen) => names
-            .find(|name| name.eq_ignore_ascii_case(chosen))
-            .ok_or_else(|| layers.invalid(KEY, "name one of listeners that is not a controller listener")),
-        None => names.next().ok_or_else(|| {
-            layers.invalid("listeners", "add a listener for clients, such as PLAINTEXT://localhost:9092")
-        }),
-    };
-    name.cloned()
 }
 
 /// Refuses settings under which this node would be a part of a larger cluster.

@@ -25,7 +25,6 @@ pub struct Settings {
     pub metadata_snapshot_bytes: u64,
     /// At least one is for clients.
     pub listeners: Vec<Listener>,
-    pub inter_broker_listener: String,
     pub network: NetworkSettings,
     pub fetch: FetchSettings,
     pub topics: TopicPolicy,
@@ -111,8 +110,11 @@ impl Default for Settings {
 }
 
 impl Settings {
-    pub(crate) fn read(layers: Layers) -> Result<Settings, SettingsError> {
+    pub(crate) fn read(mut layers: Layers) -> Result<Settings, SettingsError> {
         let node_id = node_id(&layers)?;
+        // Kafka describes both names as set, whichever was.
+        let both_names = ["node.id", "broker.id"].map(|name| (name.to_owned(), node_id.to_string()));
+        Arc::make_mut(&mut layers.fixed).extend(both_names);
         let log_dirs = log_dirs(&layers)?;
         let listeners = listeners::read(&layers)?;
         listeners::check_alone(&layers, node_id, &listeners)?;
@@ -125,7 +127,6 @@ impl Settings {
                 .chosen("metadata.log.max.record.bytes.between.snapshots")
                 .unwrap_or(METADATA_SNAPSHOT_BYTES),
             log_dirs,
-            inter_broker_listener: listeners::inter_broker(&layers, &listeners)?,
             http: listeners::http(&layers, &listeners)?,
             listeners,
             network: NetworkSettings::read(&layers),

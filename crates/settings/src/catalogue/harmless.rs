@@ -104,6 +104,7 @@ pub(super) const SECTIONS: &[Section] = &[
             int("broker.session.timeout.ms").default("9000"),
             boolean("controlled.shutdown.enable").default("true"),
             int("initial.broker.registration.timeout.ms").default("60000"),
+            string("inter.broker.listener.name"),
             list("early.start.listeners"),
             int("request.timeout.ms").default("30000"),
             long("socket.connection.setup.timeout.max.ms").default("30000"),

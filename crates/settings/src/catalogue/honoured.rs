@@ -47,8 +47,6 @@ pub(super) const SECTIONS: &[Section] = &[
                 .default("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT")
                 .means("NAME:PROTOCOL of each listener; those in use must be PLAINTEXT"),
             list("controller.listener.names").default("").means("Listeners that are not offered to clients"),
-            string("inter.broker.listener.name")
-                .means("The listener for traffic between brokers; unset, the first"),
             list("http.listeners")
                 .default("http://localhost:8080")
                 .hidden()
@@ -217,7 +215,7 @@ pub(super) const SECTIONS: &[Section] = &[
             short("offsets.topic.replication.factor")
                 .default("3")
                 .min(1)
-                .means("Its replicas; unset, up to 3 as there are brokers. More than 1 is refused"),
+                .means("Its replicas; unset, one for each broker up to 3. More than 1 is refused"),
             int("offsets.topic.segment.bytes").default("104857600").min(1).means("Its segment.bytes"),
         ],
     ),

@@ -56,7 +56,7 @@ fn every_honoured_broker_key_has_an_effect_or_is_refused() {
     for key in BROKER.keys().filter(|key| key.support == Support::Honoured) {
         let (value, is_refused) = match key.name {
             "listeners" | "advertised.listeners" => ("PLAINTEXT://b:3".into(), false),
-            "controller.listener.names" | "inter.broker.listener.name" => ("B".into(), false),
+            "controller.listener.names" => ("B".into(), false),
             "http.listeners" => ("http://b:3".into(), false),
             "group.max.session.timeout.ms" => ("7000".into(), false),
             "offsets.topic.replication.factor" => ("1".into(), false),

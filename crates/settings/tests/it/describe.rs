@@ -62,7 +62,7 @@ fn a_broker_lists_what_can_change_and_hides_secrets() {
         [("num.partitions", "3", Source::Static), ("num.partitions", "1", Source::Default)]
     );
     assert!(described("num.partitions").read_only && !described("log.retention.ms").read_only);
-    assert_eq!(described("node.id").value.as_deref(), Some("5"));
+    assert_eq!(synonyms(&described("node.id"))[0], ("node.id", "5", Source::Static));
     assert_eq!(described("log.retention.ms").value, None);
     let secret = described("ssl.key.password");
     assert!(secret.sensitive && secret.value.is_none() && secret.synonyms[0].value.is_none());

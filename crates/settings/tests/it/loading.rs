@@ -71,7 +71,7 @@ fn the_settings_that_kafka_ships_with_work() {
         ["PLAINTEXT :9092 as localhost:9092", "CONTROLLER :9093 as localhost:9093 *"]
     );
     assert_eq!(node.network.send_buffer_bytes, Some(102400));
-    assert!(matches!(&notices[..], [Notice::Harmless(keys)] if keys.len() == 7), "{notices:?}");
+    assert!(matches!(&notices[..], [Notice::Harmless(keys)] if keys.len() == 8), "{notices:?}");
 }
 
 #[test]
@@ -157,7 +157,6 @@ fn settings_that_cannot_work_are_named_with_a_remedy() {
         ("", "listeners=PLAINTEXT://:1,SASL_SSL://:2", "no TLS or SASL"),
         ("listener.security.protocol.map=PLAINTEXT:SSL\n", "listeners=PLAINTEXT://:1", "uses SSL"),
         (two, "listeners=PLAINTEXT://:1,CONTROLLER://:1", "a port of its own"),
-        (two, "inter.broker.listener.name=CONTROLLER", "not a controller listener"),
         (two, "controller.quorum.bootstrap.servers=a:2,b:2", "one node"),
         (two, "controller.quorum.bootstrap.servers=a:3", "one node"),
         (
