@@ -127,3 +127,49 @@ fn judge(differences: &Differences, complete: bool) -> Result<()> {
     ensure!(faults == 0, "{faults} findings disagree with interop/differential/deliberate.txt");
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use kasen_wire::messages::MetadataResponse;
+    use kasen_wire::messages::metadata_response::MetadataResponseTopic;
+    use kasen_wire::{ErrorCode, Uuid};
+
+    use super::*;
+    use crate::normalise::Normaliser;
+    use crate::tree::Tree;
+
+    fn transcript(topics: &[(&str, u8, ErrorCode)]) -> Transcript {
+        let topic = |&(name, id, error_code): &(&str, u8, ErrorCode)| MetadataResponseTopic {
+            name: Some(format!("run-{name}")),
+            topic_id: Uuid([id; 16]),
+            error_code,
+            ..Default::default()
+        };
+        let response = MetadataResponse { topics: topics.iter().map(topic).collect(), ..Default::default() };
+        [("case".to_owned(), Normaliser::new("run-", 0).facts(&Tree::of(&response)))].into()
+    }
+
+    #[test]
+    fn order_and_made_up_ids_do_not_count_but_all_else_does() {
+        const FINE: ErrorCode = ErrorCode::NONE;
+        let kafka = transcript(&[("a", 1, FINE), ("b", 2, FINE)]);
+        let found = |topics: &[_]| differences_between(&transcript(topics), &kafka).join("; ");
+        assert_eq!(found(&[("b", 8, FINE), ("a", 9, FINE)]), "");
+        assert_eq!(found(&[("a", 1, FINE)]), "case: topics[b]: Kasen lacks it, Kafka has it");
+        assert_eq!(
+            found(&[("a", 1, FINE), ("b", 1, FINE)]),
+            "case: topics[b].topic_id: Kasen topic#1, Kafka topic#2"
+        );
+        assert_eq!(
+            found(&[("a", 1, ErrorCode::CORRUPT_MESSAGE), ("b", 2, FINE)]),
+            "case: topics[a].error_code: Kasen CORRUPT_MESSAGE, Kafka NONE"
+        );
+    }
+
+    #[test]
+    fn an_unlisted_difference_fails_and_so_does_a_listed_one_that_is_gone() {
+        assert!(judge(&Differences::new(), false).is_ok());
+        assert!(judge(&Differences::new(), true).is_err());
+        assert!(judge(&[("Fetch: case: Kasen 1, Kafka 2".to_owned(), vec![4])].into(), false).is_err());
+    }
+}

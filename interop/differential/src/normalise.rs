@@ -87,15 +87,18 @@ impl Normaliser {
                 if items.is_empty() {
                     facts.insert(path.to_owned(), "[]".to_owned());
                 }
-                let mut labels = Vec::new();
+                let mut labelled = BTreeMap::new();
                 for (index, item) in items.iter().enumerate() {
                     let identity = self.identity(item).filter(|_| !ORDERED.contains(&field));
                     let mut label = identity.unwrap_or_else(|| index.to_string());
-                    while labels.contains(&label) {
+                    while labelled.contains_key(&label) {
                         label.push('\'');
                     }
+                    labelled.insert(label, item);
+                }
+                // In the order of the labels, so that the ids inside get the same ranks from any broker.
+                for (label, item) in labelled {
                     self.walk(item, &format!("{path}[{label}]"), field, facts);
-                    labels.push(label);
                 }
             }
         }

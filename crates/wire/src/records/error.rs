@@ -45,7 +45,9 @@ impl BatchError {
     /// The code with which a broker refuses such a batch.
     pub fn code(&self) -> ErrorCode {
         match self {
-            BatchError::Length(_) | BatchError::Checksum { .. } => ErrorCode::CORRUPT_MESSAGE,
+            BatchError::Length(_) | BatchError::Magic(..0 | 3..) | BatchError::Checksum { .. } => {
+                ErrorCode::CORRUPT_MESSAGE
+            }
             BatchError::InflatesTooFar => ErrorCode::MESSAGE_TOO_LARGE,
             BatchError::LogAppendTime => ErrorCode::INVALID_TIMESTAMP,
             _ => ErrorCode::INVALID_RECORD,

@@ -62,6 +62,7 @@ fn other_faults_have_codes_of_their_own() {
     let stamped = BatchOptions { log_append_time: Some(Timestamp(1)), ..Default::default() };
     let cases = [
         ("a flipped bit", edited(&[(SECOND + 7, b'w')]), ErrorCode::CORRUPT_MESSAGE),
+        ("a format that never existed", edited(&[(16, 3)]), ErrorCode::CORRUPT_MESSAGE),
         ("a length below the header's", edited(&[(11, 10)]), ErrorCode::CORRUPT_MESSAGE),
         ("the broker's timestamp type", two_records(stamped), ErrorCode::INVALID_TIMESTAMP),
     ];

@@ -1,6 +1,6 @@
 //! ApiVersions and malformed frames, DescribeCluster, DescribeQuorum, DescribeLogDirs and UpdateFeatures.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use kasen_wire::messages::describe_log_dirs_request::DescribableLogDirTopic;
 use kasen_wire::messages::describe_quorum_request::{PartitionData, TopicData};
 use kasen_wire::messages::update_features_request::FeatureUpdateKey;
@@ -126,17 +126,18 @@ pub fn describe_log_dirs(probe: &mut Probe) -> Result<()> {
 
 /// Version 0 cannot merely validate, so no case here would change a feature.
 pub fn update_features(probe: &mut Probe) -> Result<()> {
-    const FEATURE: &str = "metadata.version";
     let software = ApiVersionsRequest {
         client_software_name: "a".into(),
         client_software_version: "1".into(),
         ..Default::default()
     };
     let finalized = probe.call(&software)?.finalized_features;
-    let level = finalized
+    // Each broker versions its stored metadata with a feature of its own.
+    let own = finalized
         .iter()
-        .find(|feature| feature.name == FEATURE)
-        .map_or(0, |feature| feature.max_version_level);
+        .find(|feature| ["metadata.version", "kasen.version"].contains(&feature.name.as_str()));
+    let (feature, level) =
+        own.map(|own| (own.name.as_str(), own.max_version_level)).context("no feature is finalized")?;
     let update = |feature: &str, max_version_level| UpdateFeaturesRequest {
         feature_updates: vec![FeatureUpdateKey {
             feature: feature.into(),
@@ -146,21 +147,24 @@ pub fn update_features(probe: &mut Probe) -> Result<()> {
         validate_only: true,
         ..Default::default()
     };
-    let same = update(FEATURE, level);
+    let same = update(feature, level);
     let cases = [
         ("an unknown feature", update("no.such.feature", 1)),
         ("an unknown feature switched off", update("no.such.feature", 0)),
         ("an empty name", update("", 1)),
-        ("a level too high", update(FEATURE, 999)),
-        ("a negative level", update(FEATURE, -1)),
-        ("a lower level without leave", update(FEATURE, level - 1)),
+        ("a level too high", update(feature, 999)),
+        ("a negative level", update(feature, -1)),
+        ("a lower level without leave", update(feature, level - 1)),
         ("an unknown kind of update", with(&same, |request| request.feature_updates[0].upgrade_type = 9)),
         ("a feature twice", with(&same, |request| request.feature_updates.extend_from_within(..))),
         ("the present level", same),
         ("no updates", UpdateFeaturesRequest::default()),
     ];
     for (case, request) in cases {
-        probe.check(case, &request)?;
+        probe.check_with(case, &request, |response| {
+            let results = response.results.iter_mut().filter(|result| result.feature == feature);
+            results.for_each(|result| result.feature = "own".into());
+        })?;
     }
     Ok(())
 }

@@ -36,6 +36,12 @@ fn good_batches(probe: &mut Probe, topic: &Topic) -> Result<()> {
         let batch = batch_with(BatchOptions { compression, ..Default::default() }, &[10, 30, 20]);
         probe.check(&format!("compression {compression}"), &topic.produce(0, batch))?;
     }
+    let large: Vec<u8> = (0..40_000_u32).flat_map(u32::to_be_bytes).collect();
+    for compression in Compression::ALL {
+        let mut builder = BatchBuilder::new(BatchOptions { compression, ..Default::default() });
+        builder.push(Timestamp(1), None, Some(&large), &[]);
+        probe.check(&format!("several blocks of {compression}"), &topic.produce(1, builder.finish()))?;
+    }
     let mut nulls = BatchBuilder::new(BatchOptions::default());
     nulls.push(Timestamp::NONE, None, None, &[]);
     probe.check("no key, value or timestamp", &topic.produce(0, nulls.finish()))?;
@@ -166,7 +172,17 @@ fn topic_settings(probe: &mut Probe) -> Result<()> {
     fetch::check(probe, "what recompression stored", &fetch::request(&strict, &[(0, 0)]))?;
 
     let stamped = Topic::create(probe, "stamped", 1, &[("message.timestamp.type", "LogAppendTime")])?;
-    probe.check("stamped by the broker", &stamped.produce(0, batch(&[1, i64::MAX]))).map(drop)
+    probe.check("stamped by the broker", &stamped.produce(0, batch(&[1, i64::MAX])))?;
+    let request = stamped.produce(0, numbered(new_producer(probe)?, 0, 0));
+    probe.call(&request)?;
+    probe.check("stamped by the broker and retried", &request)?;
+
+    let small = Topic::create(probe, "small", 1, &[("max.decompressed.message.bytes", "17")])?;
+    for compression in [Compression::None, Compression::Lz4] {
+        let request = small.produce(0, batch_with(BatchOptions { compression, ..Default::default() }, &[1]));
+        probe.check(&format!("a record that inflates too far with {compression}"), &request)?;
+    }
+    Ok(())
 }
 
 pub fn init_producer_id(probe: &mut Probe) -> Result<()> {

@@ -58,7 +58,6 @@ pub fn create(probe: &mut Probe) -> Result<()> {
         ("a setting that is no number", with_setting("retention.ms", "soon")),
         ("a setting out of range", with_setting("segment.bytes", "1")),
         ("a setting that is no choice", with_setting("cleanup.policy", "shred")),
-        ("more in sync than exist", named("fragile", 1, &[("min.insync.replicas", "2")])),
         ("a null setting", with(&with_setting("retention.ms", ""), |topic| topic.configs[0].value = None)),
         (
             "settings that conflict",
@@ -74,7 +73,10 @@ pub fn create(probe: &mut Probe) -> Result<()> {
     probe.check("no topics", &request(Vec::new()))?;
     settle(probe)?;
     let names = ["a.b", "a_b", "defaults", "assigned", "bad", "trial", "good"].map(|name| probe.name(name));
-    probe.check("what was created", &by_name(&names.each_ref().map(String::as_str))).map(drop)
+    probe.check("what was created", &by_name(&names.each_ref().map(String::as_str)))?;
+    let fragile = creatable(&probe.name("fragile"), 1, &[("min.insync.replicas", "2")]);
+    let answer = probe.call(&request(vec![fragile]))?;
+    probe.note("more replicas in sync than exist", &answer.topics[0].error_code)
 }
 
 pub fn delete(probe: &mut Probe) -> Result<()> {
