@@ -305,6 +305,8 @@ impl LogDirectory {
         let outcomes =
             join_all(shares.into_iter().map(|logs| self.pool().run(move || close_all(logs)))).await;
 
+        // A log that was not opened after a crash may still have a torn tail.
+        let is_clean = self.was_closed_cleanly || logs.len() == self.slots.by_name.lock().len();
         let (volume, lock) = (self.volume.clone(), self.lock.lock().take());
         let mark = move || {
             let _lock = lock;
@@ -313,7 +315,7 @@ impl LogDirectory {
             let write = || {
                 volume.fs().replace(&path, &format::encode(&())).map_err(|e| volume.fault("write", &path, e))
             };
-            volume.with_reserve(write)
+            if is_clean { volume.with_reserve(write) } else { Ok(()) }
         };
         self.pool().run(mark).await
     }

@@ -14,7 +14,7 @@ use super::Log;
 use super::admit::admit;
 use super::state::{State, planned_segment};
 use crate::names::FileName;
-use crate::segment::{MAX_OFFSET_SPAN, Summary, time_of};
+use crate::segment::{MAX_OFFSET_SPAN, Summary};
 use crate::volume::Chore;
 use crate::{AppendError, LogConfig, LogError};
 
@@ -221,10 +221,11 @@ impl Log {
         let base = if incoming.is_replicated { batch.base_offset() } else { active.end };
         let max_age = if config.compact { config.max_compaction_lag } else { Duration::MAX };
         let max_age = max_age.min(config.segment_time).saturating_sub(self.jitter(active.base, config));
+        let time = if active.max_timestamp.0 >= 0 { batch.max_timestamp() } else { incoming.now };
         !active.is_empty()
             && (active.size + batch.size() as u64 > config.segment_bytes
                 || base - active.base > MAX_OFFSET_SPAN - i64::from(batch.last_offset_delta())
-                || time_of(batch, incoming.now).since(active.first_time) > max_age)
+                || time.since(active.first_time) > max_age)
     }
 
     /// A share of `segment.jitter.ms` that differs from segment to segment and from log to log.

@@ -88,7 +88,8 @@ impl Recovery<'_> {
         };
         let checkpoint = checkpoint.unwrap_or_else(|| {
             // An empty or missing one is normal for a young log after a crash, and only then.
-            self.is_salvage = size > Some(0) || was_closed_cleanly && !self.files.is_empty();
+            self.is_salvage =
+                size > Some(0) || was_closed_cleanly && self.files.values().any(|size| *size > 0);
             self.allows_gaps = self.is_salvage || self.files.len() > 1;
             if self.is_salvage {
                 tracing::error!(

@@ -61,7 +61,7 @@ impl Summary {
     }
 
     fn add(&mut self, batch: &BatchHeader, now: Timestamp) {
-        let time = time_of(batch, now);
+        let time = if batch.max_timestamp().0 >= 0 { batch.max_timestamp() } else { now };
         if self.first_time == Timestamp::NONE {
             self.first_time = time;
         }
@@ -73,10 +73,6 @@ impl Summary {
         self.end = batch.next_offset();
         self.size += batch.size() as u64;
     }
-}
-
-pub fn time_of(batch: &BatchHeader, arrival: Timestamp) -> Timestamp {
-    if batch.max_timestamp().0 >= 0 { batch.max_timestamp() } else { arrival }
 }
 
 pub struct Segment {

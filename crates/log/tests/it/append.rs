@@ -191,6 +191,10 @@ async fn segments_roll_by_age_less_jitter() {
     node.put([0, 60_000, 60_001].map(|age| item("v").at(START_MS + age))).await;
     assert_eq!(node.files(".log").len(), 2);
 
+    node.machine.clock.advance(10 * MINUTE);
+    node.put([item("no timestamp").at(-1)]).await;
+    assert_eq!(node.files(".log").len(), 2, "the clock counts only in a segment without timestamps");
+
     node.configure(|config| config.segment_jitter = MINUTE);
     node.put([item("v").at(START_MS + 120_001)]).await;
     assert_eq!(node.files(".log").len(), 3);

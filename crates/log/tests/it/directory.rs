@@ -81,6 +81,18 @@ async fn it_remembers_its_identity_and_how_it_was_left() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_shutdown_is_not_clean_while_a_log_awaits_recovery() {
+    let mut node = Node::start(LogConfig::default()).await;
+    node.put([item("v")]).await;
+    node.disk().crash(Crash::Kill);
+    let env = node.machine.env();
+    let directory = LogDirectory::open(&env, Path::new(ROOT), NodeId(1), Default::default()).await.unwrap();
+    directory.close().await.unwrap();
+    node.reopen().await;
+    assert!(!node.directory.was_closed_cleanly());
+}
+
+#[tokio::test(start_paused = true)]
 async fn folders_that_are_not_logs_are_left_alone() {
     let mut node = Node::start(LogConfig::default()).await;
     let fs = node.disk().fs();
@@ -158,7 +170,7 @@ async fn another_life_of_the_topic_is_set_aside_rather_than_served_or_deleted() 
     );
 
     let stray = node.directory.set_aside(new.id()).await.unwrap();
-    assert_eq!(decode(&node.disk().contents(&stray.join("00000000000000000000.log"))), [(0, item("new"))]);
+    assert_eq!(decode(&node.disk().contents(stray.join("00000000000000000000.log"))), [(0, item("new"))]);
     assert_eq!((node.files(".log").len(), node.directory.found()), (2, vec![]));
 }
 

@@ -42,7 +42,7 @@ impl Run {
     async fn start(seed: u64) -> Run {
         let random = SimRandom::new(seed);
         let config = LogConfig {
-            compact: seed % 2 == 0,
+            compact: seed.is_multiple_of(2),
             segment_bytes: 4000 << random.below(4),
             retention_bytes: Some(20_000 + random.below(40_000)),
             flush_messages: if random.one_in(3) { 1 } else { u64::MAX },
