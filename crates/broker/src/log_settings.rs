@@ -2,19 +2,18 @@
 
 use std::time::Duration;
 
+use kasen_env::Env;
 use kasen_log::{DirectoryConfig, LogConfig};
 use kasen_settings::{Compression as Setting, Settings, TopicSettings};
 use kasen_wire::records::Compression;
 
-/// Shared by all directories. It leaves half of the usual 1,024 descriptors to connections.
-const MAX_OPEN_FILES: usize = 512;
-
-pub fn directory_config(settings: &Settings) -> DirectoryConfig {
+pub fn directory_config(env: &Env, settings: &Settings) -> DirectoryConfig {
     DirectoryConfig {
         producer_id_expiration: settings.log.producer_id_expiration,
         producer_id_expiration_check_interval: settings.log.producer_id_check_interval,
         dedupe_buffer_bytes: settings.log.cleaner_buffer_bytes,
-        max_open_files: MAX_OPEN_FILES.div_ceil(settings.log_dirs.len()),
+        // Half of the descriptors are left to connections.
+        max_open_files: (env.fs.descriptor_limit() / 2).div_ceil(settings.log_dirs.len()),
         checkpoint_interval: settings.log.checkpoint_interval,
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use kasen_env::Env;
 use kasen_log::{LogConfig, LogDirectory, LogError, LogId};
 use kasen_metadata::{Image, Partition, Quorum, Topic, controller};
 use kasen_replication::{Leadership, Replica, Role};
@@ -17,6 +18,7 @@ const FIRST_RETRY: Duration = Duration::from_secs(1);
 const SLOWEST_RETRY: Duration = Duration::from_secs(60);
 
 pub struct Reconciler {
+    env: Env,
     node_id: NodeId,
     directories: Vec<Arc<LogDirectory>>,
     /// Open replicas in each directory.
@@ -40,11 +42,13 @@ enum OpenError {
 impl Reconciler {
     /// Opens every log of this node, and sets aside those that the metadata does not know.
     pub async fn start(
+        env: Env,
         settings: Settings,
         directories: Vec<Arc<LogDirectory>>,
         image: Arc<Image>,
     ) -> Reconciler {
         let mut reconciler = Reconciler {
+            env,
             node_id: NodeId(settings.node_id),
             load: vec![0; directories.len()],
             directories,
@@ -133,7 +137,7 @@ impl Reconciler {
             view.settings = Arc::new(earlier.settings.with_dynamic(cluster, own));
             changed.extend(image.topics().map(|topic| (topic.id, topic.clone())));
             for directory in &self.directories {
-                directory.set_config(directory_config(&view.settings));
+                directory.set_config(directory_config(&self.env, &view.settings));
             }
         }
 

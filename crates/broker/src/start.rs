@@ -68,7 +68,8 @@ impl Broker {
             });
         let mut directories = Vec::new();
         for path in &paths {
-            directories.push(LogDirectory::open(&env, path, node_id, directory_config(&settings)).await?);
+            directories
+                .push(LogDirectory::open(&env, path, node_id, directory_config(&env, &settings)).await?);
         }
 
         let directory_id = directories[metadata_index].identity().directory_id;
@@ -94,7 +95,7 @@ impl Broker {
         }
 
         let log_directories = directories[..settings.log_dirs.len()].to_vec();
-        let reconciler = Reconciler::start(settings, log_directories, quorum.image()).await;
+        let reconciler = Reconciler::start(env.clone(), settings, log_directories, quorum.image()).await;
         let views = reconciler.views();
         let client_listeners = listeners.iter().filter(|listener| !listener.is_controller);
         let broker = Arc::new(Broker {

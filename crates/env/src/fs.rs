@@ -45,6 +45,11 @@ pub trait FileSystem: Send + Sync {
     /// Creates and locks a file. Fails with `WouldBlock` while someone else holds it.
     fn lock(&self, path: &Path) -> io::Result<LockGuard>;
     fn space(&self, path: &Path) -> io::Result<Space>;
+
+    /// How many files and sockets the process may have open at once.
+    fn descriptor_limit(&self) -> usize {
+        1024
+    }
 }
 
 impl dyn FileSystem {

@@ -8,6 +8,8 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use rustix::process::{Resource, getrlimit};
+
 use super::platform;
 use crate::fs::{DirEntry, File, FileSystem, LockGuard, OpenMode, Space};
 
@@ -65,6 +67,10 @@ impl FileSystem for OsFileSystem {
     fn space(&self, path: &Path) -> io::Result<Space> {
         let volume = rustix::fs::statvfs(path)?;
         Ok(Space { total: volume.f_blocks * volume.f_frsize, available: volume.f_bavail * volume.f_frsize })
+    }
+
+    fn descriptor_limit(&self) -> usize {
+        getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
     }
 }
 
