@@ -10,6 +10,9 @@ use super::Args;
 use crate::broker::Broker;
 use crate::{jvm, workspace};
 
+/// The shared brokers differ from the defaults only in compacting without delay.
+const SETTINGS: &[(&str, &str)] = &[("log.cleaner.backoff.ms", "200")];
+
 pub struct Session {
     /// Whether Apache Kafka takes part.
     pub full: bool,
@@ -46,11 +49,11 @@ impl Session {
     /// The brokers that all suites share, started on first use: Kasen, then Apache Kafka if it takes part.
     pub fn brokers(&mut self) -> Result<&[Broker]> {
         if self.with_kasen && !self.brokers.iter().any(|broker| broker.name == "kasen") {
-            let kasen = Broker::kasen(&self.kasen_binary()?, &[])?.start()?;
+            let kasen = Broker::kasen(&self.kasen_binary()?, SETTINGS)?.start()?;
             self.brokers.insert(0, kasen);
         }
         if self.full && !self.brokers.iter().any(|broker| broker.name == "kafka") {
-            self.brokers.push(Broker::kafka(jvm::SHORT_LIVED, &[])?.start()?);
+            self.brokers.push(Broker::kafka(jvm::SHORT_LIVED, SETTINGS)?.start()?);
         }
         Ok(&self.brokers)
     }

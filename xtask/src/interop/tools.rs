@@ -225,7 +225,9 @@ fn metadata_quorum(tools: &Tools) -> Result<()> {
 
 fn features(tools: &Tools) -> Result<()> {
     let lines = tools.run("FeatureCommand", "describe")?;
-    let line = line_starting(&lines, "Feature: metadata.version ")?;
+    // Each broker has its own feature for the format of its metadata.
+    let feature = if tools.broker.name == "kasen" { "kasen.version" } else { "metadata.version" };
+    let line = line_starting(&lines, &format!("Feature: {feature} "))?;
     same(labelled(line, "FinalizedVersionLevel:")?, labelled(line, "SupportedMaxVersion:")?)
 }
 

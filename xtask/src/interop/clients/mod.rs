@@ -106,6 +106,7 @@ const SCENARIOS: &[(&str, Option<Feature>, Scenario)] = &[
     ("sees the broker's timestamps", None, producing::append_time),
     ("creates a topic by producing", None, producing::auto_creation),
     ("looks up offsets by time", None, producing::time_lookup),
+    ("reads a compacted topic", None, producing::compaction),
     ("deletes records", Some(Feature::DeleteRecords), admin::delete_records),
     ("rebalances eagerly and resumes", None, groups::eager),
     ("rebalances cooperatively and resumes", Some(Feature::Cooperative), groups::cooperative),

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Stage;
 use super::driver::{EARLIEST, LATEST, Producer, Record};
-use crate::interop::expect::{now_ms, same, same_items};
+use crate::interop::expect::{eventually, now_ms, same, same_items};
 use crate::interop::stored;
 
 /// Records of every shape that compress well, a second apart from an hour ago.
@@ -117,6 +117,32 @@ pub fn time_lookup(Stage { driver, name, .. }: &mut Stage) -> Result<()> {
     ];
     for (time, offset) in cases {
         same(driver.offset(name, 0, time)?, offset).with_context(|| format!("at time {time}"))?;
+    }
+    Ok(())
+}
+
+/// The cleaner drops one batch and rewrites two, and the client must find its way across the gaps.
+pub fn compaction(Stage { driver, name, client, .. }: &mut Stage) -> Result<()> {
+    const KEPT: [i64; 6] = [11, 15, 19, 23, 29, 30];
+    let mut records = samples(0, 0..31)?;
+    for record in &mut records {
+        let last_of_its_key = KEPT.into_iter().find(|&kept| kept >= record.offset);
+        record.key = last_of_its_key.map(|offset| offset.to_string());
+    }
+    // A record this much later closes the segment.
+    records[30].timestamp += 1_800_000;
+    let configs = json!({"cleanup.policy": "compact", "segment.ms": "600000"});
+    let topics = client.codecs.iter().map(|codec| (format!("{name}-{codec}"), codec));
+    for (topic, codec) in topics.clone() {
+        driver.create_topic(&topic, 1, configs.clone())?;
+        for batch in records.chunks(10) {
+            driver.produce(&topic, Producer { codec, ..Producer::PLAIN }, batch)?;
+        }
+    }
+    records.retain(|record| KEPT.contains(&record.offset));
+    for (topic, _) in topics {
+        eventually(|| same(driver.offset(&topic, 0, 1)?, KEPT[0])).context("waiting for the cleaner")?;
+        driver.expect_records(&topic, &records).context(topic)?;
     }
     Ok(())
 }
