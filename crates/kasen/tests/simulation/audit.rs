@@ -70,15 +70,25 @@ impl Log {
         );
 
         let own = sent.iter().filter(|sent| sent.topic == topic && sent.partition == partition.partition);
-        let mut unseen: BTreeMap<&[u8], &Sent> = own.map(|sent| (sent.value.as_bytes(), sent)).collect();
-        let may_be_lost = |sent: &Sent| topic == Topic::Cached && sent.era < story.era.get();
+        let mut unseen: BTreeMap<&[u8], &Sent> = own.map(|sent| (sent.id.as_bytes(), sent)).collect();
+        let mut deletions = BTreeMap::new();
+        for tombstone in unseen.values().filter(|sent| sent.value.is_none()) {
+            let last = deletions.entry(&tombstone.key).or_default();
+            *last = tombstone.acknowledged_at.max(*last);
+        }
+
         let mut last_numbers = BTreeMap::new();
         let mut last_offsets = BTreeMap::new();
         for (&offset, record) in records {
-            let Some(sent) = record.value.as_deref().and_then(|value| unseen.remove(value)) else {
+            let Some(sent) = record.headers[0].value.as_deref().and_then(|id| unseen.remove(id)) else {
                 panic!("{record:?} is doubled, or was never sent");
             };
-            assert_eq!(record.key.as_deref(), Some(sent.key.as_bytes()), "{sent:?} has another key");
+            assert_eq!(record.key.as_deref(), Some(sent.key.as_bytes()), "the key of {sent:?}");
+            assert_eq!(
+                record.value.as_deref(),
+                sent.value.as_deref().map(str::as_bytes),
+                "the value of {sent:?}"
+            );
             assert!(
                 sent.acknowledged_at.is_none_or(|at| at == offset),
                 "{sent:?} has moved to offset {offset}"
@@ -90,10 +100,15 @@ impl Log {
 
         for sent in unseen.into_values() {
             let Some(offset) = sent.acknowledged_at else { continue };
+            let (kept, deleted) = (last_offsets.get(&sent.key), deletions.get(&sent.key).copied().flatten());
             let excuse = match topic {
-                Topic::Compacted if last_offsets.get(&sent.key) > Some(&offset) => Event::RecordCompactedAway,
+                Topic::Compacted if kept > Some(&offset) || deleted > Some(offset) => {
+                    Event::RecordCompactedAway
+                }
+                // Had an older record been kept, the deleted key would be back.
+                Topic::Compacted if sent.value.is_none() && kept.is_none() => Event::TombstoneExpired,
                 Topic::Trimmed if offset < *start => Event::RecordPastRetention,
-                _ if may_be_lost(sent) => Event::UnsyncedRecordLost,
+                Topic::Cached if sent.era < story.era.get() => Event::UnsyncedRecordLost,
                 _ => panic!("{sent:?} is lost; {partition} spans {start}..{end}"),
             };
             story.count(excuse, 1);

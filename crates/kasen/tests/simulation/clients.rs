@@ -53,9 +53,10 @@ impl Topic {
             Topic::Cached => topic
                 .config("internal.segment.bytes", story.pick(&[segment_bytes, "1000000"]))
                 .config("flush.messages", i64::MAX.to_string()),
-            Topic::Compacted => {
-                synced.config("cleanup.policy", "compact").config("min.cleanable.dirty.ratio", "0.1")
-            }
+            Topic::Compacted => synced
+                .config("cleanup.policy", "compact")
+                .config("min.cleanable.dirty.ratio", "0.1")
+                .config("delete.retention.ms", "3000"),
             Topic::Trimmed => synced.config("retention.bytes", RETENTION_BYTES.to_string()),
         }
     }

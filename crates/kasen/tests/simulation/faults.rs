@@ -91,6 +91,7 @@ impl Faults {
     pub fn end(self, world: &mut World) {
         self.lasting.iter().for_each(|&(fault, _)| self.mend(fault, world));
         self.node.machine.disk.heal();
+        world.node.restart_if_pages_were_lost();
     }
 
     fn inflict(&self, fault: Fault, world: &mut World) {
@@ -115,7 +116,7 @@ impl Faults {
                 }
             }
             Fault::SlowDisk => machine.set_max_job_delay(story.millis(10..150)),
-            Fault::ColdCache => machine.disk.evict_cache(),
+            Fault::ColdCache => node.evict_cache(),
             Fault::ClockJump => {
                 machine.clock.set_ms(machine.clock.now_ms() + random.below(60_000) as i64 - 30_000)
             }

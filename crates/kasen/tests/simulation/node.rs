@@ -89,6 +89,9 @@ pub struct Node {
     planned_crash: Option<Crash>,
     /// A clean stop leaves nothing for a power loss to take.
     is_flushed: bool,
+    /// Pages that a failed fsync left unwritten may have been evicted under this process. Their log then
+    /// refuses writes until a restart.
+    may_have_lost_pages: bool,
 }
 
 impl Node {
@@ -99,14 +102,18 @@ impl Node {
         sim.host(NODE, move || {
             let process = software.clone();
             async move {
+                let crashes = || process.host.machine.disk.counters().crashes;
+                let crashes_before = crashes();
                 let outcome = process.serve().await;
-                process.state.replace(outcome.map_or_else(State::Failed, |()| State::Stopped));
+                if crashes() == crashes_before {
+                    process.state.replace(outcome.map_or_else(State::Failed, |()| State::Stopped));
+                }
                 // turmoil would leave the other tasks of a host that returned, and their sockets, alive.
                 std::future::pending().await
             }
         });
         let (at_start, seen) = Default::default();
-        Node { process, at_start, seen, planned_crash: None, is_flushed: false }
+        Node { process, at_start, seen, planned_crash: None, is_flushed: false, may_have_lost_pages: false }
     }
 
     fn disk(&self) -> &SimDisk {
@@ -120,6 +127,18 @@ impl Node {
     /// As SIGTERM does.
     pub fn stop(&self) {
         self.process.should_stop.send_replace(true);
+    }
+
+    pub fn evict_cache(&mut self) {
+        self.disk().evict_cache();
+        self.may_have_lost_pages |= self.seen.failed_syncs > 0;
+    }
+
+    /// What an operator does once the faults are over. After all others the node must recover unaided.
+    pub fn restart_if_pages_were_lost(&self) {
+        if self.may_have_lost_pages {
+            self.stop();
+        }
     }
 
     pub fn crash(&mut self, sim: &mut Sim<'_>, crash: Crash) {
@@ -170,7 +189,8 @@ impl Node {
             }
             State::Failed(reason) => {
                 tracing::info!(reason, "the node gave up");
-                let had_errors = counters.injected_failures > self.at_start.injected_failures;
+                let had_errors =
+                    counters.injected_failures > self.at_start.injected_failures || self.may_have_lost_pages;
                 let stopped_while_full = *self.process.should_stop.borrow()
                     && counters.refused_for_space > self.at_start.refused_for_space;
                 assert!(had_errors || stopped_while_full, "the node gave up on a sound disk: {reason}");
@@ -179,7 +199,7 @@ impl Node {
             State::Down { until } if sim.elapsed() >= until => {
                 tracing::info!("the node starts");
                 self.at_start = counters;
-                self.is_flushed = false;
+                (self.is_flushed, self.may_have_lost_pages) = (false, false);
                 self.process.should_stop.send_replace(false);
                 self.process.state.replace(State::Starting);
                 sim.bounce(NODE);

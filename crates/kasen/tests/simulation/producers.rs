@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::{join, join_all};
-use kasen_client::{Compression, Error, Offset, Producer, ProducerConfig, Record};
+use kasen_client::{Compression, Error, Header, Offset, Producer, ProducerConfig, Record};
 use kasen_env::Env;
 use tokio::task::spawn_local;
 
@@ -11,17 +11,21 @@ use crate::clients::{self, PARTITIONS, Topic};
 use crate::story::{Event, Story};
 
 pub const MAX_PADDING: u64 = 300;
-const KEYS: u64 = 6;
+/// It outlasts every fault, so all its records are acknowledged.
+const PATIENT: &str = "patient";
 
 #[derive(Debug)]
 pub struct Sent {
+    /// Unique, and stored in a header.
+    pub id: String,
     pub producer: &'static str,
     /// Rises with each of the producer's records.
     pub number: u64,
     pub topic: Topic,
     pub partition: i32,
     pub key: String,
-    pub value: String,
+    /// `None` for a tombstone.
+    pub value: Option<String>,
     /// The era in which it was first sent.
     pub era: u64,
     /// `None` if the producer gave up, which leaves open whether the record was stored.
@@ -30,7 +34,7 @@ pub struct Sent {
 
 /// Writes until the faults have ended, and returns once every record's fate is known.
 pub async fn run(env: &Env, story: &Story) -> Vec<Sent> {
-    let patient = produce(env, story, "patient", Duration::from_mins(10));
+    let patient = produce(env, story, PATIENT, Duration::from_mins(10));
     let hasty = produce(env, story, "hasty", Duration::from_millis(1500));
     let (mut sent, hasty) = join(patient, hasty).await;
     assert!(sent.iter().all(|record| record.acknowledged_at.is_some()), "the patient producer gave up");
@@ -49,12 +53,28 @@ async fn produce(env: &Env, story: &Story, name: &'static str, patience: Duratio
     let (mut sent, mut deliveries) = (Vec::new(), Vec::new());
     let mut send = async |topic: Topic, partition: i32| {
         let number = sent.len() as u64;
-        let key = format!("key-{}", story.random.below(KEYS));
-        let value = format!("{name} {number} {}", "x".repeat(story.random.below(MAX_PADDING) as usize));
+        let id = format!("{name}-{number}");
+        // Keys fall out of use, so that old segments keep records that nothing supersedes.
+        let key = format!("key-{}", (number + story.random.below(100)) / 25);
+        let is_tombstone = name == PATIENT && story.random.one_in(5);
+        let value =
+            (!is_tombstone).then(|| id.clone() + &".".repeat(story.random.below(MAX_PADDING) as usize));
         let era = story.era.get();
-        let queued =
-            producer.send(Record::new(topic.name()).partition(partition).key(&key).value(&value)).await;
-        sent.push(Sent { producer: name, number, topic, partition, key, value, era, acknowledged_at: None });
+
+        let headers = [Header::new("id", id.clone())];
+        let record = Record::new(topic.name()).partition(partition).key(&key).headers(&headers);
+        let queued = producer.send(value.iter().fold(record, Record::value)).await;
+        sent.push(Sent {
+            id,
+            producer: name,
+            number,
+            topic,
+            partition,
+            key,
+            value,
+            era,
+            acknowledged_at: None,
+        });
         deliveries.push(spawn_local(async move { queued?.await }));
     };
     while !story.is_calm() {

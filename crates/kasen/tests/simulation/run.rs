@@ -84,7 +84,7 @@ pub fn run(seed: u64, trace: &Trace) -> Outcome {
         world.node.crash(&mut world.sim, Crash::PowerLoss);
     } else {
         world.node.crash(&mut world.sim, Crash::Kill);
-        node_host.machine.disk.evict_cache();
+        world.node.evict_cache();
     }
     story.phase.set(Phase::Audit);
     world.run_until("the audit", |world| world.are_clients_done);

@@ -48,6 +48,7 @@ events![
     RecordAcknowledged,
     RecordTimedOut,
     RecordCompactedAway,
+    TombstoneExpired,
     RecordPastRetention,
     UnsyncedRecordLost,
     OffsetCommitted,
