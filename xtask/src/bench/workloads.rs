@@ -7,9 +7,11 @@ use super::server::{Kind, Server};
 use super::table::{Rounds, Table, Target};
 use super::{Bench, Workload, proc};
 
-/// Kafka is warm once a round saves less than this share of the CPU of the round before.
+/// Kafka is warm once two rounds running save less than this share of the least CPU so far.
 const LEVELLED_OFF: f64 = 0.05;
 const MOST_WARM_UP_ROUNDS: usize = 10;
+/// Some workloads have too few requests for the JVM to compile what every request goes through.
+const FIRST_REQUESTS: u64 = 100_000;
 
 /// A column heading, and how to get its value.
 type Figure = (&'static str, fn(&Report) -> f64);
@@ -86,6 +88,9 @@ pub fn measure(bench: &Bench, workloads: &[Workload], table: &mut Table) -> Resu
     let mut servers: Vec<_> =
         kinds.map(|&kind| Server::start(kind, &bench.binaries)).collect::<Result<_>>()?;
 
+    for server in servers.iter_mut().filter(|server| server.kind == Kind::Kafka) {
+        bench.generator.run(server, "single", bench.scaled(FIRST_REQUESTS), &[])?;
+    }
     for load in loads {
         servers.iter_mut().try_for_each(|server| load.warm_up(bench, server))?;
         let rounds = load.alternate(bench, &mut servers)?;
@@ -112,13 +117,16 @@ impl Load {
             // At the measured rate, warming up would take many minutes.
             bench.generator.run(server, self.name, bench.scaled(50_000), &["--rate", "5000"])?;
         }
-        let mut cost = self.round(bench, server)?.broker_cpu_seconds;
+        let mut least_cost = self.round(bench, server)?.broker_cpu_seconds;
         if server.kind != Kind::Kafka {
             return Ok(());
         }
+        let mut level_rounds = 0;
         for _ in 1..MOST_WARM_UP_ROUNDS {
-            let previous = std::mem::replace(&mut cost, self.round(bench, server)?.broker_cpu_seconds);
-            if cost >= previous * (1.0 - LEVELLED_OFF) {
+            let cost = self.round(bench, server)?.broker_cpu_seconds;
+            level_rounds = if cost < least_cost * (1.0 - LEVELLED_OFF) { 0 } else { level_rounds + 1 };
+            least_cost = least_cost.min(cost);
+            if level_rounds == 2 {
                 return Ok(());
             }
         }
