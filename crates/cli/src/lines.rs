@@ -37,7 +37,7 @@ pub fn read(
         let mut input = BufReader::with_capacity(READ_BYTES, input);
         let mut lines = Vec::new();
         for number in 1.. {
-            match next_line(&mut input, format, max_line_bytes) {
+            match next_line(&mut input, number, format, max_line_bytes) {
                 Ok(Some(bytes)) => lines.push(Line { number, bytes }),
                 Ok(None) => return,
                 Err(error) => {
@@ -58,7 +58,12 @@ pub fn read(
     Ok(receiver)
 }
 
-fn next_line(input: &mut impl BufRead, format: Format, max_bytes: usize) -> Result<Option<Vec<u8>>> {
+fn next_line(
+    input: &mut impl BufRead,
+    number: u64,
+    format: Format,
+    max_bytes: usize,
+) -> Result<Option<Vec<u8>>> {
     let mut line = Vec::new();
     if input.take((max_bytes as u64).saturating_add(1)).read_until(b'\n', &mut line)? == 0 {
         return Ok(None);
@@ -67,7 +72,12 @@ fn next_line(input: &mut impl BufRead, format: Format, max_bytes: usize) -> Resu
         line.len() <= max_bytes,
         "it is too long for a record; raise max.request.size in --command-config"
     );
-    if line.pop_if(|byte| *byte == b'\n').is_some() && format != Format::Raw {
+    let ended = line.pop_if(|byte| *byte == b'\n').is_some();
+    if format != Format::Raw {
+        ensure!(
+            ended || number > 1 || !line.contains(&b'\r'),
+            "the input has carriage returns but no line feed; save it with LF or CRLF, or use --format raw"
+        );
         line.pop_if(|byte| *byte == b'\r');
     }
     Ok(Some(line))

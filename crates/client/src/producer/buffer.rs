@@ -88,7 +88,6 @@ impl Buffer {
             queue.leader = leaders.get(index).copied().flatten().map(|leader| leader.broker);
         }
         topic.partition_count = leaders.len() as i32;
-        topic.stale = false;
         topic.fresh_until = now + client.config().metadata_max_age;
         topic.sticky = None;
         self.signals.upkeep.notify_one();

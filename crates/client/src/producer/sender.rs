@@ -44,10 +44,15 @@ pub(super) async fn run(shared: Arc<Shared>, broker: NodeId, wake: Arc<Notify>) 
                 flights.push_back(launch(&shared, broker, open));
                 continue;
             }
+            // Without acks, a closed connection is the only sign that the broker no longer leads.
+            if connection.take().is_some() {
+                doubt_leadership(&shared, broker, None);
+            }
             match shared.sending.connection(broker).await {
                 Ok(opened) => (connection, failures) = (Some(opened), 0),
                 Err(error) => {
-                    note_unreachable(&shared, broker, &error);
+                    tracing::debug!(%broker, %error, "cannot reach a leader");
+                    doubt_leadership(&shared, broker, Some(error));
                     failures += 1;
                     sleep_until(shared.client.retry_at(failures)).await;
                 }
@@ -135,12 +140,11 @@ fn stored(partition: &TopicPartition, answer: Option<&PartitionProduceResponse>)
     })
 }
 
-/// Its partitions may have another leader by now.
-fn note_unreachable(shared: &Shared, broker: NodeId, error: &Error) {
-    tracing::debug!(%broker, %error, "cannot reach a leader");
+/// Has the leaders of the broker's partitions looked up again.
+fn doubt_leadership(shared: &Shared, broker: NodeId, error: Option<Error>) {
     for topic in shared.buffer.lock().topics.values_mut() {
         for queue in topic.queues.iter_mut().filter(|queue| queue.leader == Some(broker)) {
-            queue.last_error = Some(error.clone());
+            queue.last_error = error.clone().or(queue.last_error.take());
             topic.stale = true;
         }
     }

@@ -9,7 +9,6 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use super::buffer::Topic;
 use super::queue::{Queue, Sequence};
 use super::{Shared, sender};
 use crate::error::check;
@@ -26,7 +25,7 @@ async fn keep_routes(shared: &Arc<Shared>) {
     loop {
         start_senders(shared, &mut senders);
         let numbered = number_queues(shared, &mut first_sequence).await;
-        let stale = stale_topics(shared);
+        let stale = take_stale_topics(shared);
         if numbered && stale.is_empty() {
             failures = 0;
             shared.signals.upkeep.notified().await;
@@ -53,13 +52,16 @@ fn start_senders(shared: &Arc<Shared>, senders: &mut JoinSet<()>) {
     }
 }
 
-/// Only topics with something to send, so that an idle producer is silent.
-fn stale_topics(shared: &Shared) -> Vec<Arc<str>> {
-    let is_held_up = |topic: &Topic| {
-        topic.queues.iter().any(|queue| !queue.batches.is_empty() && (topic.stale || queue.leader.is_none()))
-    };
-    let buffer = shared.buffer.lock();
-    buffer.topics.iter().filter(|(_, topic)| is_held_up(topic)).map(|(name, _)| name.clone()).collect()
+/// Only sending makes a topic stale, so an idle producer is silent.
+fn take_stale_topics(shared: &Shared) -> Vec<Arc<str>> {
+    let is_leaderless = |queue: &Queue| queue.leader.is_none() && !queue.batches.is_empty();
+    let mut stale = Vec::new();
+    for (name, topic) in &mut shared.buffer.lock().topics {
+        if std::mem::take(&mut topic.stale) || topic.queues.iter().any(is_leaderless) {
+            stale.push(name.clone());
+        }
+    }
+    stale
 }
 
 async fn refresh_leaders(shared: &Shared, topics: &[Arc<str>]) {

@@ -74,6 +74,7 @@ fn a_bad_line_is_named_with_how_much_was_sent_before_it() {
             &["sending 1 record ", "line 2", "max.request.size"],
         );
     }
+    shell.fails("produce orders", b"a\rb\r", &["line 1", "carriage returns", "--format raw"]);
     shell.fails("produce orders -p 1", b"a", &["from 0 to 0"]);
     shell.fails("produce orders no-such-file", b"", &["cannot read no-such-file"]);
 

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use kasen_client::{Delivery, Error, ErrorCode, NodeId, Offset, Position};
+use kasen_client::{Acks, Delivery, Error, ErrorCode, NodeId, Offset, Position, Timestamp};
 use kasen_wire::messages::{ApiVersionsRequest, ApiVersionsResponse, FetchRequest, MetadataRequest};
+use kasen_wire::records::{BatchBuilder, BatchOptions};
 use kasen_wire::{ApiKey, Records};
 
 use super::proxy::{Proxy, edit, encode};
@@ -193,6 +194,47 @@ async fn a_damaged_batch_is_reported_after_the_good_ones_before_it() {
     }
     consumer.seek(&partition(0), Position::At(Offset(3))).unwrap();
     assert_eq!(numbers(&read(&mut consumer, 2).await), [3, 4]);
+}
+
+#[tokio::test]
+async fn a_transaction_marker_moves_the_position_but_is_no_record() {
+    let (_node, proxy, client) = proxied(1).await;
+    fill(&client, 0, 0..1).await;
+    let mut marker =
+        BatchBuilder::new(BatchOptions { control: true, transactional: true, ..Default::default() });
+    marker.push(Timestamp(1), Some(&[0, 0, 0, 1]), Some(&[0; 6]), &[]);
+    let marker = Records::Bytes(marker.finish().into());
+    proxy.tamper(move |header, frame| {
+        Some(edit::<FetchRequest>(header, frame, |response| {
+            response.responses[0].partitions[0].records = Some(marker.clone());
+        }))
+    });
+    let mut consumer = consumer(&client, |_| {});
+    consumer.assign([partition(0)]).unwrap();
+    let patience = Patience::new();
+    while consumer.position(&partition(0)).await.unwrap() != Offset(1) {
+        patience.check("the marker is passed");
+        assert_eq!(consumer.poll(BRIEFLY).await.unwrap(), []);
+    }
+}
+
+#[tokio::test]
+async fn without_acks_a_closed_connection_leads_to_the_new_leader() {
+    let (_node, proxy, client) = proxied(2).await;
+    let producer = producer(&client, |config| (config.acks, config.idempotent) = (Acks::None, false));
+    let send = async || producer.send(Record::new(TOPIC).partition(1)).await.unwrap().await.unwrap();
+    send().await;
+    proxy.tamper(|header, frame| {
+        Some(edit::<MetadataRequest>(header, frame, |metadata| {
+            metadata.topics[0].partitions[1].leader_id = 0
+        }))
+    });
+    proxy.disconnect();
+    let patience = Patience::new();
+    while !proxy.traffic().produced_to.contains(&(0, 1)) {
+        send().await;
+        patience.pause("records go to the new leader").await;
+    }
 }
 
 #[tokio::test]

@@ -12,7 +12,7 @@ use kasen_wire::{
 };
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use crate::harness::Node;
@@ -32,6 +32,7 @@ struct Shared {
     ports: Mutex<Vec<u16>>,
     tamper: Mutex<Tamper>,
     holding: watch::Sender<bool>,
+    disconnect: Notify,
     traffic: Mutex<Traffic>,
 }
 
@@ -51,6 +52,7 @@ impl Proxy {
             ports: Mutex::default(),
             tamper: Mutex::new(Box::new(|_, response| Some(response))),
             holding: watch::Sender::new(false),
+            disconnect: Notify::new(),
             traffic: Mutex::default(),
         });
         let mut listeners = Vec::new();
@@ -74,6 +76,11 @@ impl Proxy {
     /// Keeps produce responses back, or lets them go.
     pub fn hold(&self, holding: bool) {
         self.shared.holding.send_replace(holding);
+    }
+
+    /// Closes every connection.
+    pub fn disconnect(&self) {
+        self.shared.disconnect.notify_waiters();
     }
 
     /// Broker 0 then leads everything.
@@ -147,6 +154,7 @@ async fn relay(mut client: TcpStream, broker: usize, shared: Arc<Shared>) -> io:
     tokio::select! {
         ended = requests => ended,
         ended = responses => ended,
+        () = shared.disconnect.notified() => Ok(()),
     }
 }
 
