@@ -1,0 +1,190 @@
+//! Kasen's own client, through the commands built on it, beside the Java client.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::Session;
+use super::expect::{PATIENCE, eventually, same, same_items};
+use crate::jvm::{Classes, Jars};
+use crate::process::{Process, Run};
+use crate::workspace;
+
+const CODECS: [&str; 5] = ["none", "gzip", "snappy", "lz4", "zstd"];
+
+/// The options that make Kasen's lines the same as the Java program's.
+const AS_LINES: &str = "--format base64 --key-separator :";
+
+pub fn run(session: &mut Session) -> Result<()> {
+    let (binary, jars) = (session.kasen_binary()?, Jars::kafka()?);
+    let classes = jars.compile("interop/client")?;
+    session.each_broker(|session, broker| {
+        let peers = Peers { binary: &binary, classes: &classes, broker: broker.bootstrap() };
+        session.record("every command works", peers.commands());
+        session.record("keys go where Java puts them", peers.partitioning());
+        session.record("we read Java's batches in every codec", peers.java_writes());
+        session.record("Java reads ours in every codec", peers.java_reads());
+        for assignor in ["range", "cooperative-sticky"] {
+            for (leader, java_leads) in [("Java", true), ("Kasen", false)] {
+                let check = format!("a {assignor} group is shared, with {leader} leading");
+                session.record(&check, peers.shared_group(assignor, java_leads));
+            }
+        }
+    })
+}
+
+struct Peers<'a> {
+    binary: &'a Path,
+    classes: &'a Classes<'a>,
+    broker: String,
+}
+
+impl Peers<'_> {
+    fn kasen(&self, arguments: &str) -> Command {
+        let mut command = Command::new(self.binary);
+        command.args(arguments.split(' ')).args(["-b", &self.broker]);
+        command
+    }
+
+    fn java(&self, arguments: &str) -> Command {
+        let mut command = self.classes.program("Peer");
+        command.arg(&self.broker).args(arguments.split(' '));
+        command
+    }
+
+    fn json(&self, arguments: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&self.kasen(arguments).arg("--json").run(PATIENCE)?)?)
+    }
+
+    fn produce(&self, arguments: &str, lines: &str) -> Result<()> {
+        self.kasen(&format!("produce {arguments} {AS_LINES}"))
+            .run_with_input(lines.as_bytes(), PATIENCE)
+            .map(drop)
+    }
+
+    fn read_all(&self, arguments: &str) -> Result<String> {
+        self.kasen(&format!("consume {arguments} --from-beginning --until-end {AS_LINES}")).run(PATIENCE)
+    }
+
+    fn commands(&self) -> Result<()> {
+        let name = "client-commands";
+        self.json(&format!("topic create {name} -c retention.ms=600000"))?;
+        self.json(&format!("topic alter {name} -p 2 -c segment.ms=900000 --delete-config retention.ms"))?;
+        eventually(|| {
+            same(
+                &self.json(&format!("topic describe {name}"))?["configs"],
+                &json!({ "segment.ms": "900000" }),
+            )
+        })?;
+        ensure!(self.kasen("topic list").run(PATIENCE)?.contains(name), "the topic is not listed");
+
+        self.produce(&format!("{name} -p 1"), &lines(0..5))?;
+        same(&self.json(&format!("topic skew {name}"))?["skew"], &json!(2.0))?;
+        same(self.read_all(&format!("{name} -g {name} -n 2"))?, lines(0..2))?;
+        same(&self.json(&format!("group describe {name}"))?["lag"], &json!(3))?;
+        self.json(&format!("group reset {name} -t {name} -p 1 --shift-by 1"))?;
+        same(self.read_all(&format!("{name} -g {name}"))?, lines(3..5))?;
+        ensure!(self.kasen("group list").run(PATIENCE)?.contains(name), "the group is not listed");
+        self.json(&format!("group delete {name}"))?;
+        ensure!(self.json(&format!("group describe {name}")).is_err(), "the group is still there");
+
+        same(&self.json("cluster status")?["quorum"]["leader"], &json!(1))?;
+        same(&self.json(&format!("topic delete {name}"))?["deleted"], &json!(true))
+    }
+
+    fn partitioning(&self) -> Result<()> {
+        let (partitions, lines) = (7, lines(0..5000));
+        for topic in ["client-keys-java", "client-keys-kasen"] {
+            self.json(&format!("topic create {topic} -p {partitions}"))?;
+        }
+        self.java("produce client-keys-java none").run_with_input(lines.as_bytes(), PATIENCE)?;
+        self.produce("client-keys-kasen", &lines)?;
+        let mut compared = 0;
+        for partition in 0..partitions {
+            let [ours, theirs] =
+                ["kasen", "java"].map(|side| self.read_all(&format!("client-keys-{side} -p {partition}")));
+            let ours = ours?;
+            same_lines(&ours, &theirs?).with_context(|| format!("in partition {partition}"))?;
+            compared += ours.lines().count();
+        }
+        same(compared, lines.lines().count())
+    }
+
+    fn java_writes(&self) -> Result<()> {
+        let lines = lines_of_all_sizes();
+        self.json("topic create client-from-java")?;
+        self.java("produce client-from-java").args(CODECS).run_with_input(lines.as_bytes(), PATIENCE)?;
+        same_lines(&self.read_all("client-from-java")?, &lines.repeat(CODECS.len()))
+    }
+
+    fn java_reads(&self) -> Result<()> {
+        let lines = lines_of_all_sizes();
+        self.json("topic create client-to-java")?;
+        let java = Process::spawn(&mut self.java("consume client-to-java range"), b"")?;
+        for codec in CODECS {
+            self.produce(&format!("client-to-java --compression {codec}"), &lines)?;
+        }
+        eventually(|| same_lines(&java.stdout()?, &lines.repeat(CODECS.len())))
+    }
+
+    /// The member that joins first leads. Each record must be read once, across the handover too.
+    fn shared_group(&self, assignor: &str, java_leads: bool) -> Result<()> {
+        let name = format!("client-{assignor}-{java_leads}");
+        self.json(&format!("topic create {name} -p 4"))?;
+        let scratch = workspace::scratch()?;
+        let config = scratch.path().join("client.properties");
+        fs::write(&config, format!("partition.assignment.strategy={assignor}\nheartbeat.interval.ms=100\n"))?;
+        let mut kasen = self.kasen(&format!("consume {name} -g {name} --from-beginning {AS_LINES}"));
+        kasen.arg("--command-config").arg(config);
+        let java = self.java(&format!("consume {name} {assignor}"));
+        let [mut first, mut second] = if java_leads { [java, kasen] } else { [kasen, java] };
+
+        let first = Process::spawn(&mut first, b"")?;
+        self.produce(&name, &lines(0..100))?;
+        eventually(|| same_lines(&sorted(&first.stdout()?), &sorted(&lines(0..100))))?;
+
+        let second = Process::spawn(&mut second, b"")?;
+        eventually(|| {
+            let group = self.json(&format!("group describe {name}"))?;
+            let members = group["members"].as_array().context("no members")?;
+            same(Vec::from_iter(members.iter().map(|member| &member["partitions"])), [&json!(2); 2])?;
+            let owners = group["partitions"].as_array().context("no partitions")?.iter();
+            same(BTreeSet::from_iter(owners.map(|partition| partition["member"].to_string())).len(), 2)?;
+            same(&group["protocol"], &json!(assignor))
+        })?;
+        self.produce(&name, &lines(100..200))?;
+        eventually(|| same_lines(&sorted(&(first.stdout()? + &second.stdout()?)), &sorted(&lines(0..200))))?;
+        ensure!(!second.stdout()?.is_empty(), "the second member read nothing");
+        let java_led = (first.stderr()? + &second.stderr()?).lines().any(|line| line == "led 2");
+        same(java_led, java_leads).context("whether Java assigned the partitions")
+    }
+}
+
+/// Records whose keys have many lengths, the empty one too, and bytes with and without the high bit.
+fn lines(numbers: std::ops::Range<u32>) -> String {
+    let line = |number: u32| {
+        let key: Vec<u8> = (1..=number % 23).map(|place| (number * place * 37 / 5) as u8).collect();
+        format!("{}:{}\n", BASE64_STANDARD.encode(key), BASE64_STANDARD.encode(number.to_string()))
+    };
+    numbers.map(line).collect()
+}
+
+/// One value spans several of each codec's blocks.
+fn lines_of_all_sizes() -> String {
+    format!("{}:\na2V5:{}\n", lines(0..300), BASE64_STANDARD.encode(lines(0..8000)))
+}
+
+fn sorted(text: &str) -> String {
+    let mut lines: Vec<_> = text.lines().collect();
+    lines.sort_unstable();
+    lines.join("\n")
+}
+
+fn same_lines(found: &str, expected: &str) -> Result<()> {
+    same_items(&Vec::from_iter(found.lines()), &Vec::from_iter(expected.lines()))
+}
