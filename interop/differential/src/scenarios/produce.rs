@@ -155,7 +155,8 @@ fn sequences(probe: &mut Probe, topic: &Topic) -> Result<()> {
     send("an old epoch", first, 0, 12)?;
     send("an unknown producer in mid-sequence", second, 0, i32::MAX - 1)?;
     send("a sequence that wraps", second, 0, 0)?;
-    Ok(())
+    let fresh = Topic::create(probe, "fresh", 1, &[])?;
+    probe.check("mid-sequence on a fresh partition", &fresh.produce(0, numbered(second, 0, 7))).map(drop)
 }
 
 fn topic_settings(probe: &mut Probe) -> Result<()> {
