@@ -192,13 +192,14 @@ impl Buffer {
     pub fn settle(
         &mut self,
         attempt: &Attempt,
-        result: Result<Stored>,
+        mut result: Result<Stored>,
         config: &ProducerConfig,
         client: &Client,
     ) {
         let Some(topic) = self.topics.get_mut(&attempt.partition.topic) else { return };
         let queue = &mut topic.queues[attempt.partition.partition as usize];
-        let finished = queue.settle(attempt, &result, config.retries, |failures| client.retry_at(failures));
+        let finished =
+            queue.settle(attempt, &mut result, config.retries, |failures| client.retry_at(failures));
         // The new leader's sender has been waiting for this attempt to end.
         if let Some(sender) = queue.leader.and_then(|leader| self.senders.get(&leader)) {
             sender.notify_one();
@@ -218,7 +219,7 @@ impl Buffer {
         let mut failed = Vec::new();
         for queue in self.queues() {
             while let Some(error) = queue.batches.front().and_then(|batch| verdict(queue, batch)) {
-                failed.extend(queue.batches.pop_front().map(|batch| (batch, error)));
+                failed.extend(queue.abandon_oldest().map(|batch| (batch, error)));
             }
         }
         for (batch, error) in failed {

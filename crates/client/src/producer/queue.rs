@@ -1,7 +1,7 @@
 //! One partition's unconfirmed batches, and the rules that keep them in order through retries.
 //!
 //! A batch keeps its sequence number for every retry, so the broker recognises one that it has. It is
-//! numbered afresh, under a new epoch, only once the broker has said that it does not have it.
+//! numbered afresh, under a new epoch, only once the broker does not have it and never can.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -44,6 +44,8 @@ pub(super) struct Batch {
     sequence: Option<Sequence>,
     attempts: u32,
     in_flight: bool,
+    /// An attempt got no answer, and so may reach the broker at any time.
+    may_arrive_late: bool,
 }
 
 impl Batch {
@@ -62,6 +64,7 @@ impl Batch {
             sequence: None,
             attempts: 0,
             in_flight: false,
+            may_arrive_late: false,
         }
     }
 
@@ -124,6 +127,8 @@ pub(super) struct Queue {
     in_flight: usize,
     in_flight_to: NodeId,
     confirmed_at: Option<Instant>,
+    /// Whether a batch of this epoch was given up that may arrive late, with others behind it.
+    gap_may_fill: bool,
 }
 
 impl Queue {
@@ -138,6 +143,7 @@ impl Queue {
             in_flight: 0,
             in_flight_to: NodeId::NONE,
             confirmed_at: None,
+            gap_may_fill: false,
         }
     }
 
@@ -180,11 +186,11 @@ impl Queue {
         })
     }
 
-    /// Takes in an attempt's result. Returns the batch if that result is its last.
+    /// Takes in an attempt's result. Returns the batch if `result` is now its last.
     pub fn settle(
         &mut self,
         attempt: &Attempt,
-        result: &Result<Stored>,
+        result: &mut Result<Stored>,
         retries: u32,
         retry_at: impl FnOnce(u32) -> Instant,
     ) -> Option<Batch> {
@@ -195,30 +201,48 @@ impl Queue {
             self.last_error = None;
             return self.batches.remove(index);
         };
+        let batch = &mut self.batches[index];
+        batch.in_flight = false;
+        batch.may_arrive_late |= error.code().is_none();
         let out_of_sequence = attempt.sequence.is_some()
             && matches!(
                 error.code(),
                 Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER | ErrorCode::UNKNOWN_PRODUCER_ID)
             );
-        let batch = &mut self.batches[index];
         if !(out_of_sequence || error.is_retriable()) || batch.attempts > retries {
-            return self.batches.remove(index);
+            return self.abandon(index);
         }
-        batch.in_flight = false;
-        if !out_of_sequence {
-            batch.send_at = retry_at(batch.attempts);
-            self.last_error = Some(error.clone());
-        } else if index == 0 && batch.sequence == attempt.sequence {
-            // No retry can fill the gap before it, and nothing behind it can have been stored.
-            batch.send_at = retry_at(batch.attempts);
-            self.last_error = Some(error.clone());
+        if out_of_sequence && (index > 0 || batch.sequence != attempt.sequence) {
+            // An earlier batch is the cause, and is being dealt with.
+            return None;
+        }
+        if out_of_sequence && self.gap_may_fill && batch.may_arrive_late {
+            let message =
+                format!("records for {} followed others that failed, and may yet be stored", self.partition);
+            *error = Error::timed_out(message, self.last_error.clone());
+            return self.abandon(index);
+        }
+        batch.send_at = retry_at(batch.attempts);
+        self.last_error = Some(error.clone());
+        if out_of_sequence {
             self.start_new_epoch();
         }
         None
     }
 
+    pub fn abandon_oldest(&mut self) -> Option<Batch> {
+        self.abandon(0)
+    }
+
+    fn abandon(&mut self, index: usize) -> Option<Batch> {
+        let batch = self.batches.remove(index)?;
+        self.gap_may_fill |= batch.in_flight || batch.may_arrive_late;
+        Some(batch)
+    }
+
     /// Leaves the queue without a sequence if the epochs are used up, and a new id is needed.
     fn start_new_epoch(&mut self) {
+        self.gap_may_fill = false;
         self.batches.iter_mut().for_each(|batch| batch.sequence = None);
         let bumped = |old: Sequence| Some(Sequence { epoch: old.epoch.checked_add(1)?, number: 0, ..old });
         self.next_sequence = self.next_sequence.and_then(bumped);
