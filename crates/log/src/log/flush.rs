@@ -3,8 +3,11 @@
 //! When a sync fails, the kernel may mark the pages clean without having written them, so that a second
 //! sync succeeds and means nothing. Bytes in doubt are therefore verified and written again first.
 
+use std::time::Duration;
+
 use kasen_wire::Offset;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use super::Log;
 use super::state::{State, Waiter};
@@ -12,6 +15,16 @@ use crate::LogError;
 use crate::segment::{Boundary, Checked, Segment, Step, View, Walker};
 
 const REWRITE_BYTES: usize = 1 << 20;
+const MAX_GATHERING: Duration = Duration::from_millis(2);
+
+/// Producers that one sync releases are back a moment later. If the next sync started without them, they
+/// would split into two groups that take turns, and each sync would serve half as many.
+#[derive(Clone, Copy)]
+pub struct Gathering {
+    waiters: usize,
+    /// Waiting longer than a sync takes would gain nothing.
+    deadline: Instant,
+}
 
 struct Unsynced {
     segment: View,
@@ -32,6 +45,9 @@ impl Log {
             state.check_open()?;
             let (done, outcome) = oneshot::channel();
             state.waiters.push(Waiter { end, done });
+            if state.gathering.is_some_and(|gathering| state.waiters.len() == gathering.waiters) {
+                self.gathered.notify_one();
+            }
             self.start_flusher(&mut state);
             outcome
         };
@@ -57,6 +73,7 @@ impl Log {
         state.is_flusher_started = true;
         let log = self.shared();
         self.volume.pool.spawn(move || {
+            log.gather();
             // The waiters are told the outcome.
             let _ = log.flush();
             let mut state = log.state.lock();
@@ -65,6 +82,18 @@ impl Log {
                 log.start_flusher(&mut state);
             }
         });
+    }
+
+    fn gather(&self) {
+        let mut state = self.state.lock();
+        if let Some(Gathering { waiters, deadline }) = state.gathering
+            && state.waiters.len() < waiters
+        {
+            let patience = deadline.saturating_duration_since(Instant::now());
+            if !patience.is_zero() {
+                self.gathered.wait_for(&mut state, patience);
+            }
+        }
     }
 
     /// Makes everything durable that was appended before the call.
@@ -82,7 +111,9 @@ impl Log {
             }
             (take_unsynced(&mut state), state.end(), state.is_folder_durable)
         };
+        let started = Instant::now();
         let outcome = self.sync_files(&unsynced, is_folder_durable);
+        let deadline = Instant::now() + started.elapsed().min(MAX_GATHERING);
 
         let mut state = self.state.lock();
         for Unsynced { segment: view, .. } in &unsynced {
@@ -100,6 +131,7 @@ impl Log {
         }
         state.failure = None;
         state.synced = end;
+        state.gathering = Some(Gathering { waiters: state.waiters.len(), deadline });
         state.is_folder_durable |= !unsynced.is_empty();
         let satisfied: Vec<Waiter> = state.waiters.extract_if(.., |waiter| waiter.end <= end).collect();
         drop(state);

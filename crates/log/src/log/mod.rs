@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use kasen_wire::{LeaderEpoch, Offset, Timestamp, TopicId, TopicPartition};
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 pub use self::append::Appended;
 use self::append::Writer;
@@ -66,6 +66,8 @@ pub struct Log {
     flushing: Mutex<()>,
     writer: Mutex<Writer>,
     state: Mutex<State>,
+    /// Tells the flusher that all the waiters it expects have come.
+    gathered: Condvar,
 }
 
 impl Log {
@@ -92,6 +94,7 @@ impl Log {
             flushing: Mutex::default(),
             writer: Mutex::new(writer),
             state: Mutex::new(state),
+            gathered: Condvar::new(),
         })
     }
 

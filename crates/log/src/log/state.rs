@@ -8,6 +8,7 @@ use kasen_wire::{Offset, Timestamp};
 use tokio::sync::oneshot;
 
 use super::compaction::Progress;
+use super::flush::Gathering;
 use crate::LogError;
 use crate::epochs::Epochs;
 use crate::names::FileName;
@@ -31,6 +32,7 @@ pub struct State {
     pub follows_gaps: bool,
 
     pub waiters: Vec<Waiter>,
+    pub gathering: Option<Gathering>,
     /// Why the last flush failed. Appends are refused until one succeeds.
     pub failure: Option<Box<LogError>>,
     /// The folder's own name has been synced.
@@ -58,6 +60,7 @@ impl State {
             compaction: Progress::default(),
             follows_gaps: false,
             waiters: Vec::new(),
+            gathering: None,
             failure: None,
             is_folder_durable: false,
             is_changed: false,

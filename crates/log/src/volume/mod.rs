@@ -4,6 +4,7 @@ mod agenda;
 mod open_files;
 
 use std::io::{self, ErrorKind};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,10 +22,12 @@ use crate::{DirectoryConfig, LogError};
 pub const THREADS: usize = 16;
 const RESERVE_FILE: &str = "kasen.reserve";
 const RESERVE_BYTES: u64 = 1 << 20;
-/// A buffered write that takes this long was made to wait for the disk.
-const STALL_MS: u64 = 25;
-/// How long after a stall appends stay off the I/O threads.
-const SLOW_MS: u64 = 1000;
+/// A buffered write that takes this long was made to wait.
+const STALL_MS: i64 = 10;
+/// A stall is a debt of this many times its length, which time pays off. The disk counts as slow while
+/// the debt is high, so a busy processor's odd delay does not push appends off the fast path.
+const STALL_WEIGHT: i64 = 4;
+const SLOW_DEBT_MS: RangeInclusive<i64> = 1000..=2000;
 const REPORT_INTERVAL_MS: u64 = 1000;
 
 pub struct Volume {
@@ -39,7 +42,7 @@ pub struct Volume {
     /// Set from the moment that the reserve is given up until it is back.
     is_full: AtomicBool,
     reserve: Mutex<()>,
-    stalled_at: AtomicI64,
+    debt_paid_at: AtomicI64,
     reported_at: AtomicI64,
 }
 
@@ -55,7 +58,7 @@ impl Volume {
             upkeep: Agenda::default(),
             is_full: AtomicBool::new(true),
             reserve: Mutex::new(()),
-            stalled_at: AtomicI64::new(i64::MIN),
+            debt_paid_at: AtomicI64::new(i64::MIN),
             reported_at: AtomicI64::new(i64::MIN),
         }
     }
@@ -156,13 +159,15 @@ impl Volume {
     }
 
     pub fn is_slow(&self, now: Timestamp) -> bool {
-        now.0.abs_diff(self.stalled_at.load(Relaxed)) < SLOW_MS
+        SLOW_DEBT_MS.contains(&self.debt_paid_at.load(Relaxed).saturating_sub(now.0))
     }
 
     pub fn note_write_since(&self, started: Timestamp) {
         let now = self.now().0;
-        if now.abs_diff(started.0) >= STALL_MS {
-            self.stalled_at.store(now, Relaxed);
+        let stall = now - started.0;
+        if stall >= STALL_MS {
+            let paid_at = self.debt_paid_at.load(Relaxed).max(now) + stall * STALL_WEIGHT;
+            self.debt_paid_at.store(paid_at.min(now + SLOW_DEBT_MS.end()), Relaxed);
         }
     }
 }

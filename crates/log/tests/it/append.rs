@@ -1,3 +1,6 @@
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -248,10 +251,7 @@ async fn epochs_say_where_they_end() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stalled_disk_moves_appends_off_the_callers_thread() {
-    use std::sync::Arc;
-    use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
-
+async fn a_stalling_disk_moves_appends_off_the_callers_thread() {
     /// Moves on by its step whenever it is read, so every write seems to take that long.
     #[derive(Default)]
     struct Stepping(AtomicI64, AtomicI64);
@@ -270,6 +270,8 @@ async fn a_stalled_disk_moves_appends_off_the_callers_thread() {
     log.append(&sent, LeaderEpoch(0)).await.unwrap();
 
     clock.1.store(100, Relaxed);
+    assert!(is_inline() && is_inline(), "one stall is not enough");
+    clock.1.store(400, Relaxed);
     assert!(is_inline());
     clock.1.store(0, Relaxed);
     assert!(!is_inline());
