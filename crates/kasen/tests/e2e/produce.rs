@@ -135,21 +135,52 @@ fn snappy_is_read_raw_and_in_xerial_frames() {
     assert_eq!(values(&connection.fetch_all("t", 0)), ["first", "second", "first", "second"]);
 }
 
+/// A zstd frame of run-length blocks, each four bytes that stand for 128 KiB.
+fn bomb() -> Bytes {
+    let mut frame = vec![0x28, 0xb5, 0x2f, 0xfd, 0, 0x38];
+    let blocks = MAX_INFLATED_BYTES / (128 * 1024) + 1;
+    for block in 1..=blocks {
+        frame.extend(&((128 * 1024) << 3 | 2 | u32::from(block == blocks)).to_le_bytes()[..3]);
+        frame.push(0);
+    }
+    with_body(&batch(&["x"]), 4, &frame)
+}
+
 #[test]
-fn a_batch_that_inflates_beyond_the_limit_is_refused() {
+fn a_batch_may_inflate_far_but_not_beyond_the_limit() {
     let node = Node::start();
     let mut connection = node.connect();
     connection.create_topic("t", 1, &[]);
-    // A zstd frame of run-length blocks, each four bytes that stand for 128 KiB.
-    let mut bomb = vec![0x28, 0xb5, 0x2f, 0xfd, 0, 0x38];
-    let blocks = MAX_INFLATED_BYTES / (128 * 1024) + 1;
-    for block in 1..=blocks {
-        bomb.extend(&((128 * 1024) << 3 | 2 | u32::from(block == blocks)).to_le_bytes()[..3]);
-        bomb.push(0);
-    }
-    let answer = connection.try_produce("t", 0, with_body(&batch(&["x"]), 4, &bomb));
+    let answer = connection.try_produce("t", 0, bomb());
     assert_eq!(answer.error_code, ErrorCode::MESSAGE_TOO_LARGE, "{:?}", answer.error_message);
-    assert_eq!(connection.produce("t", 0, batch(&["sound"])), 0);
+
+    let large = "x".repeat(5 << 20);
+    assert_eq!(
+        connection.produce(
+            "t",
+            0,
+            TestBatch::of([TestRecord::new(&large)]).compressed(Compression::Zstd).build()
+        ),
+        0
+    );
+    assert!(values(&connection.fetch_all("t", 0)) == [large]);
+}
+
+#[test]
+fn a_request_that_inflates_to_terabytes_delays_no_other_client() {
+    let node = Node::start();
+    let mut sender = node.connect();
+    sender.create_topic("t", 1, &[]);
+    let mut request = produce_request("t", 0, 1, batch(&["first"]));
+    let bombs = std::iter::repeat_n(PartitionProduceData { index: 0, records: Some(bomb().into()) }, 20_000);
+    request.topic_data[0].partition_data.extend(bombs);
+    let _never_answered = sender.send(9, &request);
+    eventually("the request has been begun", || node.connect().list_offset("t", 0, -1) == 1);
+
+    // Connections are dealt to the threads in turn, so one of these shares the sender's.
+    for offset in 1..=std::thread::available_parallelism().unwrap().get() {
+        assert_eq!(node.connect().produce("t", 0, batch(&["x"])), offset as i64);
+    }
 }
 
 #[test]

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
 use kasen_wire::records::{
-    Batch, BatchBuilder, BatchHeader, BatchOptions, Compression, HEADER_BYTES, Scan, TimestampType,
-    check_produced,
+    Batch, BatchBuilder, BatchError, BatchHeader, BatchOptions, Compression, HEADER_BYTES,
+    MAX_INFLATED_BYTES, Scan, TimestampType, check_produced_within,
 };
 use kasen_wire::{ErrorCode, Timestamp};
 
@@ -14,17 +14,44 @@ use crate::{AppendError, LogConfig, RecordError};
 /// Keeps the answer to a bad batch small.
 const MAX_RECORD_ERRORS: usize = 1000;
 
-/// Returns the header to store and the body that goes with it. Only recompression allocates.
-pub fn admit<'a>(
+/// What an I/O thread may inflate: about a millisecond's work.
+const QUICK_INFLATED_BYTES: usize = 1 << 20;
+
+/// The header to store and the body that goes with it. Only recompression allocates.
+pub type Admitted<'a> = (BatchHeader, Cow<'a, [u8]>);
+
+/// `None` if the batch would hold up the thread's other connections, and needs `admit` elsewhere.
+pub fn admit_quickly<'a>(
     bytes: &'a [u8],
     config: &LogConfig,
     now: Timestamp,
-) -> Result<(BatchHeader, Cow<'a, [u8]>), AppendError> {
+) -> Option<Result<Admitted<'a>, AppendError>> {
+    if let Some(wanted) = config.compression
+        && BatchHeader::parse(bytes).is_ok_and(|header| header.compression() != wanted)
+    {
+        return None;
+    }
+    match admit_within(bytes, config, now, QUICK_INFLATED_BYTES) {
+        Err(AppendError::Malformed(BatchError::InflatesTooFar)) => None,
+        outcome => Some(outcome),
+    }
+}
+
+pub fn admit<'a>(bytes: &'a [u8], config: &LogConfig, now: Timestamp) -> Result<Admitted<'a>, AppendError> {
+    admit_within(bytes, config, now, MAX_INFLATED_BYTES)
+}
+
+fn admit_within<'a>(
+    bytes: &'a [u8],
+    config: &LogConfig,
+    now: Timestamp,
+    max_inflated_bytes: usize,
+) -> Result<Admitted<'a>, AppendError> {
     if let Ok(batch) = Batch::parse(bytes) {
         // Before the batch is inflated.
         check_size(batch.size(), config)?;
     }
-    let (batch, scan) = check_produced(bytes)?;
+    let (batch, scan) = check_produced_within(bytes, max_inflated_bytes)?;
     if batch.is_transactional() {
         return Err(AppendError::NoTransaction);
     }
@@ -99,7 +126,7 @@ fn recompress(
     batch: &Batch,
     compression: Compression,
     config: &LogConfig,
-) -> Result<(BatchHeader, Cow<'static, [u8]>), AppendError> {
+) -> Result<Admitted<'static>, AppendError> {
     let options =
         BatchOptions { compression, level: config.level_of(compression), ..BatchOptions::like(batch) };
     let mut builder = BatchBuilder::new(options);

@@ -11,7 +11,7 @@ use kasen_wire::records::{BatchHeader, TimestampType, batches};
 use kasen_wire::{LeaderEpoch, Offset, Timestamp};
 
 use super::Log;
-use super::admit::admit;
+use super::admit::{Admitted, admit, admit_quickly};
 use super::state::{State, planned_segment};
 use crate::names::FileName;
 use crate::segment::{MAX_OFFSET_SPAN, Summary};
@@ -70,10 +70,27 @@ enum Attempt {
 impl Log {
     /// Checks the records that a producer sent for this partition, and stores them at the log's end.
     pub async fn append(&self, batch: &Bytes, epoch: LeaderEpoch) -> Result<Appended, AppendError> {
+        // A request may hold thousands of batches, and other connections share this thread.
+        tokio::task::coop::consume_budget().await;
         let now = self.volume.now();
-        let (mut header, body) = admit(batch, &self.config.load(), now)?;
+        let quick = admit_quickly(batch, &self.config.load(), now);
+        let (mut header, body) = match quick {
+            Some(admitted) => admitted?,
+            None => self.admit_on_codec_pool(batch, now).await?,
+        };
         header.set_leader_epoch(epoch);
         self.store(Incoming { header, is_replicated: false, now }, body, batch).await
+    }
+
+    async fn admit_on_codec_pool(
+        &self,
+        batch: &Bytes,
+        now: Timestamp,
+    ) -> Result<Admitted<'static>, AppendError> {
+        let (batch, config) = (batch.clone(), self.config());
+        let job =
+            move || admit(&batch, &config, now).map(|(header, body)| (header, Cow::Owned(body.into_owned())));
+        self.volume.codec_pool.run(job).await
     }
 
     /// Stores a leader's batches at their own offsets, ignoring a partial last one. Returns the new end.

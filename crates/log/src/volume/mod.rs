@@ -20,6 +20,8 @@ use crate::{DirectoryConfig, LogError};
 
 /// Enough for the syncs of several logs to share one journal commit.
 pub const THREADS: usize = 16;
+/// Each may hold a batch inflated to the limit.
+const CODEC_THREADS: usize = 4;
 const RESERVE_FILE: &str = "kasen.reserve";
 const RESERVE_BYTES: u64 = 1 << 20;
 /// A buffered write that takes this long was made to wait.
@@ -34,6 +36,8 @@ pub struct Volume {
     pub env: Env,
     pub path: PathBuf,
     pub pool: Blocking,
+    /// Inflates and recompresses what is too much for an I/O thread. Apart, so that it delays no sync.
+    pub codec_pool: Blocking,
     pub config: Mutex<DirectoryConfig>,
     pub open_files: OpenFiles,
     /// Apart from `upkeep`, so that a queue of checkpoints cannot delay `flush.ms`.
@@ -52,6 +56,7 @@ impl Volume {
             env: env.clone(),
             path: path.to_owned(),
             pool: env.scheduler.blocking_pool("kasen-disk", THREADS),
+            codec_pool: env.scheduler.blocking_pool("kasen-codec", CODEC_THREADS),
             config: Mutex::new(config),
             open_files: OpenFiles::default(),
             flushes: Agenda::default(),

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use super::header::CHECKSUMMED;
-use super::{BatchError, BatchHeader, Compression, HEADER_BYTES, RecordIter};
+use super::{BatchError, BatchHeader, Compression, HEADER_BYTES, MAX_INFLATED_BYTES, RecordIter};
 
 #[derive(Clone, Copy)]
 pub struct Batch<'a> {
@@ -45,14 +45,16 @@ impl<'a> Batch<'a> {
     where
         'a: 's,
     {
-        Ok(RecordIter::new(self, self.compression().inflate(self.body(), scratch)?))
+        Ok(RecordIter::new(self, self.compression().inflate(self.body(), scratch, MAX_INFLATED_BYTES)?))
     }
 
     /// The records of a compressed batch, for [`RecordIter::new`]; `None` if the body will do as it is.
     pub fn inflate(&self) -> Result<Option<Vec<u8>>, BatchError> {
         match self.compression() {
             Compression::None => Ok(None),
-            compression => compression.with_inflated(self.body(), |plain| Ok(Some(plain.to_vec()))),
+            compression => {
+                compression.with_inflated(self.body(), MAX_INFLATED_BYTES, |plain| Ok(Some(plain.to_vec())))
+            }
         }
     }
 }

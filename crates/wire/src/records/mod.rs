@@ -15,4 +15,4 @@ pub use compression::{Compression, MAX_INFLATED_BYTES, UnknownCompression};
 pub use error::BatchError;
 pub use header::{BatchHeader, HEADER_BYTES, LOG_OVERHEAD, TimestampType};
 pub use record::{Header, Headers, Record, RecordIter};
-pub use scan::{Scan, check_produced};
+pub use scan::{Scan, check_produced, check_produced_within};

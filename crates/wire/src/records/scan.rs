@@ -1,7 +1,7 @@
 //! Validating a batch in one pass, without allocating. Every produced byte comes through here.
 
 use super::record::Stored;
-use super::{Batch, BatchError, BatchHeader, TimestampType};
+use super::{Batch, BatchError, BatchHeader, MAX_INFLATED_BYTES, TimestampType};
 use crate::{Offset, Timestamp};
 
 /// What the log needs to know about a batch's records.
@@ -25,12 +25,20 @@ impl Batch<'_> {
     /// Verifies the checksum and every record. Gaps and emptiness, which compaction leaves, are allowed.
     pub fn scan(&self) -> Result<Scan, BatchError> {
         self.verify_checksum()?;
-        scan_body(self)
+        scan_body(self, MAX_INFLATED_BYTES)
     }
 }
 
 /// Checks all that a broker can know about a producer's records without knowing the topic.
 pub fn check_produced(bytes: &[u8]) -> Result<(Batch<'_>, Scan), BatchError> {
+    check_produced_within(bytes, MAX_INFLATED_BYTES)
+}
+
+/// Gives up sooner, with [`BatchError::InflatesTooFar`], for a caller that has little time.
+pub fn check_produced_within(
+    bytes: &[u8],
+    max_inflated_bytes: usize,
+) -> Result<(Batch<'_>, Scan), BatchError> {
     let batch = Batch::parse(bytes)?;
     if batch.size() != bytes.len() {
         return Err(BatchError::SecondBatch);
@@ -52,11 +60,11 @@ pub fn check_produced(bytes: &[u8]) -> Result<(Batch<'_>, Scan), BatchError> {
     if batch.timestamp_type() == TimestampType::LogAppendTime {
         return Err(BatchError::LogAppendTime);
     }
-    Ok((batch, scan_body(&batch)?))
+    Ok((batch, scan_body(&batch, max_inflated_bytes)?))
 }
 
-fn scan_body(batch: &Batch) -> Result<Scan, BatchError> {
-    batch.compression().with_inflated(batch.body(), |plain| scan_records(batch, plain))
+fn scan_body(batch: &Batch, limit: usize) -> Result<Scan, BatchError> {
+    batch.compression().with_inflated(batch.body(), limit, |plain| scan_records(batch, plain))
 }
 
 fn scan_records(header: &BatchHeader, mut rest: &[u8]) -> Result<Scan, BatchError> {

@@ -50,6 +50,7 @@ impl Compression {
         self,
         body: &'a [u8],
         scratch: &'a mut Vec<u8>,
+        limit: usize,
     ) -> Result<&'a [u8], BatchError> {
         let inflate = match self {
             Self::None => return Ok(body),
@@ -58,9 +59,9 @@ impl Compression {
             Self::Lz4 => lz4::inflate,
             Self::Zstd => zstd::inflate,
         };
-        let mut output = Output { buffer: scratch, filled: 0 };
+        let mut output = Output { buffer: scratch, filled: 0, limit };
         match inflate(body, &mut output) {
-            Ok(()) if output.filled <= MAX_INFLATED_BYTES => Ok(&output.buffer[..output.filled]),
+            Ok(()) if output.filled <= limit => Ok(&output.buffer[..output.filled]),
             Ok(()) | Err(Failure::TooLarge) => Err(BatchError::InflatesTooFar),
             Err(Failure::Malformed) => Err(BatchError::Inflate(self)),
         }
@@ -70,10 +71,11 @@ impl Compression {
     pub(super) fn with_inflated<T>(
         self,
         body: &[u8],
+        limit: usize,
         read: impl FnOnce(&[u8]) -> Result<T, BatchError>,
     ) -> Result<T, BatchError> {
         let mut scratch = SCRATCH.take();
-        let result = self.inflate(body, &mut scratch).and_then(read);
+        let result = self.inflate(body, &mut scratch, limit).and_then(read);
         if scratch.len() <= MAX_KEPT_BYTES {
             SCRATCH.set(scratch);
         }
@@ -127,19 +129,17 @@ enum Failure {
 struct Output<'a> {
     buffer: &'a mut Vec<u8>,
     filled: usize,
+    limit: usize,
 }
 
 impl Output<'_> {
-    /// One byte beyond the limit lets a codec tell reaching it from passing it.
-    const MAX_BUFFER_BYTES: usize = MAX_INFLATED_BYTES + 1;
-
     fn room(&mut self) -> &mut [u8] {
         &mut self.buffer[self.filled..]
     }
 
     /// Makes room for exactly `bytes`.
     fn reserve(&mut self, bytes: usize) -> Result<&mut [u8], Failure> {
-        if self.filled.saturating_add(bytes) > MAX_INFLATED_BYTES {
+        if self.filled.saturating_add(bytes) > self.limit {
             return Err(Failure::TooLarge);
         }
         while self.room().len() < bytes {
@@ -149,10 +149,11 @@ impl Output<'_> {
     }
 
     fn grow(&mut self) -> Result<(), Failure> {
-        if self.buffer.len() >= Self::MAX_BUFFER_BYTES {
+        if self.buffer.len() > self.limit {
             return Err(Failure::TooLarge);
         }
-        let size = (self.buffer.len() * 2).clamp(16 << 10, Self::MAX_BUFFER_BYTES);
+        // One byte beyond the limit lets a codec tell reaching it from passing it.
+        let size = (self.buffer.len() * 2).max(16 << 10).min(self.limit + 1);
         self.buffer.reserve_exact(size - self.buffer.len());
         self.buffer.resize(size, 0);
         Ok(())
