@@ -27,13 +27,27 @@ impl Client {
     pub(crate) async fn retry_while<T, F>(
         &self,
         may_pass: fn(&Error) -> bool,
-        mut attempt: impl FnMut() -> F,
+        attempt: impl FnMut() -> F,
     ) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
         let limit = self.config().api_timeout;
-        let deadline = Instant::now() + limit;
+        let too_late = || format!("gave up after {limit:?} (default.api.timeout.ms)");
+        self.retry_until(Instant::now() + limit, too_late, may_pass, attempt).await
+    }
+
+    /// Like `retry_while`, for a caller with its own time limit, which `too_late` names.
+    pub(crate) async fn retry_until<T, F>(
+        &self,
+        deadline: Instant,
+        too_late: impl FnOnce() -> String,
+        may_pass: fn(&Error) -> bool,
+        mut attempt: impl FnMut() -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
         let (mut failures, mut last) = (0, None);
         while let Ok(result) = timeout_at(deadline, attempt()).await {
             match result {
@@ -47,7 +61,7 @@ impl Client {
             }
             sleep_until(next).await;
         }
-        Err(Error::timed_out(format!("gave up after {limit:?} (default.api.timeout.ms)"), last))
+        Err(Error::timed_out(too_late(), last))
     }
 }
 

@@ -151,16 +151,9 @@ impl Producer {
     /// Learns the topic's leaders, which creates it if the cluster allows. Returns its partition count.
     async fn look_up(&self, topic: &str, deadline: Instant) -> Result<usize> {
         let Shared { config, client, buffer, .. } = &*self.shared;
-        let last = Mutex::new(None);
-        let attempts = client.retry_while(Error::is_retriable, || async {
-            let found =
-                client.routes([topic], true).await.and_then(|routes| Ok(routes.topic(topic)?.to_vec()));
-            found.inspect_err(|error| *last.lock() = Some(error.clone()))
-        });
-        let leaders = timeout_at(deadline, attempts).await.map_err(|_| {
-            let message = format!("topic {topic} was not found within {:?} (max.block.ms)", config.max_block);
-            Error::timed_out(message, last.lock().take())
-        })??;
+        let attempt = || async { Ok(client.routes([topic], true).await?.topic(topic)?.to_vec()) };
+        let too_late = || format!("topic {topic} was not found within {:?} (max.block.ms)", config.max_block);
+        let leaders = client.retry_until(deadline, too_late, Error::is_retriable, attempt).await?;
         buffer.lock().set_leaders(topic, &leaders, client);
         Ok(leaders.len())
     }

@@ -37,7 +37,6 @@ pub async fn run(env: &Env, story: &Story) -> Vec<Sent> {
     let patient = produce(env, story, PATIENT, Duration::from_mins(10));
     let hasty = produce(env, story, "hasty", Duration::from_millis(1500));
     let (mut sent, hasty) = join(patient, hasty).await;
-    assert!(sent.iter().all(|record| record.acknowledged_at.is_some()), "the patient producer gave up");
     sent.extend(hasty);
     sent
 }
@@ -96,8 +95,8 @@ async fn produce(env: &Env, story: &Story, name: &'static str, patience: Duratio
                 record.acknowledged_at = Some(receipt.offset.expect("an acknowledgement names the offset"));
                 story.count(Event::RecordAcknowledged, 1);
             }
-            Err(Error::TimedOut { .. }) => story.count(Event::RecordTimedOut, 1),
-            Err(error) => panic!("{record:?} was refused for good: {error}"),
+            Err(Error::TimedOut { .. }) if name != PATIENT => story.count(Event::RecordTimedOut, 1),
+            Err(error) => panic!("{record:?} failed: {error}"),
         }
     }
     sent

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use kasen_client::{Acks, Compression, Error, ErrorCode, Header, Offset, Partitioner, Timestamp};
 
 use super::*;
-use crate::harness::assert_mentions;
+use crate::harness::{assert_mentions, reserve_port};
 
 #[tokio::test]
 async fn every_part_of_a_record_survives_every_codec() {
@@ -184,4 +184,14 @@ async fn closing_flushes_every_clone_and_dropping_abandons() {
     producer.close().await.unwrap();
     assert_eq!(delivery.await.unwrap().offset, Some(Offset(0)));
     assert!(matches!(clone.send(Record::new(TOPIC)).await, Err(Error::Closed)));
+}
+
+#[tokio::test]
+async fn the_api_timeout_does_not_cut_short_the_wait_for_a_topic() {
+    let vacant = reserve_port();
+    let mut config = kasen_client::ClientConfig::new(&format!("127.0.0.1:{}", vacant.number));
+    config.api_timeout = std::time::Duration::ZERO;
+    let client = kasen_client::Client::new(config).unwrap();
+    let error = producer(&client, |config| config.max_block = BRIEFLY).send(Record::new(TOPIC)).await;
+    assert_mentions(&error.unwrap_err().to_string(), &["max.block.ms"]);
 }
