@@ -79,6 +79,19 @@ pub enum Error {
     #[error("{0} has no committed offset, or its position is out of range; seek, or set auto.offset.reset")]
     NoPosition(TopicPartition),
 
+    /// The log lost records that the consumer had passed, and the reset policy is
+    /// [`Fail`](crate::OffsetReset::Fail). The consumer stays where it is until it seeks.
+    #[error(
+        "{partition} has lost the records from offset {offset} on, and may hold others there now; seek, or set auto.offset.reset"
+    )]
+    #[non_exhaustive]
+    Truncated {
+        /// Whose log was cut.
+        partition: TopicPartition,
+        /// The first offset at which the log differs from what was read.
+        offset: Offset,
+    },
+
     /// The producer or consumer was closed or dropped first.
     #[error("the client was closed")]
     Closed,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures_util::future::join_all;
 use kasen_wire::messages::ListOffsetsRequest;
 use kasen_wire::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
-use kasen_wire::{NodeId, Offset, Timestamp, TopicPartition};
+use kasen_wire::{LeaderEpoch, NodeId, Offset, Timestamp, TopicPartition};
 
 use crate::error::check;
 use crate::retry::millis;
@@ -24,7 +24,21 @@ pub enum OffsetSpec {
     Time(Timestamp),
 }
 
-type Found = BTreeMap<TopicPartition, Result<Option<Offset>>>;
+/// An offset, with the leader epoch by which a broker can tell whether its log still leads up to it.
+#[derive(Clone, Copy)]
+pub(crate) struct Bookmark {
+    pub offset: Offset,
+    /// Or `NONE`, and then the offset is taken on trust.
+    pub epoch: LeaderEpoch,
+}
+
+impl From<Offset> for Bookmark {
+    fn from(offset: Offset) -> Bookmark {
+        Bookmark { offset, epoch: LeaderEpoch::NONE }
+    }
+}
+
+type Found = BTreeMap<TopicPartition, Result<Option<Bookmark>>>;
 
 impl Client {
     /// One attempt, with a result for every partition, so that a broker that is down fails only its own.
@@ -78,7 +92,8 @@ impl Client {
             let answer = answers.get(&(&*partition.topic, partition.partition));
             let answer = answer.ok_or_else(|| Error::unanswered(partition))?;
             check(format_args!("partition {partition}"), answer.error_code, None)?;
-            Ok((answer.offset >= 0).then_some(Offset(answer.offset)))
+            let found = Bookmark { offset: Offset(answer.offset), epoch: LeaderEpoch(answer.leader_epoch) };
+            Ok((answer.offset >= 0).then_some(found))
         };
         asked.iter().map(|partition| (partition.clone(), offset_of(partition))).collect()
     }

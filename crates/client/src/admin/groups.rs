@@ -122,7 +122,8 @@ impl Admin {
     /// Everything that a group has committed.
     pub async fn group_offsets(&self, id: &str) -> Result<BTreeMap<TopicPartition, Offset>> {
         let coordinator = self.coordinator(id);
-        self.client.retry(|| coordinator.committed(None)).await
+        let committed = self.client.retry(|| coordinator.committed(None)).await?;
+        Ok(committed.into_iter().map(|(partition, at)| (partition, at.offset)).collect())
     }
 
     /// Commits on behalf of a group that has no members, creating it if need be.
@@ -132,7 +133,8 @@ impl Admin {
         offsets: &BTreeMap<TopicPartition, Offset>,
     ) -> Result<()> {
         let coordinator = self.coordinator(id);
-        let result = self.client.retry(|| coordinator.commit(OffsetCommitRequest::default(), offsets)).await;
+        let offsets = offsets.iter().map(|(partition, &offset)| (partition.clone(), offset.into())).collect();
+        let result = self.client.retry(|| coordinator.commit(OffsetCommitRequest::default(), &offsets)).await;
         result.map_err(|error| match error.code() {
             // That is how a group with members refuses an outsider.
             Some(ErrorCode::UNKNOWN_MEMBER_ID) => {

@@ -23,7 +23,7 @@ impl Admin {
             let routes = self.client.routes(topics.clone(), false).await?;
             let mut offsets = BTreeMap::new();
             for (partition, found) in self.client.list_offsets(&routes, &wanted).await {
-                offsets.extend(found?.map(|offset| (partition, offset)));
+                offsets.extend(found?.map(|at| (partition, at.offset)));
             }
             Ok(offsets)
         };

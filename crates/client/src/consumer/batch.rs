@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use kasen_wire::records::{self, Batch, BatchError, BatchHeader, Compression, HEADER_BYTES, RecordIter};
-use kasen_wire::{Offset, TopicPartition};
+use kasen_wire::{LeaderEpoch, Offset, TopicPartition};
 
 use crate::{ConsumerRecord, Error, Header, Result};
 
@@ -60,6 +60,10 @@ impl FetchedBatch {
     /// Where reading goes on after it.
     pub fn next_offset(&self) -> Offset {
         self.header.next_offset()
+    }
+
+    pub(super) fn leader_epoch(&self) -> LeaderEpoch {
+        self.header.leader_epoch()
     }
 
     /// How many records its bytes hold.

@@ -4,16 +4,17 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use kasen_wire::{ErrorCode, NodeId, Offset, TopicPartition};
+use kasen_wire::{ErrorCode, LeaderEpoch, NodeId, Offset, TopicPartition};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::requests::{self, Answer, Place, Ticket};
+use super::requests::{self, Answer, Fetched, Place, Ticket};
 use super::{FetchedBatch, Position};
 use crate::group::Offsets;
+use crate::offsets::Bookmark;
 use crate::retry::sleep_until_some;
 use crate::routing::Leader;
-use crate::{Client, ConsumerConfig, ConsumerRecord, Error, Result};
+use crate::{Client, ConsumerConfig, ConsumerRecord, Error, OffsetReset, Result};
 
 pub(super) struct Fetcher {
     pub config: ConsumerConfig,
@@ -35,6 +36,10 @@ pub(super) struct Cursor {
     pub paused: bool,
     /// What is handed out next. `None` is wherever the group, or else the reset policy, says.
     pub position: Option<Position>,
+    /// The leader epoch of what was last read, which shows up a log that has been cut and refilled since.
+    epoch: Option<LeaderEpoch>,
+    /// The log was found not to lead up to the position, so the next seek is taken on trust.
+    is_astray: bool,
     leader: Option<Leader>,
     serial: u64,
     /// When it last received data. Those that have waited longest go first in a fetch.
@@ -52,8 +57,36 @@ impl Cursor {
         }
     }
 
+    pub fn bookmark(&self) -> Option<Bookmark> {
+        Some(Bookmark { offset: self.offset()?, epoch: self.epoch.unwrap_or(LeaderEpoch::NONE) })
+    }
+
+    /// The epoch vouches for every offset up to the position, and for none beyond.
+    pub fn bookmark_at(&self, offset: Offset) -> Bookmark {
+        let reached = self.bookmark().filter(|reached| offset <= reached.offset);
+        reached.map_or(offset.into(), |reached| Bookmark { offset, ..reached })
+    }
+
+    fn move_to(&mut self, Bookmark { offset, epoch }: Bookmark) {
+        (self.position, self.epoch, self.is_astray) = (Some(Position::At(offset)), Some(epoch), false);
+    }
+
     fn place(&self) -> Option<Place> {
-        Some(Place { leader: self.leader?, offset: self.offset()? })
+        Some(Place { leader: self.leader?, at: self.bookmark()? })
+    }
+
+    /// Goes back to where the log agrees with what was read, if that lies before the position.
+    fn rejoin(&mut self, partition: &TopicPartition, agreed: Bookmark, reset: OffsetReset) -> Result<()> {
+        let from = self.offset().unwrap_or(agreed.offset);
+        if agreed.offset < from {
+            if reset == OffsetReset::Fail {
+                (self.is_astray, self.leader) = (true, None);
+                return Err(Error::Truncated { partition: partition.clone(), offset: agreed.offset });
+            }
+            tracing::warn!(%partition, %from, to = %agreed.offset, "the log has lost records; going back");
+        }
+        self.move_to(Bookmark { offset: from.min(agreed.offset), ..agreed });
+        Ok(())
     }
 
     fn take_records(&mut self, taken: &mut Vec<ConsumerRecord>, limit: usize) -> Result<()> {
@@ -64,7 +97,7 @@ impl Cursor {
             let count = self.records.len().min(limit - taken.len());
             taken.extend(self.records.drain(..count));
             let next = self.records.front().map_or(batch.next_offset(), |record| record.offset);
-            self.position = Some(Position::At(next));
+            self.move_to(Bookmark { offset: next, epoch: batch.leader_epoch() });
             if self.records.is_empty() {
                 self.batches.pop_front();
             }
@@ -104,14 +137,18 @@ impl Fetcher {
         let serial = self.counter;
         let cursor = self.cursor(partition)?;
         let (paused, leader) = (cursor.paused, cursor.leader);
-        *cursor = Cursor { paused, leader, serial, position: Some(position), ..Cursor::default() };
+        let epoch = match position {
+            Position::At(offset) if !cursor.is_astray => Some(cursor.bookmark_at(offset).epoch),
+            _ => None,
+        };
+        *cursor = Cursor { paused, leader, serial, epoch, position: Some(position), ..Cursor::default() };
         Ok(())
     }
 
     pub fn positions(&self) -> Offsets {
         self.cursors
             .iter()
-            .filter_map(|(partition, cursor)| Some((partition.clone(), cursor.offset()?)))
+            .filter_map(|(partition, cursor)| Some((partition.clone(), cursor.bookmark()?)))
             .collect()
     }
 
@@ -135,8 +172,9 @@ impl Fetcher {
                 batch.first_wanted = record.offset;
                 cursor.records.clear();
             }
-            cursor.position =
-                cursor.batches.back().map(|last| Position::At(last.next_offset())).or(cursor.position);
+            if let Some(last) = cursor.batches.back() {
+                cursor.move_to(Bookmark { offset: last.next_offset(), epoch: last.leader_epoch() });
+            }
             taken.extend(cursor.batches.drain(..));
         }
         Ok(taken)
@@ -208,8 +246,10 @@ impl Fetcher {
                 for (ticket, place) in places {
                     match (holder(&mut self.cursors, &ticket), place) {
                         // An offset that was known may have moved on meanwhile.
-                        (Some(cursor), Ok(Place { leader, offset })) => {
-                            cursor.position = Some(Position::At(cursor.offset().unwrap_or(offset)));
+                        (Some(cursor), Ok(Place { leader, at })) => {
+                            if cursor.offset().is_none() {
+                                cursor.move_to(at);
+                            }
                             cursor.leader = Some(leader);
                         }
                         (Some(_), Err(error)) => errors.push(error),
@@ -238,11 +278,14 @@ impl Fetcher {
         errors.into_iter().find(is_final).map_or(Ok(()), Err)
     }
 
-    fn store(&mut self, ticket: &Ticket, fetched: Result<Vec<FetchedBatch>>) -> Result<()> {
+    fn store(&mut self, ticket: &Ticket, fetched: Result<Fetched>) -> Result<()> {
         let Some(cursor) = holder(&mut self.cursors, ticket) else { return Ok(()) };
         match fetched {
-            Ok(batches) if batches.is_empty() => Ok(()),
-            Ok(batches) => {
+            Ok(Fetched::Diverged(agreed)) => {
+                cursor.rejoin(&ticket.partition, agreed, self.config.offset_reset)
+            }
+            Ok(Fetched::Batches(batches)) if batches.is_empty() => Ok(()),
+            Ok(Fetched::Batches(batches)) => {
                 self.counter += 1;
                 (cursor.batches, cursor.turn) = (batches.into(), self.counter);
                 Ok(())
@@ -252,10 +295,11 @@ impl Fetcher {
                 if error.code() != Some(ErrorCode::OFFSET_OUT_OF_RANGE) {
                     return Err(error);
                 }
+                cursor.is_astray = true;
                 let position = self.config.offset_reset.position(&ticket.partition)?;
                 let (partition, from) = (&ticket.partition, cursor.offset());
                 tracing::warn!(%partition, ?from, to = ?position, "the position is out of range, and is reset");
-                cursor.position = Some(position);
+                (cursor.position, cursor.epoch) = (Some(position), None);
                 Ok(())
             }
         }

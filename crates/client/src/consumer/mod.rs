@@ -134,13 +134,21 @@ impl Consumer {
 
     /// Commits every partition's position, which marks all that polls have returned as done.
     pub async fn commit(&mut self) -> Result<()> {
-        self.commit_offsets(self.fetcher.positions()).await
+        self.store(self.fetcher.positions()).await
     }
 
     /// Commits, for each partition, the offset of the next record to read.
     ///
     /// A member that has lost one of them gets `ILLEGAL_GENERATION` or the like, and should go on polling.
     pub async fn commit_offsets(&mut self, offsets: BTreeMap<TopicPartition, Offset>) -> Result<()> {
+        let mark = |(partition, offset): (TopicPartition, Offset)| {
+            let cursor = self.fetcher.cursors.get(&partition);
+            (partition, cursor.map_or(offset.into(), |cursor| cursor.bookmark_at(offset)))
+        };
+        self.store(offsets.into_iter().map(mark).collect()).await
+    }
+
+    async fn store(&mut self, offsets: Offsets) -> Result<()> {
         // The member reports its own retries. The extra time covers a rebalance that it may be in.
         within(self.api_timeout * 2, "committing", self.group("commit")?.commit(offsets)).await
     }
@@ -207,7 +215,7 @@ impl Consumer {
             }
             Event::Revoked(partitions, reply) => {
                 let release =
-                    |partition| self.fetcher.cursors.remove(&partition)?.offset().map(|at| (partition, at));
+                    |partition| self.fetcher.cursors.remove(&partition)?.bookmark().map(|at| (partition, at));
                 let positions: Offsets = partitions.into_iter().filter_map(release).collect();
                 let _ = reply.send(if self.commit_at.is_some() { positions } else { Offsets::new() });
             }

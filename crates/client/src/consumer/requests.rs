@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use kasen_wire::messages::FetchRequest;
 use kasen_wire::messages::fetch_request::{FetchPartition, FetchTopic};
-use kasen_wire::{NodeId, Offset, Records, TopicPartition};
+use kasen_wire::{LeaderEpoch, NodeId, Offset, Records, TopicPartition};
 
 use super::{FetchedBatch, Position};
 use crate::error::check;
 use crate::group::{Coordinator, Offsets, Partitions};
+use crate::offsets::Bookmark;
 use crate::retry::millis;
 use crate::routing::{Leader, by_topic};
 use crate::{Client, ConsumerConfig, Error, OffsetReset, OffsetSpec, Result};
@@ -27,12 +28,18 @@ pub(super) struct Ticket {
 #[derive(Clone, Copy)]
 pub(super) struct Place {
     pub leader: Leader,
-    pub offset: Offset,
+    pub at: Bookmark,
+}
+
+pub(super) enum Fetched {
+    Batches(Vec<FetchedBatch>),
+    /// The log does not lead up to the position. This is its nearest epoch, and where that ends.
+    Diverged(Bookmark),
 }
 
 pub(super) enum Answer {
     Located(Vec<(Ticket, Result<Place>)>),
-    Fetched(NodeId, Vec<(Ticket, Result<Vec<FetchedBatch>>)>),
+    Fetched(NodeId, Vec<(Ticket, Result<Fetched>)>),
 }
 
 impl OffsetReset {
@@ -61,7 +68,7 @@ pub(super) async fn locate(
     let position_of = |partition: &TopicPartition, position: Option<Position>| match (position, &committed) {
         (Some(position), _) => Ok(position),
         (None, Ok(committed)) => match committed.get(partition) {
-            Some(offset) => Ok(Position::At(*offset)),
+            Some(at) => Ok(Position::At(at.offset)),
             None => reset.position(partition),
         },
         (None, Err(error)) => Err(error.clone()),
@@ -88,11 +95,14 @@ pub(super) async fn locate(
 
     let mut place = |partition: &TopicPartition, position| {
         let leader = routes.leader(partition)?;
-        let offset = match position_of(partition, position)? {
-            Position::At(offset) => offset,
+        let at = match position_of(partition, position)? {
+            Position::At(offset) => {
+                let committed = committed.as_ref().ok().and_then(|committed| committed.get(partition));
+                committed.copied().unwrap_or(offset.into())
+            }
             _ => ends.remove(partition).transpose()?.flatten().ok_or_else(|| Error::unanswered(partition))?,
         };
-        Ok(Place { leader, offset })
+        Ok(Place { leader, at })
     };
     Answer::Located(
         wanted.iter().map(|(ticket, at)| (ticket.clone(), place(&ticket.partition, *at))).collect(),
@@ -110,7 +120,8 @@ pub(super) fn fetch(
         let question = FetchPartition {
             partition: partition.partition,
             current_leader_epoch: place.leader.epoch.0,
-            fetch_offset: place.offset.0,
+            fetch_offset: place.at.offset.0,
+            last_fetched_epoch: place.at.epoch.0,
             partition_max_bytes: int(config.partition_max_bytes),
             ..Default::default()
         };
@@ -148,17 +159,18 @@ async fn read(
         response.as_ref().map_err(Error::clone)?;
         // A throttled response is empty.
         let Some(answer) = answers.get(&(&*partition.topic, partition.partition)) else {
-            return Ok(Vec::new());
+            return Ok(Fetched::Batches(Vec::new()));
         };
         check(format_args!("partition {partition}"), answer.error_code, None)?;
-        FetchedBatch::split(
-            partition,
-            from,
-            &answer.records.clone().map(Records::into_bytes).unwrap_or_default(),
-        )
+        let (offset, epoch) = (answer.diverging_epoch.end_offset, answer.diverging_epoch.epoch);
+        if offset >= 0 {
+            return Ok(Fetched::Diverged(Bookmark { offset: Offset(offset), epoch: LeaderEpoch(epoch) }));
+        }
+        let bytes = answer.records.clone().map(Records::into_bytes).unwrap_or_default();
+        FetchedBatch::split(partition, from, &bytes).map(Fetched::Batches)
     };
     let result = |(ticket, place): (Ticket, Place)| {
-        let batches = batches(&ticket.partition, place.offset);
+        let batches = batches(&ticket.partition, place.at.offset);
         (ticket, batches)
     };
     Answer::Fetched(broker, wanted.into_iter().map(result).collect())

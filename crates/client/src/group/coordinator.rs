@@ -6,11 +6,12 @@ use std::time::Duration;
 use kasen_wire::messages::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
 use kasen_wire::messages::offset_fetch_request::OffsetFetchRequestTopic;
 use kasen_wire::messages::{FindCoordinatorRequest, OffsetCommitRequest, OffsetFetchRequest};
-use kasen_wire::{ErrorCode, NodeId, Offset, Request, TopicPartition};
+use kasen_wire::{ErrorCode, LeaderEpoch, NodeId, Offset, Request, TopicPartition};
 use parking_lot::Mutex;
 
 use super::{Offsets, Partitions};
 use crate::error::check;
+use crate::offsets::Bookmark;
 use crate::routing::{by_topic, numbers_by_topic};
 use crate::{Client, Error, Result};
 
@@ -92,7 +93,9 @@ impl Coordinator {
                 self.check_partition(&topic.name, answer.partition_index, answer.error_code)?;
                 if answer.committed_offset >= 0 {
                     let partition = TopicPartition::new(&*topic.name, answer.partition_index);
-                    offsets.insert(partition, Offset(answer.committed_offset));
+                    let (offset, epoch) =
+                        (Offset(answer.committed_offset), LeaderEpoch(answer.committed_leader_epoch));
+                    offsets.insert(partition, Bookmark { offset, epoch });
                 }
             }
         }
@@ -101,17 +104,19 @@ impl Coordinator {
 
     /// `request` says who commits; its default is an outsider, who may commit only to an empty group.
     pub async fn commit(&self, request: OffsetCommitRequest, offsets: &Offsets) -> Result<()> {
-        if let Some((partition, offset)) = offsets.iter().find(|(_, offset)| offset.0 < 0) {
+        if let Some((partition, Bookmark { offset, .. })) = offsets.iter().find(|(_, at)| at.offset.0 < 0) {
             return Err(Error::Usage(format!(
                 "cannot commit offset {offset} for {partition}; offsets start at 0"
             )));
         }
-        let partitions = offsets.iter().map(|(partition, offset)| {
-            let (partition_index, committed_offset) = (partition.partition, offset.0);
-            (
-                partition,
-                OffsetCommitRequestPartition { partition_index, committed_offset, ..Default::default() },
-            )
+        let partitions = offsets.iter().map(|(partition, at)| {
+            let entry = OffsetCommitRequestPartition {
+                partition_index: partition.partition,
+                committed_offset: at.offset.0,
+                committed_leader_epoch: at.epoch.0,
+                ..Default::default()
+            };
+            (partition, entry)
         });
         let topic = |(name, partitions)| OffsetCommitRequestTopic { name, partitions, ..Default::default() };
         let topics = by_topic(partitions).map(topic).collect();

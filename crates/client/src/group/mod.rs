@@ -11,7 +11,7 @@ mod protocol;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use kasen_wire::{Offset, TopicPartition};
+use kasen_wire::TopicPartition;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
@@ -20,9 +20,10 @@ use tokio_util::task::AbortOnDropHandle;
 pub(crate) use coordinator::Coordinator;
 pub(crate) use protocol::{PROTOCOL_TYPE, decode_assignment};
 
+use crate::offsets::Bookmark;
 use crate::{Client, ConsumerConfig, Error, Result};
 
-pub(crate) type Offsets = BTreeMap<TopicPartition, Offset>;
+pub(crate) type Offsets = BTreeMap<TopicPartition, Bookmark>;
 pub(crate) type Partitions = BTreeSet<TopicPartition>;
 
 /// What the member tells the consumer.

@@ -5,7 +5,8 @@ mod consumer;
 mod faults;
 mod groups;
 mod producer;
-mod proxy;
+pub mod proxy;
+mod truncation;
 
 use std::time::{Duration, Instant};
 
