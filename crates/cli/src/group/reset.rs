@@ -65,12 +65,14 @@ struct Move {
 pub async fn run(admin: &Admin, args: Args, output: Output) -> Result<()> {
     let committed = admin.group_offsets(&args.group).await?;
     let partitions = args.partitions(admin, &committed).await?;
+    // The ends come first: a record that arrives after the search by time must not lie before them.
+    let spans = spans(admin, &partitions).await?;
     let at_time = match args.to_datetime {
         Some(time) => admin.list_offsets(&partitions, OffsetSpec::Time(time)).await?,
         None => BTreeMap::new(),
     };
     let mut moves = Vec::new();
-    for (partition, span) in spans(admin, &partitions).await? {
+    for (partition, span) in spans {
         let from = committed.get(&partition).copied();
         let wanted = match args {
             Args { to_earliest: true, .. } => span.start,

@@ -86,6 +86,25 @@ fn a_groups_offsets_are_reset_within_what_exists() {
     assert_eq!(shell.json("group reset billing --to-earliest --dry-run")["partitions"], plan);
 }
 
+#[tokio::test]
+async fn a_reset_to_a_time_skips_no_record_that_arrives_meanwhile() {
+    let shell = Shell::new(1);
+    let (proxy, mut writer) = (crate::client::proxy::Proxy::start(&shell.node).await, shell.node.connect());
+    proxy.tamper(move |header, response| {
+        if header.api_key == kasen_wire::ApiKey::ListOffsets.code() {
+            writer.produce("orders", 0, batch(&["late"]));
+        }
+        Some(response)
+    });
+    let mut reset = kasen();
+    reset
+        .args("group reset billing -t orders --to-datetime 2000-01-01T00:00:00Z -b".split(' '))
+        .arg(proxy.address());
+    let output = tokio::task::spawn_blocking(move || reset.output().unwrap()).await.unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert_eq!(shell.json("group describe billing")["partitions"][0]["committed"], 0);
+}
+
 #[test]
 fn groups_are_listed_described_and_deleted_once_idle() {
     let shell = Shell::new(1);
