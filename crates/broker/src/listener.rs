@@ -35,6 +35,7 @@ impl BoundListener {
     pub async fn bind(env: &Env, listener: &kasen_settings::Listener) -> Result<BoundListener, StartError> {
         let (bind, advertised) = (&listener.bind, &listener.advertised);
         let socket = env.net.listen(&bind.host, bind.port).await;
+        let socket = socket.and_then(|socket| socket.set_backlog(listener.backlog).map(|()| socket));
         let socket = socket.map_err(|cause| StartError::Listen { address: bind.clone(), cause })?;
         let endpoint = Endpoint {
             listener: listener.name.clone(),

@@ -21,6 +21,10 @@ pub trait Network: Send + Sync {
 
 pub trait Listener: Send + Sync {
     fn port(&self) -> u16;
+    /// Sets how many connections the kernel holds until they are accepted.
+    fn set_backlog(&self, _connections: i32) -> io::Result<()> {
+        Ok(())
+    }
     /// Cancel-safe.
     fn accept(&self) -> BoxFuture<'_, io::Result<Incoming>>;
 }

@@ -100,6 +100,7 @@ fn ephemeral_overrides(scratch: &Path) -> Vec<(String, String)> {
         ("advertised.listeners", ""),
         ("controller.listener.names", ""),
         ("controller.quorum.bootstrap.servers", ""),
+        ("controller.quorum.voters", ""),
         ("http.listeners", "http://localhost:0"),
     ];
     overrides.map(|(key, value)| (key.to_owned(), value.to_owned())).into()

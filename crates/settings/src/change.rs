@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::catalogue::{BROKER, Catalogue, TOPIC, broker_key};
+use crate::catalogue::{BROKER, Catalogue, TOPIC, broker_key, canonical_name};
 use crate::error::excerpt;
 use crate::key::list_items;
 use crate::node::check_order;
@@ -51,6 +51,7 @@ pub fn alter(
     name: &str,
     change: Change<'_>,
 ) -> Result<(), SettingsError> {
+    let name = &canonical_name(name);
     let value = match change {
         Change::Delete => {
             overrides.remove(name);
@@ -73,7 +74,7 @@ pub fn alter(
             items.join(",")
         }
     };
-    overrides.insert(name.to_owned(), value);
+    overrides.insert(name.clone(), value);
     Ok(())
 }
 
@@ -97,8 +98,15 @@ impl Settings {
 
     /// Checks all that would be stored for this broker, or for every broker.
     pub fn validate_dynamic(&self, scope: Scope, overrides: &Overrides) -> Result<(), SettingsError> {
+        let stored = if scope == Scope::Cluster { &self.layers.cluster } else { &self.layers.broker };
         for (name, text) in overrides {
             let key = Resource::Broker.key(name)?;
+            // A limit that has outlived its listener must not stand in the way of other changes.
+            if let Some(notice) = self.missing_listener(name)
+                && !stored.contains_key(name)
+            {
+                return Err(SettingsError(notice.to_string()));
+            }
             let remedy = match (key.live, scope) {
                 (None, _) => "cannot change while the node runs; set it in the settings file and restart",
                 (Some(Scope::Broker), Scope::Cluster) => "cannot be set for the whole cluster; name a broker",

@@ -46,11 +46,14 @@ pub enum Allowed {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Support {
     Honoured,
-    /// Accepted at any valid value, because none could make a difference.
+    /// Accepted at the valid values that could make no difference, which are all but [`Key::refused_if`].
     Harmless,
     /// Accepted only at a value that asks for nothing: the default, or empty text.
     Refused,
 }
+
+/// A test of a valid value, and what to tell whoever gave one that meets it.
+pub type Refusal = (fn(&str) -> bool, &'static str);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Key {
@@ -61,6 +64,8 @@ pub struct Key {
     pub support: Support,
     /// What an honoured key means, or why another is harmless or refused.
     pub note: &'static str,
+    /// The values of a harmless key that would make a difference after all, and the remedy for them.
+    pub refused_if: Option<Refusal>,
     /// The widest scope in which a broker key can change while the node runs.
     pub live: Option<Scope>,
     /// Described only when it is set.
@@ -80,7 +85,12 @@ impl Key {
             let remedy = format_args!("{}; remove the setting", self.note);
             return Err(SettingsError::unsupported(name, shown, remedy));
         }
-        Ok(value)
+        match self.refused_if {
+            Some((applies, remedy)) if applies(&value) => {
+                Err(SettingsError::unsupported(name, shown, remedy))
+            }
+            _ => Ok(value),
+        }
     }
 
     /// The canonical spelling of `text`, if it is valid, whether or not Kasen can honour it.

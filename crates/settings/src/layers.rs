@@ -47,7 +47,7 @@ impl Layers {
         self.strongest_first().into_iter().find_map(|(_, layer)| layer.get(name)).map(String::as_str)
     }
 
-    /// For keys where Kasen does better than the default. A negative size counts as no choice.
+    /// For keys whose absence leaves the choice to Kasen. A negative size counts as no choice.
     pub fn chosen<T: FromStr>(&self, name: &str) -> Option<T> {
         self.given(name)?.parse().ok()
     }

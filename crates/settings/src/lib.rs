@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 pub use change::{Change, Resource, Scope, alter};
 pub use describe::{Entry, Synonym};
 pub use error::SettingsError;
-pub use key::{Allowed, Key, Kind, Support};
+pub use key::{Allowed, Key, Kind, Refusal, Support};
 pub use layers::Source;
 pub use listeners::{Address, HttpSettings, Listener};
 pub use load::{Notice, Sources};

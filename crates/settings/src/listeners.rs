@@ -49,6 +49,8 @@ pub struct Listener {
     /// Not offered to clients.
     pub is_controller: bool,
     pub max_connections: usize,
+    /// How many connections the kernel holds until they are accepted.
+    pub backlog: i32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,7 +92,8 @@ pub(crate) fn read(layers: &Layers) -> Result<Vec<Listener>, SettingsError> {
             return Err(layers.invalid(key, remedy));
         }
         let max_connections = max_connections(layers, &name);
-        listeners.push(Listener { name, bind, advertised, is_controller, max_connections });
+        let backlog = layers.get("socket.listen.backlog.size");
+        listeners.push(Listener { name, bind, advertised, is_controller, max_connections, backlog });
     }
     if listeners.iter().all(|listener| listener.is_controller) {
         let remedy = "add a listener for clients, such as PLAINTEXT://localhost:9092";
@@ -164,7 +167,7 @@ pub(crate) fn check_alone(
         return Err(layers.unsupported("process.roles", format_args!("{ALONE}; use broker,controller")));
     }
     for voter in layers.list(VOTERS) {
-        let (id, _) = voter
+        let (id, address) = voter
             .split_once('@')
             .and_then(|(id, address)| Some((id.parse::<i32>().ok()?, Address::parse(address)?)))
             .ok_or_else(|| layers.invalid(VOTERS, "expected ID@HOST:PORT"))?;
@@ -172,6 +175,15 @@ pub(crate) fn check_alone(
             return Err(
                 layers.unsupported(VOTERS, format_args!("{ALONE}; list only node {node_id}, or none"))
             );
+        }
+        // The host cannot be judged: a container's names for itself are known only to its network.
+        let has_port = |at: &Listener| [at.bind.port, at.advertised.port].contains(&address.port);
+        if !listeners.iter().any(|at| at.is_controller && has_port(at)) {
+            let remedy = format_args!(
+                "{ALONE}, and it has no controller listener on port {}; name that listener's port, or no voter",
+                address.port
+            );
+            return Err(layers.unsupported(VOTERS, remedy));
         }
     }
     let servers = layers.list(SERVERS);

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::catalogue::{BROKER, broker_key};
+use crate::catalogue::{BROKER, broker_key, canonical_name};
 use crate::error::excerpt;
 use crate::layers::Layers;
 use crate::{Overrides, Settings, SettingsError, Support, read_properties};
@@ -27,6 +27,11 @@ pub enum Notice {
         key: String,
         nearest: &'static str,
     },
+    /// The key is for a listener that is not among these.
+    NoSuchListener {
+        key: String,
+        listeners: Vec<String>,
+    },
     /// This host is advertised, but only loopback is bound because `listeners` is unset.
     LoopbackOnly {
         advertised: String,
@@ -47,6 +52,10 @@ impl fmt::Display for Notice {
             }
             Notice::Unknown { key, nearest } => {
                 write!(f, "{} is not a setting and has no effect; did you mean {nearest}?", excerpt(key))
+            }
+            Notice::NoSuchListener { key, listeners } => {
+                let (key, listeners) = (excerpt(key), excerpt(&listeners.join(", ")));
+                write!(f, "{key} names no listener and has no effect; name one of {listeners}")
             }
             Notice::LoopbackOnly { advertised } => write!(
                 f,
@@ -73,17 +82,18 @@ const JVM_VARIABLES: &[&str] = &[
 
 impl Settings {
     pub fn load(sources: &Sources) -> Result<(Settings, Vec<Notice>), SettingsError> {
-        let mut given: Overrides = read_properties(&sources.file)?.into_iter().collect();
+        let mut given = read_properties(&sources.file)?;
         let mut harmless = Vec::new();
         // In order, so that KAFKA_CLUSTER_ID wins over CLUSTER_ID wherever they stand.
         for (variable, value) in sources.environment.iter().cloned().collect::<Overrides>() {
             if JVM_VARIABLES.iter().any(|start| variable.starts_with(start)) {
                 harmless.push(variable);
             } else if let Some(name) = setting_for(&variable) {
-                given.insert(name, value);
+                given.push((name, value));
             }
         }
         given.extend(sources.overrides.iter().cloned());
+        let given: Overrides = given.into_iter().map(|(name, text)| (canonical_name(&name), text)).collect();
 
         let mut accepted = Overrides::new();
         let mut notices = Vec::new();
@@ -99,6 +109,7 @@ impl Settings {
             accepted.insert(name, value);
         }
         let settings = Settings::read(Layers { fixed: Arc::new(accepted), ..Layers::default() })?;
+        notices.extend(settings.layers.fixed.keys().filter_map(|name| settings.missing_listener(name)));
         if settings.layers.given("listeners").is_none() {
             let remote = settings.listeners.iter().find(|listener| !listener.advertised.is_loopback());
             notices.extend(remote.map(|at| Notice::LoopbackOnly { advertised: at.advertised.to_string() }));
@@ -113,7 +124,10 @@ impl Settings {
     pub fn from_pairs(pairs: &[(&str, &str)]) -> Result<Settings, SettingsError> {
         let overrides = pairs.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
         let (settings, notices) = Settings::load(&Sources { overrides, ..Sources::default() })?;
-        match notices.iter().find(|notice| matches!(notice, Notice::Unknown { .. })) {
+        match notices
+            .iter()
+            .find(|notice| matches!(notice, Notice::Unknown { .. } | Notice::NoSuchListener { .. }))
+        {
             Some(unknown) => Err(SettingsError(unknown.to_string())),
             None => Ok(settings),
         }

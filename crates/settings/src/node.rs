@@ -6,13 +6,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::catalogue::{ONE_REPLICA, broker_key};
+use crate::catalogue::{ONE_REPLICA, broker_key, split_listener};
 use crate::key::list_items;
 use crate::layers::{Layers, Values};
-use crate::{HttpSettings, Listener, Overrides, SettingsError, listeners};
-
-/// Far below Kafka's limit, because the log since the last snapshot is held in memory.
-const METADATA_SNAPSHOT_BYTES: u64 = 128 * 1024;
+use crate::{HttpSettings, Listener, Notice, Overrides, SettingsError, listeners};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -21,6 +18,8 @@ pub struct Settings {
     pub rack: Option<String>,
     /// Never empty.
     pub log_dirs: Vec<PathBuf>,
+    /// Directory ids.
+    pub abandoned_log_dirs: Vec<String>,
     pub metadata_log_dir: PathBuf,
     pub metadata_snapshot_bytes: u64,
     /// At least one is for clients.
@@ -123,10 +122,9 @@ impl Settings {
             cluster_id: layers.optional("cluster.id").map(str::to_owned),
             rack: layers.optional("broker.rack").map(str::to_owned),
             metadata_log_dir: layers.optional("metadata.log.dir").map_or(log_dirs[0].clone(), PathBuf::from),
-            metadata_snapshot_bytes: layers
-                .chosen("metadata.log.max.record.bytes.between.snapshots")
-                .unwrap_or(METADATA_SNAPSHOT_BYTES),
+            metadata_snapshot_bytes: layers.get("metadata.log.max.record.bytes.between.snapshots"),
             log_dirs,
+            abandoned_log_dirs: layers.list("log.dirs.abandoned").into_iter().map(String::from).collect(),
             http: listeners::http(&layers, &listeners)?,
             listeners,
             network: NetworkSettings::read(&layers),
@@ -173,6 +171,14 @@ impl Settings {
             layers,
             ..settings
         }
+    }
+
+    /// What is wrong with `name`, if it limits a listener that this node does not have.
+    pub(crate) fn missing_listener(&self, name: &str) -> Option<Notice> {
+        let (listener, _) = split_listener(name).filter(|(_, key)| *key == "max.connections")?;
+        let listeners: Vec<String> = self.listeners.iter().map(|at| at.name.clone()).collect();
+        let is_missing = !listeners.contains(&listener.to_uppercase());
+        is_missing.then(|| Notice::NoSuchListener { key: name.to_owned(), listeners })
     }
 
     pub(crate) fn check_live_keys_agree(&self) -> Result<(), SettingsError> {

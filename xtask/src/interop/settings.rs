@@ -29,6 +29,16 @@ const DELIBERATE: &[(&str, &[&str])] = &[
             "process.roles",
         ],
     ),
+    // The kernel sizes buffers, bursts of connections are not dropped, and the metadata log stays short.
+    (
+        "default",
+        &[
+            "metadata.log.max.record.bytes.between.snapshots",
+            "socket.listen.backlog.size",
+            "socket.receive.buffer.bytes",
+            "socket.send.buffer.bytes",
+        ],
+    ),
     ("changes", &["listener.security.protocol.map", "listeners"]),
     // Kafka's table of keys takes nonsense for these, which Kafka rejects later or never.
     (

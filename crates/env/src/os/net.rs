@@ -106,6 +106,10 @@ impl Listener for OsListener {
         self.port
     }
 
+    fn set_backlog(&self, connections: i32) -> io::Result<()> {
+        self.sockets.iter().try_for_each(|socket| SockRef::from(socket).listen(connections))
+    }
+
     fn accept(&self) -> BoxFuture<'_, io::Result<Incoming>> {
         Box::pin(async move {
             let first_ready = |cx: &mut Context<'_>| {

@@ -62,7 +62,7 @@ fn it_keeps_off_the_directories_and_addresses_of_a_settings_file() {
     let port = reserve_port();
     let file = format!(
         "log.dirs=real\nmetadata.log.dir=real-metadata\nlisteners=IN://127.0.0.1:{0},CONTROLLER://127.0.0.1:0\n\
-         advertised.listeners=IN://kafka.example:{0}\ncontroller.listener.names=CONTROLLER\n\
+         advertised.listeners=IN://kafka.example:{0}\ncontroller.listener.names=CONTROLLER\ncontroller.quorum.voters=1@localhost:0\n\
          inter.broker.listener.name=IN\nlistener.security.protocol.map=IN:PLAINTEXT,CONTROLLER:PLAINTEXT\n",
         port.number
     );

@@ -86,7 +86,7 @@ fn the_variables_of_a_docker_set_up_work_and_each_listener_advertises_its_own_ad
         ("KAFKA_LISTENER_SECURITY_PROTOCOL_MAP", "CONTROLLER:PLAINTEXT,INSIDE:PLAINTEXT,OUTSIDE:PLAINTEXT"),
         ("KAFKA_INTER_BROKER_LISTENER_NAME", "INSIDE"),
         ("KAFKA_CONTROLLER_LISTENER_NAMES", "CONTROLLER"),
-        ("KAFKA_CONTROLLER_QUORUM_VOTERS", "1@broker:29093"),
+        ("KAFKA_CONTROLLER_QUORUM_VOTERS", &format!("1@broker:{}", ports[2].number)),
         ("KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR", "1"),
         ("KAFKA_TRANSACTION_STATE_LOG_MIN_ISR", "1"),
         ("KAFKA_HEAP_OPTS", "-Xmx1G"),

@@ -37,11 +37,17 @@ fn waiting_and_half_sent_requests_do_not_hold_up_the_end() {
 #[test]
 fn a_second_signal_does_not_cut_the_flush_short() {
     let mut node = Node::start();
+    node.connect().create_topic("events", 1, &[]);
+    node.connect().produce("events", 0, batch(&["a", "b"]));
+    let mark = node.data_dir().join("kasen.clean-shutdown");
+    assert!(!mark.exists());
     for signal in [Signal::STOP, Signal::TERM, Signal::INT, Signal::CONT] {
         node.process().signal(signal);
     }
     assert_eq!(node.wait().code(), Some(0));
-    assert_mentions(&node.logs(), &["stopped"]);
+    assert!(mark.exists(), "the mark is written only after the flush");
+    node.restart();
+    assert_eq!(values(&node.connect().fetch_all("events", 0)), ["a", "b"]);
 }
 
 #[test]

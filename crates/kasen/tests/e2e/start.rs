@@ -4,6 +4,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::process::Command;
 
+use kasen_wire::messages::MetadataRequest;
 use tempfile::TempDir;
 
 use crate::harness::*;
@@ -27,6 +28,20 @@ fn it_needs_no_preparation_and_prints_both_addresses() {
     connection.produce("events", 0, batch(&["a"]));
     assert_eq!(http_get(url, "/live").0, 200);
     assert!(home.path().join("kasen-data/events-0").is_dir());
+}
+
+#[test]
+fn localhost_is_both_loopbacks_where_the_machine_has_both() {
+    let node =
+        Node::with(&[("listeners", "PLAINTEXT://localhost:0"), ("http.listeners", "http://localhost:0")]);
+    let (_, http_port) = node.http_url().unwrap().rsplit_once(':').unwrap();
+    let has_ipv6 = TcpListener::bind("[::1]:0").is_ok();
+    for host in ["127.0.0.1"].into_iter().chain(has_ipv6.then_some("[::1]")) {
+        let response =
+            Connection::open(&format!("{host}:{}", node.port())).call(12, &MetadataRequest::default());
+        assert_eq!(response.brokers.len(), 1, "{host}");
+        assert_eq!(http_get(&format!("http://{host}:{http_port}"), "/live").0, 200, "{host}");
+    }
 }
 
 #[test]

@@ -21,16 +21,17 @@ pub(super) const SECTIONS: &[Section] = &[
             int("producer.purgatory.purge.interval.requests").default("1000"),
             int("share.fetch.purgatory.purge.interval.requests").default("1000"),
             int("queued.max.requests").default("500").min(1),
-            int("socket.listen.backlog.size").default("50").min(1),
             double("log.cleaner.io.buffer.load.factor").default("0.9").live(),
             int("log.cleaner.io.buffer.size").default("524288").min(0).live(),
-            int("log.cleaner.threads").default("1").min(0).live(),
+            int("log.cleaner.threads").default("1").min(0).live().refused_if(
+                |count| count == "0",
+                "Kasen compacts without threads of its own; to stop that, set log.cleaner.enable=false",
+            ),
             int("group.coordinator.append.linger.ms").default("-1").min(-1),
             int("group.coordinator.background.threads").default("2").min(1),
             int("group.coordinator.cached.buffer.max.bytes").default("1048588").min(524288).live(),
             int("group.coordinator.threads").default("4").min(1),
             int("offsets.load.buffer.size").default("5242880").min(1),
-            long("server.max.startup.time.ms").default(LONG_MAX).min(0).hidden(),
         ],
     ),
     harmless(
@@ -136,7 +137,6 @@ pub(super) const SECTIONS: &[Section] = &[
             int("transaction.state.log.num.partitions").default("50").min(1),
             short("transaction.state.log.replication.factor").default("3").min(1),
             int("transaction.state.log.segment.bytes").default("104857600").min(1),
-            boolean("transaction.two.phase.commit.enable").default("false"),
             int("transactional.id.expiration.ms").default("604800000").min(1),
             int("add.partitions.to.txn.retry.backoff.max.ms").default("100").min(0),
             int("add.partitions.to.txn.retry.backoff.ms").default("20").min(1),
@@ -166,7 +166,11 @@ pub(super) const SECTIONS: &[Section] = &[
             int("group.consumer.session.timeout.ms").default("45000").min(1),
             list("group.coordinator.rebalance.protocols")
                 .default("classic,consumer,streams")
-                .one_of(&["consumer", "classic", "share", "streams"]),
+                .one_of(&["classic", "consumer", "share", "streams"])
+                .refused_if(
+                    |protocols| !protocols.split(',').any(|protocol| protocol == "classic"),
+                    "Kasen offers only the classic protocol; add classic to the list",
+                ),
             int("group.share.assignment.interval.ms").default("1000").min(0).live(),
             boolean("group.share.assignor.offload.enable").default("true").live().hidden(),
             list("group.share.assignors").default("simple"),

@@ -19,20 +19,23 @@ pub(super) const SECTIONS: &[Section] = &[
                 .default("broker,controller")
                 .one_of(&["broker", "controller"])
                 .means("Must be both, as the node is the whole cluster"),
-            list("controller.quorum.voters")
-                .default("")
-                .means("ID@HOST:PORT of each voter; may name only this node"),
+            list("controller.quorum.voters").default("").means(
+                "ID@HOST:PORT of each voter; may name only this node's id and its controller listener's port",
+            ),
             list("controller.quorum.bootstrap.servers")
                 .default("")
                 .means("HOST:PORT of controllers; may name only this node"),
             list("log.dirs").means("Directories for partitions"),
             list("log.dir").default("./kasen-data").means("Used when log.dirs is unset"),
+            list("log.dirs.abandoned")
+                .default("")
+                .hidden()
+                .means("Ids of lost log directories to start without; their partitions start again empty"),
             string("metadata.log.dir")
                 .means("Directory for the cluster's metadata; unset, the first of log.dirs"),
-            long("metadata.log.max.record.bytes.between.snapshots")
-                .default("20971520")
-                .min(1)
-                .means("Most growth of the metadata log between snapshots; unset, they come after 128 KiB"),
+            long("metadata.log.max.record.bytes.between.snapshots").default("131072").min(1).means(
+                "Growth of the metadata log after which a snapshot is due; the growth is held in memory",
+            ),
         ],
     ),
     honoured(
@@ -58,13 +61,17 @@ pub(super) const SECTIONS: &[Section] = &[
         &[
             int("socket.request.max.bytes").default("104857600").min(1).means("Largest request"),
             int("socket.send.buffer.bytes")
-                .default("102400")
+                .default("-1")
                 .min(-1)
-                .means("A connection's send buffer; unset or -1, the kernel sizes it"),
+                .means("A connection's send buffer; at -1 the kernel sizes it"),
             int("socket.receive.buffer.bytes")
-                .default("102400")
+                .default("-1")
                 .min(-1)
-                .means("A connection's receive buffer; unset or -1, the kernel sizes it"),
+                .means("A connection's receive buffer; at -1 the kernel sizes it"),
+            int("socket.listen.backlog.size")
+                .default("1024")
+                .min(1)
+                .means("Most connections that the kernel holds for a listener until they are accepted"),
             long("connections.max.idle.ms")
                 .default("600000")
                 .means("Silence after which a connection is closed; negative for never"),

@@ -74,13 +74,25 @@ pub(crate) fn broker_key(name: &str) -> Option<&'static Key> {
     if name.starts_with("remote.storage.option.") {
         return BROKER.get("remote.storage.option.*");
     }
-    let Some(scoped) = name.strip_prefix("listener.name.") else {
+    let Some((_listener, name)) = split_listener(name) else {
         return BROKER.get(name);
     };
-    let (_listener, name) = scoped.split_once('.')?;
     // A SASL mechanism may come between the listener and the key.
     let key = BROKER.get(name).or_else(|| BROKER.get(name.split_once('.')?.1))?;
     (key.support != Support::Honoured || name == "max.connections").then_some(key)
+}
+
+/// The listener that a broker setting is for, and the rest of its name.
+pub(crate) fn split_listener(name: &str) -> Option<(&str, &str)> {
+    name.strip_prefix("listener.name.")?.split_once('.')
+}
+
+/// A setting's name with that of its listener, whose case does not matter, in lower case.
+pub(crate) fn canonical_name(name: &str) -> String {
+    match split_listener(name) {
+        Some((listener, rest)) => format!("listener.name.{}.{rest}", listener.to_lowercase()),
+        None => name.to_owned(),
+    }
 }
 
 // The words in which the tables are written.
@@ -107,6 +119,7 @@ macro_rules! constructors {
                 allowed: Allowed::Any,
                 support: Support::Honoured,
                 note: "",
+                refused_if: None,
                 live: None,
                 hidden: false,
                 synonyms: &[],
@@ -147,6 +160,10 @@ impl Key {
 
     const fn means(self, note: &'static str) -> Key {
         Key { note, ..self }
+    }
+
+    const fn refused_if(self, applies: fn(&str) -> bool, remedy: &'static str) -> Key {
+        Key { refused_if: Some((applies, remedy)), ..self }
     }
 
     const fn live(self) -> Key {

@@ -132,6 +132,11 @@ pub(super) const SECTIONS: &[Section] = &[
             double("log.cleaner.io.max.bytes.per.second").default("1.7976931348623157E308").live(),
         ],
     ),
+    refused("Kasen has no transactions", &[boolean("transaction.two.phase.commit.enable").default("false")]),
+    refused(
+        "Kasen takes as long to start as recovery needs",
+        &[long("server.max.startup.time.ms").default(LONG_MAX).min(0).hidden()],
+    ),
     refused(
         "Kasen has no tiered storage",
         &[

@@ -73,6 +73,23 @@ fn every_honoured_broker_key_has_an_effect_or_is_refused() {
     }
 }
 
+/// So the default that DescribeConfigs shows is the value in force.
+#[test]
+fn spelling_out_a_default_changes_nothing() {
+    // Unset, one yields to a taken port and the other to a smaller cluster.
+    let adapts = ["http.listeners", "offsets.topic.replication.factor"];
+    for key in BROKER.keys().filter(|key| key.support == Support::Honoured && !adapts.contains(&key.name)) {
+        if let Some(default) = key.default {
+            assert_eq!(
+                effect(&settings(&[(key.name, default)])),
+                effect(&Settings::default()),
+                "{}",
+                key.name
+            );
+        }
+    }
+}
+
 #[test]
 fn every_honoured_live_key_has_the_same_effect_at_run_time_as_at_the_start() {
     for key in BROKER.keys().filter(|key| key.support == Support::Honoured && key.live.is_some()) {

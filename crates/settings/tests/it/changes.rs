@@ -61,6 +61,8 @@ fn a_bad_change_to_a_broker_is_explained() {
         (Scope::Broker, "max.conections", "2", "did you mean max.connections?"),
         (Scope::Broker, "max.connections", "-1", "from 0 to"),
         (Scope::Cluster, "max.connections.per.ip", "0", "nobody could connect"),
+        (Scope::Cluster, "log.cleaner.threads", "0", "log.cleaner.enable=false"),
+        (Scope::Broker, "listener.name.plaintxt.max.connections", "2", "name one of PLAINTEXT"),
         (Scope::Cluster, "cordoned.log.dirs", "", "name a broker"),
         (Scope::Broker, "listener.name.plaintext.ssl.keystore.location", "keys", "no TLS"),
     ] {
@@ -81,6 +83,31 @@ fn connection_limits_change_for_an_address_and_a_listener() {
     let addresses = ["10.0.0.7", "::ffff:10.0.0.7", "::1", "10.0.0.8"];
     assert_eq!(addresses.map(|ip| node.network.max_connections_from(ip.parse().unwrap())), [200, 200, 0, 5]);
     assert_eq!(node.listeners[0].max_connections, 9);
+}
+
+#[test]
+fn a_listeners_limit_is_one_setting_in_any_case() {
+    let mut overrides = stored(&[]);
+    for (listener, change, expected) in [
+        ("PLAINTEXT", Change::Set("5"), 5),
+        ("plaintext", Change::Set("6"), 6),
+        ("PlainText", Change::Delete, i32::MAX as usize),
+    ] {
+        alter(Resource::Broker, &mut overrides, &format!("listener.name.{listener}.max.connections"), change)
+            .unwrap();
+        Settings::default().validate_dynamic(Scope::Broker, &overrides).unwrap();
+        assert_eq!(
+            Settings::default().with_dynamic(&stored(&[]), &overrides).listeners[0].max_connections,
+            expected
+        );
+    }
+}
+
+#[test]
+fn the_limit_of_a_listener_that_has_gone_blocks_no_other_change() {
+    let stale = ("listener.name.gone.max.connections", "5");
+    let node = Settings::default().with_dynamic(&stored(&[]), &stored(&[stale]));
+    node.validate_dynamic(Scope::Broker, &stored(&[stale, ("max.connections", "9")])).unwrap();
 }
 
 #[test]

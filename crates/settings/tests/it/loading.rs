@@ -93,6 +93,37 @@ fn variables_are_spelled_as_for_kafkas_image() {
 }
 
 #[test]
+fn the_one_voter_may_go_by_any_name_on_the_controller_port() {
+    for (controller, voter) in
+        [(":9093", "localhost:9093"), ("broker:29093", "broker:29093"), (":29093", "broker:29093")]
+    {
+        let file = format!(
+            "listeners=PLAINTEXT://:9092,CONTROLLER://{controller}
+            controller.listener.names=CONTROLLER
+            controller.quorum.voters=1@{voter}"
+        );
+        assert_eq!(load(&file, &[]).1, []);
+    }
+}
+
+#[test]
+fn a_listeners_limit_is_found_in_any_case_and_a_stray_one_gets_a_warning() {
+    let file = "listener.name.PLAINTEXT.max.connections=5\nlistener.name.plaintxt.max.connections=6";
+    let (node, notices) = load(file, &[]);
+    assert_eq!(node.listeners[0].max_connections, 5);
+    let key = "listener.name.plaintxt.max.connections".into();
+    assert_eq!(notices, [Notice::NoSuchListener { key, listeners: vec!["PLAINTEXT".into()] }]);
+    let (node, _) = load(file, &[("KAFKA_LISTENER_NAME_PLAINTEXT_MAX_CONNECTIONS", "7")]);
+    assert_eq!(node.listeners[0].max_connections, 7);
+}
+
+#[test]
+fn values_that_ask_for_nothing_missing_are_accepted() {
+    let (_, notices) = load("services=\ngroup.coordinator.rebalance.protocols=consumer, classic", &[]);
+    assert!(matches!(&notices[..], [Notice::Harmless(keys)] if keys.len() == 2), "{notices:?}");
+}
+
+#[test]
 fn a_bad_value_that_a_later_source_replaces_does_no_harm() {
     assert_eq!(load("num.partitions=many", &[("KAFKA_NUM_PARTITIONS", "3")]).0.topics.default_partitions, 3);
 }
@@ -167,6 +198,12 @@ fn settings_that_cannot_work_are_named_with_a_remedy() {
         ("", "advertised.listeners=OTHER://a:1", "add OTHER to listeners"),
         ("", "controller.listener.names=CONTROLLER", "add CONTROLLER to listeners"),
         ("", "controller.quorum.voters=localhost:9093", "ID@HOST:PORT"),
+        ("", "controller.quorum.voters=1@other:9093", "no controller listener on port 9093"),
+        (two, "controller.quorum.voters=1@other:1", "no controller listener on port 1"),
+        ("", "group.coordinator.rebalance.protocols=consumer,streams", "add classic"),
+        ("", "group.coordinator.rebalance.protocols=", "add classic"),
+        ("", "transaction.two.phase.commit.enable=true", "no transactions"),
+        ("", "log.cleaner.threads=0", "log.cleaner.enable=false"),
         ("", "process.roles=controller", "use broker,controller"),
         ("", "offsets.topic.replication.factor=3", "use 1"),
         ("", "max.connections.per.ip=0", "nobody could connect"),

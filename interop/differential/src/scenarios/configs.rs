@@ -36,9 +36,13 @@ const BROKER_KEYS: &[&str] = &[
     "log.retention.ms",
     "log.segment.bytes",
     "message.max.bytes",
+    "metadata.log.max.record.bytes.between.snapshots",
     "node.id",
     "num.partitions",
     "offsets.retention.minutes",
+    "socket.listen.backlog.size",
+    "socket.receive.buffer.bytes",
+    "socket.send.buffer.bytes",
     "transaction.max.timeout.ms",
 ];
 
