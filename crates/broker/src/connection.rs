@@ -201,12 +201,12 @@ impl Client {
     }
 
     async fn send(&mut self) -> Result<(), Hangup> {
-        let bytes = self.outbox.len();
+        let (bytes, file_bytes) = (self.outbox.len(), self.outbox.file_bytes());
         if bytes > 0 {
             timeout(self.max_idle, self.outbox.send(&mut self.connection))
                 .await
                 .map_err(|_| Hangup::Idle)??;
-            self.caller.broker.traffic.count_response_bytes(bytes);
+            self.caller.broker.traffic.count_response_bytes(bytes, file_bytes);
             self.note_activity();
         }
         Ok(())

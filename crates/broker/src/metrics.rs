@@ -18,6 +18,7 @@ pub struct Traffic {
     requests: Counter,
     bytes_received: Counter,
     bytes_sent: Counter,
+    bytes_sent_from_files: Counter,
 }
 
 impl Traffic {
@@ -26,8 +27,11 @@ impl Traffic {
         self.bytes_received.inc_by(bytes as u64);
     }
 
-    pub fn count_response_bytes(&self, bytes: usize) {
+    pub fn count_response_bytes(&self, bytes: usize, from_files: usize) {
         self.bytes_sent.inc_by(bytes as u64);
+        if from_files > 0 {
+            self.bytes_sent_from_files.inc_by(from_files as u64);
+        }
     }
 }
 
@@ -62,6 +66,11 @@ impl Broker {
         registry.register("kasen_requests", "Kafka requests received", traffic.requests.clone());
         registry.register("kasen_received_bytes", "Bytes of Kafka requests", traffic.bytes_received.clone());
         registry.register("kasen_sent_bytes", "Bytes of Kafka responses", traffic.bytes_sent.clone());
+        registry.register(
+            "kasen_sendfile_bytes",
+            "Bytes sent without a copy",
+            traffic.bytes_sent_from_files.clone(),
+        );
         let mut gauges =
             |name, help, samples| registry.register_collector(Box::new(Gauges { name, help, samples }));
 
@@ -71,6 +80,11 @@ impl Broker {
         gauges("kafka_brokers", "Brokers in the cluster.", single(view.image.brokers().count()));
         gauges("kasen_connections", "Open Kafka connections.", single(self.admissions.open_connections()));
         gauges("kasen_offline_replicas", "Replicas whose log cannot be opened.", single(offline));
+        gauges(
+            "kasen_unloadable_group_partitions",
+            "Partitions of the offsets topic whose groups cannot be loaded.",
+            single(self.groups.failed_loads()),
+        );
 
         let partitions = view
             .image

@@ -47,6 +47,11 @@ impl Outbox {
         self.encoder.bytes.len() + self.fillers.iter().map(Slice::len).sum::<usize>()
     }
 
+    /// The part of `len` that goes straight from files to the socket.
+    pub fn file_bytes(&self) -> usize {
+        self.fillers.iter().filter(|slice| matches!(slice, Slice::File(_))).map(Slice::len).sum()
+    }
+
     pub async fn send(&mut self, connection: &mut Connection) -> io::Result<()> {
         assert_eq!(self.encoder.gaps.len(), self.fillers.len(), "each gap has its records");
         if self.fillers.is_empty() {

@@ -30,12 +30,13 @@ pub(crate) struct ReadBuffer {
     bytes: BytesMut,
     /// The size of the allocation behind `bytes`. It doubles whenever the peer fills it.
     capacity: usize,
+    was_filled: bool,
     max_frame_bytes: usize,
 }
 
 impl ReadBuffer {
     pub(crate) fn new(max_frame_bytes: usize) -> ReadBuffer {
-        ReadBuffer { bytes: BytesMut::new(), capacity: MIN_CAPACITY, max_frame_bytes }
+        ReadBuffer { bytes: BytesMut::new(), capacity: MIN_CAPACITY, was_filled: false, max_frame_bytes }
     }
 
     /// The length of the frame that starts the buffer, its size field included.
@@ -93,6 +94,9 @@ impl ReadBuffer {
         // A large frame is read up to the next one's size and no further, so that little has to be
         // moved to the front afterwards.
         let goal = self.frame_length()?.map_or(0, |length| length + SIZE_BYTES).max(MAX_READ_AHEAD);
+        if std::mem::take(&mut self.was_filled) && self.capacity < goal {
+            self.capacity = (self.capacity * 2).min(goal);
+        }
         let wanted = goal.min(self.capacity) - self.bytes.len();
         if !self.bytes.try_reclaim(wanted) {
             let mut fresh = BytesMut::with_capacity(self.capacity);
@@ -100,9 +104,7 @@ impl ReadBuffer {
             self.bytes = fresh;
         }
         let read = socket.read_buf(&mut (&mut self.bytes).limit(wanted)).await?;
-        if self.bytes.len() == self.capacity && self.capacity < goal {
-            self.capacity = (self.capacity * 2).min(goal);
-        }
+        self.was_filled = self.bytes.len() == self.capacity;
         Ok(read)
     }
 }
@@ -146,6 +148,26 @@ mod tests {
             };
             let (seen, ()) = block_on(async { tokio::join!(read, write) });
             prop_assert!(seen == frames);
+        }
+    }
+
+    #[test]
+    fn a_frame_of_any_size_may_follow_one_of_any_other() {
+        let around = |size: usize| size - 9..=size + 1;
+        let sizes: Vec<usize> = [around(MIN_CAPACITY), around(MAX_READ_AHEAD)]
+            .into_iter()
+            .flatten()
+            .chain([100_000, 300_000])
+            .collect();
+        for (&first, &second) in
+            sizes.iter().flat_map(|first| sizes.iter().map(move |second| (first, second)))
+        {
+            let mut buffer = ReadBuffer::new(400_000);
+            for size in [first, second] {
+                let sent = [&(size as u32).to_be_bytes()[..], &vec![0; size]].concat();
+                let frame = block_on(buffer.read_frame(&mut &sent[..]));
+                assert_eq!(frame.unwrap().unwrap().len(), size, "{first} then {second}");
+            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! ApiVersions (key 18), versions 0-5.
 
-use kasen_metadata::SUPPORTED_FEATURES;
+use kasen_metadata::{Feature, SUPPORTED_FEATURES};
 use kasen_wire::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
 use kasen_wire::messages::{ApiVersionsRequest, ApiVersionsResponse};
 use kasen_wire::{ApiKey, ErrorCode, NodeId};
@@ -27,19 +27,12 @@ pub async fn handle(caller: &Caller, request: ApiVersionsRequest) -> ApiVersions
 
     let mut api_keys: Vec<_> = served_to(caller).map(advertised).collect();
     api_keys.sort_by_key(|api| api.api_key);
-    // Clients that send less than version 4 fail on a minimum of 0.
-    let supported = SUPPORTED_FEATURES.iter().filter(|feature| feature.min > 0 || caller.version >= 4);
-    let supported = supported.map(|feature| SupportedFeatureKey {
-        name: feature.name.to_owned(),
-        min_version: feature.min,
-        max_version: feature.max,
-    });
     let finalized = image.features().iter().filter(|(_, level)| **level > 0).map(|(name, &level)| {
         FinalizedFeatureKey { name: name.clone(), min_version_level: level, max_version_level: level }
     });
     ApiVersionsResponse {
         api_keys,
-        supported_features: supported.collect(),
+        supported_features: supported(SUPPORTED_FEATURES, caller.version),
         finalized_features: finalized.collect(),
         finalized_features_epoch: image.features_epoch(),
         ..Default::default()
@@ -55,6 +48,17 @@ pub fn unsupported_version() -> ApiVersionsResponse {
     }
 }
 
+fn supported(features: &[Feature], version: i16) -> Vec<SupportedFeatureKey> {
+    // Clients that send less than version 4 fail on a minimum of 0.
+    let shown = features.iter().filter(|feature| feature.min > 0 || version >= 4);
+    let keys = shown.map(|feature| SupportedFeatureKey {
+        name: feature.name.to_owned(),
+        min_version: feature.min,
+        max_version: feature.max,
+    });
+    keys.collect()
+}
+
 fn advertised(api: &Api) -> ApiVersion {
     // Like Kafka, claim Produce from 0: librdkafka before 2.11.1 compresses only if it sees that.
     let min_version = if api.key == ApiKey::Produce { 0 } else { *api.versions.start() };
@@ -67,4 +71,19 @@ fn is_software_name(text: &str) -> bool {
     text.starts_with(is_plain)
         && text.ends_with(is_plain)
         && text.chars().all(|c| is_plain(c) || c == '.' || c == '-')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_feature_from_level_0_is_hidden_below_version_4() {
+        let features =
+            [Feature { name: "optional", min: 0, max: 1 }, Feature { name: "needed", min: 1, max: 1 }];
+        let names =
+            |version| supported(&features, version).into_iter().map(|key| key.name).collect::<Vec<_>>();
+        assert_eq!(names(3), ["needed"]);
+        assert_eq!(names(4), ["optional", "needed"]);
+    }
 }

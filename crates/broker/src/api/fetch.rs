@@ -2,6 +2,7 @@
 //!
 //! Without transactions the last stable offset is the high watermark, and nothing is ever aborted.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kasen_wire::messages::fetch_request::{FetchTopic, ForgottenTopic};
@@ -106,7 +107,20 @@ fn plan(caller: &Caller, request: &mut FetchRequest) -> Result<Plan, ErrorCode> 
             partitions.into_iter().map(move |partition| (topic.clone(), partition))
         });
     let session = (request.session_id, request.session_epoch);
-    caller.broker.fetch_sessions.plan(session, uses_topic_ids, listed.collect(), forgotten)
+    caller.broker.fetch_sessions.plan(session, uses_topic_ids, each_once(listed), forgotten)
+}
+
+/// As in Kafka, a partition that is listed again keeps its place and takes the later values.
+fn each_once(listed: impl Iterator<Item = Wanted>) -> Vec<Wanted> {
+    let (mut places, mut distinct) = (BTreeMap::new(), Vec::new());
+    for wanted in listed {
+        let place = *places.entry((wanted.topic.clone(), wanted.partition)).or_insert(distinct.len());
+        match distinct.get_mut(place) {
+            Some(earlier) => *earlier = wanted,
+            None => distinct.push(wanted),
+        }
+    }
+    distinct
 }
 
 fn partition_data(version: i16, isolation_level: i8, outcome: Outcome, outbox: &mut Outbox) -> PartitionData {

@@ -21,6 +21,9 @@ const FIRST_WITH_STORAGE_ERROR: i16 = 4;
 const FIRST_WITH_ZSTD: i16 = 7;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 
+/// In one response. A few compressed bytes can hold a great many bad records.
+const MAX_RECORD_ERRORS: usize = 1000;
+
 /// A request whose batches have been appended.
 pub struct Appends {
     /// May be sent only once everything is committed.
@@ -34,6 +37,7 @@ pub struct Appends {
 pub async fn handle(caller: &Caller, request: ProduceRequest) -> Appends {
     let view = caller.broker.view();
     let mut commits = Vec::new();
+    let mut record_errors_left = MAX_RECORD_ERRORS;
     let mut responses = Vec::with_capacity(request.topic_data.len());
     for data in request.topic_data {
         let topic = if caller.version >= FIRST_WITH_TOPIC_IDS {
@@ -61,7 +65,11 @@ pub async fn handle(caller: &Caller, request: ProduceRequest) -> Appends {
                         ..Default::default()
                     }
                 }
-                Err(refusal) => refused(caller.version, index, log_start_offset, refusal),
+                Err(mut refusal) => {
+                    refusal.records.truncate(record_errors_left);
+                    record_errors_left -= refusal.records.len();
+                    refused(caller.version, index, log_start_offset, refusal)
+                }
             };
             partition_responses.push(response);
         }

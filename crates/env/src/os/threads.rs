@@ -1,4 +1,4 @@
-//! Real threads: one event loop per core, and pools for blocking work.
+//! Real threads: event loops for connections, and pools for blocking work.
 //!
 //! A connection stays on one single-threaded runtime, which avoids the wake-ups and cache misses of
 //! work stealing.
@@ -27,7 +27,12 @@ struct IoThread {
 impl OsScheduler {
     pub(crate) fn new() -> OsScheduler {
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
-        OsScheduler { io_threads: (0..cores).map(|_| OnceLock::new()).collect(), next: AtomicUsize::new(0) }
+        // One core is left to the kernel's network and disk work, and to the blocking pools.
+        let event_loops = (cores - 1).max(1);
+        OsScheduler {
+            io_threads: (0..event_loops).map(|_| OnceLock::new()).collect(),
+            next: AtomicUsize::new(0),
+        }
     }
 }
 

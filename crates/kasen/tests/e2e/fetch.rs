@@ -75,7 +75,7 @@ impl Session {
 
 #[test]
 fn every_version_reads_and_reports_the_bounds() {
-    let (_node, mut connection, id) = node_with_topic(1);
+    let (_node, mut connection, id) = node_with_topic(2);
     connection.produce("t", 0, batch(&["a", "b"]));
     connection.produce("t", 0, batch(&["c"]));
     for version in 4..=18 {
@@ -88,7 +88,7 @@ fn every_version_reads_and_reports_the_bounds() {
             (3, 3)
         );
     }
-    let response = connection.call(12, &waiting(request(&[(0, 4), (0, -1), (1, 0)])));
+    let response = connection.call(12, &waiting(request(&[(0, 4), (1, -1), (2, 0)])));
     let codes: Vec<_> = partitions(&response).iter().map(|data| data.error_code).collect();
     assert_eq!(
         codes,
@@ -122,6 +122,33 @@ fn only_the_first_batch_of_the_first_non_empty_partition_may_exceed_the_limits()
         let [first, second] = expected;
         assert_eq!(offsets(&connection.call(12, &request)), [(0, vec![]), (1, first), (2, second)]);
     }
+}
+
+#[test]
+fn a_repeated_partition_is_read_once() {
+    let (_node, mut connection, _) = node_with_topic(2);
+    ["a", "b"].into_iter().for_each(|value| _ = connection.produce("t", 0, batch(&[value])));
+    let response = connection.call(12, &request(&[(0, 0), (1, 0), (0, 1)]));
+    assert_eq!(offsets(&response), [(0, vec![1]), (1, vec![])]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_large_range_goes_by_sendfile_once_this_process_has_checked_it() {
+    let (mut node, mut connection, _) = node_with_topic(1);
+    let sent = batch(&[&"x".repeat(500_000)]);
+    connection.produce("t", 0, sent.clone());
+    let sendfile_bytes_after_a_fetch = |node: &Node| {
+        let mut connection = node.connect();
+        assert_eq!(connection.fetch_all("t", 0).len(), 1);
+        // Bytes are counted before the connection's next request is read.
+        connection.list_offset("t", 0, -1);
+        node.metric("kasen_sendfile_bytes_total")
+    };
+    assert_eq!(sendfile_bytes_after_a_fetch(&node), sent.len());
+    node.restart();
+    assert_eq!(sendfile_bytes_after_a_fetch(&node), 0);
+    assert_eq!(sendfile_bytes_after_a_fetch(&node), sent.len());
 }
 
 #[test]

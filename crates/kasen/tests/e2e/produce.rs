@@ -230,6 +230,20 @@ fn each_partition_gets_its_own_answer() {
 }
 
 #[test]
+fn a_response_lists_at_most_a_thousand_bad_records() {
+    let node = Node::start();
+    let mut connection = node.connect();
+    connection.create_topic("t", 3, &[("cleanup.policy", "compact")]);
+    let mut request = produce_request("t", 0, 1, Bytes::new());
+    request.topic_data[0].partition_data = (0..3)
+        .map(|index| PartitionProduceData { index, records: Some(batch(&["keyless"; 700]).into()) })
+        .collect();
+    let answers = connection.call(9, &request).responses.remove(0).partition_responses;
+    let seen: Vec<_> = answers.iter().map(|answer| (answer.error_code, answer.record_errors.len())).collect();
+    assert_eq!(seen, [700, 300, 0].map(|count| (ErrorCode::INVALID_RECORD, count)));
+}
+
+#[test]
 fn a_producer_id_is_never_given_twice() {
     let mut node = Node::start();
     let request = InitProducerIdRequest { transactional_id: None, ..Default::default() };

@@ -142,6 +142,13 @@ impl Node {
     pub fn http_get(&self, path: &str) -> (u16, String) {
         http_get(self.http_url().expect("HTTP is on"), path)
     }
+
+    /// The value of a metric that has no labels.
+    pub fn metric(&self, name: &str) -> usize {
+        let (_, metrics) = self.http_get("/metrics");
+        let value = metrics.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        value.unwrap_or_else(|| panic!("no {name} in\n{metrics}")).parse().unwrap()
+    }
 }
 
 /// The status and the body.
