@@ -46,8 +46,4 @@ impl Epochs {
             self.0[0].offset = offset;
         }
     }
-
-    pub fn forget_from(&mut self, offset: Offset) {
-        self.0.retain(|start| start.offset < offset);
-    }
 }

@@ -75,6 +75,9 @@ pub enum LogError {
     #[error("the disk lost unflushed records of {0}; check the disk, then restart the node to cut them off")]
     Lost(PathBuf),
 
+    #[error("{0} appeared while the node was running and was left untouched; restart the node to load it")]
+    Occupied(PathBuf),
+
     #[error("{path} was written by a newer version of Kasen (format {version}); run that version")]
     Newer { path: PathBuf, version: u16 },
 
@@ -87,9 +90,11 @@ impl LogError {
         match self {
             LogError::OutOfRange { .. } => ErrorCode::OFFSET_OUT_OF_RANGE,
             LogError::Corrupt { .. } => ErrorCode::CORRUPT_MESSAGE,
-            LogError::DiskFull(_) | LogError::Io { .. } | LogError::Lost(_) | LogError::Newer { .. } => {
-                ErrorCode::KAFKA_STORAGE_ERROR
-            }
+            LogError::DiskFull(_)
+            | LogError::Io { .. }
+            | LogError::Lost(_)
+            | LogError::Occupied(_)
+            | LogError::Newer { .. } => ErrorCode::KAFKA_STORAGE_ERROR,
             LogError::Closed => ErrorCode::NOT_LEADER_OR_FOLLOWER,
         }
     }

@@ -18,7 +18,7 @@ mod segment;
 mod volume;
 
 pub use config::{DirectoryConfig, LogConfig};
-pub use directory::{ClusterIdentity, Identity, LogDirectory};
+pub use directory::{ClusterIdentity, IDENTITY_FILE, Identity, LogDirectory};
 pub use error::{AppendError, DirectoryError, LogError, RecordError};
 pub use log::{Appended, Log, LogId, Offsets, RecordAt, Slice};
 pub use producers::ProducerInfo;

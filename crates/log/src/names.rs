@@ -20,6 +20,7 @@ pub enum FileName {
     Cleaned(Offset, u64),
     /// Its name also says which life of the topic the folder holds.
     Checkpoint(TopicId),
+    SyncedHint(TopicId),
 }
 
 impl FileName {
@@ -33,6 +34,7 @@ impl FileName {
                 FileName::Cleaned(Offset(base.parse().ok()?), u64::from_str_radix(generation, 16).ok()?)
             }
             "checkpoint" => FileName::Checkpoint(stem.parse().ok()?),
+            "synced" => FileName::SyncedHint(stem.parse().ok()?),
             _ => return None,
         };
         (parsed.to_string() == name).then_some(parsed)
@@ -50,6 +52,7 @@ impl fmt::Display for FileName {
             FileName::Index(base) => write!(f, "{:020}.sparseindex", base.0),
             FileName::Cleaned(base, generation) => write!(f, "{:020}.{generation:016x}.cleaned", base.0),
             FileName::Checkpoint(topic_id) => write!(f, "{topic_id}.checkpoint"),
+            FileName::SyncedHint(topic_id) => write!(f, "{topic_id}.synced"),
         }
     }
 }

@@ -10,6 +10,8 @@ use crate::AppendError;
 
 /// As many requests as Kafka's clients keep in flight.
 const REMEMBERED_BATCHES: usize = 5;
+/// Of one log. Beyond it, the tenth that has been silent longest is forgotten.
+const MAX_PRODUCERS: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ProducerInfo {
@@ -33,6 +35,8 @@ struct Producer {
     epoch: i16,
     /// Oldest first, and never empty.
     batches: Vec<StoredBatch>,
+    /// By this node's clock, because records may carry any time or none.
+    appended_at: Timestamp,
 }
 
 impl Producer {
@@ -41,8 +45,21 @@ impl Producer {
     }
 }
 
+/// The first batch of an unknown producer, which the disk did not take.
+#[derive(Clone, Copy, Debug)]
+struct Refused {
+    epoch: i16,
+    sequence: i32,
+    at: Timestamp,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Producers(BTreeMap<ProducerId, Producer>);
+pub struct Producers {
+    known: BTreeMap<ProducerId, Producer>,
+    /// Not stored: a restart ends the connections that hold the batches sent after these.
+    #[serde(skip)]
+    refused: BTreeMap<ProducerId, Refused>,
+}
 
 fn is_sequenced(batch: &BatchHeader) -> bool {
     batch.producer_id().0 >= 0 && batch.base_sequence() >= 0
@@ -56,10 +73,10 @@ impl Producers {
         }
         let (producer, epoch, sequence) =
             (batch.producer_id(), batch.producer_epoch(), batch.base_sequence());
-        let expected = match self.0.get(&producer) {
+        let expected = match self.known.get(&producer) {
             // Nothing can have expired from a log that was never written, so an earlier batch went astray.
             None if log_end == Offset(0) => 0,
-            None => sequence,
+            None => self.first_expected(batch),
             Some(known) if epoch < known.epoch => {
                 return Err(AppendError::StaleEpoch { producer, epoch, current: known.epoch });
             }
@@ -81,12 +98,36 @@ impl Producers {
         }
     }
 
-    pub fn record(&mut self, batch: &BatchHeader) {
+    /// An unknown producer may start anywhere, but may not overtake a batch that it is going to retry.
+    fn first_expected(&self, batch: &BatchHeader) -> i32 {
+        let refused =
+            self.refused.get(&batch.producer_id()).filter(|refused| refused.epoch == batch.producer_epoch());
+        refused.map_or(i32::MAX, |refused| refused.sequence).min(batch.base_sequence())
+    }
+
+    /// Notes that `batch` met with an error after which its producer sends it again.
+    pub fn note_refusal(&mut self, batch: &BatchHeader, now: Timestamp) {
+        if is_sequenced(batch) && !self.known.contains_key(&batch.producer_id()) {
+            let refused =
+                Refused { epoch: batch.producer_epoch(), sequence: self.first_expected(batch), at: now };
+            self.refused.insert(batch.producer_id(), refused);
+            if self.refused.len() > MAX_PRODUCERS {
+                // Ids are handed out in rising order.
+                self.refused.pop_first();
+            }
+        }
+    }
+
+    pub fn record(&mut self, batch: &BatchHeader, now: Timestamp) {
         if !is_sequenced(batch) {
             return;
         }
         let epoch = batch.producer_epoch();
-        let producer = self.0.entry(batch.producer_id()).or_insert(Producer { epoch, batches: Vec::new() });
+        let producer = self.known.entry(batch.producer_id()).or_insert_with(|| {
+            self.refused.remove(&batch.producer_id());
+            Producer { epoch, batches: Vec::new(), appended_at: now }
+        });
+        producer.appended_at = now;
         if producer.epoch != epoch {
             producer.epoch = epoch;
             producer.batches.clear();
@@ -100,26 +141,32 @@ impl Producers {
             last_offset: batch.last_offset(),
             timestamp: batch.max_timestamp(),
         });
+        if self.known.len() > MAX_PRODUCERS {
+            self.evict();
+        }
+    }
+
+    /// Many at a time, so that the search is rare.
+    #[cold]
+    fn evict(&mut self) {
+        let mut latest: Vec<Offset> =
+            self.known.values().map(|producer| producer.latest().last_offset).collect();
+        let oldest_kept = *latest.select_nth_unstable(MAX_PRODUCERS / 10).1;
+        self.known.retain(|_, producer| producer.latest().last_offset >= oldest_kept);
     }
 
     pub fn is_latest(&self, batch: &BatchHeader) -> bool {
-        self.0
+        self.known
             .get(&batch.producer_id())
             .is_some_and(|known| known.latest().last_offset == batch.last_offset())
     }
 
     /// Forgets the producers that wrote nothing after `deadline`, and says whether there were any.
     pub fn expire(&mut self, deadline: Timestamp) -> bool {
-        let before = self.0.len();
-        self.0.retain(|_, producer| producer.latest().timestamp > deadline);
-        self.0.len() < before
-    }
-
-    pub fn forget_from(&mut self, offset: Offset) {
-        self.0.retain(|_, producer| {
-            producer.batches.retain(|batch| batch.last_offset < offset);
-            !producer.batches.is_empty()
-        });
+        self.refused.retain(|_, refused| refused.at > deadline);
+        let before = self.known.len();
+        self.known.retain(|_, producer| producer.appended_at > deadline);
+        self.known.len() < before
     }
 
     pub fn describe(&self) -> Vec<ProducerInfo> {
@@ -129,6 +176,6 @@ impl Producers {
             last_sequence: producer.latest().last_sequence,
             last_timestamp: producer.latest().timestamp,
         };
-        self.0.iter().map(describe).collect()
+        self.known.iter().map(describe).collect()
     }
 }

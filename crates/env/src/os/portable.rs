@@ -11,6 +11,10 @@ pub fn read_cached_at(_file: &File, _buffer: &mut [u8], _position: u64) -> bool 
     false
 }
 
+pub fn is_cached(_file: &File, _range: &Range<u64>) -> Option<bool> {
+    None
+}
+
 pub fn start_writeback(_file: &File, _range: Range<u64>) {}
 
 pub fn send_file(socket: BorrowedFd<'_>, range: &FileRange) -> io::Result<usize> {

@@ -12,12 +12,11 @@ use serde::{Deserialize, Serialize};
 use crate::DirectoryError;
 use crate::format::{self, Unreadable};
 use crate::names::{FileName, partition_of};
-use crate::volume::Volume;
+use crate::volume::{CLEAN_SHUTDOWN_FILE, Volume};
 
-const IDENTITY_FILE: &str = "kasen.identity";
+pub const IDENTITY_FILE: &str = "kasen.identity";
 const LOCK_FILE: &str = ".lock";
 const APACHE_KAFKA_FILE: &str = "meta.properties";
-pub const CLEAN_SHUTDOWN_FILE: &str = "kasen.clean-shutdown";
 pub const DELETED_SUFFIX: &str = ".deleted";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,15 +71,14 @@ pub fn claim(volume: &Volume, node_id: NodeId) -> Result<Claim, DirectoryError> 
             identity
         }
     };
-    let was_closed_cleanly = match fs.remove_file(&path.join(CLEAN_SHUTDOWN_FILE)) {
-        Err(error) if error.kind() == ErrorKind::NotFound => false,
-        removed => removed.map(|()| true).map_err(unusable)?,
-    };
-    // This also settles whatever the last process left visible but not durable.
+    // This settles whatever the last process left visible but not durable.
     fs.sync_dir(path).map_err(unusable)?;
 
+    let entries = fs.list(path).map_err(unusable)?;
+    let was_closed_cleanly = entries.iter().any(|entry| entry.name == CLEAN_SHUTDOWN_FILE);
+    *volume.has_clean_mark.lock() = was_closed_cleanly;
     let mut logs = BTreeMap::new();
-    for entry in fs.list(path).map_err(unusable)?.into_iter().filter(|entry| entry.is_dir) {
+    for entry in entries.into_iter().filter(|entry| entry.is_dir) {
         let folder = path.join(&entry.name);
         if entry.name.strip_suffix(DELETED_SUFFIX).is_some_and(|stem| stem.parse::<Uuid>().is_ok()) {
             fs.remove_dir_all(&folder).map_err(unusable)?;
@@ -132,7 +130,7 @@ fn topic_in(volume: &Volume, folder: &Path) -> Result<Option<TopicId>, Directory
     let mut topic_id = None;
     for entry in volume.fs().list(folder).map_err(unusable(volume))? {
         match FileName::parse(&entry.name) {
-            Some(FileName::Checkpoint(id)) => return Ok(Some(id)),
+            Some(FileName::Checkpoint(id) | FileName::SyncedHint(id)) => return Ok(Some(id)),
             Some(FileName::Segment(_)) => topic_id = Some(TopicId::ZERO),
             _ => {}
         }

@@ -15,9 +15,9 @@ use kasen_wire::{NodeId, TopicId, TopicPartition, Uuid};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-use self::identity::{CLEAN_SHUTDOWN_FILE, DELETED_SUFFIX, claim, write_identity};
-pub use self::identity::{ClusterIdentity, Identity};
-use crate::volume::{Agenda, THREADS, Volume};
+pub use self::identity::{ClusterIdentity, IDENTITY_FILE, Identity};
+use self::identity::{DELETED_SUFFIX, claim, write_identity};
+use crate::volume::{Agenda, CLEAN_SHUTDOWN_FILE, THREADS, Volume};
 use crate::{DirectoryConfig, DirectoryError, Log, LogConfig, LogError, LogId, format};
 
 /// Leaves room for a suffix within the 255 bytes of a file name.

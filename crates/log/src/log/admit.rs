@@ -70,7 +70,7 @@ fn admit_within<'a>(
     if config.log_append_time {
         header.set_max_timestamp(TimestampType::LogAppendTime, now, &body);
     } else {
-        // Some clients leave it out, and time lookups, retention and producer expiry all depend on it.
+        // Some clients leave it out, and time lookups and retention depend on it.
         header.set_max_timestamp(TimestampType::CreateTime, scan.max_timestamp, &body);
     }
     Ok((header, body))

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use kasen_env::fs::DirEntry;
 use kasen_env::{File, OpenMode};
 use kasen_wire::records::{BatchHeader, TimestampType, batches};
 use kasen_wire::{LeaderEpoch, Offset, Timestamp};
@@ -135,7 +136,14 @@ impl Log {
             Cow::Borrowed(body) => source.slice_ref(body),
             Cow::Owned(body) => Bytes::from(body),
         };
-        self.on_pool(move |log| log.write_patiently(incoming, &body)).await
+        self.on_pool(move |log| {
+            let outcome = log.write_patiently(incoming, &body);
+            if matches!(outcome, Err(AppendError::Log(_))) && !incoming.is_replicated {
+                log.state.lock().producers.note_refusal(&incoming.header, incoming.now);
+            }
+            outcome
+        })
+        .await
     }
 
     fn write_patiently(&self, mut incoming: Incoming, body: &[u8]) -> Result<Appended, AppendError> {
@@ -202,7 +210,7 @@ impl Log {
             return Ok(Attempt::Failed(cause));
         }
         self.volume.note_write_since(now);
-        self.write_behind(file, position, position + header.size() as u64);
+        self.write_behind(&file, position, position + header.size() as u64);
 
         let mut state = self.state.lock();
         state.apply(&header, now, config.index_interval_bytes);
@@ -226,9 +234,10 @@ impl Log {
         }))
     }
 
-    fn write_behind(&self, file: Arc<dyn File>, old_size: u64, new_size: u64) {
+    fn write_behind(&self, file: &Arc<dyn File>, old_size: u64, new_size: u64) {
         let filled = old_size - old_size % WRITEBACK_BYTES..new_size - new_size % WRITEBACK_BYTES;
         if !filled.is_empty() {
+            let file = file.clone();
             self.volume.pool.spawn(move || file.start_writeback(filled));
         }
     }
@@ -280,16 +289,25 @@ impl Log {
 
     /// The first flush makes all this durable.
     fn create_folder(&self, writer: &mut Writer) -> Result<(), LogError> {
-        if !writer.has_folder {
-            self.state.lock().check_open()?;
-            let (fs, folder) = (self.volume.fs(), self.folder());
-            fs.create_dir_all(&folder)
-                .and_then(|()| {
-                    fs.open(&FileName::Checkpoint(self.id.topic_id).within(&folder), OpenMode::Truncate)
-                })
-                .map_err(|error| self.volume.fault("create", &folder, error))?;
-            writer.has_folder = true;
+        if writer.has_folder {
+            return Ok(());
         }
+        self.state.lock().check_open()?;
+        self.volume.remove_clean_mark()?;
+        let (fs, folder) = (self.volume.fs(), self.folder());
+        let fault = |error| self.volume.fault("create", &folder, error);
+        fs.create_dir_all(&folder).map_err(fault)?;
+        let label = FileName::Checkpoint(self.id.topic_id);
+        let is_part_of_a_log = |entry: &DirEntry| match FileName::parse(&entry.name) {
+            Some(name @ FileName::Checkpoint(_)) => name != label || entry.size > 0,
+            Some(FileName::Segment(_) | FileName::SyncedHint(_)) => true,
+            _ => false,
+        };
+        if fs.list(&folder).map_err(fault)?.iter().any(is_part_of_a_log) {
+            return Err(self.volume.report(LogError::Occupied(folder)));
+        }
+        fs.open(&label.within(&folder), OpenMode::Truncate).map_err(fault)?;
+        writer.has_folder = true;
         Ok(())
     }
 
@@ -314,6 +332,11 @@ impl Log {
     pub(super) fn roll(&self, writer: &mut Writer) -> Result<(), LogError> {
         self.state.lock().check_open()?;
         self.trim(writer)?;
+        let is_first = self.state.lock().active().summary.base == Offset(0);
+        if is_first && writer.has_folder {
+            // Recovery takes a second segment as proof that the first, and the checkpoint, had names.
+            self.volume.sync_dir(&self.folder())?;
+        }
         let mut state = self.state.lock();
         if !state.active().summary.is_empty() {
             let next = planned_segment(&self.folder(), state.end());

@@ -2,6 +2,9 @@
 //!
 //! When a sync fails, the kernel may mark the pages clean without having written them, so that a second
 //! sync succeeds and means nothing. Bytes in doubt are therefore verified and written again first.
+//!
+//! A write that fails while the file is closed is reported to the next sync only if the kernel still
+//! remembers the file. If it does not, it has dropped the pages too, so verifying them is enough.
 
 use std::time::Duration;
 
@@ -31,6 +34,7 @@ struct Unsynced {
     /// Where the synced part ends.
     from: Boundary,
     is_suspect: bool,
+    was_closed: bool,
 }
 
 impl Log {
@@ -76,12 +80,23 @@ impl Log {
             log.gather();
             // The waiters are told the outcome.
             let _ = log.flush();
+            log.write_hint();
             let mut state = log.state.lock();
             state.is_flusher_started = false;
             if !state.waiters.is_empty() {
                 log.start_flusher(&mut state);
             }
         });
+    }
+
+    /// Comes after the waiters have their answer, while they are on their way back.
+    pub(super) fn write_hint(&self) {
+        let synced = {
+            let mut state = self.state.lock();
+            self.schedule_visit(&mut state);
+            state.synced
+        };
+        self.hint.write(&self.volume, synced);
     }
 
     fn gather(&self) {
@@ -142,10 +157,10 @@ impl Log {
     }
 
     fn sync_files(&self, unsynced: &[Unsynced], is_folder_durable: bool) -> Result<(), LogError> {
-        for Unsynced { segment, from, is_suspect } in unsynced {
+        for Unsynced { segment, from, is_suspect, was_closed } in unsynced {
             let file = segment.file.open(&self.volume)?;
-            if *is_suspect {
-                self.rewrite(segment, *from)?;
+            if *is_suspect || *was_closed || segment.file.was_closed() {
+                self.verify(segment, *from, *is_suspect)?;
             }
             file.sync().map_err(|error| self.volume.fault("sync", &segment.file.path(), error))?;
         }
@@ -158,16 +173,20 @@ impl Log {
         Ok(())
     }
 
-    fn rewrite(&self, segment: &View, from: Boundary) -> Result<(), LogError> {
+    fn verify(&self, segment: &View, from: Boundary, must_rewrite: bool) -> Result<(), LogError> {
         let file = segment.file.open(&self.volume)?;
         let mut walker = Walker::between(&self.volume, segment, from, segment.summary.last_boundary())?;
         let (mut position, mut pending) = (from.position, Vec::new());
         while position < segment.summary.size {
             let Step::Batch(batch) = walker.next()? else {
                 let error = LogError::Lost(segment.file.path());
-                tracing::error!(%error, "a failed sync cannot be made good");
+                tracing::error!(%error, "a failed write cannot be made good");
                 return Err(error);
             };
+            if !must_rewrite {
+                position += batch.size() as u64;
+                continue;
+            }
             pending.extend_from_slice(batch.bytes());
             let end = position + pending.len() as u64;
             if pending.len() >= REWRITE_BYTES || end == segment.summary.size {
@@ -189,7 +208,8 @@ fn take_unsynced(state: &mut State) -> Vec<Unsynced> {
         segment.is_trimmed = false;
         let offset = synced.max(segment.summary.base);
         let from = Boundary { offset, position: segment.synced_size, ..segment.summary.first_boundary() };
-        Unsynced { segment: segment.view(), from, is_suspect: segment.is_suspect }
+        let was_closed = segment.file.take_was_closed();
+        Unsynced { segment: segment.view(), from, is_suspect: segment.is_suspect, was_closed }
     };
     segments.map(take).collect()
 }

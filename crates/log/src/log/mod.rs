@@ -5,9 +5,11 @@ mod append;
 mod checkpoint;
 mod compaction;
 mod flush;
+mod hint;
 mod lookup;
 mod read;
 mod recovery;
+mod replay;
 mod retention;
 mod state;
 
@@ -23,9 +25,11 @@ use parking_lot::{Condvar, Mutex};
 pub use self::append::Appended;
 use self::append::Writer;
 use self::checkpoint::Leftovers;
+use self::hint::SyncedHint;
 pub use self::lookup::RecordAt;
 pub use self::read::Slice;
 use self::state::State;
+use crate::names::FileName;
 use crate::segment::{Index, View};
 use crate::volume::{Chore, Volume};
 use crate::{LogConfig, LogError, ProducerInfo};
@@ -59,6 +63,7 @@ pub struct Log {
     id: LogId,
     volume: Arc<Volume>,
     config: ArcSwap<LogConfig>,
+    hint: SyncedHint,
     compacting: Mutex<()>,
     /// Held while segments are removed or replaced, and while the checkpoint is written.
     leftovers: Mutex<Leftovers>,
@@ -73,8 +78,9 @@ pub struct Log {
 impl Log {
     /// A log that has no files until its first append.
     pub(crate) fn empty(volume: &Arc<Volume>, id: LogId, config: Arc<LogConfig>) -> Arc<Log> {
-        let state = State::empty(&volume.path.join(id.partition.to_string()));
-        Log::new(volume, id, config, state, Writer::without_folder())
+        let folder = volume.path.join(id.partition.to_string());
+        let hint = SyncedHint::unwritten(FileName::SyncedHint(id.topic_id).within(&folder));
+        Log::new(volume, id, config, State::empty(&folder), Writer::without_folder(), hint)
     }
 
     fn new(
@@ -83,12 +89,14 @@ impl Log {
         config: Arc<LogConfig>,
         state: State,
         writer: Writer,
+        hint: SyncedHint,
     ) -> Arc<Log> {
         Arc::new_cyclic(|this| Log {
             this: this.clone(),
             id,
             volume: volume.clone(),
             config: ArcSwap::new(config),
+            hint,
             compacting: Mutex::default(),
             leftovers: Mutex::default(),
             flushing: Mutex::default(),
@@ -169,7 +177,7 @@ impl Log {
         let outcome = if keep_data { self.write_checkpoint(&mut leftovers) } else { Ok(()) };
         let _flushing = self.flushing.lock();
         let files: Vec<_> = self.state.lock().segments.iter().map(|segment| segment.file.clone()).collect();
-        files.iter().for_each(|file| drop(file.retire()));
+        files.iter().chain([&self.hint.file]).for_each(|file| drop(file.retire()));
         leftovers.retire();
         self.state.lock().fail_waiters(&LogError::Closed);
         outcome
@@ -252,17 +260,21 @@ impl Log {
         }
         let segments: Vec<View> = self.state.lock().segments.iter().map(|segment| segment.view()).collect();
         let is_idle: Vec<bool> = segments.iter().map(|segment| segment.file.close_if_unused()).collect();
+        let is_hint_closed = self.hint.file.close_if_unused();
         // An append counts on the index from choosing its position until it is recorded.
         let _writer = self.writer.lock();
         let mut state = self.state.lock();
         for (view, _) in segments.iter().zip(&is_idle).filter(|(_, is_idle)| **is_idle) {
-            if let Some(segment) = state.segment_mut(view)
-                && segment.is_index_saved
-            {
+            let Some(segment) = state.segment_mut(view) else { continue };
+            if segment.is_index_saved {
                 segment.index = None;
             }
+            if !segment.needs_sync() {
+                // Nothing was at risk, so the next flush has nothing to verify.
+                segment.file.take_was_closed();
+            }
         }
-        if is_idle.contains(&false) {
+        if is_idle.contains(&false) || !is_hint_closed {
             self.schedule_visit(&mut state);
         }
     }

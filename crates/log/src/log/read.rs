@@ -31,6 +31,17 @@ pub enum Slice {
 }
 
 impl Slice {
+    /// Copies a small part, which would keep all of `buffer` alive while a response waits.
+    fn within(buffer: Vec<u8>, part: Range<usize>) -> Slice {
+        if part.is_empty() {
+            Slice::Empty
+        } else if part.len() < buffer.capacity() / 2 {
+            Slice::Memory(Bytes::copy_from_slice(&buffer[part]))
+        } else {
+            Slice::Memory(Bytes::from(buffer).slice(part))
+        }
+    }
+
     pub fn len(&self) -> usize {
         match self {
             Slice::Empty => 0,
@@ -177,7 +188,8 @@ impl Log {
             }
         }
         self.note_checked(&window, is_sound);
-        Ok(if taken.is_empty() { Slice::Empty } else { Slice::Memory(taken.into()) })
+        let all = 0..taken.len();
+        Ok(Slice::within(taken, all))
     }
 
     /// Damage ends all trust in a segment: reading it has just put the bad bytes in the page cache.
@@ -231,7 +243,7 @@ impl Window {
             Some(Slice::Empty)
         } else if length <= COPY_BYTES {
             let within = cache.load(position, length)?;
-            Some(Slice::Memory(Bytes::from(cache.bytes).slice(within)))
+            Some(Slice::within(cache.bytes, within))
         } else {
             file.is_cached(range).then_some(Slice::File(FileRange {
                 file,

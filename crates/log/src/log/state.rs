@@ -109,7 +109,7 @@ impl State {
     /// Accounts for a batch at the end of the active segment. Appending and recovery both come here.
     pub fn apply(&mut self, batch: &BatchHeader, now: Timestamp, index_interval: u64) {
         self.active_mut().add(batch, now, index_interval);
-        self.producers.record(batch);
+        self.producers.record(batch, now);
         self.epochs.begin(batch.leader_epoch(), batch.base_offset());
     }
 

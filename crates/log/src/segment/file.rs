@@ -1,7 +1,7 @@
 //! A segment's file, which is created and opened only when needed.
 
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kasen_env::{File, OpenMode};
@@ -25,6 +25,8 @@ struct Place {
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
     Planned,
+    /// Like `Planned`, but whatever has the name is ours to overwrite.
+    Scrapped,
     Created,
     Retired,
 }
@@ -33,10 +35,11 @@ enum Stage {
 struct Cached {
     handle: Option<Arc<dyn File>>,
     was_used: bool,
+    was_closed: bool,
 }
 
 impl SegmentFile {
-    /// A file that its first `open` creates.
+    /// A file that its first `open` creates, unless data has appeared under its name.
     pub fn planned(path: PathBuf) -> Arc<SegmentFile> {
         SegmentFile::new(Place { path, stage: Stage::Planned })
     }
@@ -49,7 +52,7 @@ impl SegmentFile {
         Arc::new(SegmentFile { place: Mutex::new(place), cached: Mutex::default() })
     }
 
-    /// The file, if it is open. This is the only method that never waits for the disk.
+    /// The file, if it is open. Never waits for the disk.
     pub fn handle(&self) -> Option<Arc<dyn File>> {
         let mut cached = self.cached.lock();
         cached.was_used = true;
@@ -61,7 +64,7 @@ impl SegmentFile {
     }
 
     pub fn is_planned(&self) -> bool {
-        self.place.lock().stage == Stage::Planned
+        matches!(self.place.lock().stage, Stage::Planned | Stage::Scrapped)
     }
 
     pub fn open(self: &Arc<Self>, volume: &Volume) -> Result<Arc<dyn File>, LogError> {
@@ -75,7 +78,8 @@ impl SegmentFile {
             return Ok(Some(handle));
         }
         let mode = match place.stage {
-            Stage::Planned => OpenMode::Truncate,
+            Stage::Planned => check_vacant(volume, &place.path).map(|()| OpenMode::Truncate)?,
+            Stage::Scrapped => OpenMode::Truncate,
             Stage::Created => OpenMode::Existing,
             Stage::Retired => return Err(LogError::Closed),
         };
@@ -99,9 +103,19 @@ impl SegmentFile {
             return false;
         }
         let handle = cached.handle.take();
+        cached.was_closed |= handle.is_some();
         drop(cached);
         drop(handle);
         true
+    }
+
+    /// Whether `close_if_unused` has closed the file since `take_was_closed`.
+    pub fn was_closed(&self) -> bool {
+        self.cached.lock().was_closed
+    }
+
+    pub fn take_was_closed(&self) -> bool {
+        std::mem::take(&mut self.cached.lock().was_closed)
     }
 
     pub fn rename(&self, volume: &Volume, to: PathBuf) -> Result<(), LogError> {
@@ -113,7 +127,7 @@ impl SegmentFile {
 
     /// Makes the next `open` start with an empty file.
     pub fn start_over(&self) {
-        self.close_at(Stage::Planned);
+        self.close_at(Stage::Scrapped);
     }
 
     /// Lets go of the name for good, and returns it. Readers that have the file open can finish.
@@ -127,5 +141,13 @@ impl SegmentFile {
         place.stage = stage;
         let handle = self.cached.lock().handle.take();
         drop(handle);
+    }
+}
+
+fn check_vacant(volume: &Volume, path: &Path) -> Result<(), LogError> {
+    match volume.fs().open(path, OpenMode::Existing).and_then(|file| file.size()) {
+        Ok(1..) => Err(volume.report(LogError::Occupied(path.to_owned()))),
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(volume.fault("open", path, error)),
+        _ => Ok(()),
     }
 }

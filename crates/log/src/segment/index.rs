@@ -37,6 +37,7 @@ pub struct Index {
 struct Stored {
     generation: u64,
     covered_bytes: u64,
+    end: Offset,
     entries: Vec<Boundary>,
 }
 
@@ -88,8 +89,12 @@ impl Index {
     /// The file's rename lasts once the caller syncs `folder`.
     pub fn save(mut self, volume: &Volume, folder: &Path, summary: &Summary) -> Result<(), LogError> {
         self.thin(self.entries.len());
-        let stored =
-            Stored { generation: summary.generation, covered_bytes: summary.size, entries: self.entries };
+        let stored = Stored {
+            generation: summary.generation,
+            covered_bytes: summary.size,
+            end: summary.end,
+            entries: self.entries,
+        };
         let path = FileName::Index(summary.base).within(folder);
         let temporary = path.with_added_extension("tmp");
         let write = || {
@@ -107,12 +112,18 @@ impl Index {
             return Some(Index::new(summary));
         }
         let bytes = volume.fs().read(&FileName::Index(summary.base).within(folder)).ok()?;
-        let Stored { generation, covered_bytes, mut entries } = format::decode(&bytes).ok()?;
+        let Stored { generation, covered_bytes, mut entries, .. } = format::decode(&bytes).ok()?;
         // It is ahead of the summary if a crash came between writing it and the checkpoint.
         entries.retain(|entry| entry.position < summary.size);
         let is_ours = entries.first().is_some_and(|first| first.offset == summary.base);
         (is_ours && generation == summary.generation && covered_bytes >= summary.size)
             .then_some(Index { coarse: entries.len(), entries })
+    }
+
+    /// Where the segment ended when its index file was written, which happens only after a flush.
+    pub fn flushed_end(volume: &Volume, folder: &Path, base: Offset) -> Option<Offset> {
+        let bytes = volume.fs().read(&FileName::Index(base).within(folder)).ok()?;
+        format::decode::<Stored>(&bytes).ok().map(|stored| stored.end)
     }
 
     pub fn rebuild(volume: &Volume, segment: &View, interval: u64) -> Result<Index, LogError> {

@@ -22,6 +22,7 @@ use crate::{DirectoryConfig, LogError};
 pub const THREADS: usize = 16;
 /// Each may hold a batch inflated to the limit.
 const CODEC_THREADS: usize = 4;
+pub const CLEAN_SHUTDOWN_FILE: &str = "kasen.clean-shutdown";
 const RESERVE_FILE: &str = "kasen.reserve";
 const RESERVE_BYTES: u64 = 1 << 20;
 /// A buffered write that takes this long was made to wait.
@@ -43,6 +44,7 @@ pub struct Volume {
     /// Apart from `upkeep`, so that a queue of checkpoints cannot delay `flush.ms`.
     pub flushes: Agenda,
     pub upkeep: Agenda,
+    pub has_clean_mark: Mutex<bool>,
     /// Set from the moment that the reserve is given up until it is back.
     is_full: AtomicBool,
     reserve: Mutex<()>,
@@ -61,6 +63,7 @@ impl Volume {
             open_files: OpenFiles::default(),
             flushes: Agenda::default(),
             upkeep: Agenda::default(),
+            has_clean_mark: Mutex::new(false),
             is_full: AtomicBool::new(true),
             reserve: Mutex::new(()),
             debt_paid_at: AtomicI64::new(i64::MIN),
@@ -82,6 +85,22 @@ impl Volume {
 
     pub fn rename(&self, from: &Path, to: &Path) -> Result<(), LogError> {
         self.with_reserve(|| self.fs().rename(from, to).map_err(|error| self.fault("rename", from, error)))
+    }
+
+    /// Comes before a log is recovered or created, and no earlier, so that a start which fails keeps the mark.
+    pub fn remove_clean_mark(&self) -> Result<(), LogError> {
+        let mut has_mark = self.has_clean_mark.lock();
+        if *has_mark {
+            let path = self.path.join(CLEAN_SHUTDOWN_FILE);
+            match self.fs().remove_file(&path) {
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    return Err(self.fault("remove", &path, error));
+                }
+                _ => self.sync_dir(&self.path)?,
+            }
+            *has_mark = false;
+        }
+        Ok(())
     }
 
     /// Removes a file that nothing refers to. If that fails, the next start tries again.

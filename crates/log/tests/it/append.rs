@@ -278,3 +278,29 @@ async fn a_stalling_disk_moves_appends_off_the_callers_thread() {
     clock.0.fetch_add(2000, Relaxed);
     assert!(is_inline());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_producer_of_old_records_is_remembered_from_when_it_appended() {
+    for timestamp in [-1, 1] {
+        let mut node = Node::start(LogConfig::default()).await;
+        node.machine.clock.follow_tokio();
+        let sent = batch_with(producer(5, 0, 0), &[item("v").at(timestamp)]);
+        node.append(&sent).await.unwrap();
+        for _ in 0..2 {
+            node.crash(Crash::Kill).await;
+            sleep(60 * MINUTE).await;
+            assert!(node.append(&sent).await.unwrap().duplicate);
+        }
+        sleep(23 * 60 * MINUTE).await;
+        assert_eq!(node.log.producers(), []);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn too_many_producers_push_out_those_that_were_silent_longest() {
+    let node = Node::start(LogConfig::default()).await;
+    for (id, sequence) in (0..10_000).map(|id| (id, 0)).chain([(0, 1), (10_000, 0)]) {
+        node.append(&batch_with(producer(id, 0, sequence), &[item("v")])).await.unwrap();
+    }
+    assert!(node.log.producers().iter().map(|known| known.id.0).eq([0].into_iter().chain(1001..=10_000)));
+}

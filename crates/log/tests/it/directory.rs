@@ -70,6 +70,7 @@ async fn it_remembers_its_identity_and_how_it_was_left() {
 
     node.restart().await;
     assert!(node.directory.was_closed_cleanly());
+    node.put([item("v")]).await;
     node.crash(Crash::PowerLoss).await;
     assert!(!node.directory.was_closed_cleanly());
 
@@ -188,4 +189,47 @@ async fn a_crash_while_deleting_leaves_all_of_a_log_or_nothing() {
         let left = (node.items().await.len(), node.files(".log").len());
         assert!(left == (0, 0) || left == (3, 3) && !is_deleted, "seed {seed}: {left:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_start_that_opens_no_log_keeps_the_mark_of_a_clean_shutdown() {
+    let mut node = Node::start(LogConfig::default()).await;
+    node.put([item("v")]).await;
+    node.directory.close().await.unwrap();
+    drop(
+        LogDirectory::open(&node.machine.env(), Path::new(ROOT), NodeId(1), Default::default())
+            .await
+            .unwrap(),
+    );
+    for is_clean in [true, false] {
+        node.crash(Crash::PowerLoss).await;
+        assert_eq!(node.directory.was_closed_cleanly(), is_clean);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_folder_that_appears_under_a_running_node_is_not_overwritten() {
+    let mut node = Node::start(LogConfig::default()).await;
+    node.put([item("old")]).await;
+    node.directory.close().await.unwrap();
+    let (fs, folder, away) = (node.disk().fs(), Path::new("/data/t-0"), Path::new("/data/away"));
+    fs.rename(folder, away).unwrap();
+    node.reopen().await;
+    fs.rename(away, folder).unwrap();
+
+    let error = node.append(&batch_with(producer(1, 0, 0), &[item("new")])).await.unwrap_err();
+    assert!(error.code().is_retriable() && error.to_string().contains("restart the node"), "{error}");
+    node.restart().await;
+    assert_eq!(node.items().await, [(0, item("old"))]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_segment_that_appears_under_a_running_node_is_not_overwritten() {
+    let node = Node::start(tiny_segments()).await;
+    node.put([item("a")]).await;
+    let next = Path::new("/data/t-0/00000000000000000001.log");
+    node.disk().fs().replace(next, b"restored").unwrap();
+    assert_eq!(node.append(&batch(&[item("b")])).await.unwrap_err().code(), ErrorCode::KAFKA_STORAGE_ERROR);
+    sleep(2 * MINUTE).await;
+    assert_eq!(node.disk().contents(next), b"restored");
 }

@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
-use kasen_env::sim::{Crash, Operation};
-use kasen_log::{AppendError, LogConfig, LogError};
+use kasen_env::OpenMode;
+use kasen_env::sim::{Crash, Machine, Operation};
+use kasen_log::{AppendError, DirectoryConfig, LogConfig, LogError};
 use kasen_wire::{ErrorCode, LeaderEpoch, Offset};
 
 use crate::support::*;
@@ -132,4 +133,41 @@ async fn what_a_failed_sync_lost_is_never_acknowledged_or_served() {
     node.reopen().await;
     assert!(!node.directory.was_closed_cleanly());
     assert!(!node.append(&sent).await.unwrap().duplicate);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_producer_cannot_overtake_its_refused_batch() {
+    let node = full_node().await;
+    let send = async |id, epoch, sequence| {
+        let appended = node.append(&batch_with(producer(id, epoch, sequence), &[item("v")])).await;
+        appended.map(|appended| appended.base_offset.0).map_err(|error| error.code())
+    };
+    for id in [1, 2] {
+        assert_eq!(send(id, 0, 0).await, Err(ErrorCode::KAFKA_STORAGE_ERROR));
+    }
+    node.disk().heal();
+    assert_eq!(send(1, 0, 1).await, Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER));
+    assert_eq!([send(1, 0, 0).await, send(1, 0, 1).await], [Ok(40), Ok(41)]);
+    assert_eq!(send(2, 1, 0).await, Ok(42), "a producer that gave up starts a new epoch");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_was_closed_unsynced_is_verified_but_not_written_again() {
+    for is_lost in [false, true] {
+        let settings = DirectoryConfig { max_open_files: 1, ..DirectoryConfig::default() };
+        let node = Node::on(Machine::new(1), settings, LogConfig::default()).await.unwrap();
+        node.put([large()]).await;
+        let other = node.directory.open_log(log_id("u", 0, 2), Arc::default()).await.unwrap();
+        other.append(&batch(&[item("v")]), LeaderEpoch(0)).await.unwrap();
+        if is_lost {
+            // Writeback fails, and the kernel forgets both the pages and the error.
+            let file = node.disk().fs().open(&node.files(".log")[0], OpenMode::Existing).unwrap();
+            node.disk().fail_next(Operation::Sync, ".log");
+            file.sync().unwrap_err();
+            node.disk().evict_cache();
+        }
+        let before = node.disk().counters().bytes_written;
+        assert_eq!(node.log.sync(ALL).await.is_err(), is_lost);
+        assert!(node.disk().counters().bytes_written - before < 100);
+    }
 }

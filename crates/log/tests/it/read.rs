@@ -118,3 +118,14 @@ async fn a_time_lookup_finds_the_first_record_at_or_after_the_time() {
         node.restart().await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_small_read_holds_little_memory() {
+    let mut node = Node::start(LogConfig::default()).await;
+    node.put((0..50).map(item)).await;
+    for _ in ["cached", "verified"] {
+        let bytes = node.log.read_bytes(Offset(0), Offset(1), 1 << 20).await.unwrap().try_into_mut().unwrap();
+        assert!(bytes.capacity() <= 2 * bytes.len(), "{}", bytes.capacity());
+        node.restart().await;
+    }
+}

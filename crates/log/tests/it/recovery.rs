@@ -30,6 +30,17 @@ async fn readable(node: &Node, expected: &[Item]) -> Vec<bool> {
     readable
 }
 
+async fn corrupt_offsets(node: &Node) -> Vec<i64> {
+    let (offsets, mut corrupt) = (node.log.offsets(), Vec::new());
+    for offset in offsets.start.0..offsets.end.0 {
+        match node.log.read_bytes(Offset(offset), ALL, 1).await {
+            Err(LogError::Corrupt { .. }) => corrupt.push(offset),
+            read => assert_eq!(decode(&read.unwrap())[0].0, offset),
+        }
+    }
+    corrupt
+}
+
 #[tokio::test(start_paused = true)]
 async fn only_what_was_not_flushed_is_read_again() {
     let mut node = Node::start(LogConfig { segment_bytes: 400_000, ..LogConfig::default() }).await;
@@ -67,6 +78,8 @@ async fn the_unflushed_tail_is_cut_at_any_damaged_byte_even_if_good_batches_foll
 
         assert_eq!(node.items().await, [(0, item(0)), (1, item(1))], "byte {byte}");
         assert_eq!(node.disk().contents(&node.files(".log")[0]).len() as u64, 2 * size);
+        let kept = node.disk().contents(&node.files(".cut")[0]);
+        assert_eq!(decode(&kept[size as usize..]), [(3, item(3))]);
         let again = node.append(&batch_with(producer(1, 0, 1), &[item(2)])).await.unwrap();
         assert_eq!((again.duplicate, again.base_offset), (false, Offset(2)), "the producer is rewound too");
     }
@@ -131,10 +144,12 @@ async fn a_log_that_lost_its_flushed_ends_goes_on_with_the_rest() {
     node.resize(&segments[2], -1);
     node.reopen().await;
 
-    assert_eq!(node.offsets().await, [2, 3, 4]);
-    assert!(!node.append(&sent(5)).await.unwrap().duplicate);
-    node.crash(Crash::Kill).await;
-    assert_eq!(node.offsets().await, [2, 3, 4, 5]);
+    assert_eq!(node.append(&sent(6)).await.unwrap().base_offset, Offset(6), "no offset is used again");
+    for _ in 0..2 {
+        assert_eq!(node.log.offsets().start, Offset(2));
+        assert_eq!(corrupt_offsets(&node).await, [5]);
+        node.crash(Crash::Kill).await;
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -207,4 +222,97 @@ async fn what_was_synced_counts_as_synced_again_after_a_kill() {
     node.log.sync(ALL).await.unwrap();
     node.crash(Crash::Kill).await;
     assert_eq!(node.log.offsets().synced, Offset(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn damage_to_what_was_synced_since_the_checkpoint_is_corruption() {
+    let size = batch(&[item(0)]).len() as u64;
+    for (damaged, byte) in (0..3).flat_map(|damaged| [7, 11, 16, size - 1].map(|byte| (damaged, byte))) {
+        for unsynced in [0, 1] {
+            let mut node = Node::start(LogConfig { flush_messages: 1, ..LogConfig::default() }).await;
+            node.put((0..3).map(item)).await;
+            node.log.sync(ALL).await.unwrap();
+            node.put((0..unsynced).map(item)).await;
+            node.disk().flip_byte(&node.files(".log")[0], damaged * size + byte);
+            node.crash(Crash::Kill).await;
+
+            assert_eq!(node.append(&batch(&[item(4)])).await.unwrap().base_offset, Offset(3 + unsynced));
+            node.log.sync(ALL).await.unwrap();
+            for _ in 0..2 {
+                assert_eq!(corrupt_offsets(&node).await, [damaged as i64], "byte {byte}");
+                assert_eq!(node.log.offsets().end, Offset(4 + unsynced));
+                node.crash(Crash::PowerLoss).await;
+            }
+            assert!(node.disk().contents(&node.files(".log")[0]).len() as u64 >= 3 * size);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tail_after_what_was_synced_is_still_cut_and_a_sync_stays_one_sync() {
+    let mut node = Node::start(LogConfig::default()).await;
+    node.put([item(0)]).await;
+    let before = node.disk().counters().syncs;
+    node.log.sync(ALL).await.unwrap();
+    assert_eq!(node.disk().counters().syncs, before + 1);
+    node.put([item(1)]).await;
+    node.resize(&node.files(".log")[0], -1);
+    node.crash(Crash::Kill).await;
+    assert_eq!((node.offsets().await, node.files(".cut").len()), (vec![0], 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn other_files_prove_a_flush_when_a_crash_follows_the_loss_of_the_checkpoint() {
+    for proof in ["index", "start", "second segment"] {
+        let segment_bytes = if proof == "index" { 1 << 20 } else { 60_000 };
+        let mut node = Node::start(LogConfig { segment_bytes, ..LogConfig::default() }).await;
+        node.put((0..40).map(large)).await;
+        if proof == "start" {
+            node.log.delete_before(Offset(11)).await.unwrap();
+        }
+        sleep(2 * MINUTE).await;
+        let checkpoint = &node.files(".checkpoint")[0];
+        match proof {
+            "second segment" => node.disk().fs().remove_file(checkpoint).unwrap(),
+            _ => node.resize(checkpoint, -(node.disk().contents(checkpoint).len() as i64)),
+        }
+        node.disk().flip_byte(&node.files(".log")[0], 100);
+        node.crash(Crash::Kill).await;
+
+        let offsets = node.log.offsets();
+        assert_eq!(
+            (corrupt_offsets(&node).await, offsets.end),
+            (vec![offsets.start.0], Offset(40)),
+            "{proof}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_segment_that_is_missing_along_with_the_checkpoint_is_an_error_to_read() {
+    let mut node = Node::start(tiny_segments()).await;
+    node.put((0..3).map(item)).await;
+    node.directory.close().await.unwrap();
+    for path in [&node.files(".log")[1], &node.files(".checkpoint")[0]] {
+        node.disk().fs().remove_file(path).unwrap();
+    }
+    node.reopen().await;
+    assert_eq!(corrupt_offsets(&node).await, [1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_log_that_is_only_compacted_keeps_its_start_when_the_oldest_segment_is_missing() {
+    for (count, keeps_checkpoint) in [(3, true), (3, false), (1, true)] {
+        let mut node = Node::start(LogConfig { compact: true, delete: false, ..tiny_segments() }).await;
+        node.put((0..count).map(|key| keyed(key, "v"))).await;
+        node.directory.close().await.unwrap();
+        node.disk().fs().remove_file(&node.files(".log")[0]).unwrap();
+        if !keeps_checkpoint {
+            node.disk().fs().remove_file(&node.files(".checkpoint")[0]).unwrap();
+        }
+        node.reopen().await;
+        node.put([keyed("new", "v")]).await;
+        node.restart().await;
+        assert_eq!((corrupt_offsets(&node).await, node.log.offsets().end), (vec![0], Offset(count + 1)));
+    }
 }

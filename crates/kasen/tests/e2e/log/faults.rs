@@ -102,6 +102,20 @@ fn corruption_in_flushed_data_is_reported_and_neither_served_nor_dropped() {
 }
 
 #[test]
+fn corruption_in_records_that_were_synced_before_a_kill_costs_no_later_ones() {
+    let node = Node::with(&[("log.flush.offset.checkpoint.interval.ms", "3600000")]);
+    let mut partition = Partition::on(node, &[("flush.messages", "1")]);
+    assert_eq!(["a", "b", "c"].map(|value| partition.send(batch(&[value]))), [Ok(0), Ok(1), Ok(2)]);
+    partition.node.kill();
+    edit(&partition.file(0, "log"), |bytes| bytes[65] ^= 1);
+    partition.restart();
+
+    assert_eq!(partition.client.fetch(TOPIC, 0, 0).error_code, ErrorCode::CORRUPT_MESSAGE);
+    assert_eq!(values(&records_of(&partition.client.fetch(TOPIC, 0, 1))), ["b", "c"]);
+    assert_eq!(partition.send(batch(&["d"])), Ok(3));
+}
+
+#[test]
 fn a_missing_index_is_rebuilt() {
     let mut partition = Partition::with(&[]);
     let start = now();

@@ -43,18 +43,21 @@ fn an_unknown_producer_may_start_anywhere_once_the_partition_was_written_and_seq
 #[test]
 fn an_expired_producer_may_start_anywhere() {
     let node = Node::with(&[
-        ("producer.id.expiration.ms", "3600000"),
+        ("producer.id.expiration.ms", "50"),
         ("producer.id.expiration.check.interval.ms", "20"),
     ]);
     let mut partition = Partition::on(node, &[]);
-    let old = |sequence| {
-        TestBatch::of([TestRecord::new("old").at(now() - 7_200_000)]).producer(8, 0, sequence).build()
-    };
     partition.send(without_max_timestamp(&pair(0, 0))).unwrap();
-    partition.send(old(0)).unwrap();
+    eventually("the silent producer expires", || partition.send(pair(0, 50)).is_ok());
+}
 
-    eventually("the silent producer expires", || partition.send(old(50)).is_ok());
-    assert_eq!(partition.send(pair(0, 50)), OUT_OF_ORDER, "the recent one is judged by its records' time");
+#[test]
+fn a_retry_of_old_records_is_stored_once_after_a_crash() {
+    let mut partition = Partition::with(&[("retention.ms", "-1")]);
+    let old = TestBatch::of([TestRecord::new("old").at(1)]).producer(8, 0, 0).build();
+    assert_eq!(partition.send(old.clone()), Ok(0));
+    partition.crash();
+    assert_eq!(partition.send(old), Ok(0));
 }
 
 #[test]

@@ -90,9 +90,4 @@ impl Progress {
             self.marks.remove(closest);
         }
     }
-
-    pub fn forget_from(&mut self, offset: Offset) {
-        self.clean_before = self.clean_before.min(offset);
-        self.marks.iter_mut().for_each(|mark| mark.before = mark.before.min(offset));
-    }
 }
