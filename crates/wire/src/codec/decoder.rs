@@ -16,7 +16,7 @@ pub enum DecodeError {
     Varint,
     #[error("the message holds null in a field that needs a value")]
     UnexpectedNull,
-    #[error("the message holds a string of more than 32767 bytes")]
+    #[error("the message holds a string of more than 32767 bytes, counting three for each that is not UTF-8")]
     StringTooLong,
     #[error("the size of a tagged field does not match its value")]
     TaggedSize,

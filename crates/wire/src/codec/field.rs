@@ -127,12 +127,12 @@ impl Field for String {
 
     fn read(&mut self, input: &mut Decoder, format: Format) -> Result<(), DecodeError> {
         let length = input.length(Self::PREFIX, format.flexible, 1)?;
-        if length > i16::MAX as usize {
-            return Err(DecodeError::StringTooLong);
-        }
+        let fits = |length| if length > i16::MAX as usize { Err(DecodeError::StringTooLong) } else { Ok(()) };
+        fits(length)?;
         // Kafka also replaces bad UTF-8, so a client whose id is in Latin-1 works with it.
         *self = String::from_utf8_lossy(input.take(length)?).into_owned();
-        Ok(())
+        // A replacement takes three bytes, and whatever is decoded must be fit to store and to send back.
+        fits(self.len())
     }
 }
 

@@ -78,7 +78,9 @@ fn records_share_the_frame_and_other_bytes_do_not() {
 #[test]
 fn bad_lengths_are_refused() {
     let long_name = [b"\x02\x81\x80\x02".as_slice(), &[b'a'; 0x8000], b"\0"].concat();
-    let cases: [(&str, i16, &[u8], DecodeError); 7] = [
+    let growing_name = [b"\0\0\0\x01\x2a\xab".as_slice(), &[0xff; 0x2aab]].concat();
+    let cases: [(&str, i16, &[u8], DecodeError); 8] = [
+        ("a string that is long once it is UTF-8", 0, &growing_name, DecodeError::StringTooLong),
         ("more items than bytes", 0, b"\x7f\xff\xff\xff", DecodeError::Truncated),
         ("the same, compact", 2, b"\xff\xff\xff\xff\x07", DecodeError::Truncated),
         ("a varint of 35 bits", 2, b"\xff\xff\xff\xff\x7f", DecodeError::Varint),
