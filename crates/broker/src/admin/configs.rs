@@ -1,6 +1,6 @@
 //! The resources that have settings, and the one way in which both alter requests change them.
 
-use kasen_metadata::{ConfigResource, Configs, Decision, Image, controller};
+use kasen_metadata::{ConfigResource, Configs, Decision, Image, OFFSETS_TOPIC, controller};
 use kasen_settings::{Change, Resource, Scope, Settings, SettingsError};
 use kasen_wire::{ApiError, ErrorCode, NodeId};
 
@@ -114,7 +114,7 @@ fn decide(image: &Image, settings: &Settings, alteration: &Alteration<'_>) -> De
     // The view may be behind the decisions that came just before this one.
     let settings = || settings.with_dynamic(image.default_broker_configs(), image.broker_configs(this_node));
     match target {
-        Target::Topic(_) => check_topic_configs(&settings(), &configs)?,
+        Target::Topic(name) => check_topic_configs(&settings(), name, &configs)?,
         Target::ThisBroker => check_broker_configs(&settings(), Scope::Broker, &configs)?,
         Target::Cluster => check_broker_configs(&settings(), Scope::Cluster, &configs)?,
     }
@@ -122,9 +122,21 @@ fn decide(image: &Image, settings: &Settings, alteration: &Alteration<'_>) -> De
     controller::set_configs(image, resource.ok_or_else(|| absence(alteration.name))?, configs)
 }
 
-pub fn check_topic_configs(settings: &Settings, configs: &Configs) -> Result<(), ApiError> {
+pub fn check_topic_configs(settings: &Settings, name: &str, configs: &Configs) -> Result<(), ApiError> {
     check_sizes(configs)?;
-    settings.validate_topic(configs).map_err(invalid_config)
+    settings.validate_topic(configs).map_err(invalid_config)?;
+    if name == OFFSETS_TOPIC {
+        let topic = settings.topic(configs);
+        // The topic must say so itself, because the broker's default can change.
+        if !configs.contains_key("cleanup.policy") || !topic.compact || topic.delete {
+            let message = format!(
+                "{OFFSETS_TOPIC} must have cleanup.policy=compact, or retention would remove committed \
+                 offsets; keep that setting, and use offsets.retention.minutes to expire them."
+            );
+            return Err(ApiError::new(ErrorCode::INVALID_CONFIG, message));
+        }
+    }
+    Ok(())
 }
 
 fn check_broker_configs(settings: &Settings, scope: Scope, configs: &Configs) -> Result<(), ApiError> {

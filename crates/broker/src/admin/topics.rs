@@ -2,6 +2,7 @@
 
 use kasen_metadata::controller::{self, Layout, MAX_NEW_PARTITIONS, NewTopic};
 use kasen_metadata::{Configs, OFFSETS_TOPIC, Topic};
+use kasen_settings::OffsetSettings;
 use kasen_wire::{ApiError, ErrorCode, NodeId, TopicId, Uuid};
 
 use super::Terms;
@@ -18,12 +19,7 @@ impl Broker {
     /// Does nothing if it exists.
     pub(crate) async fn create_offsets_topic(&self) -> Result<(), ApiError> {
         let offsets = self.view().settings.offsets.clone();
-        let configs = [
-            ("cleanup.policy", "compact".to_owned()),
-            ("compression.type", "producer".to_owned()),
-            ("segment.bytes", offsets.topic_segment_bytes.to_string()),
-        ];
-        let configs = configs.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+        let configs = offsets_topic_configs(&offsets);
         let replicas = offsets.topic_replication_factor.unwrap_or(INTERNAL_REPLICAS);
         self.create_internal_topic(OFFSETS_TOPIC, offsets.topic_partitions, replicas, configs).await
     }
@@ -80,6 +76,16 @@ impl Broker {
             }
         }
     }
+}
+
+/// What the offsets topic is created with, whoever creates it.
+pub fn offsets_topic_configs(offsets: &OffsetSettings) -> Configs {
+    let configs = [
+        ("cleanup.policy", "compact".to_owned()),
+        ("compression.type", "producer".to_owned()),
+        ("segment.bytes", offsets.topic_segment_bytes.to_string()),
+    ];
+    configs.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
 }
 
 /// Why a client finds no topic of this name.

@@ -18,6 +18,8 @@ pub enum LoadError {
     Batch(Offset, BatchError),
     #[error("at offset {0}, {1}")]
     Record(Offset, RecordError),
+    #[error("the log ends at offset {end}, but has nothing to read at {from}")]
+    Missing { from: Offset, end: Offset },
 }
 
 /// Replays the whole log, once all of it is committed. Nothing is skipped: a missing record could bring
@@ -36,8 +38,8 @@ pub async fn replay(replica: &Arc<Replica>) -> Result<Shard, LoadError> {
     while next < end {
         let bytes = log.read_bytes(next, end, READ_BYTES).await?;
         if bytes.is_empty() {
-            // Compaction left nothing between here and the end.
-            break;
+            // Compaction keeps the last batch of every segment, so this is no gap of its making.
+            return Err(LoadError::Missing { from: next, end });
         }
         next = apply(&mut shard, &bytes, next, &mut scratch)?;
         tokio::task::yield_now().await;

@@ -1,11 +1,13 @@
 //! Listing topic and broker settings, and changing them while the node runs.
 
 use kasen_wire::ErrorCode;
+use kasen_wire::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kasen_wire::messages::describe_configs_request::DescribeConfigsResource;
 use kasen_wire::messages::describe_configs_response::DescribeConfigsResult;
 use kasen_wire::messages::{
-    AlterConfigsRequest, DescribeConfigsRequest, IncrementalAlterConfigsRequest, ListConfigResourcesRequest,
-    alter_configs_request as whole, incremental_alter_configs_request as incremental,
+    AlterConfigsRequest, CreateTopicsRequest, DescribeConfigsRequest, IncrementalAlterConfigsRequest,
+    ListConfigResourcesRequest, alter_configs_request as whole,
+    incremental_alter_configs_request as incremental,
 };
 
 use crate::harness::*;
@@ -241,4 +243,48 @@ fn resources_are_listed_by_type() {
             response.config_resources.iter().map(|it| (it.resource_type, &*it.resource_name)).collect();
         assert_eq!((response.error_code, &listed[..]), (code, expected));
     }
+}
+
+#[test]
+fn the_offsets_topic_cannot_be_anything_but_compacted() {
+    const OFFSETS: Resource = (2, "__consumer_offsets");
+    const POLICY: &str = "cleanup.policy";
+    let node = Node::start();
+    let mut connection = node.connect();
+    let configs = vec![CreatableTopicConfig { name: POLICY.into(), value: Some("delete".into()) }];
+    let topic = CreatableTopic {
+        name: OFFSETS.1.into(),
+        num_partitions: 1,
+        replication_factor: 1,
+        configs,
+        ..Default::default()
+    };
+    let refused = connection
+        .call(7, &CreateTopicsRequest { topics: vec![topic], ..Default::default() })
+        .topics
+        .remove(0);
+    assert_eq!(refused.error_code, ErrorCode::INVALID_CONFIG);
+    assert_mentions(&refused.error_message.unwrap(), &["cleanup.policy=compact"]);
+    connection.create_topic(OFFSETS.1, 1, &[]);
+
+    // A default that happens to be right today is not enough.
+    alter(&mut connection, CLUSTER, ("log.cleanup.policy", SET, Some("compact")));
+    for (operation, value) in
+        [(SET, Some("delete")), (APPEND, Some("delete")), (SUBTRACT, Some("compact")), (DELETE, None)]
+    {
+        let response = connection.call(1, &alteration(&[(OFFSETS, &[(POLICY, operation, value)])]));
+        assert_eq!(response.responses[0].error_code, ErrorCode::INVALID_CONFIG, "operation {operation}");
+    }
+    let nothing = whole::AlterConfigsResource {
+        resource_type: OFFSETS.0,
+        resource_name: OFFSETS.1.into(),
+        configs: Vec::new(),
+    };
+    let response =
+        connection.call(2, &AlterConfigsRequest { resources: vec![nothing], validate_only: false });
+    assert_eq!(response.responses[0].error_code, ErrorCode::INVALID_CONFIG);
+
+    alter(&mut connection, OFFSETS, ("flush.messages", SET, Some("1")));
+    let policy = describe(&mut connection, OFFSETS, Some(&[POLICY])).configs.remove(0);
+    assert_eq!((policy.value.as_deref(), policy.config_source), (Some("compact"), FROM_TOPIC));
 }
