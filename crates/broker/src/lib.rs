@@ -6,6 +6,7 @@ mod admin;
 mod api;
 mod cleanup;
 mod connection;
+mod directories;
 mod fetch;
 mod groups;
 mod listener;
@@ -14,6 +15,8 @@ mod metrics;
 mod outbox;
 mod reconciler;
 mod start;
+#[cfg(test)]
+mod storage_tests;
 mod view;
 
 use std::ops::Range;
@@ -63,8 +66,9 @@ impl Broker {
         self.view().image.cluster_id().to_owned()
     }
 
+    /// Partitions that failed to open or load do not count against it: the others can be served.
     pub fn is_ready(&self) -> bool {
-        !self.stopping.is_cancelled() && self.groups.is_loaded()
+        !self.stopping.is_cancelled() && self.groups.is_settled()
     }
 
     /// Resolves, with the cause, if the node cannot go on.

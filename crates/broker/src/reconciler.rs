@@ -9,7 +9,7 @@ use kasen_log::{LogConfig, LogDirectory, LogError, LogId};
 use kasen_metadata::{Image, Partition, Quorum, Topic, controller};
 use kasen_replication::{Leadership, Replica, Role};
 use kasen_settings::Settings;
-use kasen_wire::{ErrorCode, NodeId, TopicId, TopicPartition};
+use kasen_wire::{ErrorCode, LeaderEpoch, NodeId, TopicId, TopicPartition};
 
 use crate::log_settings::{directory_config, log_config};
 use crate::view::{HostedTopic, Hosting, View, Views};
@@ -29,6 +29,8 @@ pub struct Reconciler {
     /// Deleted topics whose logs are gone, which the controller has yet to hear.
     removed: Vec<TopicId>,
     removal_failed: bool,
+    /// Topics with a log that is newer than the metadata, and the epoch in which they can be led again.
+    outrun: BTreeMap<TopicId, LeaderEpoch>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,7 +47,7 @@ impl Reconciler {
         env: Env,
         settings: Settings,
         directories: Vec<Arc<LogDirectory>>,
-        image: Arc<Image>,
+        quorum: &Quorum,
     ) -> Reconciler {
         let mut reconciler = Reconciler {
             env,
@@ -60,8 +62,13 @@ impl Reconciler {
             incomplete: BTreeSet::new(),
             removed: Vec::new(),
             removal_failed: false,
+            outrun: BTreeMap::new(),
         };
-        reconciler.apply(image).await;
+        reconciler.apply(quorum.image()).await;
+        if !reconciler.outrun.is_empty() {
+            reconciler.raise_epochs(quorum).await;
+            reconciler.apply(quorum.image()).await;
+        }
         reconciler.set_aside_unknown_logs().await;
         reconciler
     }
@@ -80,7 +87,9 @@ impl Reconciler {
             let removed = std::mem::take(&mut self.removed);
             let confirm = |image: &Image| controller::confirm_removal(image, node_id, &removed);
             let confirmed = removed.is_empty() || quorum.decide(confirm).await.is_ok();
-            let settled = confirmed && self.incomplete.is_empty() && !self.removal_failed;
+            self.raise_epochs(quorum).await;
+            let settled =
+                confirmed && self.incomplete.is_empty() && self.outrun.is_empty() && !self.removal_failed;
             if settled {
                 retry = FIRST_RETRY;
             }
@@ -91,6 +100,20 @@ impl Reconciler {
             }
             let image = images.borrow_and_update().clone();
             self.apply(image).await;
+        }
+    }
+
+    async fn raise_epochs(&mut self, quorum: &Quorum) {
+        if self.outrun.is_empty() {
+            return;
+        }
+        let topics = self.outrun.len();
+        match quorum.decide(|image| controller::raise_leader_epochs(image, &self.outrun)).await {
+            Ok(()) => {
+                tracing::warn!(topics, "the metadata was older than the logs; raised its leader epochs");
+                self.outrun.clear();
+            }
+            Err(error) => tracing::error!(topics, %error, "cannot raise leader epochs; will try again"),
         }
     }
 
@@ -201,7 +224,15 @@ impl Reconciler {
             };
             if let Hosting::Online { replica, .. } = &hosting {
                 replica.log().set_config(config.clone());
-                replica.set_role(self.role(partition, settings.min_insync_replicas));
+                match replica.log().latest_epoch() {
+                    // Leading now would erase the log's later epochs, and clients that saw them would
+                    // take this node's answers for stale.
+                    Some(latest) if latest > partition.leader_epoch => {
+                        let least = self.outrun.entry(topic.id).or_insert(latest);
+                        *least = LeaderEpoch(latest.0.saturating_add(1)).max(*least);
+                    }
+                    _ => replica.set_role(self.role(partition, settings.min_insync_replicas)),
+                }
             }
             partitions.push(hosting);
         }

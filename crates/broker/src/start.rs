@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use kasen_env::Env;
@@ -10,13 +10,13 @@ use kasen_log::{ClusterIdentity, DirectoryError, LogDirectory};
 use kasen_metadata::controller::{self, Registration};
 use kasen_metadata::{Quorum, QuorumConfig, QuorumError};
 use kasen_settings::{Address, Settings};
-use kasen_wire::{ApiError, NodeId};
+use kasen_wire::{ApiError, NodeId, Uuid};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::directories::Directories;
 use crate::groups::Groups;
 use crate::listener::BoundListener;
-use crate::log_settings::directory_config;
 use crate::reconciler::Reconciler;
 use crate::{Broker, cleanup};
 
@@ -37,6 +37,16 @@ pub enum StartError {
         .directory.display(), .expected.display()
     )]
     MetadataMissing { directory: PathBuf, expected: PathBuf },
+    #[error(
+        "the log directory that was at {path} (id {id}) is missing; mount it and list it in log.dirs, or \
+         add its id to log.dirs.abandoned to lose its records"
+    )]
+    DirectoryMissing { path: String, id: Uuid },
+    #[error(
+        "{path} (id {id}) is both in log.dirs and in log.dirs.abandoned; remove it from one of them, or \
+         empty it"
+    )]
+    AbandonedDirectoryPresent { path: String, id: Uuid },
     #[error("cannot register this node: {}", .0.message)]
     Register(ApiError),
 }
@@ -60,25 +70,15 @@ impl Broker {
             listeners.push(BoundListener::bind(&env, listener).await?);
         }
 
-        let mut paths = settings.log_dirs.clone();
-        let metadata_index =
-            paths.iter().position(|path| *path == settings.metadata_log_dir).unwrap_or_else(|| {
-                paths.push(settings.metadata_log_dir.clone());
-                paths.len() - 1
-            });
-        let mut directories = Vec::new();
-        for path in &paths {
-            directories
-                .push(LogDirectory::open(&env, path, node_id, directory_config(&env, &settings)).await?);
-        }
-
-        let directory_id = directories[metadata_index].identity().directory_id;
+        let mut directories = Directories::open_used(&env, &settings).await?;
+        let quorum_dir = settings.metadata_log_dir.join(QUORUM_FOLDER);
+        directories.refuse_second_founding(&quorum_dir).await?;
+        let directory_id = directories.open(&settings.metadata_log_dir).await?.identity().directory_id;
         let config = QuorumConfig {
             cluster_id: settings.cluster_id.clone(),
             snapshot_after_bytes: settings.metadata_snapshot_bytes,
-            ..QuorumConfig::new(settings.metadata_log_dir.join(QUORUM_FOLDER), node_id, directory_id)
+            ..QuorumConfig::new(quorum_dir, node_id, directory_id)
         };
-        refuse_second_founding(&env, &directories, &config.dir).await?;
         let quorum = Quorum::start(env.clone(), config).await?;
         let endpoints = listeners.iter().map(|listener| {
             let endpoint = &listener.endpoint;
@@ -88,14 +88,19 @@ impl Broker {
             )
         });
         let endpoints = BTreeMap::from_iter(endpoints);
-        let registration = Registration { id: node_id, directory_id, rack: settings.rack.clone(), endpoints };
-        if let Err(error) = join(&quorum, &directories, registration).await {
-            quorum.shutdown().await;
-            return Err(error);
-        }
+        let rack = settings.rack.clone();
+        let registration =
+            |log_directories| Registration { id: node_id, directory_id, log_directories, rack, endpoints };
+        let directories = match join(&quorum, node_id, directories, registration).await {
+            Ok(directories) => directories,
+            Err(error) => {
+                quorum.shutdown().await;
+                return Err(error);
+            }
+        };
 
         let log_directories = directories[..settings.log_dirs.len()].to_vec();
-        let reconciler = Reconciler::start(env.clone(), settings, log_directories, quorum.image()).await;
+        let reconciler = Reconciler::start(env.clone(), settings, log_directories, &quorum).await;
         let views = reconciler.views();
         let client_listeners = listeners.iter().filter(|listener| !listener.is_controller);
         let broker = Arc::new(Broker {
@@ -131,43 +136,27 @@ impl Broker {
     }
 }
 
-/// An empty quorum would found a new cluster, to which the old one's logs would be unknown.
-async fn refuse_second_founding(
-    env: &Env,
-    directories: &[Arc<LogDirectory>],
-    quorum_dir: &Path,
-) -> Result<(), StartError> {
-    let Some(member) = directories.iter().find(|directory| directory.identity().cluster.is_some()) else {
-        return Ok(());
-    };
-    let (fs, path) = (env.fs.clone(), quorum_dir.to_owned());
-    let listing = member.pool().run(move || fs.list(&path)).await;
-    if listing.map_or_else(
-        |error| error.kind() == io::ErrorKind::NotFound,
-        |files| files.iter().all(|file| file.name.ends_with(".tmp")),
-    ) {
-        return Err(StartError::MetadataMissing {
-            directory: member.path().to_owned(),
-            expected: quorum_dir.to_owned(),
-        });
-    }
-    Ok(())
-}
-
+/// Registers this node, and returns all its directories.
 async fn join(
     quorum: &Quorum,
-    directories: &[Arc<LogDirectory>],
-    registration: Registration,
-) -> Result<(), StartError> {
+    node_id: NodeId,
+    mut directories: Directories<'_>,
+    registration: impl FnOnce(BTreeMap<Uuid, String>) -> Registration,
+) -> Result<Vec<Arc<LogDirectory>>, StartError> {
     let image = quorum.image();
-    for directory in directories {
+    if let Some(last_run) = image.broker(node_id) {
+        directories.refuse_loss(last_run)?;
+    }
+    let all = directories.open_all().await?;
+    for directory in &all {
         let cluster =
             ClusterIdentity { founding_id: image.founding_id(), cluster_id: image.cluster_id().to_owned() };
         directory.join_cluster(cluster).await?;
     }
+    let registration = registration(directories.for_logs());
     quorum
         .decide(|image| controller::register_broker(image, registration))
         .await
         .map_err(StartError::Register)?;
-    Ok(())
+    Ok(all)
 }

@@ -23,6 +23,8 @@ struct Group {
     offsets: BTreeMap<TopicPartition, CommittedOffset>,
     /// Its entry in `Shard::alarms`.
     alarm: Option<Duration>,
+    /// Its part of `Shard::member_bytes`.
+    member_bytes: usize,
 }
 
 impl Group {
@@ -52,6 +54,7 @@ pub struct Shard {
     /// One for each group that has a timeout running. An alarm may be early, because heartbeats do not
     /// move it, but it is never late.
     alarms: BTreeSet<(Duration, Arc<str>)>,
+    member_bytes: usize,
 }
 
 impl Shard {
@@ -68,7 +71,10 @@ impl Shard {
                 self.open(&group).membership.stored = Some(generation);
             }
             Record::Generation { group, value: None } => {
-                let Some(Group { id, offsets, alarm, .. }) = self.groups.remove(&group) else { return };
+                let Some(Group { id, offsets, alarm, member_bytes, .. }) = self.groups.remove(&group) else {
+                    return;
+                };
+                self.member_bytes -= member_bytes;
                 if !offsets.is_empty() {
                     self.open(&id).offsets = offsets;
                 }
@@ -85,6 +91,11 @@ impl Shard {
         for id in self.groups.keys().cloned().collect::<Vec<_>>() {
             self.drive(&id, step, Classic::resume);
         }
+    }
+
+    /// An estimate of the memory that joining and syncing have taken.
+    pub fn member_bytes(&self) -> usize {
+        self.member_bytes
     }
 
     /// When to call [`Shard::advance`], on the steady clock.
@@ -109,6 +120,7 @@ impl Shard {
         if !allowed.contains(&join.profile.session_timeout) {
             return Err(ErrorCode::INVALID_SESSION_TIMEOUT);
         }
+        join.check_size(group, self.groups.get(group).map(|group| &group.membership), step)?;
         if join.member_id.is_empty() {
             self.open(group);
         }
@@ -254,7 +266,10 @@ impl Shard {
         if !self.groups.contains_key(id) {
             let id = Arc::<str>::from(id);
             let membership = Classic::new(id.clone());
-            self.groups.insert(id.clone(), Group { id, membership, offsets: BTreeMap::new(), alarm: None });
+            self.groups.insert(
+                id.clone(),
+                Group { id, membership, offsets: BTreeMap::new(), alarm: None, member_bytes: 0 },
+            );
         }
         self.groups.get_mut(id).expect("just inserted")
     }
@@ -276,7 +291,7 @@ impl Shard {
         step: &mut Step,
         change: impl FnOnce(&mut Classic, &mut Step) -> T,
     ) -> Option<T> {
-        self.decide(step, |shard, step| {
+        let outcome = self.decide(step, |shard, step| {
             let group = shard.groups.get_mut(group)?;
             let outcome = change(&mut group.membership, step);
             group.membership.advance(step);
@@ -286,7 +301,13 @@ impl Shard {
             group.alarm = group.membership.deadline();
             shard.alarms.extend(group.alarm.map(|alarm| (alarm, group.id.clone())));
             Some(outcome)
-        })
+        });
+        let group = self.groups.get_mut(group)?;
+        // A group that only its offsets keep may stay for days, and must not keep members out so long.
+        let is_dormant = group.membership.is_abandoned() && !group.offsets.is_empty();
+        let bytes = if is_dormant { 0 } else { group.membership.memory_bytes() };
+        self.member_bytes = self.member_bytes + bytes - std::mem::replace(&mut group.member_bytes, bytes);
+        outcome
     }
 }
 

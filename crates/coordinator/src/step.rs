@@ -17,6 +17,8 @@ pub struct Config {
     pub max_offset_metadata: usize,
     /// The most that the log takes in one piece, measured by [`Record::size_bound`].
     pub max_write_bytes: usize,
+    /// How much [`crate::Shard::member_bytes`] may grow.
+    pub spare_member_bytes: usize,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -171,6 +171,14 @@ impl Image {
                 ConfigResource::Cluster => self.default_broker_configs = Arc::new(configs.clone()),
             },
             MetadataRecord::ProducerIdsAllocated { next } => self.allocated_producer_ids = next.0,
+            MetadataRecord::LeaderEpochsRaised { topic, least } => self.change_topic(*topic, |topic| {
+                for partition in
+                    topic.partitions.iter_mut().filter(|partition| partition.leader_epoch < *least)
+                {
+                    partition.leader_epoch = *least;
+                    partition.partition_epoch += 1;
+                }
+            }),
         }
     }
 

@@ -33,7 +33,10 @@ pub struct Endpoint {
 pub struct BrokerInfo {
     pub id: NodeId,
     pub epoch: BrokerEpoch,
+    /// Of the directory that holds its metadata.
     pub directory_id: Uuid,
+    /// The path that each of its directories for partitions had, by the directory's id.
+    pub log_directories: BTreeMap<Uuid, String>,
     pub rack: Option<String>,
     /// The advertised address of each listener, by the listener's name.
     pub endpoints: BTreeMap<String, Endpoint>,

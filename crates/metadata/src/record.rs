@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kasen_wire::{NodeId, ProducerId, TopicId, Uuid};
+use kasen_wire::{LeaderEpoch, NodeId, ProducerId, TopicId, Uuid};
 use serde::{Deserialize, Serialize};
 
 use crate::{BrokerInfo, Configs, DeletedTopic, Partition, Topic};
@@ -42,6 +42,11 @@ pub enum MetadataRecord {
     ProducerIdsAllocated {
         next: ProducerId,
     },
+    /// The topic's partitions that are in an earlier leader epoch move to this one.
+    LeaderEpochsRaised {
+        topic: TopicId,
+        least: LeaderEpoch,
+    },
 }
 
 /// Something that has dynamic settings.
@@ -61,6 +66,7 @@ impl MetadataRecord {
             self,
             BrokerRegistered(_)
                 | LeadershipRenewed(_)
+                | LeaderEpochsRaised { .. }
                 | TopicDeleted(_)
                 | RemovalConfirmed { .. }
                 | ConfigsSet { .. }

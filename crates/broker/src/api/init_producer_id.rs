@@ -1,7 +1,8 @@
 //! InitProducerId (key 22), versions 0-5.
 //!
 //! An idempotent producer always gets a new id, from a block that the controller has committed, so no
-//! id is given twice. Transactional ids are refused.
+//! id is given twice. Blocks that a log knows an id of are skipped, or a new producer's first batch could
+//! pass for a retry. Transactional ids are refused.
 
 use kasen_metadata::controller;
 use kasen_wire::messages::{InitProducerIdRequest, InitProducerIdResponse};
@@ -32,8 +33,12 @@ async fn next_id(broker: &Broker) -> Result<i64, ErrorCode> {
         if let Some(id) = block.next() {
             return Ok(id);
         }
+        let view = broker.view();
+        let known = view.replicas().flat_map(|(replica, _)| replica.log().producers());
+        let in_use =
+            known.map(|producer| producer.id).filter(|id| *id >= view.image.next_producer_id()).collect();
         // Every client retries after this code, which is not so for a storage error here.
-        let allocated = broker.quorum.decide(controller::allocate_producer_ids).await;
+        let allocated = broker.quorum.decide(|image| controller::allocate_producer_ids(image, &in_use)).await;
         *block = allocated.map_err(|_| ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)?;
     }
 }

@@ -3,6 +3,7 @@
 //! A request runs on its own task, under its partition's lock. Decisions take effect at once and are
 //! written behind, so many share one append; a reply waits until all that it could reveal has committed.
 
+mod budget;
 mod journal;
 mod load;
 mod partition;
@@ -25,6 +26,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::view::Views;
+use budget::Budget;
 use partition::{Access, Partition};
 
 pub struct Groups {
@@ -40,12 +42,18 @@ pub enum Admission {
 
 impl Groups {
     pub fn start(env: Env, views: Views) -> Groups {
-        let partitions = Arc::new(Partitions { env, views, by_index: Mutex::default() });
+        let partitions =
+            Arc::new(Partitions { env, views, budget: Budget::default(), by_index: Mutex::default() });
         Groups { follower: AbortOnDropHandle::new(tokio::spawn(partitions.clone().follow())), partitions }
     }
 
-    pub fn is_loaded(&self) -> bool {
+    /// Whether each partition has been loaded, or has failed to be.
+    pub fn is_settled(&self) -> bool {
         self.partitions.all().iter().all(|partition| !partition.is_loading())
+    }
+
+    pub fn failed_loads(&self) -> usize {
+        self.partitions.all().iter().filter(|partition| partition.has_failed_to_load()).count()
     }
 
     /// For metrics, which may run slightly ahead of the log.
@@ -139,6 +147,7 @@ impl Groups {
 struct Partitions {
     env: Env,
     views: Views,
+    budget: Budget,
     by_index: Mutex<BTreeMap<i32, Arc<Partition>>>,
 }
 
@@ -148,7 +157,8 @@ impl Partitions {
     }
 
     fn get(&self, index: i32) -> Arc<Partition> {
-        let create = || Arc::new(Partition::new(self.env.clone(), self.views.clone(), index));
+        let create =
+            || Arc::new(Partition::new(self.env.clone(), self.views.clone(), self.budget.clone(), index));
         self.by_index.lock().entry(index).or_insert_with(create).clone()
     }
 

@@ -16,6 +16,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::budget::{Budget, Share};
 use super::journal::{Held, Journal, Mark, Queued, Waiters};
 use super::{load, topic_ids};
 use crate::view::Views;
@@ -55,6 +56,7 @@ pub struct Live {
     pub syncs: Waiters<Synced>,
     replica: Arc<Replica>,
     journal: Journal,
+    memory: Share,
     has_writer: bool,
     paused_until: Instant,
     timer: Option<(Duration, AbortOnDropHandle<()>)>,
@@ -84,6 +86,7 @@ struct State {
 pub struct Partition {
     env: Env,
     views: Views,
+    budget: Budget,
     index: i32,
     /// Zero on the shard's steady clock.
     origin: Instant,
@@ -94,10 +97,11 @@ pub struct Partition {
 }
 
 impl Partition {
-    pub fn new(env: Env, views: Views, index: i32) -> Partition {
+    pub fn new(env: Env, views: Views, budget: Budget, index: i32) -> Partition {
         Partition {
             env,
             views,
+            budget,
             index,
             origin: Instant::now(),
             state: Mutex::default(),
@@ -119,6 +123,10 @@ impl Partition {
     pub fn is_loading(&self) -> bool {
         let state = self.state.lock();
         state.term != self.current_term() || matches!(state.phase, Phase::Loading { has_failed: false, .. })
+    }
+
+    pub fn has_failed_to_load(&self) -> bool {
+        matches!(self.state.lock().phase, Phase::Loading { has_failed: true, .. })
     }
 
     pub async fn close(&self) {
@@ -197,11 +205,13 @@ impl Partition {
             offset_retention: offsets.retention,
             max_offset_metadata: offsets.metadata_max_bytes,
             max_write_bytes: max_batch_bytes.saturating_sub(HEADER_BYTES),
+            spare_member_bytes: live.memory.spare_bytes(),
         };
         let now = Now { wall: Timestamp(self.env.clock.now_ms()), steady: self.origin.elapsed() };
         let mut step = Step::new(config, now);
         let outcome = decide(live, &mut step);
 
+        live.memory.set(live.shard.member_bytes());
         live.journal.add(&step);
         if !step.records.is_empty() && !live.has_writer {
             live.has_writer = true;
@@ -260,6 +270,7 @@ impl Partition {
             syncs: Waiters::new(),
             replica,
             journal: Journal::default(),
+            memory: self.budget.share(),
             has_writer: false,
             paused_until: Instant::now() + pause,
             timer: None,

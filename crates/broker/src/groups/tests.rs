@@ -1,4 +1,4 @@
-//! Disk faults, on a simulated disk and clock.
+//! Disk faults, limits and expiry, on a simulated disk and clock.
 
 use kasen_coordinator::{Commit, Position, Profile, Protocol};
 use kasen_env::sim::{Crash, Machine, Operation};
@@ -32,6 +32,10 @@ impl Node {
     }
 
     async fn commit(&self, offset: i64) -> Result<(), ErrorCode> {
+        self.commit_for(GROUP, offset).await
+    }
+
+    async fn commit_for(&self, group: &str, offset: i64) -> Result<(), ErrorCode> {
         let position = Position {
             partition: TopicPartition::new(TOPIC, 0),
             topic_id: self.0.view().image.topic(TOPIC).unwrap().id,
@@ -41,7 +45,7 @@ impl Node {
         };
         let from = Identity { member_id: "", instance_id: None };
         let commit = Commit { from, generation: -1, retention: None, positions: vec![position] };
-        self.0.groups.change(GROUP, |shard, step| shard.commit(GROUP, commit, step)).await.map(drop)
+        self.0.groups.change(group, |shard, step| shard.commit(group, commit, step)).await.map(drop)
     }
 
     async fn committed(&self) -> Result<Option<i64>, ErrorCode> {
@@ -184,4 +188,42 @@ async fn offsets_expire_after_the_configured_retention() {
     assert_eq!(node.committed().await, Ok(Some(1)));
     sleep(Duration::from_mins(11)).await;
     assert_eq!((node.committed().await, node.0.groups.list().await), (Ok(None), Ok(Vec::new())));
+}
+
+#[tokio::test(start_paused = true)]
+async fn retention_counts_from_when_the_group_became_empty() {
+    let machine = Machine::new(1);
+    machine.clock.follow_tokio();
+    let node = Node::start(&machine, &[("offsets.retention.minutes", "25")]).await;
+    node.commit(1).await.unwrap();
+
+    let member_id = node.form(GROUP).await.unwrap();
+    let member = Identity { member_id: &member_id, instance_id: None };
+    for _ in 0..120 {
+        sleep(Duration::from_secs(30)).await;
+        node.0.groups.heartbeat(GROUP, member, 1).await.unwrap();
+    }
+    node.0.groups.change(GROUP, |shard, step| shard.leave(GROUP, &[member], step)[0]).await.unwrap();
+
+    sleep(Duration::from_mins(24)).await;
+    assert_eq!(node.committed().await, Ok(Some(1)));
+    sleep(Duration::from_mins(11)).await;
+    assert_eq!(node.committed().await, Ok(None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn changes_are_refused_while_16_mib_wait_to_be_written() {
+    let machine = Machine::new(1);
+    let node = Node::start(&machine, &[]).await;
+    node.commit(1).await.unwrap();
+
+    // Nothing is written in between, because this task does not yield.
+    let group = "g".repeat(32_000);
+    let attempt = |offset| futures_util::FutureExt::now_or_never(node.commit_for(&group, offset));
+    let (queued, outcome) = (0..1000).find_map(|offset| Some((offset, attempt(offset)?))).unwrap();
+    assert_eq!(outcome, Err(ErrorCode::COORDINATOR_NOT_AVAILABLE));
+    assert!((15 << 20..=16 << 20).contains(&(queued * 32_000)), "{queued} were queued");
+
+    assert_eq!(node.committed().await, Ok(Some(1)));
+    assert_eq!(node.commit(2).await, Ok(()));
 }

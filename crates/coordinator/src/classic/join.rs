@@ -9,9 +9,9 @@ use crate::{Profile, Step, Waiter};
 
 /// Choosing a protocol takes time quadratic in this. Clients offer a handful.
 const MAX_PROTOCOLS: usize = 100;
-const MAX_PROMISED_IDS: usize = 10_000;
+const MAX_PROMISED_IDS: usize = 1000;
 /// Leaves room for the random part within the protocol's limit on strings.
-const MAX_ID_PREFIX_BYTES: usize = 1024;
+pub(super) const MAX_ID_PREFIX_BYTES: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub struct JoinRequest {

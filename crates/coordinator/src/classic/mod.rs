@@ -12,6 +12,7 @@
 
 mod join;
 mod member;
+mod memory;
 mod rebalance;
 mod sync;
 mod view;

@@ -32,13 +32,17 @@ impl Classic {
         let phase = self.phase;
         let is_consistent = sync.protocol_type.is_none_or(|claimed| claimed == self.protocol_type)
             && sync.protocol.zip(self.protocol.as_deref()).is_none_or(|(claimed, chosen)| claimed == chosen);
-        let member = self.current_member(sync.from, sync.generation)?;
+        self.current_member(sync.from, sync.generation)?;
         if !is_consistent {
             return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
         }
         if matches!(phase, Phase::Preparing(_)) {
             return Err(ErrorCode::REBALANCE_IN_PROGRESS);
         }
+        if matches!(phase, Phase::Completing { .. }) && self.is_leader(sync.from.member_id) {
+            self.check_assignments(&sync.assignments, step)?;
+        }
+        let member = self.member(sync.from)?;
         member.owes_sync = false;
         member.park(Parked::Sync(sync.waiter), step);
 

@@ -85,7 +85,7 @@ impl Record {
 }
 
 impl Generation {
-    fn size_bound(&self) -> usize {
+    pub(crate) fn size_bound(&self) -> usize {
         let length = |text: &Option<String>| text.as_ref().map_or(0, String::len);
         let member = |StoredMember { id, profile, metadata, assignment }: &StoredMember| {
             let client = profile.client_id.len() + profile.client_host.len() + length(&profile.instance_id);

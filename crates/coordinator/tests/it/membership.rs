@@ -47,6 +47,11 @@ fn forming_a_group() {
             Configure(|config| config.max_session_timeout = Duration::from_secs(SESSION - 1)),
             Join("a"), Hears("a", Refused(ErrorCode::INVALID_SESSION_TIMEOUT))]),
         ("no such group", &[Beat("a"), Hears("a", UNKNOWN), Sync("a"), Hears("a", UNKNOWN), Leave("a"), Hears("a", UNKNOWN)]),
+        ("without spare memory, members come back but none is added", &[
+            Join("A1"), Sync("A1"), Configure(|config| config.spare_member_bytes = 0),
+            Join("b"), Hears("b", Refused(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)),
+            Join("A2"), Hears("A2", LeadsWithoutAssigning(1)),
+            Join("A2"), Sync("A2"), Hears("A2", Share), Is(Stable, &["A2"])]),
         ("assignments too large to store", &[
             Configure(|config| config.max_write_bytes = 200),
             Join("a"), Sync("a"), Hears("a", Refused(ErrorCode::UNKNOWN_SERVER_ERROR)), Is(PreparingRebalance, &["a"])]),

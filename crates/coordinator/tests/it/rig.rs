@@ -129,6 +129,7 @@ impl Rig {
                 offset_retention: Duration::from_secs(RETENTION),
                 max_offset_metadata: 4096,
                 max_write_bytes: 1 << 20,
+                spare_member_bytes: usize::MAX,
             },
             now: Now { wall: Timestamp(1_700_000_000_000), steady: Duration::ZERO },
             log: Vec::new(),
@@ -211,6 +212,7 @@ impl Rig {
     /// Nothing is left waiting, running or stored.
     pub fn check_at_rest(&self) {
         assert_eq!((self.parked.len(), self.shard.deadline(), self.shard.list().count()), (0, None, 0));
+        assert_eq!(self.shard.member_bytes(), 0);
         assert_eq!(compact(&self.log, self.log.len()), []);
     }
 

@@ -11,6 +11,7 @@ mod compatibility;
 mod completions;
 mod configs;
 mod connections;
+mod directories;
 mod ephemeral;
 mod fetch;
 mod groups;

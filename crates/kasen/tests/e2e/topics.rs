@@ -353,4 +353,5 @@ fn a_partition_whose_log_cannot_be_opened_has_no_leader() {
     let states: Vec<_> =
         topic.partitions.iter().map(|it| (it.error_code, it.leader_id, &it.offline_replicas[..])).collect();
     assert_eq!(states, [(ErrorCode::LEADER_NOT_AVAILABLE, -1, &[1][..]), (ErrorCode::NONE, 1, &[])]);
+    assert_eq!((node.http_get("/ready").0, node.metric("kasen_offline_replicas")), (200, 1));
 }

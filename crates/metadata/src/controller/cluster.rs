@@ -1,9 +1,9 @@
 //! Decisions about the cluster as a whole: its founding, brokers, settings, features and producer ids.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use kasen_wire::{ApiError, ErrorCode, NodeId, ProducerId, Uuid};
+use kasen_wire::{ApiError, ErrorCode, LeaderEpoch, NodeId, ProducerId, TopicId, Uuid};
 
 use super::Decision;
 use crate::{
@@ -28,6 +28,7 @@ pub fn found_cluster(image: &Image, cluster_id: String, founding_id: Uuid) -> De
 pub struct Registration {
     pub id: NodeId,
     pub directory_id: Uuid,
+    pub log_directories: BTreeMap<Uuid, String>,
     pub rack: Option<String>,
     pub endpoints: BTreeMap<String, Endpoint>,
 }
@@ -35,13 +36,19 @@ pub struct Registration {
 /// A broker that restarts may have lost the unsynced end of its logs. It leads in a new epoch, so that
 /// consumers can tell the records that it writes next from those that once had the same offsets.
 pub fn register_broker(image: &Image, registration: Registration) -> Decision<BrokerEpoch> {
-    let Registration { id, directory_id, rack, endpoints } = registration;
+    let Registration { id, directory_id, log_directories, rack, endpoints } = registration;
     let previous = image.broker(id).map(|broker| broker.epoch);
     let epoch = BrokerEpoch(image.index().cast_signed().max(previous.map_or(0, |epoch| epoch.0)) + 1);
-    let mut records =
-        vec![MetadataRecord::BrokerRegistered(BrokerInfo { id, epoch, directory_id, rack, endpoints })];
+    let broker = BrokerInfo { id, epoch, directory_id, log_directories, rack, endpoints };
+    let mut records = vec![MetadataRecord::BrokerRegistered(broker)];
     records.extend(previous.map(|_| MetadataRecord::LeadershipRenewed(id)));
     Ok((records, epoch))
+}
+
+/// Brings each topic's partitions up to its given epoch, for logs that are newer than restored metadata.
+pub fn raise_leader_epochs(image: &Image, least: &BTreeMap<TopicId, LeaderEpoch>) -> Decision<()> {
+    let existing = least.iter().filter(|&(&topic, _)| image.topic_by_id(topic).is_some());
+    Ok((existing.map(|(&topic, &least)| MetadataRecord::LeaderEpochsRaised { topic, least }).collect(), ()))
 }
 
 /// Replaces a resource's overrides with `configs`, which the caller has validated.
@@ -53,8 +60,15 @@ pub fn set_configs(image: &Image, resource: ConfigResource, configs: Configs) ->
     }
 }
 
-pub fn allocate_producer_ids(image: &Image) -> Decision<Range<i64>> {
-    let start = image.next_producer_id().0;
+/// The next block that has none of the ids `in_use`. Those were handed out after the backup that this
+/// metadata was restored from, or invented by a client; either costs only its own block.
+pub fn allocate_producer_ids(image: &Image, in_use: &BTreeSet<ProducerId>) -> Decision<Range<i64>> {
+    let mut start = image.next_producer_id().0;
+    while start < i64::MAX
+        && in_use.range(ProducerId(start)..).next().is_some_and(|id| id.0 - start < PRODUCER_ID_BLOCK)
+    {
+        start = start.saturating_add(PRODUCER_ID_BLOCK);
+    }
     let end = start
         .checked_add(PRODUCER_ID_BLOCK)
         .ok_or_else(|| ApiError::new(ErrorCode::UNKNOWN_SERVER_ERROR, "Every producer id has been used."))?;

@@ -6,8 +6,8 @@ mod placement;
 mod topics;
 
 pub use cluster::{
-    FeatureUpdate, PRODUCER_ID_BLOCK, Registration, allocate_producer_ids, found_cluster, register_broker,
-    set_configs, update_feature,
+    FeatureUpdate, PRODUCER_ID_BLOCK, Registration, allocate_producer_ids, found_cluster,
+    raise_leader_epochs, register_broker, set_configs, update_feature,
 };
 use kasen_wire::ApiError;
 pub use topics::{

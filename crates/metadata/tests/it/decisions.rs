@@ -4,7 +4,7 @@ use std::sync::Arc;
 use kasen_env::sim::SimRandom;
 use kasen_metadata::controller::{self, FeatureUpdate, Layout};
 use kasen_metadata::{Image, MetadataRecord};
-use kasen_wire::{ErrorCode, LeaderEpoch, NodeId};
+use kasen_wire::{ErrorCode, LeaderEpoch, NodeId, ProducerId};
 
 use crate::steps::{Step, apply, create, id};
 
@@ -158,5 +158,16 @@ fn snapshots_and_differences_agree_with_any_history() {
             topics.sort_by_key(|topic| &topic.name);
             assert!(topics.into_iter().eq(image.topics()), "seed {seed}");
         }
+    }
+}
+
+#[test]
+fn producer_ids_in_use_cost_only_their_own_blocks() {
+    let in_use = [0, 1999, 3000, i64::MAX].map(ProducerId).into();
+    let mut image = cluster();
+    for expected in [2000..3000, 4000..5000, 5000..6000] {
+        let (records, block) = controller::allocate_producer_ids(&image, &in_use).unwrap();
+        assert_eq!(block, expected);
+        apply(&mut image, &records);
     }
 }

@@ -267,7 +267,7 @@ async fn decisions_take_turns_even_when_callers_give_up() {
             let mut seen = None;
             let decision = quorum.decide(|image| {
                 seen = Some(image.next_producer_id().0);
-                controller::allocate_producer_ids(image)
+                controller::allocate_producer_ids(image, &[].into())
             });
             let finished = timeout(Duration::from_millis(patience), decision).await.is_ok();
             seen.map(|start| (start, finished))
@@ -327,6 +327,7 @@ async fn a_journal_of_format_1_stays_readable() {
     assert_eq!(image.cluster_id(), "stored");
     assert!(image.topics().eq(expected.topics()));
     assert!(image.deleted_topics().eq(expected.deleted_topics()));
+    assert_eq!(image.broker(NodeId(1)).unwrap().log_directories, [(id(1), "/data".into())].into());
     assert_eq!(image.broker_configs(NodeId(1)), expected.broker_configs(NodeId(1)));
     assert_eq!(image.default_broker_configs(), expected.default_broker_configs());
     assert_eq!(image.next_producer_id(), expected.next_producer_id());
@@ -344,6 +345,7 @@ fn every_kind_of_step(name: &str, number: u64) -> Vec<Step> {
         create("gone", number + 1, 1, 1),
         Step::Delete("gone".into()),
         Step::AllocateProducerIds,
+        Step::RaiseEpochs(name.into(), 5),
     ]
 }
 

@@ -3,7 +3,7 @@
 use kasen_env::sim::SimRandom;
 use kasen_metadata::controller::{self, Layout, NewTopic, Registration};
 use kasen_metadata::{ConfigResource, Configs, Decision, Image, MetadataRecord};
-use kasen_wire::{ApiError, NodeId, TopicId, Uuid};
+use kasen_wire::{ApiError, LeaderEpoch, NodeId, TopicId, Uuid};
 
 #[derive(Clone, Debug)]
 pub enum Step {
@@ -16,6 +16,7 @@ pub enum Step {
     ConfigureTopic(String, String),
     Configure(ConfigResource, String),
     AllocateProducerIds,
+    RaiseEpochs(String, i32),
 }
 
 pub fn id(number: u64) -> Uuid {
@@ -31,7 +32,7 @@ impl Step {
         let name = ["a", "b", "c.d", "c_d", "e"][random.below(5) as usize].to_owned();
         let small = random.below(3) as i32 + 1;
         let value = "7".repeat(random.below(900) as usize);
-        match random.below(11) {
+        match random.below(12) {
             0 => Step::Register(small),
             1..=3 => create(&name, random.below(u64::MAX), small, random.below(2) as i16 + 1),
             4 => Step::Grow(name, small + 2, None),
@@ -40,6 +41,7 @@ impl Step {
             7 => Step::ConfigureTopic(name, value),
             8 => Step::Configure(ConfigResource::Broker(NodeId(small)), value),
             9 => Step::Configure(ConfigResource::Cluster, value),
+            10 => Step::RaiseEpochs(name, small),
             _ => Step::AllocateProducerIds,
         }
     }
@@ -53,8 +55,13 @@ impl Step {
             |resource, value| controller::set_configs(image, resource, [("key".into(), value)].into());
         match self {
             Step::Register(node) => {
-                let registration =
-                    Registration { id: NodeId(node), directory_id: id(1), rack: None, endpoints: [].into() };
+                let registration = Registration {
+                    id: NodeId(node),
+                    directory_id: id(1),
+                    log_directories: [(id(1), "/data".into())].into(),
+                    rack: None,
+                    endpoints: [].into(),
+                };
                 records(controller::register_broker(image, registration))
             }
             Step::Create(name, id, layout) => records(controller::create_topic(
@@ -71,7 +78,10 @@ impl Step {
             }
             Step::ConfigureTopic(name, value) => configure(ConfigResource::Topic(id_of(&name)), value),
             Step::Configure(resource, value) => configure(resource, value),
-            Step::AllocateProducerIds => records(controller::allocate_producer_ids(image)),
+            Step::RaiseEpochs(name, least) => {
+                controller::raise_leader_epochs(image, &[(id_of(&name), LeaderEpoch(least))].into())
+            }
+            Step::AllocateProducerIds => records(controller::allocate_producer_ids(image, &[].into())),
         }
     }
 

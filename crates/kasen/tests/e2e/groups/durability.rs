@@ -103,12 +103,14 @@ fn a_damaged_offsets_log_is_reported_and_only_its_groups_are_unavailable() {
     assert_eq!(admin.call(7, &fetch).error_code, ErrorCode::COORDINATOR_NOT_AVAILABLE);
     assert_eq!(commit(&mut admin, damaged, "orders", 4), ErrorCode::COORDINATOR_NOT_AVAILABLE);
     assert_eq!(committed(&mut admin, intact), ["orders-0=3"]);
+    assert_eq!((node.http_get("/ready").0, node.metric("kasen_unloadable_group_partitions")), (200, 1));
 
     // The remedy that the report names.
     node.stop();
     fs::remove_dir_all(directory).unwrap();
     node.restart();
     assert_eq!(commit(&mut node.connect(), damaged, "orders", 4), OK);
+    assert_eq!(node.metric("kasen_unloadable_group_partitions"), 0);
 }
 
 #[test]

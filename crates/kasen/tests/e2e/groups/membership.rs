@@ -159,9 +159,11 @@ fn the_longest_instance_id_can_be_stored() {
 fn a_group_too_large_to_store_fails_alone() {
     let (node, mut admin) = start(&[("offsets.topic.num.partitions", "1")]);
     let mut member = Member::new(&node);
-    member.request.protocols[0].metadata = vec![0; 2 << 20].into();
+    member.request.protocols[0].metadata = vec![0; 600_000].into();
     member.join();
-    assert_eq!(member.try_sync().error_code, ErrorCode::UNKNOWN_SERVER_ERROR);
+    let mut sync = member.sync_request();
+    sync.assignments[0].assignment = vec![0; 600_000].into();
+    assert_eq!(member.connection.call(5, &sync).error_code, ErrorCode::UNKNOWN_SERVER_ERROR);
     assert_eq!(commit(&mut admin, "other", "orders", 1), OK);
     eventually("the remedy is logged", || {
         node.logs().contains("raise max.message.bytes on __consumer_offsets")

@@ -2,6 +2,7 @@
 
 mod admin;
 mod durability;
+mod limits;
 mod membership;
 mod offsets;
 mod static_members;
