@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use futures_util::future::select_ok;
 use kasen_env::Env;
 use kasen_net::Connection;
 use kasen_wire::{Encoder, Request, decode_response, encode_request};
@@ -29,12 +30,23 @@ pub struct Link {
     connection: Connection,
 }
 
+fn host_and_port(address: &str) -> Result<(&str, u16)> {
+    address
+        .rsplit_once(':')
+        .and_then(|(host, port)| Some((host.trim_matches(['[', ']']), port.parse().ok()?)))
+        .with_context(|| format!("`{address}` is not an address; give HOST:PORT"))
+}
+
 impl Link {
+    /// Connects to whichever broker accepts first.
+    pub async fn open_any(addresses: &[String]) -> Result<Link> {
+        ensure!(!addresses.is_empty(), "no broker is named; give -b HOST:PORT");
+        addresses.iter().try_for_each(|address| host_and_port(address).map(drop))?;
+        Ok(select_ok(addresses.iter().map(|address| Box::pin(Link::open(address)))).await?.0)
+    }
+
     pub async fn open(address: &str) -> Result<Link> {
-        let (host, port) = address
-            .rsplit_once(':')
-            .and_then(|(host, port)| Some((host.trim_matches(['[', ']']), port.parse().ok()?)))
-            .with_context(|| format!("`{address}` is not an address; give HOST:PORT"))?;
+        let (host, port) = host_and_port(address)?;
         let socket = Env::os().net.connect(host, port).await;
         let socket =
             socket.with_context(|| format!("cannot connect to {address}; is a broker running there?"))?;

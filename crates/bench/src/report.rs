@@ -11,7 +11,7 @@ pub struct Report {
     pub workload: Workload,
     pub seconds: f64,
     /// When the timed part ended, in milliseconds since 1970.
-    pub finished_at_ms: i64,
+    pub finished_at_ms: f64,
     pub requests: u64,
     pub batches: u64,
     pub records: u64,

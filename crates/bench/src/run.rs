@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
 use futures_util::future::{try_join, try_join_all};
 use hdrhistogram::Histogram;
+use indicatif::ProgressBar;
+use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
+use tokio::time::sleep;
 
 use crate::Args;
 use crate::link::Link;
@@ -20,15 +23,51 @@ use crate::write::{self, Plan, Writer};
 
 /// Time for the paced writer to connect before its first record is due.
 const LEAD_TIME: Duration = Duration::from_millis(100);
+/// How long an interrupted run may take to delete its topic.
+const CLEAN_UP_TIME: Duration = Duration::from_secs(15);
 
-pub async fn measure(args: &Args) -> Result<Report> {
+/// Once `stop` is ready the run fails, after deleting the topic that it would have deleted anyway.
+pub async fn measure(args: &Args, stop: impl Future<Output = ()>) -> Result<Report> {
     let load = Load::of(args)?;
+    let brokers = args.target.bootstrap_servers()?;
     let name = args.topic.clone().unwrap_or_else(|| format!("kasen-bench-{:08x}", rand::random::<u32>()));
-    let mut link = Link::open(&args.bootstrap_server).await?;
-    topic::create(&mut link, &name, &load, args.replication_factor).await?;
-    let report = async { Run::new(args, load, Topic::find(&mut link, &name).await?).report().await }.await;
-    let deleted = if args.topic.is_none() { topic::delete(&mut link, &name).await } else { Ok(()) };
-    report.and_then(|report| deleted.map(|()| report))
+    let remedy = format!("topic {name} may be left, which `kasen topic delete` removes");
+    let stopped = Notify::new();
+    let interrupted = async || {
+        stopped.notified().await;
+        anyhow!("interrupted before the run ended")
+    };
+
+    let whole_run = async {
+        let mut link = tokio::select! {
+            link = Link::open_any(&brokers) => link?,
+            error = interrupted() => return Err(error),
+        };
+        // This is not interrupted, or the deletion could overtake it.
+        topic::create(&mut link, &name, &load, args.replication_factor).await?;
+        let work = async { Run::new(args, load, Topic::find(&mut link, &name).await?)?.report().await };
+        let report = tokio::select! {
+            report = work => report,
+            error = interrupted() => Err(error),
+        };
+        if args.topic.is_some() {
+            return report;
+        }
+        // The first link may be in the middle of a request.
+        match async { topic::delete(&mut Link::open_any(&brokers).await?, &name).await }.await {
+            Ok(()) => report,
+            Err(error) => Err(anyhow!("{:#}; {remedy}", report.err().unwrap_or(error))),
+        }
+    };
+    let giving_up = async {
+        stop.await;
+        stopped.notify_one();
+        sleep(CLEAN_UP_TIME).await;
+    };
+    tokio::select! {
+        report = whole_run => report,
+        () = giving_up => Err(anyhow!("interrupted, and the cluster does not answer; {remedy}")),
+    }
 }
 
 struct Run<'a> {
@@ -38,10 +77,17 @@ struct Run<'a> {
     plans: Vec<Plan>,
     /// How many records each partition is to get, by index.
     records: BTreeMap<i32, u64>,
+    progress: ProgressBar,
 }
 
 impl Run<'_> {
-    fn new(args: &Args, load: Load, topic: Topic) -> Run<'_> {
+    fn new(args: &Args, load: Load, topic: Topic) -> Result<Run<'_>> {
+        let (name, partitions) = (&topic.name, topic.partitions.len());
+        ensure!(
+            args.partitions.is_none_or(|wanted| usize::from(wanted.get()) == partitions),
+            "topic {name} exists with another number of partitions; leave out --partitions"
+        );
+        load.ensure_reaches(partitions)?;
         let plans = write::plan(&load, &topic);
         let mut records = BTreeMap::new();
         for plan in &plans {
@@ -49,7 +95,15 @@ impl Run<'_> {
                 *records.entry(partition).or_default() += plan.requests * load.records_per_batch;
             }
         }
-        Run { args, load, topic, plans, records }
+        let (verb, times) = match load.timed {
+            Timed::Writing => ("Wrote or read", 2),
+            Timed::Reading { passes: reads } | Timed::Following { readers: reads } => {
+                ("Wrote or read", 1 + reads as u64)
+            }
+            Timed::Delivery { .. } => ("Delivered", 1),
+        };
+        let progress = kasen_cli::progress(verb, Some(records.values().sum::<u64>().saturating_mul(times)));
+        Ok(Run { args, load, topic, plans, records, progress })
     }
 
     async fn report(&self) -> Result<Report> {
@@ -65,16 +119,18 @@ impl Run<'_> {
                 let ((), reading) = meter::time(pids, self.write(self.writers().await?)).await?;
                 let mut tallies = Vec::new();
                 for (partition, records) in self.written_partitions() {
-                    tallies.push(Reader::open(&self.topic.name, partition, records).await?.read(drop).await?);
+                    let reader = Reader::open(&self.topic.name, partition, records).await?;
+                    tallies.push(self.read(vec![reader], 1).await?);
                 }
                 (tallies.into_iter().sum(), reading)
             }
             Timed::Reading { passes } => {
                 self.write(self.writers().await?).await?;
-                meter::time(pids, read(self.readers(1).await?, passes)).await?
+                meter::time(pids, self.read(self.readers(1).await?, passes)).await?
             }
             Timed::Following { readers } => {
-                let both = try_join(read(self.readers(readers).await?, 1), self.write(self.writers().await?));
+                let both =
+                    try_join(self.read(self.readers(readers).await?, 1), self.write(self.writers().await?));
                 let ((read, ()), reading) = meter::time(pids, both).await?;
                 (read, reading)
             }
@@ -110,7 +166,26 @@ impl Run<'_> {
     }
 
     async fn write(&self, mut writers: Vec<Writer<'_>>) -> Result<()> {
-        try_join_all(writers.iter_mut().map(|writer| writer.write(self.load.in_flight, drop))).await.map(drop)
+        let writing = writers.iter_mut().map(|writer| {
+            let batches = writer.plan.partitions.len() as u64;
+            writer.write(self.load.in_flight, move |_| self.advance(batches))
+        });
+        try_join_all(writing).await.map(drop)
+    }
+
+    async fn read(&self, readers: Vec<Reader>, passes: usize) -> Result<Tally> {
+        let read_all = async |mut reader: Reader| {
+            let mut tallies = Vec::new();
+            for _ in 0..passes {
+                tallies.push(reader.read(|_| self.advance(1)).await?);
+            }
+            anyhow::Ok(tallies)
+        };
+        Ok(try_join_all(readers.into_iter().map(read_all)).await?.into_iter().flatten().sum())
+    }
+
+    fn advance(&self, batches: u64) {
+        self.progress.inc(batches * self.load.records_per_batch);
     }
 
     fn written_partitions(&self) -> impl Iterator<Item = (&Partition, u64)> {
@@ -137,19 +212,11 @@ impl Run<'_> {
             runtime.block_on(async { Writer::open(&plan).await?.write(1, pace).await })
         });
         let mut microseconds = Histogram::<u64>::new(3)?;
-        let reading = reader.read(|record| microseconds += due(record).elapsed().as_micros() as u64);
+        let reading = reader.read(|record| {
+            microseconds += due(record).elapsed().as_micros() as u64;
+            self.advance(1);
+        });
         let (read, ()) = try_join(reading, async { writing.await? }).await?;
         Ok((read, Latency::of(&microseconds)))
     }
-}
-
-async fn read(readers: Vec<Reader>, passes: usize) -> Result<Tally> {
-    let read_all = async |mut reader: Reader| {
-        let mut tallies = Vec::new();
-        for _ in 0..passes {
-            tallies.push(reader.read(drop).await?);
-        }
-        anyhow::Ok(tallies)
-    };
-    Ok(try_join_all(readers.into_iter().map(read_all)).await?.into_iter().flatten().sum())
 }

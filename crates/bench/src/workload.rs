@@ -86,7 +86,9 @@ impl Load {
             Workload::Single => SINGLE,
             Workload::Lz4 => Load { compression: Compression::Lz4, ..SMALL },
             Workload::Zstd => Load { compression: Compression::Zstd, ..SMALL },
-            Workload::Fsync => Load { requests: 8_000, topic_settings: &[("flush.messages", "1")], ..SINGLE },
+            Workload::Fsync => {
+                Load { requests: 32_000, topic_settings: &[("flush.messages", "1")], ..SINGLE }
+            }
             Workload::Fetch => Load { timed: Timed::Reading { passes: 4 }, ..BULK },
             Workload::Tail => {
                 let timed = Timed::Following { readers: 4 };
@@ -98,6 +100,9 @@ impl Load {
         };
         load.requests = args.requests.map_or(load.requests, u64::from);
         load.connections = args.connections.map_or(load.connections, u16::from);
+        if !load.is_keyed {
+            load.partitions = load.partitions.min(load.connections);
+        }
         load.partitions = args.partitions.map_or(load.partitions, u16::from);
         if args.workload == Workload::Latency {
             ensure!(
@@ -107,6 +112,20 @@ impl Load {
         } else {
             ensure!(args.rate.is_none(), "only the latency workload has a fixed rate; leave out --rate");
         }
+        load.ensure_reaches(load.partitions.into())?;
         Ok(load)
+    }
+
+    /// Without keys a connection writes to one partition, so further partitions would stay empty.
+    pub fn ensure_reaches(&self, partitions: usize) -> Result<()> {
+        ensure!(
+            partitions == 1 || !matches!(self.timed, Timed::Delivery { .. }),
+            "the latency workload writes to one partition, not {partitions}; use a topic with one"
+        );
+        ensure!(
+            self.is_keyed || partitions <= self.connections.into(),
+            "each of the {partitions} partitions needs a connection; pass --connections {partitions} or more"
+        );
+        Ok(())
     }
 }

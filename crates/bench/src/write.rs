@@ -78,7 +78,7 @@ fn batch(load: &Load) -> Bytes {
 
 pub struct Writer<'a> {
     link: Link,
-    plan: &'a Plan,
+    pub plan: &'a Plan,
 }
 
 impl Writer<'_> {

@@ -15,6 +15,7 @@ mod topic;
 
 use anyhow::Result;
 
+pub use output::{Output, ReaderLeft, progress};
 pub use target::Target;
 
 #[derive(clap::Subcommand)]

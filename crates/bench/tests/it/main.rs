@@ -42,7 +42,7 @@ async fn the_floor_gives_back_what_every_workload_writes() {
     ];
     for (workload, records, reads) in workloads {
         let command_line = CommandLine::parse_from(["bench", workload, "-b", &address, "--requests", "23"]);
-        let report = kasen_bench::measure(&command_line.args).await.expect(workload);
+        let report = kasen_bench::measure(&command_line.args, std::future::pending()).await.expect(workload);
         assert_eq!(report.records_written, 23 * records, "{workload}");
         assert_eq!(report.records_read, 23 * records * reads, "{workload}");
     }
