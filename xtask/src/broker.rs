@@ -2,12 +2,13 @@
 
 use std::fs;
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
 
 use crate::jvm::Jars;
@@ -36,28 +37,31 @@ pub struct Broker {
     // Declared before the folder, so that the process ends before its files go.
     process: Option<Process>,
     folder: TempDir,
+    _ports: [Port; 2],
 }
 
 impl Broker {
     /// Prepares a Kasen node without starting it. `settings` win over the launcher's own.
     pub fn kasen(binary: &Path, settings: &[(&str, &str)]) -> Result<Self> {
-        let [address, http] = free_addresses()?;
+        let ports = [Port::reserve()?, Port::reserve()?];
+        let (address, http) = (ports[0].address, ports[1].address);
         let (listeners, http) = (format!("PLAINTEXT://{address}"), format!("http://{http}"));
         let own = [("listeners", listeners.as_str()), ("http.listeners", &http)];
         let mut command = Command::new(binary);
         command.arg("serve");
-        Self::prepare("kasen", address, command, &[&own, settings].concat())
+        Self::prepare("kasen", ports, command, &[&own, settings].concat())
     }
 
     /// Prepares an Apache Kafka node without starting it. `settings` win over the launcher's own.
     pub fn kafka(jvm_flags: &[&str], settings: &[(&str, &str)]) -> Result<Self> {
         let jars = Jars::kafka()?;
-        let [address, controller] = free_addresses()?;
+        let ports = [Port::reserve()?, Port::reserve()?];
+        let (address, controller) = (ports[0].address, ports[1].address);
         let listeners = format!("PLAINTEXT://{address},CONTROLLER://{controller}");
         let voters = format!("1@{controller}");
         let own = [("listeners", listeners.as_str()), ("controller.quorum.voters", &voters)];
         let command = jars.java(jvm_flags, "kafka.Kafka");
-        let broker = Self::prepare("kafka", address, command, &[KAFKA_ALONE, &own, settings].concat())?;
+        let broker = Self::prepare("kafka", ports, command, &[KAFKA_ALONE, &own, settings].concat())?;
 
         let mut format = jars.tool("kafka.tools.StorageTool");
         format.args(["format", "--cluster-id", CLUSTER_ID, "--config", "server.properties"]);
@@ -65,12 +69,14 @@ impl Broker {
         Ok(broker)
     }
 
+    /// Clients connect to the first of `ports`.
     fn prepare(
         name: &'static str,
-        address: SocketAddr,
+        ports: [Port; 2],
         mut command: Command,
         settings: &[(&str, &str)],
     ) -> Result<Self> {
+        let address = ports[0].address;
         let folder = workspace::scratch()?;
         let data = folder.path().join("data");
         let mut text =
@@ -79,7 +85,7 @@ impl Broker {
         let file = folder.path().join("server.properties");
         fs::write(&file, text)?;
         command.arg(file).current_dir(&folder);
-        Ok(Self { name, address, command, process: None, folder })
+        Ok(Self { name, address, command, process: None, folder, _ports: ports })
     }
 
     /// Gives the process another working directory than the node's own folder.
@@ -125,10 +131,21 @@ impl Broker {
     }
 }
 
-fn free_addresses() -> io::Result<[SocketAddr; 2]> {
-    let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
-    let (first, second) = (bind()?, bind()?);
-    Ok([first.local_addr()?, second.local_addr()?])
+/// A loopback port that is bound but not listened on. Linux then hands it to nobody who asks for a free
+/// port, yet lets the node listen on it.
+struct Port {
+    address: SocketAddr,
+    _reservation: Socket,
+}
+
+impl Port {
+    fn reserve() -> Result<Port> {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+        socket.set_reuse_address(true)?;
+        socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into())?;
+        let address = socket.local_addr()?.as_socket().context("the socket has no IP address")?;
+        Ok(Port { address, _reservation: socket })
+    }
 }
 
 /// Sends Metadata v1 for no topics, whose answer opens with the number of brokers.

@@ -12,18 +12,19 @@ use tempfile::NamedTempFile;
 /// Enough for a download or a cold build on a busy machine.
 pub const INSTALL_TIMEOUT: Duration = Duration::from_mins(30);
 
-const POLL_INTERVAL: Duration = Duration::from_millis(10);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(10);
 const REPORTED_LINES: usize = 40;
 
-/// Asks `probe` until it has an answer.
+/// Asks `probe` until it has an answer, which it notices within a millisecond or 1% of the wait.
 pub fn wait_for<T>(what: &str, timeout: Duration, mut probe: impl FnMut() -> Result<Option<T>>) -> Result<T> {
-    let deadline = Instant::now() + timeout;
+    let started = Instant::now();
     loop {
         if let Some(answer) = probe()? {
             return Ok(answer);
         }
-        ensure!(Instant::now() < deadline, "waited {timeout:?} in vain for {what}");
-        thread::sleep(POLL_INTERVAL);
+        ensure!(started.elapsed() < timeout, "waited {timeout:?} in vain for {what}");
+        thread::sleep((started.elapsed() / 100).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
     }
 }
 

@@ -117,6 +117,5 @@ pub fn run(args: Args) -> Result<()> {
             _ => {}
         }
     }
-    table.finish();
-    Ok(())
+    table.finish()
 }

@@ -1,8 +1,10 @@
 //! What Linux knows about processes, and which cores they may use.
 
 use std::fs;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use nix::time::ClockId;
 use rustix::io::Errno;
 use rustix::thread::{CpuSet, Pid, sched_getaffinity, sched_setaffinity};
 
@@ -27,11 +29,8 @@ pub fn peak_resident_megabytes(pid: u32) -> Result<f64> {
 
 /// User and system time of all the threads that a process has had.
 pub fn cpu_seconds(pid: u32) -> Result<f64> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
-    // The second field, the program's name, may hold spaces. The times are the 14th and the 15th.
-    let from_third = stat.rsplit(") ").next().unwrap_or_default().split(' ');
-    let ticks: f64 = from_third.skip(11).take(2).map(str::parse::<f64>).sum::<Result<_, _>>()?;
-    Ok(ticks / rustix::param::clock_ticks_per_second() as f64)
+    let clock = ClockId::pid_cpu_clock_id(nix::unistd::Pid::from_raw(pid.try_into()?))?;
+    Ok(Duration::from(clock.now()?).as_secs_f64())
 }
 
 pub fn describe_machine() -> Result<String> {

@@ -27,10 +27,15 @@ const KAFKA_FLAGS: &[&str] = &[
     "-Djava.awt.headless=true",
 ];
 
-/// By default Kafka would remove a deleted topic's files a minute later, and be charged for it in
-/// another round.
-const KAFKA_SETTINGS: &[(&str, &str)] =
-    &[("log.segment.delete.delay.ms", "100"), ("log.initial.task.delay.ms", "0")];
+const KAFKA_SETTINGS: &[(&str, &str)] = &[
+    // By default Kafka would remove a deleted topic's files a minute later, and be charged for it in
+    // another round.
+    ("log.segment.delete.delay.ms", "100"),
+    ("log.initial.task.delay.ms", "0"),
+    // The kernel sizes the buffers, as it does Kasen's. Kafka's default fixes them at 100 KiB.
+    ("socket.send.buffer.bytes", "-1"),
+    ("socket.receive.buffer.bytes", "-1"),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{Result, ensure};
+
 use super::server::Kind;
 
 /// A CPU target also holds this close to the floor, since Kafka's distance from it varies by machine.
@@ -119,10 +121,10 @@ impl Table {
         println!("| `{workload}` | {figure} | {spreads} | {ratios} | {} | {verdict} |", target.describe());
     }
 
-    pub fn finish(self) {
-        if !self.missed.is_empty() {
-            println!("\nTargets missed: {}.", self.missed.join("; "));
-        }
+    /// Fails if a target was missed.
+    pub fn finish(self) -> Result<()> {
+        ensure!(self.missed.is_empty(), "targets missed: {}", self.missed.join("; "));
+        Ok(())
     }
 }
 
@@ -144,6 +146,19 @@ mod tests {
         for (target, over_kafka, over_floor, expected) in cases {
             assert_eq!(target.holds(over_kafka, over_floor), expected, "{over_kafka:?} {over_floor:?}");
         }
+    }
+
+    #[test]
+    fn a_missed_target_fails_the_run() {
+        let finish = |kasen: f64| {
+            let (mut table, mut rounds) = (Table::start(), Rounds::new());
+            rounds.push(Kind::Kasen, kasen);
+            rounds.push(Kind::Kafka, 10.0);
+            table.row("footprint", "MB", Target::Below(10.0), &rounds, |&megabytes| megabytes);
+            table.finish().map_err(|error| error.to_string())
+        };
+        assert_eq!(finish(0.5), Ok(()));
+        assert_eq!(finish(2.0), Err("targets missed: footprint (MB)".to_owned()));
     }
 
     #[test]

@@ -54,7 +54,7 @@ const fn load(
 
 pub const SMALL_REQUESTS: u64 = 20_000;
 
-/// A round takes the floor about half a second of CPU, which Linux reports in hundredths.
+/// A round takes the floor about half a second or more.
 const LOADS: &[Load] = &[
     Load { peak: Some(BYTE_RATE), ..load(Workload::Bulk, "bulk", 4_000, &[(CPU_PER_GB, HALF)]) },
     Load {
@@ -68,7 +68,7 @@ const LOADS: &[Load] = &[
     },
     load(Workload::Compressed, "lz4", SMALL_REQUESTS, &[(CPU_PER_RECORD, HALF)]),
     load(Workload::Compressed, "zstd", SMALL_REQUESTS, &[(CPU_PER_RECORD, HALF)]),
-    load(Workload::Fsync, "fsync", 8_000, &[(REQUEST_RATE, Target::Above(8.0))]),
+    load(Workload::Fsync, "fsync", 32_000, &[(REQUEST_RATE, Target::Above(8.0))]),
     load(Workload::Fetch, "fetch", 4_000, &[(CPU_PER_GB, HALF)]),
     load(Workload::Fetch, "tail", 2_000, &[(CPU_PER_GB, HALF)]),
     load(
