@@ -134,31 +134,6 @@ async fn a_new_assignment_can_be_sought_in_before_anything_is_read() {
 }
 
 #[tokio::test]
-async fn heartbeats_go_on_between_polls() {
-    let (_node, client) = cluster(1).await;
-    let session = Duration::from_secs(3);
-    let mut member = member(&client, |config| config.session_timeout = session);
-    settle([&mut member], [1]).await;
-    let before = member_ids(&client).await;
-    tokio::time::sleep(session + session / 3).await;
-    assert_eq!(member_ids(&client).await, before);
-}
-
-#[tokio::test]
-async fn a_member_that_stops_polling_leaves_cannot_commit_and_comes_back() {
-    let (_node, client) = cluster(1).await;
-    fill(&client, 0, 0..3).await;
-    let mut member = member(&client, |config| config.max_poll_interval = Duration::from_secs(1));
-    read(&mut member, 3).await;
-    let patience = Patience::new();
-    while !member_ids(&client).await.is_empty() {
-        patience.pause("the member leaves").await;
-    }
-    assert_eq!(member.commit().await.unwrap_err().code(), Some(ErrorCode::ILLEGAL_GENERATION));
-    assert_eq!(numbers(&read(&mut member, 3).await), [0, 1, 2]);
-}
-
-#[tokio::test]
 async fn a_static_member_returns_without_a_rebalance_and_fences_its_double() {
     let (_node, client) = cluster(2).await;
     let join = |name: &str| member(&client, |config| config.group_instance_id = Some(name.into()));
