@@ -13,9 +13,6 @@ use super::queue::{Attempt, Batch, Queue};
 use crate::routing::Leader;
 use crate::{Client, Error, ProducerConfig, Record, Result};
 
-/// A batch starts with at most this much memory and grows, so that quiet partitions cost little.
-const FIRST_ALLOCATION_BYTES: usize = 16 << 10;
-
 /// Wakes those who wait for the buffer to change.
 #[derive(Default)]
 pub(super) struct Signals {
@@ -123,9 +120,9 @@ impl Buffer {
                 full.hurry(now);
             }
             let options = BatchOptions { compression: config.compression, ..BatchOptions::default() };
-            let capacity = full_at.min(FIRST_ALLOCATION_BYTES).max(HEADER_BYTES + bytes);
-            let mut batch =
-                Batch::new(self.next_batch_id, BatchBuilder::with_capacity(options, capacity), config);
+            // It starts small and doubles, so its memory stays in proportion to the bytes that are counted.
+            let builder = BatchBuilder::with_capacity(options, HEADER_BYTES + bytes);
+            let mut batch = Batch::new(self.next_batch_id, builder, config);
             if HEADER_BYTES + bytes >= full_at {
                 batch.hurry(now);
             }
@@ -255,5 +252,34 @@ impl Topic {
         };
         self.sticky = Some((partition, HEADER_BYTES + bytes));
         partition
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ClientConfig;
+
+    #[tokio::test]
+    async fn a_full_buffer_takes_at_most_twice_its_limit_however_many_partitions_share_it() {
+        let client = Client::new(ClientConfig::default()).unwrap();
+        let config = ProducerConfig { buffer_bytes: 1 << 20, ..ProducerConfig::default() };
+        let value = [0; 100];
+        for partitions in [1, 100, 1000, 10_000] {
+            let mut buffer = Buffer::new(Arc::default());
+            buffer.set_leaders("orders", &vec![None; partitions], &client);
+            for partition in (0..partitions as i32).cycle() {
+                let record = Record::new("orders").partition(partition).value(&value);
+                let bytes = BatchBuilder::size_bound(None, record.value, &[]);
+                let prepared = Prepared { record, headers: Vec::new(), timestamp: Timestamp(0), bytes };
+                if buffer.append(&prepared, &config, &client).is_err() {
+                    break;
+                }
+            }
+            let batches = buffer.queues().flat_map(|queue| &mut queue.batches);
+            let allocated: usize = batches.map(|batch| batch.open.take().unwrap().finish().capacity()).sum();
+            let expected = config.buffer_bytes / 2..=config.buffer_bytes * 2;
+            assert!(expected.contains(&allocated), "{allocated} bytes for {partitions} partitions");
+        }
     }
 }
