@@ -1,8 +1,9 @@
 //! The options that say which cluster to talk to, and how.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use kasen_client::{Client, ClientConfig, Config};
 
 /// What differs from the library's defaults: a person at a terminal wants to hear of trouble sooner.
@@ -25,24 +26,48 @@ impl Target {
         self.config_over(&[])
     }
 
+    /// For a command that makes its own connections, and so can obey nothing else in the file.
+    pub fn bootstrap_servers(&self) -> Result<Vec<String>> {
+        let (config, keys) = self.read(&[])?;
+        if let Some(key) =
+            keys.iter().find(|key| !matches!(key.as_str(), "bootstrap.servers" | "security.protocol"))
+        {
+            bail!("{key} does not apply to this command; remove it from --command-config");
+        }
+        Ok(config.client.bootstrap_servers)
+    }
+
     /// Like `config`, with a command's own defaults beneath the file.
     pub(crate) fn config_over(&self, defaults: &[(&str, &str)]) -> Result<Config> {
+        let (config, _) = self.read(defaults)?;
+        if !config.unused_keys.is_empty() {
+            let keys = config.unused_keys.join(", ");
+            // A notice that cannot be shown is no reason to fail.
+            let _ =
+                writeln!(io::stderr(), "note: these keys of --command-config have no effect here: {keys}");
+        }
+        Ok(config)
+    }
+
+    /// Also returns the file's keys.
+    fn read(&self, defaults: &[(&str, &str)]) -> Result<(Config, Vec<String>)> {
         let owned = |(key, value): &(&str, &str)| (key.to_string(), value.to_string());
         let defaults = DEFAULTS.iter().chain(defaults).map(owned);
-        let mut config = match &self.command_config {
+        let (mut config, keys) = match &self.command_config {
             Some(path) => {
-                let read = || -> Result<Config> {
+                let read = || -> Result<_> {
                     let properties = kasen_settings::read_properties(&std::fs::read(path)?)?;
-                    Ok(Config::from_properties(defaults.chain(properties))?)
+                    let keys = properties.iter().map(|(key, _)| key.clone()).collect();
+                    Ok((Config::from_properties(defaults.chain(properties))?, keys))
                 };
                 read().with_context(|| format!("cannot use --command-config {}", path.display()))?
             }
-            None => Config::from_properties(defaults)?,
+            None => (Config::from_properties(defaults)?, Vec::new()),
         };
         if let Some(servers) = &self.bootstrap_server {
             config.client.bootstrap_servers = ClientConfig::new(servers).bootstrap_servers;
         }
-        Ok(config)
+        Ok((config, keys))
     }
 }
 

@@ -81,6 +81,9 @@ impl Connection {
         let socket = connecting
             .map_err(|_| address.failure(format_args!("no connection within {limit:?}")))?
             .map_err(|error| address.failure(error))?;
+        socket
+            .set_buffer_sizes(config.send_buffer_bytes, config.receive_buffer_bytes)
+            .map_err(|error| address.failure(format_args!("cannot size the socket's buffers: {error}")))?;
         let (reader, writer) = kasen_net::Connection::new(socket, MAX_RESPONSE_BYTES).split();
         let (outgoing, queue) = mpsc::unbounded_channel();
         let mut connection = Connection {
@@ -231,3 +234,6 @@ async fn read_responses(mut reader: FrameReader, mut awaited: mpsc::UnboundedRec
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -37,6 +37,10 @@ pub struct ClientConfig {
     pub retry_backoff_max: Duration,
     /// `metadata.max.age.ms`: how soon added partitions are noticed.
     pub metadata_max_age: Duration,
+    /// `send.buffer.bytes`: the size of each socket's buffer. Unlike in Java, the default leaves it to the kernel.
+    pub send_buffer_bytes: Option<usize>,
+    /// `receive.buffer.bytes`: the same for receiving.
+    pub receive_buffer_bytes: Option<usize>,
 }
 
 impl ClientConfig {
@@ -51,6 +55,8 @@ impl ClientConfig {
             retry_backoff: Duration::from_millis(100),
             retry_backoff_max: Duration::from_secs(1),
             metadata_max_age: Duration::from_secs(300),
+            send_buffer_bytes: None,
+            receive_buffer_bytes: None,
         }
     }
 
@@ -103,7 +109,8 @@ pub struct ProducerConfig {
     pub linger: Duration,
     /// `batch.size`: the size of a full batch, before compression.
     pub batch_bytes: usize,
-    /// `buffer.memory`: how many bytes may await confirmation before `send` waits.
+    /// `buffer.memory`: how many bytes may await confirmation before `send` waits. Batches grow by doubling,
+    /// so they can take up to twice that in memory.
     pub buffer_bytes: usize,
     /// `max.request.size`: the limit on the batches in one request, and so on one record.
     pub max_request_bytes: usize,

@@ -6,18 +6,44 @@ use std::time::Duration;
 use super::{Acks, Assignor, ClientConfig, ConsumerConfig, MAX_DURATION, OffsetReset, ProducerConfig, list};
 use crate::{Error, Result};
 
-/// Keys whose listed value describes what this client always does.
+/// Keys whose listed value describes what this client always does. Any other asks for something it lacks.
 const FIXED: &[(&str, &str)] = &[
     ("security.protocol", "PLAINTEXT"),
     ("isolation.level", "read_uncommitted"),
     ("group.protocol", "classic"),
-    ("allow.auto.create.topics", "false"),
-    ("check.crcs", "true"),
     ("client.dns.lookup", "use_all_dns_ips"),
-    ("enable.metrics.push", "false"),
     ("metadata.recovery.strategy", "rebootstrap"),
-    ("partitioner.adaptive.partitioning.enable", "false"),
     ("partitioner.ignore.keys", "false"),
+    ("interceptor.classes", ""),
+];
+
+/// Flags that are always as listed, where the opposite wish can go unmet without harm.
+const FIXED_FLAGS: &[(&str, bool)] = &[
+    ("allow.auto.create.topics", false),
+    ("check.crcs", true),
+    ("enable.metrics.push", false),
+    ("partitioner.adaptive.partitioning.enable", false),
+];
+
+/// Keys that only tune Java's client, or its metrics.
+const TUNING: &[&str] = &[
+    "auto.include.jmx.reporter",
+    "client.rack",
+    "compression.gzip.level",
+    "compression.lz4.level",
+    "compression.zstd.level",
+    "connections.max.idle.ms",
+    "exclude.internal.topics",
+    "metadata.max.idle.ms",
+    "metadata.recovery.rebootstrap.trigger.ms",
+    "metric.reporters",
+    "metrics.num.samples",
+    "metrics.recording.level",
+    "metrics.sample.window.ms",
+    "partitioner.availability.timeout.ms",
+    "reconnect.backoff.max.ms",
+    "reconnect.backoff.ms",
+    "socket.connection.setup.timeout.max.ms",
 ];
 
 /// Java's serializers and deserializers that leave bytes, or UTF-8 text, as they are.
@@ -34,6 +60,8 @@ pub struct Config {
     pub producer: ProducerConfig,
     /// For [`Consumer::new`](crate::Consumer::new).
     pub consumer: ConsumerConfig,
+    /// The keys that were accepted but have no effect, in order. Show them to whoever wrote them.
+    pub unused_keys: Vec<String>,
 }
 
 /// A value, or what was expected in its place.
@@ -42,7 +70,8 @@ type Parsed<T> = std::result::Result<T, String>;
 impl Config {
     /// Reads Kafka's client keys, of which a later one wins.
     ///
-    /// Nothing is ignored: a key or value that this client cannot honour is an error.
+    /// A key that this client cannot honour goes into [`unused_keys`](Self::unused_keys) if that is
+    /// harmless. One that is unknown, or asks for security or a guarantee, is an error.
     ///
     /// ```
     /// # use kasen_client::Config;
@@ -81,7 +110,7 @@ impl Config {
 
     /// Returns whether the key is known.
     fn set(&mut self, key: &str, value: &str) -> Parsed<bool> {
-        let Config { client, producer, consumer } = self;
+        let Config { client, producer, consumer, unused_keys } = self;
         match key {
             "bootstrap.servers" => client.bootstrap_servers = list(value).map(str::to_owned).collect(),
             "client.id" => client.client_id = value.to_owned(),
@@ -91,6 +120,8 @@ impl Config {
             "retry.backoff.ms" => client.retry_backoff = millis(value)?,
             "retry.backoff.max.ms" => client.retry_backoff_max = millis(value)?,
             "metadata.max.age.ms" => client.metadata_max_age = millis(value)?,
+            "send.buffer.bytes" => client.send_buffer_bytes = buffer_size(value)?,
+            "receive.buffer.bytes" => client.receive_buffer_bytes = buffer_size(value)?,
 
             "acks" => producer.acks = one_of(value, ACKS)?,
             "enable.idempotence" => producer.idempotent = one_of(value, FLAGS)?,
@@ -124,16 +155,19 @@ impl Config {
             "fetch.max.bytes" => consumer.fetch_max_bytes = number(value)?,
             "max.partition.fetch.bytes" => consumer.partition_max_bytes = number(value)?,
 
+            // Records are plain bytes here, as in Kafka's console tools.
             "key.serializer" | "value.serializer" | "key.deserializer" | "value.deserializer" => {
                 if !PASS_THROUGH.contains(&class_name(value)) {
-                    return Err(
-                        "Kafka's ByteArray or String class, since records are plain bytes here".into()
-                    );
+                    unused_keys.push(key.to_owned());
                 }
             }
-            _ => match FIXED.iter().find(|(fixed, _)| *fixed == key) {
-                Some((_, only)) => one_of(value, &[(only, ())])?,
-                None => return Ok(false),
+            _ if TUNING.contains(&key) => unused_keys.push(key.to_owned()),
+            _ => match (look_up(FIXED, key), look_up(FIXED_FLAGS, key)) {
+                (Some(""), _) if !value.is_empty() => return Err("an empty list".into()),
+                (Some(only), _) => one_of(value, &[(only, ())])?,
+                (_, Some(always)) if one_of(value, FLAGS)? == always => {}
+                (_, Some(_)) => unused_keys.push(key.to_owned()),
+                (None, None) => return Ok(false),
             },
         }
         Ok(true)
@@ -152,6 +186,10 @@ const ASSIGNORS: &[(&str, Assignor)] = &[
     ("CooperativeStickyAssignor", Assignor::CooperativeSticky),
 ];
 
+fn look_up<T: Copy>(table: &[(&str, T)], key: &str) -> Option<T> {
+    table.iter().find(|(name, _)| *name == key).map(|(_, value)| *value)
+}
+
 fn one_of<T: Copy>(value: &str, choices: &[(&str, T)]) -> Parsed<T> {
     let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(value));
     chosen.map(|(_, choice)| *choice).ok_or_else(|| Vec::from_iter(choices.iter().map(|c| c.0)).join(" or "))
@@ -159,6 +197,13 @@ fn one_of<T: Copy>(value: &str, choices: &[(&str, T)]) -> Parsed<T> {
 
 fn number<T: std::str::FromStr>(value: &str) -> Parsed<T> {
     value.parse().map_err(|_| "a whole number, 0 or more".into())
+}
+
+fn buffer_size(value: &str) -> Parsed<Option<usize>> {
+    match value.parse::<i32>() {
+        Ok(size @ -1..) => Ok(usize::try_from(size).ok()),
+        _ => Err("a size from 0 to 2147483647, or -1 to leave it to the kernel".into()),
+    }
 }
 
 /// Files say "for ever" with Java's largest long, which becomes the longest time that we count.
@@ -187,7 +232,10 @@ mod tests {
             (&[("isolation.level", "read_committed")], "use read_uncommitted"),
             (&[("linger.ms", "-1")], "linger.ms=-1 is not supported; use a whole number"),
             (&[("partition.assignment.strategy", "com.example.RangeAssignor")], "use range or"),
-            (&[("value.serializer", "com.example.AvroSerializer")], "plain bytes"),
+            (&[("interceptor.classes", "com.example.Encrypt")], "use an empty list"),
+            (&[("partitioner.class", "com.example.ByRegion")], "partitioner.class is not a setting"),
+            (&[("send.buffer.bytes", "-2")], "or -1"),
+            (&[("check.crcs", "no")], "use true or false"),
         ];
         for (properties, expected) in cases {
             let error = Config::from_properties(properties.iter().copied()).unwrap_err().to_string();
@@ -211,6 +259,11 @@ mod tests {
             ("security.protocol", "plaintext"),
             ("key.serializer", "org.apache.kafka.common.serialization.StringSerializer"),
             ("partition.assignment.strategy", "org.apache.kafka.clients.consumer.CooperativeStickyAssignor"),
+            ("value.serializer", "org.apache.kafka.common.serialization.LongSerializer"),
+            ("interceptor.classes", ""),
+            ("check.crcs", "true"),
+            ("enable.metrics.push", "true"),
+            ("client.rack", "east"),
             ("max.block.ms", "5"),
             ("max.block.ms", "9223372036854775807"),
         ])
@@ -218,5 +271,6 @@ mod tests {
         assert_eq!(config.client.bootstrap_servers, ["a:1", "b:2"]);
         assert_eq!(config.consumer.assignors, [Assignor::CooperativeSticky]);
         assert_eq!(config.producer.max_block, MAX_DURATION);
+        assert_eq!(config.unused_keys, ["client.rack", "enable.metrics.push", "value.serializer"]);
     }
 }

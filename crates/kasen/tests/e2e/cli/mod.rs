@@ -108,6 +108,24 @@ fn the_command_config_is_obeyed_or_refused() {
 }
 
 #[test]
+fn keys_that_only_tune_are_listed_once_and_stop_nothing() {
+    let shell = Shell::new(1);
+    let tuned = file_of(b"reconnect.backoff.ms=50\nsend.buffer.bytes=131072\nclient.rack=east\n");
+    for command in
+        ["topic list", "produce orders", "consume orders --until-end", "group list", "cluster status"]
+    {
+        let output = shell.run(&format!("{command} --command-config {}", tuned.path().display()), b"a\n");
+        let notice =
+            "note: these keys of --command-config have no effect here: client.rack, reconnect.backoff.ms\n";
+        assert_eq!(
+            (output.status.code(), &*String::from_utf8_lossy(&output.stderr)),
+            (Some(0), notice),
+            "{command}"
+        );
+    }
+}
+
+#[test]
 fn a_closed_pipe_is_no_failure() {
     let shell = Shell::new(1);
     shell.pipe("produce orders", b"a\nb\n");
