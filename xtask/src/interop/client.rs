@@ -26,6 +26,11 @@ pub fn run(session: &mut Session) -> Result<()> {
     session.each_broker(|session, broker| {
         let peers = Peers { binary: &binary, classes: &classes, broker: broker.bootstrap() };
         session.record("every command works", peers.commands());
+        session.record("a group resumes from its commits", peers.resuming());
+        session.record("a group is reset to a time", peers.reset_to_time());
+        session.record("a group's offsets in one topic are deleted", peers.deleting_offsets());
+        session.record("a static member keeps its place and fences its double", peers.static_member());
+        session.record("the benchmark reads back what it wrote", peers.bench());
         session.record("keys go where Java puts them", peers.partitioning());
         session.record("we read Java's batches in every codec", peers.java_writes());
         session.record("Java reads ours in every codec", peers.java_reads());
@@ -95,6 +100,83 @@ impl Peers<'_> {
 
         same(&self.json("cluster status")?["quorum"]["leader"], &json!(1))?;
         same(&self.json(&format!("topic delete {name}"))?["deleted"], &json!(true))
+    }
+
+    fn resuming(&self) -> Result<()> {
+        let name = "client-resuming";
+        self.json(&format!("topic create {name} -p 3"))?;
+        self.produce(name, &lines(0..100))?;
+        let mut read = self.read_all(&format!("{name} -g {name} -n 40"))?;
+        same(&self.json(&format!("group describe {name}"))?["lag"], &json!(60))?;
+        self.produce(name, &lines(100..150))?;
+        read += &self.read_all(&format!("{name} -g {name}"))?;
+        same_lines(&sorted(&read), &sorted(&lines(0..150)))?;
+        same_lines(&self.read_all(&format!("{name} -g {name} -p 0"))?, "")
+    }
+
+    fn reset_to_time(&self) -> Result<()> {
+        let name = "client-times";
+        self.json(&format!("topic create {name}"))?;
+        self.produce(name, &lines(0..3))?;
+        self.produce(name, &lines(3..5))?;
+        let time_of = |offset: u32| {
+            let record = self.json(&format!("consume {name} -p 0 --offset {offset} -n 1 --format base64"))?;
+            record["timestamp"].as_i64().context("no timestamp")
+        };
+        for (time, offset) in [(time_of(4)? + 1, 5), (time_of(3)?, 3), (time_of(0)? - 1, 0)] {
+            let time = jiff::Timestamp::from_millisecond(time)?;
+            self.json(&format!("group reset {name} -t {name} --to-datetime {time}"))?;
+            same(
+                &self.json(&format!("group describe {name}"))?["partitions"][0]["committed"],
+                &json!(offset),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn deleting_offsets(&self) -> Result<()> {
+        let (group, dropped, kept) = ("client-offsets", "client-offsets-dropped", "client-offsets-kept");
+        for topic in [dropped, kept] {
+            self.json(&format!("topic create {topic}"))?;
+            self.produce(topic, &lines(0..3))?;
+            same(self.read_all(&format!("{topic} -g {group}"))?, lines(0..3))?;
+        }
+        self.json(&format!("group delete {group} -t {dropped}"))?;
+        same(self.read_all(&format!("{dropped} -g {group}"))?, lines(0..3))?;
+        same_lines(&self.read_all(&format!("{kept} -g {group}"))?, "")
+    }
+
+    fn static_member(&self) -> Result<()> {
+        let name = "client-static";
+        self.json(&format!("topic create {name}"))?;
+        let scratch = workspace::scratch()?;
+        let config = scratch.path().join("client.properties");
+        fs::write(&config, "group.instance.id=till\nsession.timeout.ms=600000\nheartbeat.interval.ms=100\n")?;
+        let member = || {
+            let mut command = self.kasen(&format!("consume {name} -g {name} --from-beginning {AS_LINES}"));
+            command.arg("--command-config").arg(&config);
+            command
+        };
+        self.produce(name, &lines(0..3))?;
+        same(member().arg("--until-end").run(PATIENCE)?, lines(0..3))?;
+        let absent = &self.json(&format!("group describe {name}"))?["members"][0];
+        same([&absent["instance_id"], &absent["partitions"]], [&json!("till"), &json!(1)])?;
+
+        // A newcomer would wait for the absent member for longer than our patience.
+        let mut returned = Process::spawn(&mut member(), b"")?;
+        self.produce(name, &lines(3..5))?;
+        eventually(|| same(returned.stdout()?, lines(3..5)))?;
+
+        let _double = Process::spawn(&mut member(), b"")?;
+        same(returned.wait(PATIENCE)?.code(), Some(1))?;
+        let error = returned.stderr()?;
+        ensure!(error.contains("FENCED_INSTANCE_ID"), "it ended for another reason: {error}");
+        Ok(())
+    }
+
+    fn bench(&self) -> Result<()> {
+        let report = self.json("bench small --requests 3")?;
+        same([&report["records_written"], &report["records_read"]], [&json!(3 * 160); 2])
     }
 
     fn partitioning(&self) -> Result<()> {
