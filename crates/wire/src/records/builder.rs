@@ -21,6 +21,8 @@ pub struct BatchOptions {
     /// Overrides the timestamp of every record.
     pub log_append_time: Option<Timestamp>,
     pub delete_horizon: Option<Timestamp>,
+    /// What timestamps are relative to, unless a delete horizon takes its field. `None` is the first one.
+    pub base_timestamp: Option<Timestamp>,
     /// `None` is that of the last record.
     pub last_offset_delta: Option<i32>,
     /// The maximum timestamp of a batch without records.
@@ -41,6 +43,7 @@ impl Default for BatchOptions {
             control: false,
             log_append_time: None,
             delete_horizon: None,
+            base_timestamp: None,
             last_offset_delta: None,
             empty_timestamp: Timestamp::NONE,
         }
@@ -49,7 +52,7 @@ impl Default for BatchOptions {
 
 impl BatchOptions {
     /// For a batch that takes the place of another: it spans the same offsets and sequences, whichever
-    /// records it keeps.
+    /// records it keeps, and none of them grows.
     pub fn like(header: &BatchHeader) -> BatchOptions {
         let stamped = header.timestamp_type() == TimestampType::LogAppendTime;
         BatchOptions {
@@ -64,6 +67,7 @@ impl BatchOptions {
             control: header.is_control(),
             log_append_time: stamped.then(|| header.max_timestamp()),
             delete_horizon: header.delete_horizon(),
+            base_timestamp: Some(header.base_timestamp()),
             last_offset_delta: Some(header.last_offset_delta()),
             empty_timestamp: header.max_timestamp(),
         }
@@ -72,8 +76,8 @@ impl BatchOptions {
 
 #[derive(Clone, Debug)]
 pub struct BatchBuilder {
-    /// Records are written relative to `base_offset` and `delete_horizon`, so those two must not change
-    /// after the first record. The others may.
+    /// Records are written relative to `base_offset`, `delete_horizon` and `base_timestamp`, so those must
+    /// not change after the first record. The others may.
     pub options: BatchOptions,
     /// Room for the header, then the records.
     bytes: Vec<u8>,
@@ -138,7 +142,9 @@ impl BatchBuilder {
     pub fn push_record(&mut self, record: &Record) {
         let delta = i32::try_from(record.offset - self.options.base_offset).ok().filter(|delta| *delta >= 0);
         let delta = delta.expect("a record's offset must be within reach of its batch's base offset");
-        self.write(delta, record.timestamp, record.key, record.value, record.headers);
+        // The append time hides the record's own, so the shortest delta will do.
+        let hidden = self.options.log_append_time.and(self.given_base_timestamp());
+        self.write(delta, hidden.unwrap_or(record.timestamp), record.key, record.value, record.headers);
     }
 
     #[inline]
@@ -175,13 +181,18 @@ impl BatchBuilder {
         }
     }
 
+    fn given_base_timestamp(&self) -> Option<Timestamp> {
+        self.options.delete_horizon.or(self.options.base_timestamp)
+    }
+
     fn base_timestamp(&self) -> Timestamp {
-        self.options.delete_horizon.unwrap_or(self.first_timestamp)
+        self.given_base_timestamp().unwrap_or(self.first_timestamp)
     }
 
     pub fn finish(mut self) -> Vec<u8> {
         if self.is_empty() {
             self.options.compression = Compression::None;
+            self.options.base_timestamp = None;
             self.max_timestamp = self.options.empty_timestamp;
         }
         let summary = Summary {

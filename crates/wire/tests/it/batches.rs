@@ -153,6 +153,37 @@ proptest! {
     }
 }
 
+#[test]
+fn a_rebuilt_batch_never_grows() {
+    let far = Some(Timestamp(1 << 62));
+    for (log_append_time, delete_horizon) in
+        [(None, None), (far, None), (None, Some(Timestamp(1))), (far, Some(Timestamp(1)))]
+    {
+        let mut builder =
+            BatchBuilder::new(BatchOptions { log_append_time, delete_horizon, ..Default::default() });
+        for timestamp in [0, 1 << 62].into_iter().chain([0; 20]) {
+            builder.push(Timestamp(timestamp), None, None, &[]);
+        }
+        let original = builder.finish();
+        let (batch, mut scratch) = (Batch::parse(&original).unwrap(), Vec::new());
+        let records: Vec<_> = batch.records(&mut scratch).unwrap().flatten().collect();
+        for removed in 0..=records.len() {
+            let mut builder = BatchBuilder::new(BatchOptions::like(&batch));
+            records[removed..].iter().for_each(|record| builder.push_record(record));
+            let bytes = builder.finish();
+            let rebuilt = Batch::parse(&bytes).unwrap();
+            assert!(bytes.len() <= original.len(), "without {removed} records");
+            assert!(
+                rebuilt.records(&mut Vec::new()).unwrap().flatten().eq(records[removed..].iter().copied())
+            );
+            assert_eq!(rebuilt.delete_horizon(), delete_horizon);
+            if removed == records.len() {
+                assert_eq!(rebuilt.base_timestamp(), delete_horizon.unwrap_or(Timestamp::NONE));
+            }
+        }
+    }
+}
+
 fn keyless(count: usize, options: BatchOptions) -> Vec<u8> {
     build(
         options,
