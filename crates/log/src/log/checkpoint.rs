@@ -20,7 +20,7 @@ use crate::{LogError, format};
 #[derive(Serialize, Deserialize)]
 pub struct Checkpoint {
     pub segments: Vec<Summary>,
-    pub start: Offset,
+    pub deleted_before: Offset,
     pub producers: Producers,
     pub epochs: Epochs,
     pub compaction: Progress,
@@ -31,7 +31,7 @@ impl Checkpoint {
     pub fn of(state: &State) -> Checkpoint {
         Checkpoint {
             segments: state.segments.iter().map(|segment| segment.summary).collect(),
-            start: state.start,
+            deleted_before: state.deleted_before,
             producers: state.producers.clone(),
             epochs: state.epochs.clone(),
             compaction: state.compaction.clone(),

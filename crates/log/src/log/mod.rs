@@ -10,6 +10,7 @@ mod lookup;
 mod read;
 mod recovery;
 mod replay;
+mod restored;
 mod retention;
 mod state;
 

@@ -13,7 +13,7 @@ use super::state::State;
 use super::{Log, LogId};
 use crate::format::{self, Unreadable};
 use crate::names::FileName;
-use crate::segment::{Index, Segment, SegmentFile, Summary};
+use crate::segment::{Gaps, Index, Segment, SegmentFile, Summary};
 use crate::volume::Volume;
 use crate::{LogConfig, LogError};
 
@@ -29,7 +29,7 @@ pub struct Recovery<'a> {
     pub flushed: Offset,
     /// The checkpoint is lost, so any damage that good batches follow may be corruption.
     pub is_salvage: bool,
-    pub allows_gaps: bool,
+    pub gaps: Gaps,
     /// What recovery has found out may be impossible to find out again.
     pub must_checkpoint: bool,
 }
@@ -52,7 +52,7 @@ impl Log {
             files: BTreeMap::new(),
             flushed: Offset(0),
             is_salvage: false,
-            allows_gaps: false,
+            gaps: Gaps::Never,
             must_checkpoint: false,
         };
         recovery.load(&id, was_closed_cleanly)?;
@@ -107,9 +107,10 @@ impl Recovery<'_> {
         });
         let temporary = entries.iter().filter(|entry| entry.name.ends_with(".tmp"));
         temporary.for_each(|entry| self.volume.discard(&self.folder.join(&entry.name)));
-        self.finish_cleanup(&checkpoint.segments, &names)?;
-        self.restore(checkpoint);
-        Ok(())
+        let unlisted = self.finish_cleanup(&checkpoint, &names)?;
+        self.restore(checkpoint)?;
+        // Newest first, so that each meets the one after it.
+        unlisted.into_iter().rev().try_for_each(|(base, size)| self.take_back(base, size))
     }
 
     /// A young log has no checkpoint yet. Any other has lost it, and its other files give that away.
@@ -132,7 +133,10 @@ impl Recovery<'_> {
         self.is_salvage = is_lost
             || self.files.keys().next() > Some(&Offset(0))
             || was_closed_cleanly && self.files.values().any(|size| *size > 0);
-        self.allows_gaps = self.is_salvage || self.files.len() > 1;
+        // Gaps come only after a checkpoint, but one that was emptied looks like that of a young log.
+        if self.is_salvage || self.config.compact && self.files.len() > 1 {
+            self.gaps = Gaps::IfConfirmed;
+        }
         self.must_checkpoint = self.is_salvage || size.is_none();
         if self.is_salvage {
             tracing::error!(
@@ -153,40 +157,66 @@ impl Recovery<'_> {
         }
     }
 
-    /// Completes the retention or compaction that the checkpoint committed, and undoes any other.
-    fn finish_cleanup(&mut self, listed: &[Summary], names: &[(FileName, u64)]) -> Result<(), LogError> {
+    /// Completes the retention or compaction that the checkpoint committed, and undoes any other. Returns
+    /// the sizes of the segments within or before the checkpoint that it neither lists nor has retired.
+    fn finish_cleanup(
+        &mut self,
+        checkpoint: &Checkpoint,
+        names: &[(FileName, u64)],
+    ) -> Result<BTreeMap<Offset, u64>, LogError> {
+        let listed = &checkpoint.segments;
         let find =
             |base| listed.binary_search_by_key(&base, |summary| summary.base).ok().map(|at| listed[at]);
-        let is_obsolete = |base| base < listed[listed.len() - 1].base && find(base).is_none();
+        let is_unlisted = |base| base < listed[listed.len() - 1].end && find(base).is_none();
         let (mut committed, mut obsolete) = (Vec::new(), Vec::new());
         for &(name, size) in names {
             match name {
                 FileName::Cleaned(base, generation)
                     if find(base).is_some_and(|s| s.generation == generation) =>
                 {
-                    committed.push((name, base, size));
+                    committed.push((name, base));
+                    self.files.insert(base, size);
                 }
                 FileName::Cleaned(..) => obsolete.push(name),
-                FileName::Segment(base) | FileName::Index(base) if is_obsolete(base) => obsolete.push(name),
+                FileName::Index(base) if is_unlisted(base) => obsolete.push(name),
                 _ => {}
             }
         }
+        let mut unlisted: BTreeMap<_, _> = self.files.extract_if(.., |base, _| is_unlisted(*base)).collect();
+        let retired = unlisted.extract_if(.., |base, size| *size == 0 || self.is_retired(*base, checkpoint));
+        obsolete.extend(retired.map(|(base, _)| FileName::Segment(base)));
+
         if !(committed.is_empty() && obsolete.is_empty()) {
             // The checkpoint may be visible without being durable yet.
             self.volume.sync_dir(&self.folder)?;
         }
-        for (name, base, size) in committed {
+        for (name, base) in committed {
             self.volume.rename(&name.within(&self.folder), &FileName::Segment(base).within(&self.folder))?;
-            self.files.insert(base, size);
         }
-        obsolete.into_iter().for_each(|name| self.volume.discard(&name.within(&self.folder)));
-        self.files.retain(|base, _| !is_obsolete(*base));
-        Ok(())
+        for path in obsolete.into_iter().map(|name| name.within(&self.folder)) {
+            tracing::info!(file = %path.display(), "removing a file that is obsolete");
+            self.volume.discard(&path);
+        }
+        Ok(unlisted)
     }
 
-    fn restore(&mut self, checkpoint: Checkpoint) {
-        let Checkpoint { mut segments, start, producers, epochs, compaction, follows_gaps } = checkpoint;
+    /// Whether all that an unlisted segment can hold was deleted, or merged into a segment that is there.
+    fn is_retired(&self, base: Offset, checkpoint: &Checkpoint) -> bool {
+        let listed = &checkpoint.segments;
+        match listed.iter().rfind(|summary| summary.base < base) {
+            None => listed[0].base <= checkpoint.deleted_before,
+            Some(around) => {
+                let is_merged = around.generation != 0 && self.files.get(&around.base) == Some(&around.size);
+                is_merged || around.end <= checkpoint.deleted_before
+            }
+        }
+    }
+
+    fn restore(&mut self, checkpoint: Checkpoint) -> Result<(), LogError> {
+        let Checkpoint { mut segments, deleted_before, producers, epochs, compaction, follows_gaps } =
+            checkpoint;
         let end = segments[segments.len() - 1].end;
+        let start = deleted_before.max(segments[0].base);
         let present = self.files.keys().next().copied().unwrap_or(end);
         if present > start {
             tracing::error!(log = %self.folder.display(), from = %start, to = %present, "the oldest segments are missing");
@@ -214,13 +244,19 @@ impl Recovery<'_> {
         (state.producers, state.epochs, state.compaction) = (producers, epochs, compaction);
         state.follows_gaps = follows_gaps;
         state.synced = state.end();
-        state.advance_start(start.max(first));
-        self.allows_gaps |= follows_gaps;
+        state.delete_before(deleted_before);
+        if follows_gaps {
+            self.gaps = Gaps::Expected;
+        }
 
-        for summary in &segments[..segments.len() - 1] {
+        for (at, summary) in segments[..segments.len() - 1].iter().enumerate() {
             let size = self.files.remove(&summary.base);
             self.report_if_short(summary, size);
+            if size > Some(summary.size) {
+                self.reread_sealed(at)?;
+            }
         }
+        Ok(())
     }
 
     /// Says whether the file lacks bytes that were flushed.

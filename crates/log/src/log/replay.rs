@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use kasen_env::{File, OpenMode};
-use kasen_wire::{Offset, Timestamp};
+use kasen_wire::Offset;
 
 use super::recovery::Recovery;
 use super::state::planned_segment;
@@ -39,11 +39,7 @@ impl Recovery<'_> {
                 self.reread_active(size)?;
                 can_append = true;
             } else {
-                let aside = self.cut_name(&path);
-                self.volume.rename(&path, &aside)?;
-                self.volume.discard(&FileName::Index(base).within(&self.folder));
-                self.volume.sync_dir(&self.folder)?;
-                tracing::warn!(segment = %aside.display(), bytes = size, log_end = %end, "set aside a segment after a torn tail");
+                self.set_aside(base)?;
             }
         }
         if self.state.end() < self.flushed || !can_append {
@@ -52,6 +48,21 @@ impl Recovery<'_> {
             self.state.segments.pop_if(|last| last.summary.is_empty());
             self.state.segments.push(next);
         }
+        Ok(())
+    }
+
+    pub fn set_aside(&self, base: Offset) -> Result<(), LogError> {
+        let path = FileName::Segment(base).within(&self.folder);
+        let aside = self.cut_name(&path);
+        self.volume.rename(&path, &aside)?;
+        self.volume.discard(&FileName::Index(base).within(&self.folder));
+        self.volume.sync_dir(&self.folder)?;
+        tracing::warn!(
+            segment = %aside.display(), log_start = %self.state.start, log_end = %self.state.end(),
+            "set aside a segment that follows a torn tail or does not fit the log; if segments next to it are \
+             missing, stop the node, restore them and give it its name back; otherwise save the records that \
+             you need from it, and remove it"
+        );
         Ok(())
     }
 
@@ -69,12 +80,9 @@ impl Recovery<'_> {
             segment = %active.file.path().display(), first = %active.summary.end, last = %(end + -1),
             "flushed records are corrupt or missing"
         );
-        active.summary.end = end;
+        active.summary.extend_over_hole(end, self.volume.now());
         // Reading checked bytes skips the walk that finds the hole.
         active.checked = Checked::default();
-        if active.summary.newest_time == Timestamp::NONE {
-            active.summary.newest_time = self.volume.now();
-        }
         self.must_checkpoint = true;
         self.note_if_synced();
     }
@@ -97,8 +105,8 @@ impl Recovery<'_> {
         self.state.active_mut().index =
             Some(index.map_or_else(|| Index::rebuild(volume, &segment, interval), Ok)?);
 
-        let mut walker =
-            Walker::to_end_of_file(volume, &segment.file, segment.summary.last_boundary(), self.allows_gaps)?;
+        let (from, next_file) = (segment.summary.last_boundary(), self.files.keys().next().copied());
+        let mut walker = Walker::to_end_of_file(volume, &segment.file, from, self.gaps, next_file)?;
         let now = volume.now();
         let has_later_batches = loop {
             match walker.next()? {

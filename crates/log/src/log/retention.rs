@@ -18,7 +18,7 @@ impl Log {
                 if offset > end {
                     return Err(LogError::OutOfRange { offset, start, end });
                 }
-                state.advance_start(offset);
+                state.delete_before(offset);
                 // Even if nothing moved: a crash may have cut the first attempt short of the disk.
                 if state.start > Offset(0) {
                     log.note_change(&mut state);
@@ -75,7 +75,7 @@ impl Log {
             if count > 0 {
                 leftovers.expired.extend(state.segments.drain(..count).map(|segment| segment.view()));
                 let base = state.segments[0].summary.base;
-                state.advance_start(base);
+                state.delete_before(base);
                 self.note_change(&mut state);
                 tracing::info!(log = %self.id.partition, segments = count, start = %state.start, "deleting old segments");
             }

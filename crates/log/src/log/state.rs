@@ -24,6 +24,8 @@ pub struct State {
     /// Never empty. The last is the active one.
     pub segments: Vec<Segment>,
     pub start: Offset,
+    /// How far retention and DeleteRecords have come. `start` is later if the oldest segments are missing.
+    pub deleted_before: Offset,
     pub synced: Offset,
     pub producers: Producers,
     pub epochs: Epochs,
@@ -54,6 +56,7 @@ impl State {
         State {
             segments: vec![planned_segment(folder, Offset(0))],
             start: Offset(0),
+            deleted_before: Offset(0),
             synced: Offset(0),
             producers: Producers::default(),
             epochs: Epochs::default(),
@@ -113,9 +116,10 @@ impl State {
         self.epochs.begin(batch.leader_epoch(), batch.base_offset());
     }
 
-    pub fn advance_start(&mut self, start: Offset) {
-        self.start = self.start.max(start);
-        self.epochs.forget_before(self.start);
+    pub fn delete_before(&mut self, offset: Offset) {
+        self.deleted_before = self.deleted_before.max(offset);
+        self.start = self.deleted_before.max(self.segments[0].summary.base);
+        self.epochs.forget_before(self.deleted_before);
     }
 
     pub fn fail_waiters(&mut self, error: &LogError) {

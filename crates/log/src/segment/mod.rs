@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::file::SegmentFile;
 pub use self::index::{Boundary, Index};
-pub use self::walker::{Step, Walker};
+pub use self::walker::{Gaps, Step, Walker};
 
 /// Kafka's indexes hold 32-bit relative offsets, so no segment spans more.
 pub const MAX_OFFSET_SPAN: i64 = i32::MAX as i64;
@@ -50,6 +50,14 @@ impl Summary {
 
     pub fn is_empty(&self) -> bool {
         self.end == self.base
+    }
+
+    /// Lets offsets that have no good batch count as part of the segment.
+    pub fn extend_over_hole(&mut self, end: Offset, now: Timestamp) {
+        self.end = end;
+        if self.newest_time == Timestamp::NONE {
+            self.newest_time = now;
+        }
     }
 
     pub fn first_boundary(&self) -> Boundary {

@@ -21,6 +21,16 @@ pub enum Step<'a> {
     End,
 }
 
+/// Whether a batch may start later than the last one ended. No checksum covers its base offset.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Gaps {
+    Never,
+    /// Only if the next batch, or else the next file, leaves room for it. In a log without gaps, a damaged
+    /// offset runs into them.
+    IfConfirmed,
+    Expected,
+}
+
 pub struct Damage {
     /// The offset at which good batches resume.
     pub resumes_at: Offset,
@@ -36,7 +46,8 @@ pub struct Walker<'a> {
     end_position: u64,
     offset: Offset,
     end_offset: Option<Offset>,
-    allows_gaps: bool,
+    next_file: Option<Offset>,
+    gaps: Gaps,
     buffer: Vec<u8>,
     buffer_position: u64,
 }
@@ -52,17 +63,20 @@ impl<'a> Walker<'a> {
         from: Boundary,
         to: Boundary,
     ) -> Result<Self, LogError> {
-        let mut walker = Walker::to_end_of_file(volume, &segment.file, from, segment.summary.has_gaps)?;
+        let gaps = if segment.summary.has_gaps { Gaps::Expected } else { Gaps::Never };
+        let mut walker = Walker::to_end_of_file(volume, &segment.file, from, gaps, None)?;
         walker.end_position = walker.end_position.min(to.position);
-        walker.end_offset = Some(to.offset);
-        Ok(walker)
+        Ok(walker.ending_at(to.offset))
     }
 
+    /// No gap or damage leads past `next_file`, the base of the next segment. Batches that follow one
+    /// another exactly may, because they prove that file wrong.
     pub fn to_end_of_file(
         volume: &'a Volume,
         segment: &Arc<SegmentFile>,
         from: Boundary,
-        allows_gaps: bool,
+        gaps: Gaps,
+        next_file: Option<Offset>,
     ) -> Result<Walker<'a>, LogError> {
         let file = segment.open_if_present(volume)?;
         let size = file.as_ref().map_or(Ok(0), |file| file.size());
@@ -74,10 +88,16 @@ impl<'a> Walker<'a> {
             end_position: size.map_err(|error| volume.fault("read", &segment.path(), error))?,
             offset: from.offset,
             end_offset: None,
-            allows_gaps,
+            next_file,
+            gaps,
             buffer: Vec::new(),
             buffer_position: 0,
         })
+    }
+
+    /// Stopping short of `end`, or going past it, is damage.
+    pub fn ending_at(self, end: Offset) -> Walker<'a> {
+        Walker { end_offset: Some(end), ..self }
     }
 
     /// The offset and position after the last batch.
@@ -90,9 +110,15 @@ impl<'a> Walker<'a> {
             let is_complete = self.end_offset.is_none_or(|end| end == self.offset);
             return Ok(if is_complete { Step::End } else { Step::Damage });
         }
-        let (position, expected, allows_gaps) = (self.position, self.offset, self.allows_gaps);
+        let (position, expected, allows_gaps) = (self.position, self.offset, self.gaps != Gaps::Never);
         let follows = |base| base == expected || allows_gaps && base > expected;
         let Some(header) = self.verified_at(position, follows)? else { return Ok(Step::Damage) };
+        if self.gaps == Gaps::IfConfirmed && header.base_offset() != expected {
+            let following = self.header_at(position + header.size() as u64)?.map(|next| next.base_offset());
+            if following.or(self.next_file).is_none_or(|base| base < header.next_offset()) {
+                return Ok(Step::Damage);
+            }
+        }
         self.position += header.size() as u64;
         self.offset = header.next_offset();
         Ok(Batch::parse(self.bytes(position, header.size())?).map_or(Step::Damage, Step::Batch))
@@ -134,9 +160,11 @@ impl<'a> Walker<'a> {
         position: u64,
         may_start_at: impl Fn(Offset) -> bool,
     ) -> Result<Option<BatchHeader>, LogError> {
+        let (expected, next_file) = (self.offset, self.next_file);
         let end = self.end_offset.unwrap_or(MAX_OFFSET);
         let is_in_place = |header: &BatchHeader| {
             let base = header.base_offset();
+            let end = next_file.filter(|_| base != expected).map_or(end, |next| next.min(end));
             may_start_at(base) && base < end && header.last_offset_delta() >= 0 && header.last_offset() < end
         };
         let Some(header) = self.header_at(position)?.filter(is_in_place) else { return Ok(None) };

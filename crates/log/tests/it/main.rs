@@ -7,6 +7,7 @@ mod faults;
 mod model;
 mod read;
 mod recovery;
+mod restored;
 mod retention;
 mod support;
 mod threads;

@@ -30,17 +30,6 @@ async fn readable(node: &Node, expected: &[Item]) -> Vec<bool> {
     readable
 }
 
-async fn corrupt_offsets(node: &Node) -> Vec<i64> {
-    let (offsets, mut corrupt) = (node.log.offsets(), Vec::new());
-    for offset in offsets.start.0..offsets.end.0 {
-        match node.log.read_bytes(Offset(offset), ALL, 1).await {
-            Err(LogError::Corrupt { .. }) => corrupt.push(offset),
-            read => assert_eq!(decode(&read.unwrap())[0].0, offset),
-        }
-    }
-    corrupt
-}
-
 #[tokio::test(start_paused = true)]
 async fn only_what_was_not_flushed_is_read_again() {
     let mut node = Node::start(LogConfig { segment_bytes: 400_000, ..LogConfig::default() }).await;
@@ -315,4 +304,41 @@ async fn a_log_that_is_only_compacted_keeps_its_start_when_the_oldest_segment_is
         node.restart().await;
         assert_eq!((corrupt_offsets(&node).await, node.log.offsets().end), (vec![0], Offset(count + 1)));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_base_offset_is_not_taken_for_a_gap_when_there_is_no_checkpoint() {
+    let size = batch(&[keyed(0, "v")]).len();
+    // Some lead past the next segment, and some stay within their own.
+    for (damaged, jump) in (0..8).flat_map(|damaged| [1, 2, 1 << 40].map(|jump| (damaged, jump))) {
+        for (compact, is_young) in [(false, false), (false, true), (true, false), (true, true)] {
+            let config = LogConfig { compact, segment_bytes: 4 * size as u64, ..LogConfig::default() };
+            let mut node = Node::start(config).await;
+            node.put((0..9).map(|key| keyed(key, "v"))).await;
+            node.log.sync(ALL).await.unwrap();
+            sleep(MINUTE / 60).await;
+            node.disk().crash(Crash::Kill);
+            node.write(&node.files(".checkpoint")[0], if is_young { b"" } else { b"damaged" });
+            let path = &node.files(".log")[damaged / 4];
+            let mut bytes = node.disk().contents(path);
+            bytes[damaged % 4 * size..][..8].copy_from_slice(&(damaged as i64 + jump).to_be_bytes());
+            node.write(path, &bytes);
+            node.reopen().await;
+
+            let found = (corrupt_offsets(&node).await, node.log.offsets().end, node.files(".cut").len());
+            assert_eq!(found, (vec![damaged as i64], Offset(9), 0), "{jump} {compact} {is_young}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_base_offset_in_the_last_batch_does_not_move_the_end_of_a_salvaged_log() {
+    let mut node = Node::start(tiny_segments()).await;
+    node.put((0..3).map(item)).await;
+    node.log.sync(ALL).await.unwrap();
+    node.directory.close().await.unwrap();
+    node.write(&node.files(".checkpoint")[0], b"damaged");
+    node.disk().flip_byte(&node.files(".log")[2], 3);
+    node.reopen().await;
+    assert_eq!((corrupt_offsets(&node).await, node.log.offsets().end), (vec![2], Offset(3)));
 }

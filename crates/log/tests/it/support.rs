@@ -93,6 +93,17 @@ pub async fn read_all(log: &Log) -> Result<Vec<(i64, Item)>, LogError> {
     Ok(items)
 }
 
+pub async fn corrupt_offsets(node: &Node) -> Vec<i64> {
+    let (offsets, mut corrupt) = (node.log.offsets(), Vec::new());
+    for offset in offsets.start.0..offsets.end.0 {
+        match node.log.read_bytes(Offset(offset), ALL, 1).await {
+            Err(LogError::Corrupt { .. }) => corrupt.push(offset),
+            read => assert_eq!(decode(&read.unwrap())[0].0, offset),
+        }
+    }
+    corrupt
+}
+
 pub fn log_id(topic: &str, partition: i32, life: u8) -> LogId {
     LogId { partition: TopicPartition::new(topic, partition), topic_id: Uuid::from_random([life; 16]) }
 }
@@ -179,6 +190,10 @@ impl Node {
 
     pub fn files(&self, suffix: &str) -> Vec<PathBuf> {
         self.disk().files().into_iter().filter(|path| path.to_string_lossy().ends_with(suffix)).collect()
+    }
+
+    pub fn write(&self, path: &Path, contents: &[u8]) {
+        self.disk().fs().replace(path, contents).unwrap();
     }
 
     pub fn resize(&self, path: &Path, change: i64) {
