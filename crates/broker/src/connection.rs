@@ -44,6 +44,8 @@ enum Hangup {
     NotServed { key: i16, version: i16 },
     #[error("a produce with acks=0 failed with {0}")]
     UnansweredFailure(ErrorCode),
+    #[error("a partition is offline, and its producer must send its batches again in order")]
+    OfflinePartition,
     #[error("nothing moved for connections.max.idle.ms")]
     Idle,
     #[error(transparent)]
@@ -175,11 +177,13 @@ impl Client {
 
     async fn produce(&mut self, reply_to: ReplyTo, request: ProduceRequest) -> Result<(), Hangup> {
         let appends = api::produce::handle(&self.caller, request).await;
+        let may_be_overtaken = appends.may_be_overtaken;
         if appends.is_committed() && self.waiting.is_empty() {
-            return self.answer_produce((reply_to, appends));
+            self.answer_produce((reply_to, appends))?;
+        } else {
+            self.waiting.push_back(Box::pin(async move { (reply_to, appends.committed().await) }));
         }
-        self.waiting.push_back(Box::pin(async move { (reply_to, appends.committed().await) }));
-        Ok(())
+        if may_be_overtaken { Err(Hangup::OfflinePartition) } else { Ok(()) }
     }
 
     fn answer_produce(&mut self, (reply_to, appends): (ReplyTo, Appends)) -> Result<(), Hangup> {

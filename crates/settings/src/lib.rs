@@ -3,6 +3,8 @@
 //! The [`catalogue`] says what Kasen does about every key that Kafka has. [`Settings::load`] checks what
 //! an operator wrote against it, and gives typed values for the keys that are honoured.
 
+#![warn(clippy::disallowed_methods, clippy::disallowed_types)]
+
 pub mod catalogue;
 mod change;
 mod describe;

@@ -2,6 +2,8 @@
 //!
 //! Nothing here knows of sockets or files, and no input makes it panic or allocate without limit.
 
+#![warn(clippy::disallowed_methods, clippy::disallowed_types)]
+
 mod codec;
 mod errors;
 mod frame;

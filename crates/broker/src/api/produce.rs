@@ -3,17 +3,19 @@
 //! Batches are appended on the task that read them. Waiting for their commit is a second step, so that
 //! the connection can go on appending meanwhile.
 
-use kasen_replication::{Acks, Commit, Refusal, Written};
-use kasen_wire::messages::produce_request::PartitionProduceData;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use kasen_metadata::is_internal_topic;
+use kasen_replication::{Acks, Commit, Refusal, Replica, Written};
 use kasen_wire::messages::produce_response::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
 };
 use kasen_wire::messages::{ProduceRequest, ProduceResponse};
 use kasen_wire::records::{BatchHeader, Compression};
-use kasen_wire::{ApiError, ApiKey, ErrorCode, Records, Timestamp};
+use kasen_wire::{ApiError, ApiKey, ErrorCode, ProducerId, Records, Timestamp};
 
 use crate::api::{Api, Caller};
-use crate::view::HostedTopic;
 
 pub const API: Api = Api::new(ApiKey::Produce, 3..=13);
 
@@ -29,6 +31,9 @@ pub struct Appends {
     /// May be sent only once everything is committed.
     pub response: ProduceResponse,
     pub wants_response: bool,
+    /// An idempotent batch was refused by a log that is not open, and so cannot remember that. If it
+    /// opened now, the producer's next batch would overtake this one.
+    pub may_be_overtaken: bool,
     version: i16,
     /// Each with the place of its topic and partition in the response.
     commits: Vec<(usize, usize, Commit)>,
@@ -37,6 +42,7 @@ pub struct Appends {
 pub async fn handle(caller: &Caller, request: ProduceRequest) -> Appends {
     let view = caller.broker.view();
     let mut commits = Vec::new();
+    let mut may_be_overtaken = false;
     let mut record_errors_left = MAX_RECORD_ERRORS;
     let mut responses = Vec::with_capacity(request.topic_data.len());
     for data in request.topic_data {
@@ -48,11 +54,17 @@ pub async fn handle(caller: &Caller, request: ProduceRequest) -> Appends {
         let mut partition_responses = Vec::with_capacity(data.partition_data.len());
         for partition in data.partition_data {
             let index = partition.index;
-            let outcome = match topic {
-                Ok(topic) => append(caller.version, request.acks, topic, partition).await,
-                Err(code) => Err(ApiError::from(code).into()),
-            };
+            let batch = partition.records.map(Records::into_bytes).unwrap_or_default();
             let replica = topic.and_then(|topic| topic.replica(index));
+            let outcome = match replica {
+                Ok(replica) => append(caller.version, request.acks, replica, &batch).await,
+                Err(code) => {
+                    may_be_overtaken |= code == ErrorCode::KAFKA_STORAGE_ERROR
+                        && BatchHeader::parse(&batch)
+                            .is_ok_and(|header| header.producer_id() >= ProducerId(0));
+                    Err(ApiError::from(code).into())
+                }
+            };
             let log_start_offset = replica.map_or(-1, |replica| replica.log().offsets().start.0);
             let response = match outcome {
                 Ok(Written { base_offset, log_append_time, commit, .. }) => {
@@ -80,21 +92,20 @@ pub async fn handle(caller: &Caller, request: ProduceRequest) -> Appends {
         });
     }
     let response = ProduceResponse { responses, ..Default::default() };
-    Appends { response, wants_response: request.acks != 0, version: caller.version, commits }
+    Appends {
+        response,
+        wants_response: request.acks != 0,
+        may_be_overtaken,
+        version: caller.version,
+        commits,
+    }
 }
 
-async fn append(
-    version: i16,
-    acks: i16,
-    topic: &HostedTopic,
-    data: PartitionProduceData,
-) -> Result<Written, Refusal> {
+async fn append(version: i16, acks: i16, replica: &Arc<Replica>, batch: &Bytes) -> Result<Written, Refusal> {
     let refuse = |code, message: &str| Err(ApiError::new(code, message).into());
-    let replica = topic.replica(data.index).map_err(ApiError::from)?;
-    let batch = data.records.map(Records::into_bytes).unwrap_or_default();
     // The log reports a header that cannot be read.
     if version < FIRST_WITH_ZSTD
-        && BatchHeader::parse(&batch).is_ok_and(|header| header.compression() == Compression::Zstd)
+        && BatchHeader::parse(batch).is_ok_and(|header| header.compression() == Compression::Zstd)
     {
         return refuse(
             ErrorCode::UNSUPPORTED_COMPRESSION_TYPE,
@@ -106,10 +117,10 @@ async fn append(
         0 | 1 => Acks::Leader,
         _ => return refuse(ErrorCode::INVALID_REQUIRED_ACKS, "acks must be 0, 1 or all"),
     };
-    if topic.metadata.is_internal() {
+    if is_internal_topic(&replica.log().id().partition.topic) {
         return refuse(ErrorCode::INVALID_TOPIC_EXCEPTION, "only the broker writes to an internal topic");
     }
-    replica.append(&batch, acks).await
+    replica.append(batch, acks).await
 }
 
 fn refused(version: i16, index: i32, log_start_offset: i64, refusal: Refusal) -> PartitionProduceResponse {

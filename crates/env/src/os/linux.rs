@@ -15,7 +15,8 @@ pub fn read_cached_at(file: &File, buffer: &mut [u8], position: u64) -> bool {
     rustix::io::preadv2(file, &mut [IoSliceMut::new(buffer)], position, ReadWriteFlags::NOWAIT) == Ok(wanted)
 }
 
-/// Whether every page of a range that is not empty is cached. `None` before Linux 6.5.
+/// Whether every page of a range that is not empty is cached. `None` before Linux 6.5, and if no page is
+/// counted, which is all that a stacked file system such as overlayfs ever reports.
 #[allow(unsafe_code, reason = "neither rustix nor libc has cachestat")]
 pub fn is_cached(file: &File, range: &Range<u64>) -> Option<bool> {
     const SYS_CACHESTAT: libc::c_long = 451;
@@ -26,7 +27,7 @@ pub fn is_cached(file: &File, range: &Range<u64>) -> Option<bool> {
     let status =
         unsafe { libc::syscall(SYS_CACHESTAT, file.as_raw_fd(), wanted.as_ptr(), counts.as_mut_ptr(), 0) };
     let page = rustix::param::page_size() as u64;
-    (status == 0).then(|| counts[0] >= range.end.div_ceil(page) - range.start / page)
+    (status == 0 && counts[0] > 0).then(|| counts[0] >= range.end.div_ceil(page) - range.start / page)
 }
 
 #[allow(unsafe_code, reason = "rustix has no sync_file_range")]

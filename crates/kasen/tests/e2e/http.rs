@@ -43,6 +43,6 @@ fn a_free_port_stands_in_when_the_default_is_taken() {
     let mut node = Process::spawn(kasen().current_dir(&home).args(arguments));
     let ready: serde_json::Value = serde_json::from_str(&node.ready_line()).unwrap();
     let url = ready["http_url"].as_str().unwrap();
-    assert!(url.starts_with("http://localhost:"), "{url}");
+    assert!(url.starts_with("http://localhost:") && !url.ends_with(":8080"), "{url}");
     assert_eq!(http_get(url, "/live"), (200, "live\n".to_owned()));
 }

@@ -4,12 +4,14 @@
 //! |---|---|
 //! | `SIMULATION_SEED` | The first seed. Set alone, it replays that seed and prints its faults and logs. |
 //! | `SIMULATION_SEEDS` | How many seeds to run. |
+//! | `SIMULATION_TRACE_FILE` | Where `one_seed_gives_one_trace` writes the first seed's trace, instead of comparing. |
 
 mod admin;
 mod audit;
 mod clients;
 mod faults;
 mod group;
+mod member_timeouts;
 mod node;
 mod producers;
 mod run;
@@ -17,6 +19,7 @@ mod story;
 
 use std::collections::BTreeMap;
 use std::panic::catch_unwind;
+use std::process::Command;
 
 use kasen_env::sim::Trace;
 use story::Event;
@@ -56,28 +59,38 @@ fn nothing_acknowledged_is_lost_and_progress_resumes() {
     assert!(totals.is_empty(), "{count} seeds never led to {:?}", totals.keys());
 }
 
+/// The second trace comes from another process, as a replay's does, so that randomness which is fixed once
+/// for each process shows too.
 #[test]
 fn one_seed_gives_one_trace() {
-    let trace_of = |seed| {
-        println!("seed {seed}");
-        run::run(seed, &Trace::recording()).trace
-    };
+    const TRACE_FILE: &str = "SIMULATION_TRACE_FILE";
+    let trace_of = |seed| run::run(seed, &Trace::recording()).trace.join("\n");
     let first = variable("SIMULATION_SEED").unwrap_or(0);
-    let mut previous = Vec::new();
-    // Each seed runs twice and is traced, so this takes an eighth as many.
-    let count = variable("SIMULATION_SEEDS").unwrap_or(DEFAULT_SEEDS).div_ceil(8).max(2);
+    if let Some(path) = std::env::var_os(TRACE_FILE) {
+        return std::fs::write(path, trace_of(first)).unwrap();
+    }
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut previous = String::new();
+    // Each seed runs twice and is traced, so this takes fewer.
+    let count = variable("SIMULATION_SEEDS").unwrap_or(DEFAULT_SEEDS).div_ceil(2).max(2);
     for seed in first..first + count {
-        let (trace, again) = (trace_of(seed), trace_of(seed));
-        if let Some(line) = trace.iter().zip(&again).position(|(one, other)| one != other) {
-            let shared = trace[line.saturating_sub(20)..line].join("\n");
-            panic!(
-                "seed {seed} has two traces. After\n{shared}\ncomes\n{}\nor\n{}",
-                trace[line], again[line]
-            );
+        println!("seed {seed}");
+        let mut replay = Command::new(std::env::current_exe().unwrap());
+        replay.args(["--exact", "one_seed_gives_one_trace"]);
+        let replay =
+            replay.env("SIMULATION_SEED", seed.to_string()).env(TRACE_FILE, file.path()).output().unwrap();
+        assert!(replay.status.success(), "{}", String::from_utf8_lossy(&replay.stdout));
+        let (trace, again) = (trace_of(seed), std::fs::read_to_string(file.path()).unwrap());
+        let lines: Vec<&str> = trace.lines().collect();
+        if let Some((at, other)) = again.lines().enumerate().find(|(at, other)| lines.get(*at) != Some(other))
+        {
+            let shared = lines[at.saturating_sub(20)..at].join("\n");
+            panic!("seed {seed} has two traces. After\n{shared}\ncomes\n{:?}\nor\n{other:?}", lines.get(at));
         }
         assert_eq!(trace.len(), again.len(), "one trace of seed {seed} ends early");
         for activity in ["node: Sync ", "node: Read ", "node: sent ", "clients: received "] {
-            assert!(trace.iter().any(|line| line.starts_with(activity)), "the trace has no {activity:?}");
+            assert!(lines.iter().any(|line| line.starts_with(activity)), "the trace has no {activity:?}");
         }
         assert!(trace != previous, "seed {seed} has the trace of the seed before");
         previous = trace;

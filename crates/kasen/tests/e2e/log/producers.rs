@@ -47,8 +47,18 @@ fn an_expired_producer_may_start_anywhere() {
         ("producer.id.expiration.check.interval.ms", "20"),
     ]);
     let mut partition = Partition::on(node, &[]);
-    partition.send(without_max_timestamp(&pair(0, 0))).unwrap();
+    partition.send(pair(0, 0)).unwrap();
     eventually("the silent producer expires", || partition.send(pair(0, 50)).is_ok());
+}
+
+#[test]
+fn a_producer_that_sends_no_maximum_timestamp_does_not_expire_early() {
+    let node = Node::with(&[("producer.id.expiration.check.interval.ms", "1")]);
+    let mut partition = Partition::on(node, &[]);
+    partition.send(without_max_timestamp(&pair(0, 0))).unwrap();
+    // A start sweeps for certain, and so does the timer between these tries.
+    partition.restart();
+    (0..100).for_each(|_| assert_eq!(partition.send(pair(0, 50)), OUT_OF_ORDER));
 }
 
 #[test]
