@@ -1,6 +1,7 @@
 //! The node's metrics. All but the traffic counters are read from its state when they are asked for.
 
 use std::fmt;
+use std::sync::Arc;
 
 use kasen_metadata::Partition;
 use kasen_wire::Offset;
@@ -11,7 +12,11 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::registry::Registry;
 
 use crate::Broker;
+use crate::groups::GroupOffsets;
 use crate::view::View;
+
+/// A group's id is repeated in two lines for each of its offsets, so longer ones are left out.
+const MAX_GROUP_LABEL_BYTES: usize = 255;
 
 #[derive(Default)]
 pub struct Traffic {
@@ -35,7 +40,7 @@ impl Traffic {
     }
 }
 
-type Labels = Vec<(&'static str, String)>;
+type Labels = Vec<(&'static str, Arc<str>)>;
 
 #[derive(Debug)]
 struct Gauges {
@@ -89,7 +94,7 @@ impl Broker {
         let partitions = view
             .image
             .topics()
-            .map(|topic| (vec![("topic", topic.name.to_string())], topic.partitions.len() as i64));
+            .map(|topic| (vec![("topic", topic.name.clone())], topic.partitions.len() as i64));
         gauges("kafka_topic_partitions", "Partitions of the topic.", partitions.collect());
         gauges(
             "kafka_topic_partition_under_replicated_partition",
@@ -113,14 +118,26 @@ impl Broker {
         );
 
         let (mut committed, mut lag) = (Vec::new(), Vec::new());
-        for (group, partition, Offset(offset)) in self.groups.committed_offsets() {
-            let mut labels = partition_labels(&partition.topic, partition.partition);
-            labels.insert(0, ("consumergroup", group));
-            if let Ok(replica) = view.replica(&partition.topic, partition.partition) {
-                lag.push((labels.clone(), replica.high_watermark().0.saturating_sub(offset).max(0)));
+        let (reported, unreported): (Vec<_>, Vec<_>) = self
+            .groups
+            .committed_offsets()
+            .into_iter()
+            .partition(|of| of.group.len() <= MAX_GROUP_LABEL_BYTES);
+        for GroupOffsets { group, offsets } in reported {
+            for (partition, Offset(offset)) in offsets {
+                let mut labels = partition_labels(&partition.topic, partition.partition);
+                labels.insert(0, ("consumergroup", group.clone()));
+                if let Ok(replica) = view.replica(&partition.topic, partition.partition) {
+                    lag.push((labels.clone(), replica.high_watermark().0.saturating_sub(offset).max(0)));
+                }
+                committed.push((labels, offset));
             }
-            committed.push((labels, offset));
         }
+        gauges(
+            "kasen_unreported_groups",
+            "Groups whose id is too long for a label.",
+            single(unreported.len()),
+        );
         gauges("kafka_consumergroup_current_offset", "The group's committed offset.", committed);
         gauges("kafka_consumergroup_lag", "Records after the group's committed offset.", lag);
 
@@ -130,8 +147,8 @@ impl Broker {
     }
 }
 
-fn partition_labels(topic: &str, partition: i32) -> Labels {
-    vec![("topic", topic.to_owned()), ("partition", partition.to_string())]
+fn partition_labels(topic: &Arc<str>, partition: i32) -> Labels {
+    vec![("topic", topic.clone()), ("partition", partition.to_string().into())]
 }
 
 fn per_partition(view: &View, value: impl Fn(&Partition) -> i64) -> Vec<(Labels, i64)> {

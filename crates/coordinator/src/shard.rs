@@ -87,7 +87,6 @@ impl Shard {
 
     /// Starts the sessions of the stored members.
     pub fn resume(&mut self, step: &mut Step) {
-        self.groups.retain(|_, group| group.membership.stored.is_some() || !group.offsets.is_empty());
         for id in self.groups.keys().cloned().collect::<Vec<_>>() {
             self.drive(&id, step, Classic::resume);
         }
@@ -167,9 +166,11 @@ impl Shard {
             None if commit.generation < 0 => self.open(group),
             None => return Err(ErrorCode::GROUP_ID_NOT_FOUND),
         };
-        group.membership.admit_commit(commit.from, commit.generation, step)?;
         let id = group.id.clone();
-        self.decide(step, |_, step| commit.record(&id, step))
+        let admitted = group.membership.admit_commit(commit.from, commit.generation, step);
+        let outcomes = admitted.and_then(|()| self.decide(step, |_, step| commit.record(&id, step)));
+        self.close_if_vacant(&id);
+        outcomes
     }
 
     /// Gives an outcome for each partition.
@@ -208,11 +209,12 @@ impl Shard {
         })
     }
 
-    /// Removes the offsets of topics that no longer exist. Reads hide them even before this runs.
-    pub fn forget_deleted_topics(&mut self, topics: TopicIds, step: &mut Step) {
+    /// Removes the offsets of topics that are known to have been deleted. It is not enough that a topic is
+    /// missing, or has another id: the metadata may be an old backup. Reads hide such offsets, and they expire.
+    pub fn forget_deleted_topics(&mut self, deleted: &BTreeSet<TopicId>, step: &mut Step) {
         self.decide(step, |shard, step| {
             for group in shard.groups.values() {
-                group.forget_where(step, |topic, offset, _| topics(topic) != Some(offset.topic_id));
+                group.forget_where(step, |_, offset, _| deleted.contains(&offset.topic_id));
             }
         });
     }
@@ -274,6 +276,14 @@ impl Shard {
         self.groups.get_mut(id).expect("just inserted")
     }
 
+    /// Drops a group that has nothing stored and nobody joining, such as one opened for a refused request.
+    fn close_if_vacant(&mut self, id: &str) {
+        let Some(group) = self.groups.get(id) else { return };
+        if group.offsets.is_empty() && group.membership.stored.is_none() && group.membership.is_abandoned() {
+            self.apply(group.tombstone());
+        }
+    }
+
     /// Applies the records that `decide` adds to the step.
     fn decide<T>(&mut self, step: &mut Step, decide: impl FnOnce(&mut Shard, &mut Step) -> T) -> T {
         let first = step.records.len();
@@ -287,12 +297,12 @@ impl Shard {
     /// Changes the membership of a group, if it exists, and follows the change to its end.
     fn drive<T>(
         &mut self,
-        group: &str,
+        id: &str,
         step: &mut Step,
         change: impl FnOnce(&mut Classic, &mut Step) -> T,
     ) -> Option<T> {
         let outcome = self.decide(step, |shard, step| {
-            let group = shard.groups.get_mut(group)?;
+            let group = shard.groups.get_mut(id)?;
             let outcome = change(&mut group.membership, step);
             group.membership.advance(step);
             if let Some(alarm) = group.alarm {
@@ -302,11 +312,12 @@ impl Shard {
             shard.alarms.extend(group.alarm.map(|alarm| (alarm, group.id.clone())));
             Some(outcome)
         });
-        let group = self.groups.get_mut(group)?;
+        let group = self.groups.get_mut(id)?;
         // A group that only its offsets keep may stay for days, and must not keep members out so long.
         let is_dormant = group.membership.is_abandoned() && !group.offsets.is_empty();
         let bytes = if is_dormant { 0 } else { group.membership.memory_bytes() };
         self.member_bytes = self.member_bytes + bytes - std::mem::replace(&mut group.member_bytes, bytes);
+        self.close_if_vacant(id);
         outcome
     }
 }

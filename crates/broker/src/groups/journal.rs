@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use kasen_coordinator::{Record, Step, Waiter};
-use kasen_wire::ErrorCode;
+use kasen_coordinator::{Record, Waiter};
 use kasen_wire::records::{BatchBuilder, BatchOptions};
+use kasen_wire::{ErrorCode, Timestamp};
 use tokio::sync::{oneshot, watch};
 
 /// While this much is decided but not committed, changes are refused.
@@ -14,10 +14,22 @@ const MAX_BACKLOG_BYTES: u64 = 16 << 20;
 /// A place in one shard's stream of records, counted in bytes.
 pub type Mark = u64;
 
+/// The records of one batch. They wait unencoded, sharing their group's id: every key repeats it, so one
+/// deletion can encode to far more than the backlog allows.
 pub struct Queued {
-    pub batch: BatchBuilder,
+    records: Vec<(Timestamp, Record)>,
     start: Mark,
     pub end: Mark,
+}
+
+impl Queued {
+    pub fn encode(self) -> Vec<u8> {
+        let mut batch = BatchBuilder::new(BatchOptions::default());
+        for (decided_at, record) in self.records {
+            batch.push(decided_at, Some(&record.key()), record.value().as_deref(), &[]);
+        }
+        batch.finish()
+    }
 }
 
 /// Dropping it fails every reply that it still holds.
@@ -31,20 +43,19 @@ pub struct Journal {
 impl Journal {
     /// Queues a step's records in one batch, so that a crash keeps all or none. Only deletions can be
     /// too many for that, and those may be cut anywhere.
-    pub fn add(&mut self, step: &Step) {
-        let limit = step.config.max_write_bytes as u64;
+    pub fn add(&mut self, records: Vec<Record>, now: Timestamp, max_batch_bytes: usize) {
+        let limit = max_batch_bytes as u64;
         let size = |record: &Record| record.size_bound() as u64;
-        let mut needed: u64 = step.records.iter().map(size).sum();
-        for record in &step.records {
-            needed = needed.max(size(record));
+        let mut needed: u64 = records.iter().map(size).sum();
+        for record in records {
+            needed = needed.max(size(&record));
             if self.queue.back().is_none_or(|last| last.end - last.start + needed > limit) {
-                let batch = BatchBuilder::new(BatchOptions::default());
-                self.queue.push_back(Queued { batch, start: self.decided, end: self.decided });
+                self.queue.push_back(Queued { records: Vec::new(), start: self.decided, end: self.decided });
             }
             needed = 0;
             let last = self.queue.back_mut().expect("a batch is open");
-            last.batch.push(step.now.wall, Some(&record.key()), record.value().as_deref(), &[]);
-            self.decided += size(record);
+            self.decided += size(&record);
+            last.records.push((now, record));
             last.end = self.decided;
         }
     }

@@ -10,7 +10,7 @@ mod partition;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,6 +32,11 @@ use partition::{Access, Partition};
 pub struct Groups {
     partitions: Arc<Partitions>,
     follower: AbortOnDropHandle<()>,
+}
+
+pub struct GroupOffsets {
+    pub group: Arc<str>,
+    pub offsets: Vec<(TopicPartition, Offset)>,
 }
 
 pub enum Admission {
@@ -57,13 +62,13 @@ impl Groups {
     }
 
     /// For metrics, which may run slightly ahead of the log.
-    pub fn committed_offsets(&self) -> Vec<(String, TopicPartition, Offset)> {
+    pub fn committed_offsets(&self) -> Vec<GroupOffsets> {
         let mut all = Vec::new();
         for partition in self.partitions.all() {
             partition.peek(|shard, topics| {
                 for Summary { id, .. } in shard.list() {
-                    let offsets = shard.offsets(&id, topics);
-                    all.extend(offsets.map(|(at, value)| (id.to_string(), at.clone(), value.offset)));
+                    let offsets = shard.offsets(&id, topics).map(|(at, value)| (at.clone(), value.offset));
+                    all.push(GroupOffsets { offsets: offsets.collect(), group: id });
                 }
             });
         }
@@ -181,18 +186,19 @@ impl Partitions {
             let view = views.borrow_and_update().clone();
             let interval = view.settings.offsets.retention_check_interval;
             let must_sweep = last_sweep.elapsed() >= interval;
-            let lost_topics = view.image.topic_changes(&seen).any(|(_, after)| after.is_none());
+            let deletions = view.image.topic_changes(&seen).filter(|(_, after)| after.is_none());
+            let deleted: BTreeSet<_> = deletions.filter_map(|(before, _)| Some(before?.id)).collect();
             seen = view.image.clone();
             drop(view);
 
             let partitions = self.all();
             for partition in &partitions {
                 partition.follow();
-                if must_sweep || lost_topics {
-                    partition.maintain(|shard, topics, step| shard.forget_deleted_topics(topics, step));
+                if !deleted.is_empty() {
+                    partition.maintain(|shard, step| shard.forget_deleted_topics(&deleted, step));
                 }
                 if must_sweep {
-                    partition.maintain(|shard, _, step| shard.expire(step));
+                    partition.maintain(Shard::expire);
                 }
             }
             if must_sweep {

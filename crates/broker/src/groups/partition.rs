@@ -177,9 +177,9 @@ impl Partition {
     }
 
     /// Takes a step that nobody waits for, if the shard is loaded.
-    pub fn maintain(self: &Arc<Self>, decide: impl FnOnce(&mut Shard, TopicIds, &mut Step)) {
+    pub fn maintain(self: &Arc<Self>, decide: impl FnOnce(&mut Shard, &mut Step)) {
         if let Phase::Serving(live) = &mut self.state.lock().phase {
-            self.step(live, |live, step| self.with_topics(|ids| decide(&mut live.shard, ids, step)));
+            self.step(live, |live, step| decide(&mut live.shard, step));
         }
     }
 
@@ -212,11 +212,11 @@ impl Partition {
         let outcome = decide(live, &mut step);
 
         live.memory.set(live.shard.member_bytes());
-        live.journal.add(&step);
         if !step.records.is_empty() && !live.has_writer {
             live.has_writer = true;
             tokio::spawn(self.clone().write());
         }
+        live.journal.add(step.records, now.wall, step.config.max_write_bytes);
         for (waiter, reply) in step.joined {
             live.joins.answer(waiter, live.journal.hold(reply, offsets.commit_timeout));
         }
@@ -232,7 +232,7 @@ impl Partition {
 
     async fn ring(self: Arc<Self>, at: Duration) {
         sleep_until(self.origin + at).await;
-        self.maintain(|shard, _, step| shard.advance(step));
+        self.maintain(Shard::advance);
     }
 
     fn enter(&self, state: &mut State, phase: Phase) {
@@ -299,8 +299,9 @@ impl Partition {
     /// Appends until the queue is empty, without waiting for one batch to commit before the next.
     async fn write(self: Arc<Self>) {
         let _turn = self.log_turn.lock().await;
-        while let Some((replica, life, Queued { batch, end, .. })) = self.next_batch() {
-            match replica.append(&batch.finish().into(), Acks::All).await {
+        while let Some((replica, life, batch)) = self.next_batch() {
+            let end = batch.end;
+            match replica.append(&batch.encode().into(), Acks::All).await {
                 Ok(Written { commit: None, .. }) => self.conclude(life, end, Ok(())),
                 Ok(Written { commit: Some(commit), .. }) => {
                     let partition = self.clone();

@@ -170,3 +170,22 @@ fn static_members() {
             RemoveInstance("B"), Hears(OPERATOR, UNKNOWN), Beat("B1"), Hears("B1", UNKNOWN)]),
     ]);
 }
+
+#[test]
+#[rustfmt::skip]
+fn a_request_that_comes_to_nothing_leaves_no_group() {
+    check(&[], &[
+        ("a join without a protocol type", &[Offer("a", "", &["range"]), Hears("a", INCONSISTENT), IsGone]),
+        ("a join without protocols", &[Offer("a", "consumer", &[]), Hears("a", INCONSISTENT), IsGone]),
+        ("an id that is never used", &[AskId("a"), Wait(SESSION), IsGone]),
+        ("an id that is given back", &[AskId("a"), Leave("a"), IsGone]),
+        ("a commit whose positions are all refused", &[
+            Configure(|config| config.max_offset_metadata = 0),
+            Commit(OPERATOR, "orders", 1), Hears(OPERATOR, Refused(ErrorCode::OFFSET_METADATA_TOO_LARGE)), IsGone]),
+        ("a commit that is too large", &[
+            Configure(|config| config.max_write_bytes = 50),
+            Commit(OPERATOR, "orders", 1), Hears(OPERATOR, Refused(ErrorCode::INVALID_COMMIT_OFFSET_SIZE)), IsGone]),
+        ("but a group that was there stays", &[
+            Commit(OPERATOR, "orders", 1), Offer("a", "", &["range"]), Is(Empty, &[]), Has(&[("orders", 1)])]),
+    ]);
+}

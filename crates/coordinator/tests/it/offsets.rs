@@ -90,7 +90,9 @@ fn deleting() {
             Join("b"), Hears("b", Leads(1, 1))]),
         ("a recreated topic starts afresh", &[Recreate("orders"), Has(&[("refunds", 6)]), Failover, Has(&[("refunds", 6)])]),
         ("and keeps what was committed since", &[
-            Recreate("orders"), Commit("a", "orders", 1), Sweep, Has(&[("orders", 1), ("refunds", 6)])]),
-        ("a group goes with its last topic", &[Leave("a"), Recreate("orders"), Recreate("refunds"), Sweep, IsGone]),
+            Recreate("orders"), Commit("a", "orders", 1), ReportDeletions, Has(&[("orders", 1), ("refunds", 6)])]),
+        ("a group goes with its last topic", &[Leave("a"), Recreate("orders"), Recreate("refunds"), ReportDeletions, Sweep, IsGone]),
+        ("a deletion that was missed is left to expiry", &[
+            Leave("a"), Recreate("orders"), Recreate("refunds"), Sweep, Has(&[]), Is(Empty, &[]), age(RETENTION), Sweep, IsGone]),
     ]);
 }

@@ -13,6 +13,7 @@ fn act() -> impl Strategy<Value = Act> {
     let rare = [
         Act::DeleteGroup,
         Act::Sweep,
+        Act::ReportDeletions,
         Act::Failover,
         Act::RemoveInstance("A"),
         Act::Recreate("orders"),

@@ -39,7 +39,9 @@ pub enum Act {
     DeleteGroup,
     /// Deletes a topic and creates it again, without telling the shard.
     Recreate(&'static str),
-    /// Removes expired offsets and those of deleted topics.
+    /// Tells the shard of the topics that were deleted.
+    ReportDeletions,
+    /// Removes expired offsets.
     Sweep,
     Wait(u64),
     /// Waits while these clients send heartbeats.
@@ -90,6 +92,12 @@ fn instance_of(name: Name) -> Option<&'static str> {
 fn subscription(topic: &str) -> Bytes {
     ConsumerProtocolSubscription { topics: vec![topic.to_owned()], ..Default::default() }
         .to_versioned_bytes(3)
+}
+
+fn topic_id(topic: &str, life: u8) -> TopicId {
+    let mut id = [life; 16];
+    id[..topic.len()].copy_from_slice(topic.as_bytes());
+    Uuid(id)
 }
 
 type Entry = (Vec<u8>, Option<Vec<u8>>);
@@ -163,11 +171,15 @@ impl Rig {
             }),
             Act::DeleteGroup => self.request(OPERATOR, |shard, _, _, step| shard.delete_group(GROUP, step)),
             Act::Recreate(topic) => *self.topic_lives.entry(topic).or_default() += 1,
-            Act::Sweep => {
-                let topics = self.topic_ids();
-                self.step(|shard, step| shard.forget_deleted_topics(&topics, step));
-                self.step(Shard::expire);
+            Act::ReportDeletions => {
+                let past = self
+                    .topic_lives
+                    .iter()
+                    .flat_map(|(topic, now)| (0..*now).map(|life| topic_id(topic, life)));
+                let deleted = past.collect();
+                self.step(|shard, step| shard.forget_deleted_topics(&deleted, step));
             }
+            Act::Sweep => self.step(Shard::expire),
             Act::Wait(seconds) => self.wait(Duration::from_secs(seconds)),
             Act::Live(names, seconds) => {
                 for _ in 0..seconds {
@@ -190,7 +202,7 @@ impl Rig {
                     group.members.iter().map(|member| &*member.profile.client_id).collect();
                 assert_eq!((group.summary.state, members), (state, names.iter().copied().collect()));
             }
-            Act::IsGone => assert_eq!(self.shard.describe(GROUP), None),
+            Act::IsGone => assert_eq!((self.shard.describe(GROUP), self.shard.member_bytes()), (None, 0)),
             Act::Chose(protocol) => {
                 assert_eq!(self.shard.describe(GROUP).unwrap().protocol.unwrap(), protocol)
             }
@@ -237,7 +249,7 @@ impl Rig {
 
     fn topic_ids(&self) -> impl Fn(&str) -> Option<TopicId> + use<> {
         let lives = self.topic_lives.clone();
-        move |topic| Some(Uuid([lives.get(topic).map_or(1, |recreated| recreated + 1); 16]))
+        move |topic| Some(topic_id(topic, lives.get(topic).copied().unwrap_or(0)))
     }
 
     fn offsets(&self, shard: &Shard) -> Vec<(TopicPartition, CommittedOffset)> {

@@ -130,3 +130,36 @@ fn deleting_the_offsets_topic_ends_its_groups() {
     assert_eq!(admin.call(3, &FindCoordinatorRequest::default()).error_code, OK);
     assert_eq!(member.heartbeat(), ErrorCode::UNKNOWN_MEMBER_ID);
 }
+
+#[test]
+fn a_run_on_older_metadata_erases_no_offsets() {
+    let (mut node, _) =
+        start(&[("offsets.topic.num.partitions", "1"), ("offsets.retention.check.interval.ms", "20")]);
+    let journal = node.data_dir().join("__cluster_metadata/quorum.journal");
+    node.stop();
+    let older = fs::read(&journal).unwrap();
+    node.restart();
+    let mut admin = node.connect();
+    for topic in ["missing", "recreated"] {
+        admin.create_topic(topic, 1, &[]);
+        eventually("the offset is committed", || commit(&mut admin, GROUP, topic, 5) == OK);
+    }
+    node.stop();
+    let newer = fs::read(&journal).unwrap();
+
+    fs::write(&journal, older).unwrap();
+    node.restart();
+    let mut admin = node.connect();
+    // As a client would, by using it.
+    admin.create_topic("recreated", 1, &[]);
+    let fleeting = OffsetCommitRequest { retention_time_ms: 0, ..commit_request("fleeting", "orders", 1) };
+    eventually("the offset is committed", || commit_errors(&admin.call(2, &fleeting)) == [OK]);
+    eventually("a sweep has run", || describe(&mut admin, "fleeting").group_state == "Dead");
+    assert!(committed(&mut admin, GROUP).is_empty());
+    node.stop();
+
+    fs::write(&journal, newer).unwrap();
+    node.restart();
+    eventually("the groups are loaded", || node.http_get("/ready").0 == 200);
+    assert_eq!(committed(&mut node.connect(), GROUP), ["missing-0=5", "recreated-0=5"]);
+}

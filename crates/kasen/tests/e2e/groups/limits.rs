@@ -76,3 +76,42 @@ fn a_group_hands_out_only_so_many_unused_member_ids() {
     first.leave();
     assert_eq!(others.try_join(), ErrorCode::MEMBER_ID_REQUIRED);
 }
+
+#[test]
+fn refused_requests_leave_no_group() {
+    let (node, mut admin) = start(&[]);
+    let mut member = Member::new(&node);
+    member.request.protocol_type.clear();
+    assert_eq!(member.try_join(), ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
+    let mut request = commit_request("wordy", "orders", 1);
+    request.topics[0].partitions[0].committed_metadata = Some("x".repeat(4097));
+    assert_eq!(commit_errors(&admin.call(9, &request)), [ErrorCode::OFFSET_METADATA_TOO_LARGE]);
+    assert_eq!(admin.call(4, &ListGroupsRequest::default()).groups, []);
+}
+
+#[test]
+fn a_deletion_of_many_batches_is_stored_whole() {
+    let (mut node, mut admin) = start(&[("offsets.topic.num.partitions", "1")]);
+    let group = "g".repeat(32_000);
+    admin.create_topic("wide", 70, &[]);
+    for index in 0..70 {
+        let mut request = commit_request(&group, "wide", 1);
+        request.topics[0].partitions[0].partition_index = index;
+        assert_eq!(commit_errors(&admin.call(9, &request)), [OK]);
+    }
+    let delete = DeleteGroupsRequest { groups_names: vec![group.clone()] };
+    assert_eq!(admin.call(2, &delete).results[0].error_code, OK);
+    assert_eq!(describe(&mut crash(&mut node), &group).group_state, "Dead");
+}
+
+#[test]
+fn a_group_id_over_255_bytes_is_counted_in_the_metrics_but_not_named() {
+    let (node, mut admin) = start(&[]);
+    let (longest, too_long) = ("a".repeat(255), "b".repeat(256));
+    for (group, topic) in [(&longest, "orders"), (&too_long, "orders"), (&too_long, "refunds")] {
+        assert_eq!(commit(&mut admin, group, topic, 1), OK);
+    }
+    let (_, metrics) = node.http_get("/metrics");
+    assert_eq!((metrics.matches(&longest).count(), metrics.matches(&too_long).count()), (2, 0));
+    assert_eq!(node.metric("kasen_unreported_groups"), 1);
+}
