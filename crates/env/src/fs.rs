@@ -101,7 +101,7 @@ pub trait File: Send + Sync {
     fn read_exact_at(&self, buffer: &mut [u8], position: u64) -> io::Result<()>;
     /// Fills `buffer` from the page cache, or returns false. Never waits for the disk.
     fn read_cached_at(&self, buffer: &mut [u8], position: u64) -> bool;
-    /// Whether `range` seems to be in the page cache. Never waits for the disk.
+    /// Whether all of `range` is in the page cache. Never waits for the disk.
     fn is_cached(&self, range: Range<u64>) -> bool;
     /// Writes `parts` end to end. After an error, any prefix may have been written.
     fn write_all_at(&self, parts: &[&[u8]], position: u64) -> io::Result<()>;

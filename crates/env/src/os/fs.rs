@@ -86,10 +86,7 @@ impl File for OsFile {
     }
 
     fn is_cached(&self, range: Range<u64>) -> bool {
-        // Where the kernel cannot count, the ends speak for the middle: a log's pages mostly leave in order.
-        let has_ends =
-            || [range.start, range.end - 1].into_iter().all(|at| self.read_cached_at(&mut [0], at));
-        range.is_empty() || platform::is_cached(&self.0, &range).unwrap_or_else(has_ends)
+        platform::is_cached(&self.0, range)
     }
 
     fn write_all_at(&self, parts: &[&[u8]], mut position: u64) -> io::Result<()> {
@@ -129,24 +126,5 @@ impl File for OsFile {
 
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         Some(self.0.as_fd())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_range_is_cached_only_if_its_middle_is_too() {
-        const FAR: u64 = 64 << 20;
-        let file = OsFile(tempfile::tempfile().unwrap());
-        file.write_all_at(&[&[1; 10_000]], 0).unwrap();
-        file.write_all_at(&[&[1]], FAR).unwrap();
-
-        let (written, sparse) = (file.is_cached(100..10_000), file.is_cached(0..FAR + 1));
-        let can_probe = file.read_cached_at(&mut [0], 0);
-        assert!(written || !can_probe);
-        let can_count = platform::is_cached(&file.0, &(0..1)).is_some();
-        assert_eq!(sparse, can_probe && !can_count);
     }
 }

@@ -11,8 +11,8 @@ pub fn read_cached_at(_file: &File, _buffer: &mut [u8], _position: u64) -> bool 
     false
 }
 
-pub fn is_cached(_file: &File, _range: &Range<u64>) -> Option<bool> {
-    None
+pub fn is_cached(_file: &File, _range: Range<u64>) -> bool {
+    false
 }
 
 pub fn start_writeback(_file: &File, _range: Range<u64>) {}

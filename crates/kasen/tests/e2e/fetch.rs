@@ -145,14 +145,10 @@ fn a_large_range_goes_by_sendfile_once_this_process_has_checked_it() {
         connection.list_offset("t", 0, -1);
         node.metric("kasen_sendfile_bytes_total")
     };
-    // Where the kernel cannot say what is cached, nothing may go unchecked.
-    let path = node.data_dir().join("t-0/00000000000000000000.log");
-    let segment = kasen_env::Env::os().fs.open(&path, kasen_env::OpenMode::Existing).unwrap();
-    let when_checked = if segment.is_cached(0..sent.len() as u64) { sent.len() } else { 0 };
-    assert_eq!(sendfile_bytes_after_a_fetch(&node), when_checked);
+    assert_eq!(sendfile_bytes_after_a_fetch(&node), sent.len());
     node.restart();
     assert_eq!(sendfile_bytes_after_a_fetch(&node), 0);
-    assert_eq!(sendfile_bytes_after_a_fetch(&node), when_checked);
+    assert_eq!(sendfile_bytes_after_a_fetch(&node), sent.len());
 }
 
 #[test]
