@@ -42,7 +42,7 @@ const SUITES: &[Suite] = &[
     suite("tools", tools::run),
     suite("settings", settings::run),
     suite("codec", wire::codec),
-    suite("differential", wire::differential),
+    Suite { full_only: true, ..suite("differential", wire::differential) },
     Suite { full_only: true, ..suite("install", install::run) },
 ];
 

@@ -11,6 +11,10 @@ pub fn join(probe: &mut Probe) -> Result<()> {
     let mut leader = Member::new(probe, "group");
     let mut answer = probe.check("a first join", &leader.join())?;
     if answer.error_code == ErrorCode::MEMBER_ID_REQUIRED {
+        // Kafka gives the id before the new group is committed.
+        probe.wait_until("the group exists", |probe| {
+            Ok(probe.call(&leader.describe())?.groups.iter().any(|group| group.group_state == "Empty"))
+        })?;
         probe.check("the group of a member that only has an id", &leader.describe())?;
         answer = probe.check("a join with the given id", &leader.after(&answer).join())?;
     }
