@@ -36,13 +36,14 @@ fn an_empty_list_turns_http_off() {
 
 #[test]
 fn a_free_port_stands_in_when_the_default_is_taken() {
-    // Should this fail, another program has the port, which serves as well.
-    let _taken = TcpListener::bind("127.0.0.1:8080");
+    // Should this fail, another program has the port, and may let go of it at any moment.
+    let taken = TcpListener::bind("127.0.0.1:8080");
     let home = TempDir::new().unwrap();
     let arguments = ["serve", "--json", "--override", "listeners=PLAINTEXT://127.0.0.1:0"];
     let mut node = Process::spawn(kasen().current_dir(&home).args(arguments));
     let ready: serde_json::Value = serde_json::from_str(&node.ready_line()).unwrap();
     let url = ready["http_url"].as_str().unwrap();
-    assert!(url.starts_with("http://localhost:") && !url.ends_with(":8080"), "{url}");
+    assert!(url.starts_with("http://localhost:"), "{url}");
+    assert!(taken.is_err() || !url.ends_with(":8080"), "{url}");
     assert_eq!(http_get(url, "/live"), (200, "live\n".to_owned()));
 }
