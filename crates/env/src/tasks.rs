@@ -9,6 +9,8 @@ use tokio::sync::oneshot;
 pub trait Scheduler: Send + Sync {
     /// Runs a connection's task on one of the I/O threads, where it stays.
     fn spawn_io(&self, task: BoxFuture<'static, ()>);
+    /// Runs a task on a thread of its own, which ends with it, so that no busy event loop delays it.
+    fn spawn_apart(&self, name: &str, task: BoxFuture<'static, ()>);
     /// A pool of its own, so that one hung disk delays no other. Idle threads end.
     fn blocking_pool(&self, name: &str, max_threads: usize) -> Blocking;
 }

@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::oneshot;
@@ -38,19 +39,28 @@ impl OsScheduler {
 
 impl IoThread {
     fn start(index: usize) -> IoThread {
-        let runtime = Builder::new_current_thread().enable_all().build().expect("an event loop can be made");
         let (stop, stopped) = oneshot::channel();
-        let handle = runtime.handle().clone();
-        let thread = thread::Builder::new().name(format!("kasen-io-{index}"));
-        thread.spawn(move || runtime.block_on(stopped)).expect("an I/O thread can be started");
-        IoThread { runtime: handle, _stop_on_drop: stop }
+        let runtime = start_event_loop(format!("kasen-io-{index}"), Box::pin(stopped.map(drop)));
+        IoThread { runtime, _stop_on_drop: stop }
     }
+}
+
+/// Starts a thread that runs until `task` ends.
+fn start_event_loop(name: String, task: BoxFuture<'static, ()>) -> Handle {
+    let runtime = Builder::new_current_thread().enable_all().build().expect("an event loop can be made");
+    let handle = runtime.handle().clone();
+    thread::Builder::new().name(name).spawn(move || runtime.block_on(task)).expect("a thread can be started");
+    handle
 }
 
 impl Scheduler for OsScheduler {
     fn spawn_io(&self, task: BoxFuture<'static, ()>) {
         let index = self.next.fetch_add(1, Ordering::Relaxed) % self.io_threads.len();
         self.io_threads[index].get_or_init(|| IoThread::start(index)).runtime.spawn(task);
+    }
+
+    fn spawn_apart(&self, name: &str, task: BoxFuture<'static, ()>) {
+        start_event_loop(name.to_owned(), task);
     }
 
     fn blocking_pool(&self, name: &str, max_threads: usize) -> Blocking {

@@ -25,6 +25,10 @@ impl Scheduler for SimScheduler {
         tokio::spawn(task);
     }
 
+    fn spawn_apart(&self, _name: &str, task: BoxFuture<'static, ()>) {
+        tokio::spawn(task);
+    }
+
     fn blocking_pool(&self, _name: &str, _max_threads: usize) -> Blocking {
         let (random, max_delay) = (Arc::clone(&self.random), Arc::clone(&self.max_delay));
         Blocking::new(move |job| {
