@@ -6,6 +6,7 @@
 pub mod fs;
 pub mod net;
 mod os;
+pub mod planted;
 #[cfg(feature = "sim")]
 pub mod sim;
 pub mod tasks;

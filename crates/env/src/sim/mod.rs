@@ -1,7 +1,7 @@
 //! A simulated machine, for tests. Everything that it leaves to chance comes from one seed.
 //!
 //! A [`SimDisk`] is enough for code that only stores, a [`Machine`] gives a whole [`Env`] without a
-//! network, and a [`Host`] puts a machine on turmoil's network.
+//! network, and a [`World`] runs the processes of several machines on one.
 
 mod clock;
 mod disk;
@@ -9,18 +9,21 @@ mod net;
 mod random;
 mod scheduler;
 mod trace;
+mod world;
 
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 pub use clock::SimClock;
 pub use disk::{Counters, Crash, Operation, SimDisk};
+pub use net::{Route, SimNetwork};
 use parking_lot::Mutex;
 pub use random::SimRandom;
 pub use trace::Trace;
-pub use turmoil;
+pub use world::{Host, World};
 
 use crate::Env;
+use crate::planted::{Bug, PLANTED};
 
 /// Where every simulated wall clock starts: the first moment of 2025.
 pub const START_MS: i64 = 1_735_689_600_000;
@@ -68,53 +71,7 @@ impl Machine {
     }
 }
 
-/// A turmoil simulation that depends on nothing but `seed`.
-pub fn builder(seed: u64) -> turmoil::Builder {
-    let mut builder = turmoil::Builder::new();
-    // turmoil never wakes a writer whose peer died with the window full, so the window is ample.
-    builder.rng_seed(seed).epoch(UNIX_EPOCH).enable_random_order().tcp_capacity(1 << 16);
-    builder
-}
-
-/// A machine on turmoil's network.
-#[derive(Clone)]
-pub struct Host {
-    pub machine: Machine,
-    name: String,
-    connections: Arc<net::Connections>,
-    trace: Trace,
-}
-
-impl Host {
-    /// `name` is the one given to turmoil.
-    pub fn new(name: &str, seed: u64, trace: &Trace) -> Host {
-        let trace = trace.named(name);
-        let machine = Machine::traced(seed, trace.clone());
-        machine.clock.follow(|| turmoil::sim_elapsed().unwrap_or_default());
-        Host { machine, name: name.to_owned(), connections: Arc::default(), trace }
-    }
-
-    /// The world as one process sees it, until the next crash.
-    pub fn env(&self) -> Env {
-        let net = net::SimNetwork {
-            host_name: self.name.clone(),
-            process: self.machine.disk.process(),
-            connections: Arc::clone(&self.connections),
-            random: Arc::new(self.machine.random.fork()),
-            trace: self.trace.clone(),
-        };
-        Env { net: Arc::new(net), ..self.machine.env() }
-    }
-
-    /// Ends the host's process. `Sim::bounce` starts the next one.
-    pub fn crash(&self, sim: &mut turmoil::Sim<'_>, crash: Crash) {
-        // The disk goes first, so that no destructor can tidy up.
-        self.machine.disk.crash(crash);
-        sim.crash(self.name.as_str());
-    }
-
-    /// Breaks every connection of this host, and returns how many there were.
-    pub fn reset_connections(&self) -> usize {
-        self.connections.reset()
-    }
+/// Switches `bug` on for all that this thread runs, or, with `None`, off again.
+pub fn plant(bug: Option<Bug>) {
+    PLANTED.set(bug);
 }
