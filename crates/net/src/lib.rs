@@ -4,6 +4,7 @@
 
 #![warn(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod link;
 mod reader;
 mod writer;
 
@@ -11,6 +12,7 @@ use bytes::Bytes;
 use kasen_env::Socket;
 use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 
+pub use link::{Call, Link, LinkError};
 pub use reader::FrameError;
 use reader::ReadBuffer;
 pub use writer::Piece;
