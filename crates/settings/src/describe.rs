@@ -96,7 +96,7 @@ impl Settings {
         synonyms.retain(keep);
         Some(Entry {
             read_only: key.live.is_none(),
-            ..Entry::new(name, key, given.or(key.default), synonyms)
+            ..Entry::new(name, key, given.or(self.layers.default_of(key)), synonyms)
         })
     }
 
@@ -106,7 +106,9 @@ impl Settings {
         let given = self.layers.strongest_first().into_iter().flat_map(|(source, layer)| {
             names.iter().filter_map(move |&name| Some(Synonym::new(name, layer.get(name)?, source)))
         });
-        let default = |&name: &&str| Some(Synonym::new(name, BROKER.get(name)?.default?, Source::Default));
+        let default = |&name: &&str| {
+            Some(Synonym::new(name, self.layers.default_of(BROKER.get(name)?)?, Source::Default))
+        };
         given.chain(names.iter().filter_map(default)).skip_while(|synonym| synonym.name != name).collect()
     }
 }

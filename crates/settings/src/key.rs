@@ -64,7 +64,7 @@ pub struct Key {
     pub support: Support,
     /// What an honoured key means, or why another is harmless or refused.
     pub note: &'static str,
-    /// The values of a harmless key that would make a difference after all, and the remedy for them.
+    /// The valid values that Kasen cannot obey, though it takes others, and the remedy for them.
     pub refused_if: Option<Refusal>,
     /// The widest scope in which a broker key can change while the node runs.
     pub live: Option<Scope>,

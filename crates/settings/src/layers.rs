@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::catalogue::BROKER;
 use crate::key::list_items;
-use crate::{Overrides, SettingsError};
+use crate::{Key, Overrides, SettingsError};
 
 /// Where a value comes from, the strongest first, numbered as in DescribeConfigs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +31,8 @@ pub(crate) struct Layers {
     pub broker: Arc<Overrides>,
     pub cluster: Arc<Overrides>,
     pub fixed: Arc<Overrides>,
+    /// Defaults that depend on other settings, in place of the catalogue's.
+    pub adapted: Arc<Overrides>,
 }
 
 impl Layers {
@@ -52,8 +54,17 @@ impl Layers {
         self.given(name)?.parse().ok()
     }
 
+    /// Bytes a second. At 0 nothing would ever be done, so that is taken as the least rate there is.
+    pub fn rate(&self, name: &str) -> Option<u64> {
+        self.chosen(name).map(|rate: u64| rate.max(1))
+    }
+
+    pub fn default_of(&self, key: &Key) -> Option<&str> {
+        self.adapted.get(key.name).map(String::as_str).or(key.default)
+    }
+
     pub fn value(&self, name: &str) -> Option<&str> {
-        self.given(name).or(BROKER.known(name).default)
+        self.given(name).or(self.default_of(BROKER.known(name)))
     }
 
     /// Empty text counts as unset, so that a later source can undo an earlier one.

@@ -7,6 +7,7 @@
 
 pub mod catalogue;
 mod change;
+mod cluster;
 mod describe;
 mod error;
 mod key;
@@ -15,11 +16,13 @@ mod listeners;
 mod load;
 mod node;
 mod properties;
+mod quorum;
 mod topic;
 
 use std::collections::BTreeMap;
 
 pub use change::{Change, Resource, Scope, alter};
+pub use cluster::{ElectionSettings, MembershipSettings, ReplicationSettings};
 pub use describe::{Entry, Synonym};
 pub use error::SettingsError;
 pub use key::{Allowed, Key, Kind, Refusal, Support};
@@ -31,7 +34,8 @@ pub use node::{
     TopicPolicy,
 };
 pub use properties::read_properties;
-pub use topic::{Compression, TopicSettings};
+pub use quorum::QuorumSettings;
+pub use topic::{Compression, ThrottledReplicas, TopicSettings};
 
 /// The settings that the cluster stores for one topic, one broker or all brokers.
 pub type Overrides = BTreeMap<String, String>;

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use crate::SettingsError;
 use crate::layers::{Layers, Values};
+use crate::quorum::Roles;
 
 const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 
@@ -16,7 +17,7 @@ pub struct Address {
 }
 
 impl Address {
-    fn parse(text: &str) -> Option<Address> {
+    pub(crate) fn parse(text: &str) -> Option<Address> {
         let (host, port) = text.rsplit_once(':')?;
         let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
         let is_host = host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:%".contains(c));
@@ -29,6 +30,10 @@ impl Address {
 
     fn is_wildcard(&self) -> bool {
         self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
+    }
+
+    pub(crate) fn can_be_called(&self) -> bool {
+        !(self.host.is_empty() || self.is_wildcard() || self.port == 0)
     }
 }
 
@@ -46,7 +51,7 @@ pub struct Listener {
     pub bind: Address,
     /// An empty host stands for the machine's name, and port 0 for the port that was bound.
     pub advertised: Address,
-    /// Not offered to clients.
+    /// Not offered to clients. Other nodes call the first such listener.
     pub is_controller: bool,
     pub max_connections: usize,
     /// How many connections the kernel holds until they are accepted.
@@ -60,7 +65,12 @@ pub struct HttpSettings {
     pub any_port_will_do: bool,
 }
 
-pub(crate) fn read(layers: &Layers) -> Result<Vec<Listener>, SettingsError> {
+/// `as_voter` is where the list of voters says that this node is.
+pub(crate) fn read(
+    layers: &Layers,
+    roles: Roles,
+    as_voter: Option<&Address>,
+) -> Result<Vec<Listener>, SettingsError> {
     let bound = named_addresses(layers, "listeners")?;
     let advertised = named_addresses(layers, "advertised.listeners")?;
     let controllers: Vec<_> =
@@ -72,19 +82,27 @@ pub(crate) fn read(layers: &Layers) -> Result<Vec<Listener>, SettingsError> {
         return Err(not_bound("advertised.listeners", name));
     }
     if let Some(name) = controllers.iter().find(is_missing) {
-        return Err(not_bound("controller.listener.names", name));
+        if roles.controller {
+            return Err(not_bound("controller.listener.names", name));
+        }
+        // A broker calls the controllers with the protocol of that name.
+        check_protocol(layers, "controller.listener.names", name, true)?;
     }
 
     let mut listeners: Vec<Listener> = Vec::new();
     for (name, bind) in bound {
         let is_controller = controllers.contains(&name);
-        check_protocol(layers, &name, is_controller)?;
+        check_protocol(layers, "listeners", &name, is_controller)?;
         if bind.port != 0 && listeners.iter().any(|other| other.bind == bind) {
             return Err(layers.invalid("listeners", "give each listener a port of its own"));
         }
         let chosen = advertised.iter().find(|(other, _)| *other == name);
-        let advertised = chosen.map_or(&bind, |(_, address)| address).clone();
-        if advertised.is_wildcard() && !is_controller {
+        let listed =
+            as_voter.filter(|voter| is_controller && voter.port == bind.port && voter.can_be_called());
+        let mut advertised = chosen.map(|(_, address)| address).or(listed).unwrap_or(&bind).clone();
+        if advertised.is_wildcard() && is_controller {
+            advertised.host.clear();
+        } else if advertised.is_wildcard() {
             let key = if chosen.is_some() { "advertised.listeners" } else { "listeners" };
             let remedy = format_args!(
                 "clients cannot connect to {advertised}; give {name} a host that they can reach in advertised.listeners"
@@ -95,11 +113,37 @@ pub(crate) fn read(layers: &Layers) -> Result<Vec<Listener>, SettingsError> {
         let backlog = layers.get("socket.listen.backlog.size");
         listeners.push(Listener { name, bind, advertised, is_controller, max_connections, backlog });
     }
-    if listeners.iter().all(|listener| listener.is_controller) {
-        let remedy = "add a listener for clients, such as PLAINTEXT://localhost:9092";
-        return Err(layers.invalid("listeners", remedy));
+    check_roles(layers, roles, &listeners)?;
+    let first = listeners.iter().position(|at| at.is_controller);
+    if let (Some(first), Some(main)) =
+        (first, listeners.iter().position(|at| controllers.first() == Some(&at.name)))
+    {
+        listeners.swap(first, main);
     }
     Ok(listeners)
+}
+
+fn check_roles(layers: &Layers, roles: Roles, listeners: &[Listener]) -> Result<(), SettingsError> {
+    let for_clients = listeners.iter().find(|at| !at.is_controller);
+    let for_controllers = listeners.iter().find(|at| at.is_controller);
+    let remedy = match (for_clients, for_controllers) {
+        (None, _) if roles.broker => {
+            "add a listener for clients, such as PLAINTEXT://localhost:9092".to_owned()
+        }
+        (_, None) if !roles.broker => {
+            "add a listener such as CONTROLLER://:9093, and its name to controller.listener.names".to_owned()
+        }
+        (Some(Listener { name, .. }), _) if !roles.broker => {
+            format!(
+                "{name} is for clients, which only a broker serves; remove it, or add broker to process.roles"
+            )
+        }
+        (_, Some(Listener { name, .. })) if !roles.controller => {
+            format!("{name} is a controller's listener; remove it, or add controller to process.roles")
+        }
+        _ => return Ok(()),
+    };
+    Err(layers.invalid("listeners", remedy))
 }
 
 pub(crate) fn max_connections(layers: &Layers, listener: &str) -> usize {
@@ -128,7 +172,13 @@ fn named_addresses(layers: &Layers, key: &str) -> Result<Vec<(String, Address)>,
     Ok(found)
 }
 
-fn check_protocol(layers: &Layers, listener: &str, is_controller: bool) -> Result<(), SettingsError> {
+/// `key` is the one that names the listener.
+fn check_protocol(
+    layers: &Layers,
+    key: &str,
+    listener: &str,
+    is_controller: bool,
+) -> Result<(), SettingsError> {
     const KEY: &str = "listener.security.protocol.map";
     let mut mapped = None;
     for item in layers.list(KEY) {
@@ -146,61 +196,11 @@ fn check_protocol(layers: &Layers, listener: &str, is_controller: bool) -> Resul
     match mapped.or(named).or(is_controller.then_some("PLAINTEXT")) {
         Some("PLAINTEXT") => Ok(()),
         Some(protocol) => Err(layers.unsupported(
-            "listeners",
+            key,
             format_args!("{listener} uses {protocol}, and Kasen has no TLS or SASL; use PLAINTEXT listeners"),
         )),
-        None => Err(layers.invalid("listeners", format_args!("add {listener}:PLAINTEXT to {KEY}"))),
+        None => Err(layers.invalid(key, format_args!("add {listener}:PLAINTEXT to {KEY}"))),
     }
-}
-
-/// Refuses settings under which this node would be a part of a larger cluster.
-pub(crate) fn check_alone(
-    layers: &Layers,
-    node_id: i32,
-    listeners: &[Listener],
-) -> Result<(), SettingsError> {
-    const ALONE: &str = "Kasen runs as a cluster of one node";
-    const VOTERS: &str = "controller.quorum.voters";
-    const SERVERS: &str = "controller.quorum.bootstrap.servers";
-    let roles = layers.list("process.roles");
-    if !(roles.contains(&"broker") && roles.contains(&"controller")) {
-        return Err(layers.unsupported("process.roles", format_args!("{ALONE}; use broker,controller")));
-    }
-    for voter in layers.list(VOTERS) {
-        let (id, address) = voter
-            .split_once('@')
-            .and_then(|(id, address)| Some((id.parse::<i32>().ok()?, Address::parse(address)?)))
-            .ok_or_else(|| layers.invalid(VOTERS, "expected ID@HOST:PORT"))?;
-        if id != node_id {
-            return Err(
-                layers.unsupported(VOTERS, format_args!("{ALONE}; list only node {node_id}, or none"))
-            );
-        }
-        // The host cannot be judged: a container's names for itself are known only to its network.
-        let has_port = |at: &Listener| [at.bind.port, at.advertised.port].contains(&address.port);
-        if !listeners.iter().any(|at| at.is_controller && has_port(at)) {
-            let remedy = format_args!(
-                "{ALONE}, and it has no controller listener on port {}; name that listener's port, or no voter",
-                address.port
-            );
-            return Err(layers.unsupported(VOTERS, remedy));
-        }
-    }
-    let servers = layers.list(SERVERS);
-    for server in &servers {
-        let server = Address::parse(server).ok_or_else(|| layers.invalid(SERVERS, "expected HOST:PORT"))?;
-        let is_ours = |address: &Address| {
-            let may_be_any_host = address.host.is_empty() || address.is_wildcard();
-            address.port == server.port
-                && (may_be_any_host || server.is_loopback() || address.host == server.host)
-        };
-        if servers.len() > 1 || !listeners.iter().any(|at| at.is_controller && is_ours(&at.advertised)) {
-            let remedy =
-                format_args!("{ALONE}; list only this node's advertised controller listener, or none");
-            return Err(layers.unsupported(SERVERS, remedy));
-        }
-    }
-    Ok(())
 }
 
 pub(crate) fn http(layers: &Layers, kafka: &[Listener]) -> Result<HttpSettings, SettingsError> {

@@ -36,6 +36,8 @@ pub enum Notice {
     LoopbackOnly {
         advertised: String,
     },
+    /// Settings that seem to contradict each other, with the remedy.
+    Doubtful(String),
 }
 
 impl Notice {
@@ -57,6 +59,7 @@ impl fmt::Display for Notice {
                 let (key, listeners) = (excerpt(key), excerpt(&listeners.join(", ")));
                 write!(f, "{key} names no listener and has no effect; name one of {listeners}")
             }
+            Notice::Doubtful(text) => f.write_str(text),
             Notice::LoopbackOnly { advertised } => write!(
                 f,
                 "clients are sent to {advertised}, but the node listens on loopback only; \
@@ -108,7 +111,8 @@ impl Settings {
             }
             accepted.insert(name, value);
         }
-        let settings = Settings::read(Layers { fixed: Arc::new(accepted), ..Layers::default() })?;
+        let settings =
+            Settings::read(Layers { fixed: Arc::new(accepted), ..Layers::default() }, &mut notices)?;
         notices.extend(settings.layers.fixed.keys().filter_map(|name| settings.missing_listener(name)));
         if settings.layers.given("listeners").is_none() {
             let remote = settings.listeners.iter().find(|listener| !listener.advertised.is_loopback());

@@ -6,14 +6,22 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::catalogue::{ONE_REPLICA, broker_key, split_listener};
+use crate::catalogue::{broker_key, split_listener};
+use crate::cluster::adapted_defaults;
 use crate::key::list_items;
 use crate::layers::{Layers, Values};
-use crate::{HttpSettings, Listener, Notice, Overrides, SettingsError, listeners};
+use crate::quorum::Roles;
+use crate::{
+    ElectionSettings, HttpSettings, Listener, MembershipSettings, Notice, Overrides, QuorumSettings,
+    ReplicationSettings, SettingsError, listeners,
+};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub node_id: i32,
+    /// At least one of the two roles is held.
+    pub is_broker: bool,
+    pub is_controller: bool,
     pub cluster_id: Option<String>,
     pub rack: Option<String>,
     /// Never empty.
@@ -22,8 +30,12 @@ pub struct Settings {
     pub abandoned_log_dirs: Vec<String>,
     pub metadata_log_dir: PathBuf,
     pub metadata_snapshot_bytes: u64,
-    /// At least one is for clients.
+    /// A broker has at least one for clients, and only a controller has any that is not.
     pub listeners: Vec<Listener>,
+    pub quorum: QuorumSettings,
+    pub membership: MembershipSettings,
+    pub elections: ElectionSettings,
+    pub replication: ReplicationSettings,
     pub network: NetworkSettings,
     pub fetch: FetchSettings,
     pub topics: TopicPolicy,
@@ -73,6 +85,9 @@ pub struct LogSettings {
     pub cleaner_buffer_bytes: u64,
     pub producer_id_expiration: Duration,
     pub producer_id_check_interval: Duration,
+    /// Bytes a second that may be copied between directories.
+    pub move_throttle: Option<u64>,
+    pub dir_failure_timeout: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,21 +119,28 @@ pub struct LoggingSettings {
 
 impl Default for Settings {
     fn default() -> Settings {
-        Settings::read(Layers::default()).expect("the defaults are valid")
+        Settings::read(Layers::default(), &mut Vec::new()).expect("the defaults are valid")
     }
 }
 
 impl Settings {
-    pub(crate) fn read(mut layers: Layers) -> Result<Settings, SettingsError> {
+    pub(crate) fn read(mut layers: Layers, notices: &mut Vec<Notice>) -> Result<Settings, SettingsError> {
         let node_id = node_id(&layers)?;
         // Kafka describes both names as set, whichever was.
         let both_names = ["node.id", "broker.id"].map(|name| (name.to_owned(), node_id.to_string()));
         Arc::make_mut(&mut layers.fixed).extend(both_names);
         let log_dirs = log_dirs(&layers)?;
-        let listeners = listeners::read(&layers)?;
-        listeners::check_alone(&layers, node_id, &listeners)?;
+        let roles = Roles::read(&layers)?;
+        let quorum = QuorumSettings::read(&layers, node_id, roles, notices)?;
+        let listeners = listeners::read(&layers, roles, quorum.voters.get(&node_id))?;
+        if roles.controller {
+            quorum.check_listeners(&layers, node_id, &listeners)?;
+        }
+        layers.adapted = Arc::new(adapted_defaults(&layers, !quorum.others(node_id, &listeners).is_empty()));
         let settings = Settings {
             node_id,
+            is_broker: roles.broker,
+            is_controller: roles.controller,
             cluster_id: layers.optional("cluster.id").map(str::to_owned),
             rack: layers.optional("broker.rack").map(str::to_owned),
             metadata_log_dir: layers.optional("metadata.log.dir").map_or(log_dirs[0].clone(), PathBuf::from),
@@ -126,6 +148,10 @@ impl Settings {
             log_dirs,
             abandoned_log_dirs: layers.list("log.dirs.abandoned").into_iter().map(String::from).collect(),
             http: listeners::http(&layers, &listeners)?,
+            quorum,
+            membership: MembershipSettings::read(&layers)?,
+            elections: ElectionSettings::read(&layers),
+            replication: ReplicationSettings::read(&layers, &listeners),
             listeners,
             network: NetworkSettings::read(&layers),
             fetch: FetchSettings {
@@ -141,7 +167,7 @@ impl Settings {
             },
             log: LogSettings::read(&layers),
             groups: GroupSettings::read(&layers)?,
-            offsets: OffsetSettings::read(&layers)?,
+            offsets: OffsetSettings::read(&layers),
             logging: LoggingSettings {
                 level: layers.get("logging.level"),
                 json: layers.text("logging.format").eq_ignore_ascii_case("json"),
@@ -149,6 +175,7 @@ impl Settings {
             layers,
         };
         settings.check_live_keys_agree()?;
+        settings.check_cluster(notices)?;
         Ok(settings)
     }
 
@@ -159,8 +186,7 @@ impl Settings {
             Some((name.clone(), key.accept(name, text).ok()?))
         };
         let layer = |stored: &Overrides| Arc::new(stored.iter().filter_map(accepted).collect());
-        let layers =
-            Layers { broker: layer(broker), cluster: layer(cluster), fixed: self.layers.fixed.clone() };
+        let layers = Layers { broker: layer(broker), cluster: layer(cluster), ..self.layers.clone() };
         let mut settings = self.clone();
         for listener in &mut settings.listeners {
             listener.max_connections = listeners::max_connections(&layers, &listener.name);
@@ -168,6 +194,8 @@ impl Settings {
         Settings {
             network: NetworkSettings::read(&layers),
             log: LogSettings::read(&layers),
+            elections: ElectionSettings::read(&layers),
+            replication: ReplicationSettings::read(&layers, &self.listeners),
             layers,
             ..settings
         }
@@ -257,6 +285,8 @@ impl LogSettings {
             cleaner_buffer_bytes: layers.get("log.cleaner.dedupe.buffer.size"),
             producer_id_expiration: layers.millis("producer.id.expiration.ms"),
             producer_id_check_interval: layers.millis("producer.id.expiration.check.interval.ms"),
+            move_throttle: layers.rate("replica.alter.log.dirs.io.max.bytes.per.second"),
+            dir_failure_timeout: layers.millis("log.dir.failure.timeout.ms"),
         }
     }
 }
@@ -274,21 +304,15 @@ impl GroupSettings {
 }
 
 impl OffsetSettings {
-    fn read(layers: &Layers) -> Result<OffsetSettings, SettingsError> {
-        const REPLICAS: &str = "offsets.topic.replication.factor";
-        let topic_replication_factor = layers.chosen(REPLICAS);
-        if topic_replication_factor > Some(1) {
-            let remedy = format_args!("{ONE_REPLICA}; use 1, or remove the setting");
-            return Err(layers.unsupported(REPLICAS, remedy));
-        }
-        Ok(OffsetSettings {
+    fn read(layers: &Layers) -> OffsetSettings {
+        OffsetSettings {
             retention: Duration::from_mins(layers.get("offsets.retention.minutes")),
             retention_check_interval: layers.millis("offsets.retention.check.interval.ms"),
             metadata_max_bytes: layers.get("offset.metadata.max.bytes"),
             commit_timeout: layers.millis("offsets.commit.timeout.ms"),
             topic_partitions: layers.get("offsets.topic.num.partitions"),
-            topic_replication_factor,
+            topic_replication_factor: layers.chosen("offsets.topic.replication.factor"),
             topic_segment_bytes: layers.get("offsets.topic.segment.bytes"),
-        })
+        }
     }
 }

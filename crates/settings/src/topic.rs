@@ -1,6 +1,7 @@
 //! The typed settings of a topic: its own over the broker's defaults.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::catalogue::TOPIC;
@@ -19,6 +20,34 @@ pub enum Compression {
     Zstd,
 }
 
+/// The replicas of a topic to which a throttle applies.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ThrottledReplicas {
+    all: bool,
+    listed: Arc<BTreeSet<(u32, u32)>>,
+}
+
+impl ThrottledReplicas {
+    fn new(items: &[&str]) -> ThrottledReplicas {
+        let listed = items.iter().filter_map(|item| throttled_replica(item)).collect();
+        ThrottledReplicas { all: items.contains(&"*"), listed: Arc::new(listed) }
+    }
+
+    pub fn contains(&self, partition: i32, broker: i32) -> bool {
+        self.all || self.listed.contains(&(partition.cast_unsigned(), broker.cast_unsigned()))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.all && self.listed.is_empty()
+    }
+}
+
+/// Reads `PARTITION:BROKER`.
+pub(crate) fn throttled_replica(item: &str) -> Option<(u32, u32)> {
+    let (partition, broker) = item.split_once(':')?;
+    Some((partition.parse().ok()?, broker.parse().ok()?))
+}
+
 /// A limit of `None` is no limit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TopicSettings {
@@ -31,6 +60,9 @@ pub struct TopicSettings {
     pub max_message_bytes: usize,
     pub max_decompressed_bytes: usize,
     pub min_insync_replicas: i32,
+    pub unclean_election: bool,
+    pub leader_throttled: ThrottledReplicas,
+    pub follower_throttled: ThrottledReplicas,
     pub segment_bytes: u64,
     pub segment_age: Duration,
     pub segment_jitter: Duration,
@@ -96,6 +128,9 @@ impl TopicValues {
             max_message_bytes: self.get("max.message.bytes"),
             max_decompressed_bytes: self.get("max.decompressed.message.bytes"),
             min_insync_replicas: self.get("min.insync.replicas"),
+            unclean_election: self.get("unclean.leader.election.enable"),
+            leader_throttled: ThrottledReplicas::new(&self.list("leader.replication.throttled.replicas")),
+            follower_throttled: ThrottledReplicas::new(&self.list("follower.replication.throttled.replicas")),
             segment_bytes: self.get(if is_tiny { "internal.segment.bytes" } else { "segment.bytes" }),
             segment_age: self.millis("segment.ms"),
             segment_jitter: self.millis("segment.jitter.ms"),

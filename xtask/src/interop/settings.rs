@@ -34,9 +34,21 @@ const DELIBERATE: &[(&str, &[&str])] = &[
         "default",
         &[
             "metadata.log.max.record.bytes.between.snapshots",
+            "replica.socket.receive.buffer.bytes",
             "socket.listen.backlog.size",
             "socket.receive.buffer.bytes",
             "socket.send.buffer.bytes",
+        ],
+    ),
+    // Failures are noticed sooner.
+    (
+        "default",
+        &[
+            "broker.heartbeat.interval.ms",
+            "broker.session.timeout.ms",
+            "controller.quorum.election.timeout.ms",
+            "controller.quorum.fetch.timeout.ms",
+            "replica.lag.time.max.ms",
         ],
     ),
     ("changes", &["listener.security.protocol.map", "listeners"]),
@@ -44,11 +56,14 @@ const DELIBERATE: &[(&str, &[&str])] = &[
     (
         "takes",
         &[
+            "broker.heartbeat.interval.ms",
             "broker.id",
+            "broker.session.timeout.ms",
             "default.replication.factor",
             "group.initial.rebalance.delay.ms",
             "group.max.session.timeout.ms",
             "group.min.session.timeout.ms",
+            "initial.broker.registration.timeout.ms",
             "log.cleaner.dedupe.buffer.size",
             "log.flush.interval.ms",
             "log.flush.scheduler.interval.ms",
@@ -59,6 +74,11 @@ const DELIBERATE: &[(&str, &[&str])] = &[
             "log.roll.ms",
             "max.connections.per.ip.overrides",
             "offset.metadata.max.bytes",
+            "replica.fetch.min.bytes",
+            "replica.fetch.wait.max.ms",
+            "replica.lag.time.max.ms",
+            "replica.socket.receive.buffer.bytes",
+            "replica.socket.timeout.ms",
             "socket.receive.buffer.bytes",
             "socket.send.buffer.bytes",
         ],

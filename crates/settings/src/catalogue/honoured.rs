@@ -1,4 +1,4 @@
-//! The broker keys that Kasen obeys.
+//! The broker keys that Kasen obeys within one node.
 
 use super::*;
 use crate::node::address_limits;
@@ -13,24 +13,26 @@ pub(super) const SECTIONS: &[Section] = &[
         &[
             int("node.id").default("1").min(0).means("This node's number"),
             int("broker.id").default("-1").min(-1).means("The older name of node.id"),
-            string("cluster.id").hidden().means("The id given to a new cluster; unset, a random one"),
-            string("broker.rack").means("The rack that clients are told this node is in"),
-            list("process.roles")
-                .default("broker,controller")
-                .one_of(&["broker", "controller"])
-                .means("Must be both, as the node is the whole cluster"),
-            list("controller.quorum.voters").default("").means(
-                "ID@HOST:PORT of each voter; may name only this node's id and its controller listener's port",
-            ),
-            list("controller.quorum.bootstrap.servers")
-                .default("")
-                .means("HOST:PORT of controllers; may name only this node"),
+            string("cluster.id")
+                .hidden()
+                .means("The cluster that this node founds or joins; unset, a new cluster gets a random id"),
+            string("broker.rack")
+                .means("This node's rack or zone; a partition's replicas are spread over racks"),
             list("log.dirs").means("Directories for partitions"),
             list("log.dir").default("./kasen-data").means("Used when log.dirs is unset"),
             list("log.dirs.abandoned")
                 .default("")
                 .hidden()
-                .means("Ids of lost log directories to start without; their partitions start again empty"),
+                .means("Ids of lost log directories to start without; their replicas start again empty"),
+            long("log.dir.failure.timeout.ms")
+                .default("30000")
+                .min(1)
+                .means("How long a node tries to tell the controller of a failed directory before it stops"),
+            long("replica.alter.log.dirs.io.max.bytes.per.second")
+                .min(0)
+                .live()
+                .hidden()
+                .means("Most bytes a second that are copied between directories"),
             string("metadata.log.dir")
                 .means("Directory for the cluster's metadata; unset, the first of log.dirs"),
             long("metadata.log.max.record.bytes.between.snapshots").default("131072").min(1).means(
@@ -49,7 +51,9 @@ pub(super) const SECTIONS: &[Section] = &[
             string("listener.security.protocol.map")
                 .default("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT")
                 .means("NAME:PROTOCOL of each listener; those in use must be PLAINTEXT"),
-            list("controller.listener.names").default("").means("Listeners that are not offered to clients"),
+            list("controller.listener.names").default("").means(
+                "Listeners for other nodes' calls to the quorum, which use the first; not offered to clients",
+            ),
             list("http.listeners")
                 .default("http://localhost:8080")
                 .hidden()
@@ -169,6 +173,8 @@ pub(super) const SECTIONS: &[Section] = &[
             long("log.flush.interval.messages").default(LONG_MAX).min(1).live(),
             long("log.flush.interval.ms").min(0).live(),
             long("log.flush.scheduler.interval.ms").default(LONG_MAX).min(0),
+            int("min.insync.replicas").default("1").min(1).live(),
+            boolean("unclean.leader.election.enable").default("false").live(),
             int("message.max.bytes").default("1048588").min(0).live(),
             int("max.decompressed.message.bytes").default("2147483639").between(1, 2147483639).live(),
             string("compression.type").default("producer").one_of(CODECS).live(),
@@ -194,10 +200,9 @@ pub(super) const SECTIONS: &[Section] = &[
                 .default("1800000")
                 .min(0)
                 .means("Longest session that a member may ask for"),
-            int("group.initial.rebalance.delay.ms")
-                .default("0")
-                .min(0)
-                .means("How long a new group waits for more members"),
+            int("group.initial.rebalance.delay.ms").default("0").min(0).means(
+                "How long a new group waits for more members; unset, 3000 on a node that names others",
+            ),
             int("group.max.size").default(INT_MAX).min(1).means("Most members in a group"),
             int("offsets.retention.minutes")
                 .default("10080")
@@ -222,7 +227,7 @@ pub(super) const SECTIONS: &[Section] = &[
             short("offsets.topic.replication.factor")
                 .default("3")
                 .min(1)
-                .means("Its replicas; unset, one for each broker up to 3. More than 1 is refused"),
+                .means("Its replicas; unset, one for each broker up to 3, growing with the cluster"),
             int("offsets.topic.segment.bytes").default("104857600").min(1).means("Its segment.bytes"),
         ],
     ),

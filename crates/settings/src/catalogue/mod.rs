@@ -2,6 +2,7 @@
 //!
 //! `cargo xtask interop settings` compares these tables with Kafka's jars.
 
+mod cluster;
 mod harmless;
 mod honoured;
 mod refused;
@@ -13,8 +14,9 @@ use std::sync::LazyLock;
 use crate::error::excerpt;
 use crate::{Allowed, Key, Kind, Scope, Support};
 
-pub static BROKER: LazyLock<Catalogue> =
-    LazyLock::new(|| Catalogue::new(&[honoured::SECTIONS, harmless::SECTIONS, refused::SECTIONS]));
+pub static BROKER: LazyLock<Catalogue> = LazyLock::new(|| {
+    Catalogue::new(&[honoured::SECTIONS, cluster::SECTIONS, harmless::SECTIONS, refused::SECTIONS])
+});
 pub static TOPIC: LazyLock<Catalogue> = LazyLock::new(|| Catalogue::new(&[topic::SECTIONS]));
 
 pub struct Catalogue {
@@ -183,7 +185,6 @@ impl Key {
     }
 }
 
-pub(crate) const ONE_REPLICA: &str = "Kasen runs as a cluster of one node, which holds one replica";
 const INT_MAX: &str = "2147483647";
 const LONG_MAX: &str = "9223372036854775807";
 const CLEANUP_POLICIES: &[&str] = &["compact", "delete"];

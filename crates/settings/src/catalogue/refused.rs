@@ -3,7 +3,6 @@
 use super::*;
 
 pub(super) const SECTIONS: &[Section] = &[
-    refused(ONE_REPLICA, &[int("min.insync.replicas").default("1").min(1).live()]),
     refused(
         "Kasen has no TLS",
         &[
@@ -43,7 +42,7 @@ pub(super) const SECTIONS: &[Section] = &[
         ],
     ),
     refused(
-        "Kasen does not authenticate clients",
+        "Kasen does not authenticate clients or other nodes",
         &[
             class("sasl.client.callback.handler.class"),
             list("sasl.enabled.mechanisms").default("GSSAPI").live_per_broker(),
@@ -148,10 +147,6 @@ pub(super) const SECTIONS: &[Section] = &[
     refused(
         "Kasen limits the requests in memory for each connection, not in total",
         &[long("queued.max.request.bytes").default("-1")],
-    ),
-    refused(
-        "Kasen runs as a cluster of one node",
-        &[boolean("controller.quorum.auto.join.enable").default("false")],
     ),
     refused(
         "Kasen uses every directory in log.dirs",

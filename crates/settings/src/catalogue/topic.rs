@@ -1,13 +1,10 @@
 //! The keys of a topic.
 
 use super::*;
+use crate::topic::throttled_replica;
 
 const REPLICAS: Allowed = Allowed::Form(
-    |item| {
-        let is_number = |text: &str| text.parse::<u32>().is_ok();
-        item == "*"
-            || item.split_once(':').is_some_and(|(partition, node)| is_number(partition) && is_number(node))
-    },
+    |item| item == "*" || throttled_replica(item).is_some(),
     "a list of PARTITION:BROKER, or *",
 );
 
@@ -63,6 +60,22 @@ pub(super) const SECTIONS: &[Section] = &[
                 .min(0)
                 .from(&["log.flush.interval.ms", "log.flush.scheduler.interval.ms"])
                 .means("Longest time that a record stays unsynced"),
+            int("min.insync.replicas").default("1").min(1).from(&["min.insync.replicas"]).means(
+                "Fewest replicas in sync, up to all that the partition has, for acks=all to succeed and for new \
+                 records to be read",
+            ),
+            boolean("unclean.leader.election.enable")
+                .default("false")
+                .from(&["unclean.leader.election.enable"])
+                .means("Whether a replica that may lack acknowledged records leads when no other can"),
+            list("leader.replication.throttled.replicas")
+                .default("")
+                .allow(REPLICAS)
+                .means("Leaders that obey leader.replication.throttled.rate"),
+            list("follower.replication.throttled.replicas")
+                .default("")
+                .allow(REPLICAS)
+                .means("Followers that obey follower.replication.throttled.rate"),
             int("max.message.bytes")
                 .default("1048588")
                 .min(0)
@@ -134,20 +147,9 @@ pub(super) const SECTIONS: &[Section] = &[
         ],
     ),
     harmless(
-        "they act between nodes, and the cluster has one",
-        &[
-            list("follower.replication.throttled.replicas").default("").allow(REPLICAS),
-            list("leader.replication.throttled.replicas").default("").allow(REPLICAS),
-            boolean("unclean.leader.election.enable")
-                .default("false")
-                .from(&["unclean.leader.election.enable"]),
-        ],
-    ),
-    harmless(
         "they tune share groups, which Kasen does not offer",
         &[boolean("errors.deadletterqueue.group.enable").default("false")],
     ),
-    refused(ONE_REPLICA, &[int("min.insync.replicas").default("1").min(1).from(&["min.insync.replicas"])]),
     refused("Kasen has no tiered storage", &[boolean("remote.storage.enable").default("false")]),
     harmless(
         "they tune tiered storage, which cannot be turned on",

@@ -50,23 +50,31 @@ fn the_tables_are_consistent() {
 }
 
 #[test]
-fn every_honoured_broker_key_has_an_effect_or_is_refused() {
-    let base = [("listeners", "PLAINTEXT://a:1,B://a:2"), ("listener.security.protocol.map", "B:PLAINTEXT")];
+fn every_honoured_broker_key_has_an_effect() {
+    let base = [
+        ("listeners", "PLAINTEXT://a:1,B://a:2,C://a:3"),
+        ("listener.security.protocol.map", "B:PLAINTEXT"),
+        ("controller.listener.names", "C"),
+    ];
     let before = effect(&settings(&base));
     for key in BROKER.keys().filter(|key| key.support == Support::Honoured) {
         let (value, is_refused) = match key.name {
-            "listeners" | "advertised.listeners" => ("PLAINTEXT://b:3".into(), false),
-            "controller.listener.names" => ("B".into(), false),
+            "listeners" | "advertised.listeners" => ("PLAINTEXT://b:4,C://b:5".into(), false),
+            "controller.listener.names" => ("B,C".into(), false),
+            "inter.broker.listener.name" => ("B".into(), false),
             "http.listeners" => ("http://b:3".into(), false),
-            "group.max.session.timeout.ms" => ("7000".into(), false),
-            "offsets.topic.replication.factor" => ("1".into(), false),
+            "group.max.session.timeout.ms" | "broker.session.timeout.ms" => ("7000".into(), false),
+            "replica.selector.class" => {
+                ("org.apache.kafka.common.replica.RackAwareReplicaSelector".into(), false)
+            }
+            "controller.quorum.voters" => ("1@a:3".into(), false),
+            "controller.quorum.bootstrap.servers" => ("b:3".into(), false),
+            // These contradict the listeners, which shows that they are read.
             "listener.security.protocol.map" => ("B:SSL".into(), true),
-            "process.roles" => ("broker".into(), true),
-            "controller.quorum.voters" => ("2@b:3".into(), true),
-            "controller.quorum.bootstrap.servers" => ("b:3".into(), true),
+            "process.roles" => ("controller".into(), true),
             _ => (another_value(key), false),
         };
-        match Settings::from_pairs(&[base[0], base[1], (key.name, &value)]) {
+        match Settings::from_pairs(&[base[0], base[1], base[2], (key.name, &value)]) {
             Ok(after) => assert!(!is_refused && effect(&after) != before, "{}={value} is ignored", key.name),
             Err(error) => assert!(is_refused, "{error}"),
         }
@@ -95,8 +103,10 @@ fn every_honoured_live_key_has_the_same_effect_at_run_time_as_at_the_start() {
     for key in BROKER.keys().filter(|key| key.support == Support::Honoured && key.live.is_some()) {
         let pairs = [(key.name, &*another_value(key))];
         Settings::default().validate_dynamic(Scope::Cluster, &stored(&pairs)).unwrap();
-        let changed = Settings::default().with_dynamic(&stored(&pairs), &stored(&[]));
-        assert_eq!(effect(&changed), effect(&settings(&pairs)), "{}", key.name);
+        let mut changed = Settings::default().with_dynamic(&stored(&pairs), &stored(&[]));
+        let started = settings(&pairs);
+        changed.replication.static_min_insync_replicas = started.replication.static_min_insync_replicas;
+        assert_eq!(effect(&changed), effect(&started), "{}", key.name);
     }
 }
 

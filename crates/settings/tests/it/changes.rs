@@ -44,7 +44,8 @@ fn a_bad_change_to_a_topic_is_explained() {
         ("compression.type", "brotli", "one of producer, uncompressed"),
         ("cleanup.policy", "compact,,delete", "a list of compact, delete"),
         ("min.compaction.lag.ms", "11", "at most max.compaction.lag.ms, which is 10"),
-        ("min.insync.replicas", "2", "one replica"),
+        ("min.insync.replicas", "0", "from 1 to"),
+        ("leader.replication.throttled.replicas", "0-1", "PARTITION:BROKER"),
         ("remote.storage.enable", "true", "no tiered storage"),
         ("confluent.value.schema.validation", "true", "no schema registry"),
     ] {

@@ -5,27 +5,7 @@ use std::time::Duration;
 
 use kasen_settings::{Notice, Settings, Sources};
 
-use crate::{settings, stored};
-
-fn load(file: &str, environment: &[(&str, &str)]) -> (Settings, Vec<Notice>) {
-    let environment = environment.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    Settings::load(&Sources { file: file.into(), environment, overrides: Vec::new() }).unwrap()
-}
-
-fn listeners(settings: &Settings) -> Vec<String> {
-    let listeners = settings.listeners.iter();
-    listeners
-        .map(|at| {
-            format!(
-                "{} {} as {}{}",
-                at.name,
-                at.bind,
-                at.advertised,
-                if at.is_controller { " *" } else { "" }
-            )
-        })
-        .collect()
-}
+use crate::{listeners, load, settings, stored};
 
 #[test]
 fn with_no_settings_a_node_stays_on_loopback() {
@@ -71,7 +51,7 @@ fn the_settings_that_kafka_ships_with_work() {
         ["PLAINTEXT :9092 as localhost:9092", "CONTROLLER :9093 as localhost:9093 *"]
     );
     assert_eq!(node.network.send_buffer_bytes, Some(102400));
-    assert!(matches!(&notices[..], [Notice::Harmless(keys)] if keys.len() == 8), "{notices:?}");
+    assert!(matches!(&notices[..], [Notice::Harmless(keys)] if keys.len() == 7), "{notices:?}");
 }
 
 #[test]
@@ -188,13 +168,6 @@ fn settings_that_cannot_work_are_named_with_a_remedy() {
         ("", "listeners=PLAINTEXT://:1,SASL_SSL://:2", "no TLS or SASL"),
         ("listener.security.protocol.map=PLAINTEXT:SSL\n", "listeners=PLAINTEXT://:1", "uses SSL"),
         (two, "listeners=PLAINTEXT://:1,CONTROLLER://:1", "a port of its own"),
-        (two, "controller.quorum.bootstrap.servers=a:2,b:2", "one node"),
-        (two, "controller.quorum.bootstrap.servers=a:3", "one node"),
-        (
-            &format!("{two}advertised.listeners=CONTROLLER://a:2\n"),
-            "controller.quorum.bootstrap.servers=b:2",
-            "one node",
-        ),
         ("", "advertised.listeners=OTHER://a:1", "add OTHER to listeners"),
         ("", "controller.listener.names=CONTROLLER", "add CONTROLLER to listeners"),
         ("", "controller.quorum.voters=localhost:9093", "ID@HOST:PORT"),
@@ -204,8 +177,6 @@ fn settings_that_cannot_work_are_named_with_a_remedy() {
         ("", "group.coordinator.rebalance.protocols=", "add classic"),
         ("", "transaction.two.phase.commit.enable=true", "no transactions"),
         ("", "log.cleaner.threads=0", "log.cleaner.enable=false"),
-        ("", "process.roles=controller", "use broker,controller"),
-        ("", "offsets.topic.replication.factor=3", "use 1"),
         ("", "max.connections.per.ip=0", "nobody could connect"),
         ("", "max.connections.per.ip.overrides=a.example:5", "IP:COUNT"),
         ("", "group.min.session.timeout.ms=9999999", "at most group.max.session.timeout.ms"),

@@ -2,15 +2,36 @@
 
 mod catalogue;
 mod changes;
+mod cluster;
 mod describe;
 mod loading;
 mod properties;
 mod reference;
 
-use kasen_settings::{Overrides, Settings};
+use kasen_settings::{Notice, Overrides, Settings, Sources};
 
 fn settings(pairs: &[(&str, &str)]) -> Settings {
     Settings::from_pairs(pairs).unwrap()
+}
+
+fn load(file: &str, environment: &[(&str, &str)]) -> (Settings, Vec<Notice>) {
+    let environment = environment.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    Settings::load(&Sources { file: file.into(), environment, overrides: Vec::new() }).unwrap()
+}
+
+fn listeners(settings: &Settings) -> Vec<String> {
+    let listeners = settings.listeners.iter();
+    listeners
+        .map(|at| {
+            format!(
+                "{} {} as {}{}",
+                at.name,
+                at.bind,
+                at.advertised,
+                if at.is_controller { " *" } else { "" }
+            )
+        })
+        .collect()
 }
 
 fn stored(pairs: &[(&str, &str)]) -> Overrides {

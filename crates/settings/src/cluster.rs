@@ -1,0 +1,169 @@
+//! The typed settings for heartbeats, elections and replication, and the checks that only a cluster needs.
+
+use std::time::Duration;
+
+use crate::error::excerpt;
+use crate::layers::{Layers, Values};
+use crate::node::check_order;
+use crate::{Listener, Notice, Overrides, Settings, SettingsError};
+
+const INTER_BROKER: &str = "inter.broker.listener.name";
+const HEARTBEAT: &str = "broker.heartbeat.interval.ms";
+const SESSION: &str = "broker.session.timeout.ms";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MembershipSettings {
+    pub heartbeat_interval: Duration,
+    pub session_timeout: Duration,
+    pub registration_timeout: Duration,
+    pub controlled_shutdown: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ElectionSettings {
+    /// None if leadership does not return to preferred replicas by itself.
+    pub rebalance_interval: Option<Duration>,
+    /// For topics that do not say.
+    pub unclean: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReplicationSettings {
+    /// In upper case. On a broker, one of its listeners for clients.
+    pub inter_broker_listener: String,
+    pub max_lag: Duration,
+    pub fetch_wait: Duration,
+    pub fetch_min_bytes: usize,
+    pub fetch_max_bytes: usize,
+    pub fetch_response_max_bytes: usize,
+    pub fetch_backoff: Duration,
+    pub socket_timeout: Duration,
+    /// None leaves the size to the kernel.
+    pub receive_buffer_bytes: Option<usize>,
+    /// Bytes a second.
+    pub leader_throttle: Option<u64>,
+    pub follower_throttle: Option<u64>,
+    pub reads_from_rack: bool,
+    /// Without the live settings, which the cluster knows already.
+    pub static_min_insync_replicas: i32,
+}
+
+impl MembershipSettings {
+    pub(crate) fn read(layers: &Layers) -> Result<MembershipSettings, SettingsError> {
+        let (heartbeat_interval, session_timeout) = (layers.millis(HEARTBEAT), layers.millis(SESSION));
+        if heartbeat_interval >= session_timeout {
+            let remedy = format_args!("expected more than {HEARTBEAT}, which is {}", layers.text(HEARTBEAT));
+            return Err(layers.invalid(SESSION, remedy));
+        }
+        Ok(MembershipSettings {
+            heartbeat_interval,
+            session_timeout,
+            registration_timeout: layers.millis("initial.broker.registration.timeout.ms"),
+            controlled_shutdown: layers.get("controlled.shutdown.enable"),
+        })
+    }
+}
+
+impl ElectionSettings {
+    pub(crate) fn read(layers: &Layers) -> ElectionSettings {
+        let interval = Duration::from_secs(layers.get("leader.imbalance.check.interval.seconds"));
+        ElectionSettings {
+            rebalance_interval: layers.get::<bool>("auto.leader.rebalance.enable").then_some(interval),
+            unclean: layers.get("unclean.leader.election.enable"),
+        }
+    }
+}
+
+impl ReplicationSettings {
+    pub(crate) fn read(layers: &Layers, listeners: &[Listener]) -> ReplicationSettings {
+        let unchanging = Layers { fixed: layers.fixed.clone(), ..Layers::default() };
+        ReplicationSettings {
+            inter_broker_listener: inter_broker_listener(layers, listeners),
+            max_lag: layers.millis("replica.lag.time.max.ms"),
+            fetch_wait: layers.millis("replica.fetch.wait.max.ms"),
+            fetch_min_bytes: layers.get("replica.fetch.min.bytes"),
+            fetch_max_bytes: layers.get("replica.fetch.max.bytes"),
+            fetch_response_max_bytes: layers.get("replica.fetch.response.max.bytes"),
+            fetch_backoff: layers.millis("replica.fetch.backoff.ms"),
+            socket_timeout: layers.millis("replica.socket.timeout.ms"),
+            receive_buffer_bytes: layers.chosen("replica.socket.receive.buffer.bytes"),
+            leader_throttle: layers.rate("leader.replication.throttled.rate"),
+            follower_throttle: layers.rate("follower.replication.throttled.rate"),
+            reads_from_rack: layers.optional("replica.selector.class").is_some(),
+            static_min_insync_replicas: unchanging.get("min.insync.replicas"),
+        }
+    }
+}
+
+fn inter_broker_listener(layers: &Layers, listeners: &[Listener]) -> String {
+    let wanted = layers.optional(INTER_BROKER).unwrap_or("PLAINTEXT").to_uppercase();
+    let for_clients = || listeners.iter().filter(|at| !at.is_controller).map(|at| at.name.clone());
+    for_clients().find(|name| *name == wanted).or_else(|| for_clients().next()).unwrap_or(wanted)
+}
+
+/// The defaults that depend on other settings.
+pub(crate) fn adapted_defaults(layers: &Layers, has_others: bool) -> Overrides {
+    /// So a heartbeat interval that was chosen for Kafka's longer session gets no node fenced.
+    const HEARTBEATS_PER_SESSION: i32 = 4;
+    let mut defaults = Overrides::new();
+    let session = layers.get::<i32>(HEARTBEAT).saturating_mul(HEARTBEATS_PER_SESSION);
+    if layers.given(SESSION).is_none() && session > layers.get(SESSION) {
+        defaults.insert(SESSION.to_owned(), session.to_string());
+    }
+    if has_others {
+        defaults.insert("group.initial.rebalance.delay.ms".to_owned(), "3000".to_owned());
+    }
+    defaults
+}
+
+impl Settings {
+    /// What would keep the nodes from working together stops the start. A node that names no other is only
+    /// warned, since it works as it is until others join it.
+    pub(crate) fn check_cluster(&self, notices: &mut Vec<Notice>) -> Result<(), SettingsError> {
+        let others = self.quorum.others(self.node_id, &self.listeners);
+        if let Err(error) = self.check_replication() {
+            if !others.is_empty() {
+                return Err(error);
+            }
+            notices.push(Notice::Doubtful(format!("before another node joins this one, note that {error}")));
+        }
+        if !others.is_empty() && self.layers.given("auto.balance.enable") == Some("true") {
+            let remedy = "Kasen moves replicas only when a reassignment asks it to; remove the setting";
+            return Err(self.layers.unsupported("auto.balance.enable", remedy));
+        }
+
+        let for_controllers = self.listeners.iter().find(|at| at.is_controller);
+        let for_brokers = self.listeners.iter().find(|at| at.name == self.replication.inter_broker_listener);
+        let hidden = for_controllers.into_iter().chain(for_brokers).find(|at| at.advertised.is_loopback());
+        let (Some(hidden), Some(other)) = (hidden, others.iter().find(|other| !other.is_loopback())) else {
+            return Ok(());
+        };
+        let Listener { name, advertised, .. } = hidden;
+        let problem = format!(
+            "{name} is advertised as {advertised}, which nodes on other hosts, such as {}, cannot reach; \
+             give it a host that they can reach in advertised.listeners",
+            other.host
+        );
+        // The one host that is listed may be this one, and a broker may be the only one.
+        if self.is_controller && self.quorum.spans_hosts() {
+            let is_set = self.layers.given("advertised.listeners").is_some();
+            return Err(self
+                .layers
+                .invalid(if is_set { "advertised.listeners" } else { "listeners" }, problem));
+        }
+        notices.push(Notice::Doubtful(problem));
+        Ok(())
+    }
+
+    fn check_replication(&self) -> Result<(), SettingsError> {
+        let chosen = self.layers.optional(INTER_BROKER);
+        if chosen.is_some_and(|name| name.to_uppercase() != self.replication.inter_broker_listener) {
+            let names = self.listeners.iter().filter(|at| !at.is_controller).map(|at| at.name.as_str());
+            let names = excerpt(&names.collect::<Vec<_>>().join(", "));
+            let remedy = format_args!("expected one of this node's listeners for clients: {names}");
+            return Err(self.layers.invalid(INTER_BROKER, remedy));
+        }
+        check_order(&self.layers, "replica.fetch.wait.max.ms", "replica.lag.time.max.ms")?;
+        check_order(&self.layers, "replica.fetch.wait.max.ms", "replica.socket.timeout.ms")
+    }
+}
