@@ -8,14 +8,17 @@
 pub mod controller;
 mod image;
 mod model;
+mod partition;
 mod quorum;
 mod record;
+mod transition;
 
 pub use controller::Decision;
 pub use image::Image;
 pub use model::{
-    BrokerEpoch, BrokerInfo, Configs, DeletedTopic, Endpoint, Feature, METADATA_TOPIC, OFFSETS_TOPIC,
-    Partition, SUPPORTED_FEATURES, Topic, is_internal_topic,
+    BrokerDefaults, BrokerEpoch, BrokerInfo, Configs, DeletedTopic, Endpoint, Feature, FeatureRanges,
+    METADATA_TOPIC, OFFSETS_TOPIC, SUPPORTED_FEATURES, Topic, is_internal_topic, supported_features,
 };
+pub use partition::{Candidate, Election, Holding, LogPosition, Partition};
 pub use quorum::{Quorum, QuorumConfig, QuorumError, QuorumStatus, Voter};
-pub use record::{ConfigResource, MetadataRecord};
+pub use record::{ConfigResource, MetadataRecord, Start};

@@ -1,10 +1,13 @@
 //! The things that a cluster is made of.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use kasen_wire::{LeaderEpoch, NodeId, TopicId, Uuid};
+use kasen_wire::{NodeId, TopicId, Uuid};
 use serde::{Deserialize, Serialize};
+
+use crate::Partition;
 
 /// The settings that were given a value, by key. They are validated before they are stored.
 pub type Configs = BTreeMap<String, String>;
@@ -33,6 +36,8 @@ pub struct Endpoint {
 pub struct BrokerInfo {
     pub id: NodeId,
     pub epoch: BrokerEpoch,
+    /// Random for each run of its process.
+    pub incarnation: Uuid,
     /// Of the directory that holds its metadata.
     pub directory_id: Uuid,
     /// The path that each of its directories for partitions had, by the directory's id.
@@ -40,35 +45,45 @@ pub struct BrokerInfo {
     pub rack: Option<String>,
     /// The advertised address of each listener, by the listener's name.
     pub endpoints: BTreeMap<String, Endpoint>,
+    /// It is starting or presumed dead: it leads nothing, is in no ISR, and clients are not sent to it.
+    pub fenced: bool,
+    pub shutting_down: bool,
+    /// False from when it registers without one of its log directories until it is unfenced, by when it
+    /// has reported what it lost.
+    pub disks_intact: bool,
+    pub defaults: BrokerDefaults,
+    pub features: FeatureRanges,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Partition {
-    /// The first is the preferred leader.
-    pub replicas: Vec<NodeId>,
-    pub isr: Vec<NodeId>,
-    pub leader: NodeId,
-    pub leader_epoch: LeaderEpoch,
-    /// Counts every change to this partition.
-    pub partition_epoch: i32,
+/// The settings in a broker's own file that the controller has to know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BrokerDefaults {
+    pub min_insync_replicas: i32,
+    pub unclean_leader_election: bool,
+}
+
+impl Default for BrokerDefaults {
+    fn default() -> BrokerDefaults {
+        BrokerDefaults { min_insync_replicas: 1, unclean_leader_election: false }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Topic {
     pub name: Arc<str>,
     pub id: TopicId,
-    /// Never empty.
-    pub partitions: Vec<Partition>,
+    /// Never empty. Images share the partitions that did not change.
+    pub partitions: Vec<Arc<Partition>>,
     pub configs: Configs,
 }
 
 impl Topic {
     pub fn partition(&self, index: i32) -> Option<&Partition> {
-        self.partitions.get(usize::try_from(index).ok()?)
+        self.partitions.get(usize::try_from(index).ok()?).map(Arc::as_ref)
     }
 
     pub fn replication_factor(&self) -> usize {
-        self.partitions.first().map_or(0, |partition| partition.replicas.len())
+        self.partitions.first().map_or(0, |partition| partition.replication_factor())
     }
 
     pub fn is_internal(&self) -> bool {
@@ -93,5 +108,15 @@ pub struct Feature {
     pub max: i16,
 }
 
-/// `kasen.version` is the level of the records that the quorum may write.
-pub const SUPPORTED_FEATURES: &[Feature] = &[Feature { name: "kasen.version", min: 1, max: 1 }];
+/// The feature whose level says which records the quorum may write, and what they mean.
+pub(crate) const KASEN_VERSION: Feature = Feature { name: "kasen.version", min: 2, max: 2 };
+
+pub const SUPPORTED_FEATURES: &[Feature] = &[KASEN_VERSION];
+
+/// The levels that a node can run, by feature. A feature that is missing can only be off.
+pub type FeatureRanges = BTreeMap<String, RangeInclusive<i16>>;
+
+/// What this build registers.
+pub fn supported_features() -> FeatureRanges {
+    SUPPORTED_FEATURES.iter().map(|feature| (feature.name.to_owned(), feature.min..=feature.max)).collect()
+}

@@ -1,19 +1,35 @@
 //! The controller's decisions. Each is a pure function from an image and a request to the records that
 //! would carry it out, and the answer to give once they are committed.
 
+mod brokers;
+mod changes;
 mod cluster;
+mod elections;
+mod features;
 mod placement;
+mod reassignment;
+mod replicas;
 mod topics;
+mod upkeep;
 
-pub use cluster::{
-    FeatureUpdate, PRODUCER_ID_BLOCK, Registration, allocate_producer_ids, found_cluster,
-    raise_leader_epochs, register_broker, set_configs, update_feature,
+pub use brokers::{
+    Registration, check_registration, fence_brokers, register_broker, shut_down_broker, unfence_broker,
+    unregister_broker,
 };
+pub use changes::MAX_PARTITION_CHANGES;
+pub use cluster::{
+    PRODUCER_ID_BLOCK, allocate_producer_ids, found_cluster, raise_leader_epochs, recover, set_configs,
+};
+pub use elections::{ElectionType, elect_leaders};
+pub use features::{FeatureUpdate, register_controller, update_feature};
 use kasen_wire::ApiError;
+pub use reassignment::{Reassignment, reassign};
+pub use replicas::{IsrChange, ReplicaReport, ReplicaState, alter_partitions, report_replicas};
 pub use topics::{
     Layout, MAX_NEW_PARTITIONS, NewTopic, add_partitions, check_new_partition_count, check_topic_is_new,
     check_topic_name, confirm_removal, create_topic, delete_topic,
 };
+pub use upkeep::{INTERNAL_REPLICAS, Upkeep, upkeep};
 
 use crate::{Image, MetadataRecord};
 

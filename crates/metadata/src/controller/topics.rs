@@ -5,7 +5,8 @@ use std::sync::Arc;
 use kasen_wire::{ApiError, ErrorCode, NodeId, TopicId};
 
 use super::Decision;
-use super::placement::{assign, invalid_assignment, place};
+use super::placement::{Placer, assign, invalid_assignment};
+use crate::image::MIN_INSYNC_REPLICAS;
 use crate::{Configs, DeletedTopic, Image, METADATA_TOPIC, MetadataRecord, Partition, Topic};
 
 /// The most partitions that one request may create, as in Kafka.
@@ -78,11 +79,27 @@ pub fn check_new_partition_count(count: usize) -> Result<(), ApiError> {
 pub fn create_topic(image: &Image, new: NewTopic<'_>) -> Decision<Arc<Topic>> {
     check_topic_is_new(image, new.name)?;
     let partitions = lay_out(image, new.layout)?;
+    check_min_isr(&new.configs, &partitions)?;
     let topic = Arc::new(Topic { name: new.name.into(), id: new.id, partitions, configs: new.configs });
     Ok((vec![MetadataRecord::TopicCreated(topic.clone())], topic))
 }
 
-fn lay_out(image: &Image, layout: Layout) -> Result<Vec<Partition>, ApiError> {
+/// A broker's default is capped for each topic, but a topic's own minimum is a promise to keep.
+pub(super) fn check_min_isr(configs: &Configs, partitions: &[Arc<Partition>]) -> Result<(), ApiError> {
+    let minimum = configs.get(MIN_INSYNC_REPLICAS).and_then(|value| value.trim().parse::<usize>().ok());
+    match minimum.zip(partitions.iter().map(|partition| partition.replication_factor()).min()) {
+        Some((minimum, factor)) if minimum > factor => {
+            let message = format!(
+                "{MIN_INSYNC_REPLICAS}={minimum} cannot be met with a replication factor of {factor}; lower \
+                 it, or give the topic more replicas."
+            );
+            Err(ApiError::new(ErrorCode::INVALID_CONFIG, message))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn lay_out(image: &Image, layout: Layout) -> Result<Vec<Arc<Partition>>, ApiError> {
     match layout {
         Layout::Counts { replication_factor: factor @ ..=0, .. } => Err(ApiError::new(
             ErrorCode::INVALID_REPLICATION_FACTOR,
@@ -94,7 +111,7 @@ fn lay_out(image: &Image, layout: Layout) -> Result<Vec<Partition>, ApiError> {
         )),
         Layout::Counts { partitions, replication_factor } => {
             check_new_partition_count(partitions as usize)?;
-            place(image, partitions as usize, replication_factor as usize)
+            Placer::new(image, &[]).place(partitions as usize, replication_factor as usize)
         }
         Layout::Assigned(mut assignments) => {
             check_new_partition_count(assignments.len())?;
@@ -140,7 +157,7 @@ pub fn add_partitions(
         }
         None => {
             check_new_partition_count(added)?;
-            place(image, added, replicas)?
+            Placer::new(image, &topic.partitions).place(added, replicas)?
         }
     };
     Ok((vec![MetadataRecord::PartitionsAdded { topic: topic.id, partitions }], added))
@@ -151,7 +168,8 @@ pub fn delete_topic(image: &Image, id: TopicId) -> Decision<Arc<Topic>> {
     let topic = image
         .topic_by_id(id)
         .ok_or_else(|| ApiError::new(ErrorCode::UNKNOWN_TOPIC_ID, format!("No topic has the id {id}.")))?;
-    let holders = topic.partitions.iter().flat_map(|partition| &partition.replicas).copied().collect();
+    let holders = topic.partitions.iter().flat_map(|it| it.replicas.iter().chain(&it.retired));
+    let holders = holders.copied().filter(|&id| image.broker(id).is_some()).collect();
     let deleted = DeletedTopic { name: topic.name.clone(), id, holders };
     Ok((vec![MetadataRecord::TopicDeleted(deleted)], topic.clone()))
 }

@@ -1,12 +1,14 @@
 //! The changes that the quorum commits, and how they are stored.
 
+mod format1;
+
 use std::fmt;
 use std::sync::Arc;
 
 use kasen_wire::{LeaderEpoch, NodeId, ProducerId, TopicId, Uuid};
 use serde::{Deserialize, Serialize};
 
-use crate::{BrokerInfo, Configs, DeletedTopic, Partition, Topic};
+use crate::{BrokerInfo, Configs, DeletedTopic, FeatureRanges, Partition, Topic};
 
 /// Variants are stored by position, so new ones go at the end, under a higher `RECORDS_VERSION`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,13 +23,12 @@ pub enum MetadataRecord {
         level: i16,
     },
     BrokerRegistered(BrokerInfo),
-    /// Every partition that this broker leads moves to its next leader epoch. One record says it for all,
-    /// so that a broker with any number of partitions can restart on a full disk.
+    /// Every partition that this broker leads moves to its next leader epoch. Only format 1 wrote it.
     LeadershipRenewed(NodeId),
     TopicCreated(Arc<Topic>),
     PartitionsAdded {
         topic: TopicId,
-        partitions: Vec<Partition>,
+        partitions: Vec<Arc<Partition>>,
     },
     TopicDeleted(DeletedTopic),
     RemovalConfirmed {
@@ -47,6 +48,41 @@ pub enum MetadataRecord {
         topic: TopicId,
         least: LeaderEpoch,
     },
+    /// Each partition's number and its whole next state.
+    PartitionsChanged {
+        topic: TopicId,
+        partitions: Vec<(i32, Arc<Partition>)>,
+    },
+    ControllerRegistered {
+        id: NodeId,
+        features: FeatureRanges,
+    },
+    /// A voter that was removed on purpose does not ask for its vote back.
+    VoterRetired {
+        node: NodeId,
+        retired: bool,
+    },
+    // What the rest do to partitions is derived when they are applied. So they are atomic and small
+    // however many partitions there are, and a broker can restart on a full disk.
+    /// Follows `BrokerRegistered`.
+    BrokerStarted(NodeId, Start),
+    BrokersFenced(Vec<NodeId>),
+    BrokerUnfenced(NodeId),
+    BrokerShuttingDown(NodeId),
+    BrokerUnregistered(NodeId),
+    /// The quorum was founded again from metadata that may be out of date.
+    Recovered,
+}
+
+/// What a broker that starts can promise about its logs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Start {
+    /// They are as its last run left them.
+    Clean,
+    /// They may lack what was not synced.
+    Unclean,
+    /// Some may be gone.
+    OtherDisks,
 }
 
 /// Something that has dynamic settings.
@@ -59,22 +95,18 @@ pub enum ConfigResource {
 }
 
 impl MetadataRecord {
-    /// Whether this may be needed to get out of a full disk: restarting, deleting, or lowering retention.
+    /// Whether this may be needed to get out of a full disk: restarting, failing over, deleting, or
+    /// lowering retention.
     pub(crate) fn may_use_reserve(&self) -> bool {
         use MetadataRecord::*;
-        matches!(
+        !matches!(
             self,
-            BrokerRegistered(_)
-                | LeadershipRenewed(_)
-                | LeaderEpochsRaised { .. }
-                | TopicDeleted(_)
-                | RemovalConfirmed { .. }
-                | ConfigsSet { .. }
+            ClusterFounded { .. } | TopicCreated(_) | PartitionsAdded { .. } | ProducerIdsAllocated { .. }
         )
     }
 }
 
-const RECORDS_VERSION: u8 = 1;
+const RECORDS_VERSION: u8 = 2;
 
 /// Records that take effect together: a version byte, then the list in postcard's encoding.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,6 +134,7 @@ impl RecordBatch {
     pub fn records(&self) -> Result<Vec<MetadataRecord>, UnreadableRecords> {
         match postcard::take_from_bytes(&self.0)? {
             (RECORDS_VERSION, records) => Ok(postcard::from_bytes(records)?),
+            (1, records) => Ok(format1::decode(records)?),
             (version, _) => Err(UnreadableRecords::Newer(version)),
         }
     }
@@ -123,7 +156,7 @@ mod tests {
 
     #[test]
     fn newer_records_are_refused() {
-        let error = RecordBatch([2, 0].into()).records().unwrap_err();
-        assert_eq!(error.to_string(), "its records have format 2, but this Kasen reads up to format 1");
+        let error = RecordBatch([3, 0].into()).records().unwrap_err();
+        assert_eq!(error.to_string(), "its records have format 3, but this Kasen reads up to format 2");
     }
 }

@@ -1,13 +1,20 @@
 //! The state of the cluster at one point of the quorum's log.
 
+mod apply;
+mod elections;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
+use imbl::{OrdMap, OrdSet};
 use kasen_wire::{NodeId, ProducerId, TopicId, Uuid};
 
-use crate::{BrokerInfo, ConfigResource, Configs, DeletedTopic, MetadataRecord, Topic};
+use crate::{
+    BrokerInfo, ConfigResource, Configs, DeletedTopic, FeatureRanges, MetadataRecord, Partition, Topic,
+};
+
+pub(crate) const MIN_INSYNC_REPLICAS: &str = "min.insync.replicas";
 
 /// A clone shares its contents with the original, and a change copies only what it touches. So readers
 /// keep an image as long as they like, and a topic that did not change stays the same `Arc`.
@@ -17,7 +24,9 @@ pub struct Image {
     cluster_id: Arc<str>,
     founding_id: Uuid,
     features: Arc<BTreeMap<String, i16>>,
-    brokers: OrdMap<NodeId, BrokerInfo>,
+    brokers: OrdMap<NodeId, Arc<BrokerInfo>>,
+    controllers: OrdMap<NodeId, FeatureRanges>,
+    retired_voters: OrdSet<NodeId>,
     topics: OrdMap<TopicId, Arc<Topic>>,
     topics_by_name: OrdMap<Arc<str>, Arc<Topic>>,
     /// Each name that has a `.` or `_`, under its `metric_name`.
@@ -60,11 +69,28 @@ impl Image {
     }
 
     pub fn broker(&self, id: NodeId) -> Option<&BrokerInfo> {
-        self.brokers.get(&id)
+        self.brokers.get(&id).map(Arc::as_ref)
     }
 
     pub fn brokers(&self) -> impl ExactSizeIterator<Item = &BrokerInfo> {
-        self.brokers.values()
+        self.brokers.values().map(Arc::as_ref)
+    }
+
+    pub fn is_unfenced(&self, id: NodeId) -> bool {
+        self.broker(id).is_some_and(|broker| !broker.fenced)
+    }
+
+    /// Whether this broker may be given leadership, or a place in an ISR.
+    pub fn is_active(&self, id: NodeId) -> bool {
+        self.broker(id).is_some_and(|broker| !broker.fenced && !broker.shutting_down)
+    }
+
+    pub fn controller_features(&self, id: NodeId) -> Option<&FeatureRanges> {
+        self.controllers.get(&id)
+    }
+
+    pub fn is_retired_voter(&self, id: NodeId) -> bool {
+        self.retired_voters.contains(&id)
     }
 
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
@@ -125,61 +151,23 @@ impl Image {
         }
     }
 
-    pub fn next_producer_id(&self) -> ProducerId {
-        ProducerId(self.allocated_producer_ids)
+    /// The size of ISR below which the high watermark stands still. The leader and the controller must
+    /// agree on it, or a replica could be thought eligible while records are committed without it.
+    pub fn min_isr(&self, topic: &Topic, partition: &Partition) -> usize {
+        let live = self.live_setting(topic, partition.leader, MIN_INSYNC_REPLICAS);
+        let registered = || Some(self.broker(partition.leader)?.defaults.min_insync_replicas);
+        let configured = live.and_then(|value| value.parse().ok()).or_else(registered).unwrap_or(1);
+        usize::try_from(configured).unwrap_or(1).min(partition.replicas.len() - partition.adding.len()).max(1)
     }
 
-    /// The only place where cluster state changes.
-    pub fn apply(&mut self, record: &MetadataRecord) {
-        match record {
-            MetadataRecord::ClusterFounded { cluster_id, founding_id } => {
-                self.cluster_id = cluster_id.as_str().into();
-                self.founding_id = *founding_id;
-            }
-            MetadataRecord::FeatureFinalized { name, level: 0 } => {
-                Arc::make_mut(&mut self.features).remove(name);
-            }
-            MetadataRecord::FeatureFinalized { name, level } => {
-                Arc::make_mut(&mut self.features).insert(name.clone(), *level);
-            }
-            MetadataRecord::BrokerRegistered(broker) => {
-                self.brokers.insert(broker.id, broker.clone());
-            }
-            MetadataRecord::LeadershipRenewed(broker) => self.renew_leadership(*broker),
-            MetadataRecord::TopicCreated(topic) => {
-                assert!(self.topic(&topic.name).is_none(), "topic {} was created twice", topic.name);
-                self.insert_topic(topic.clone());
-            }
-            MetadataRecord::PartitionsAdded { topic, partitions } => {
-                self.change_topic(*topic, |topic| topic.partitions.extend_from_slice(partitions));
-            }
-            MetadataRecord::TopicDeleted(deleted) => {
-                self.remove_topic(deleted.id);
-                self.deleted_topics.insert(deleted.id, deleted.clone());
-            }
-            MetadataRecord::RemovalConfirmed { topic, broker } => {
-                if let Some(deleted) = self.deleted_topics.get_mut(topic) {
-                    deleted.holders.remove(broker);
-                    if deleted.holders.is_empty() {
-                        self.deleted_topics.remove(topic);
-                    }
-                }
-            }
-            MetadataRecord::ConfigsSet { resource, configs } => match *resource {
-                ConfigResource::Topic(id) => self.change_topic(id, |topic| topic.configs = configs.clone()),
-                ConfigResource::Broker(id) => drop(self.broker_configs.insert(id, configs.clone())),
-                ConfigResource::Cluster => self.default_broker_configs = Arc::new(configs.clone()),
-            },
-            MetadataRecord::ProducerIdsAllocated { next } => self.allocated_producer_ids = next.0,
-            MetadataRecord::LeaderEpochsRaised { topic, least } => self.change_topic(*topic, |topic| {
-                for partition in
-                    topic.partitions.iter_mut().filter(|partition| partition.leader_epoch < *least)
-                {
-                    partition.leader_epoch = *least;
-                    partition.partition_epoch += 1;
-                }
-            }),
-        }
+    /// The topic's value, else the broker's, else the cluster's, for a key that they all spell alike.
+    pub(crate) fn live_setting<'a>(&'a self, topic: &'a Topic, broker: NodeId, key: &str) -> Option<&'a str> {
+        let layers = [&topic.configs, self.broker_configs(broker), self.default_broker_configs()];
+        layers.into_iter().find_map(|configs| configs.get(key)).map(|value| value.trim())
+    }
+
+    pub fn next_producer_id(&self) -> ProducerId {
+        ProducerId(self.allocated_producer_ids)
     }
 
     /// Records that build this image from an empty one: what a snapshot holds.
@@ -195,47 +183,13 @@ impl Image {
             self.features.iter().map(|(name, &level)| FeatureFinalized { name: name.clone(), level }),
         );
         records.extend(self.brokers().cloned().map(BrokerRegistered));
+        records.extend(
+            self.controllers.iter().map(|(&id, set)| ControllerRegistered { id, features: set.clone() }),
+        );
+        records.extend(self.retired_voters.iter().map(|&node| VoterRetired { node, retired: true }));
         records.extend(self.broker_configs.iter().map(|(&id, set)| configs(ConfigResource::Broker(id), set)));
         records.extend(self.topics().cloned().map(TopicCreated));
         records.extend(self.deleted_topics().cloned().map(TopicDeleted));
         records
-    }
-
-    fn renew_leadership(&mut self, broker: NodeId) {
-        let leads = |topic: &&Arc<Topic>| topic.partitions.iter().any(|partition| partition.leader == broker);
-        let led: Vec<TopicId> = self.topics().filter(leads).map(|topic| topic.id).collect();
-        for id in led {
-            self.change_topic(id, |topic| {
-                for partition in topic.partitions.iter_mut().filter(|partition| partition.leader == broker) {
-                    partition.leader_epoch.0 += 1;
-                    partition.partition_epoch += 1;
-                }
-            });
-        }
-    }
-
-    fn change_topic(&mut self, id: TopicId, change: impl FnOnce(&mut Topic)) {
-        let mut topic = self.remove_topic(id).expect("a record changes only a topic that exists");
-        change(Arc::make_mut(&mut topic));
-        self.insert_topic(topic);
-    }
-
-    fn insert_topic(&mut self, topic: Arc<Topic>) {
-        self.partition_count += topic.partitions.len();
-        if let Some(metric_name) = metric_name(&topic.name) {
-            self.names_in_metrics.insert(metric_name, topic.name.clone());
-        }
-        self.topics_by_name.insert(topic.name.clone(), topic.clone());
-        self.topics.insert(topic.id, topic);
-    }
-
-    fn remove_topic(&mut self, id: TopicId) -> Option<Arc<Topic>> {
-        let topic = self.topics.remove(&id)?;
-        self.partition_count -= topic.partitions.len();
-        if let Some(metric_name) = metric_name(&topic.name) {
-            self.names_in_metrics.remove(&metric_name);
-        }
-        self.topics_by_name.remove(&topic.name);
-        Some(topic)
     }
 }
