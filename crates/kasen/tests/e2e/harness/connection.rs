@@ -27,11 +27,15 @@ pub struct Pending<R> {
 impl Connection {
     #[track_caller]
     pub fn open(address: &str) -> Connection {
-        let stream = TcpStream::connect(address).expect("the node accepts a connection");
-        stream.set_nodelay(true).unwrap();
-        stream.set_read_timeout(Some(DEADLINE)).unwrap();
-        stream.set_write_timeout(Some(DEADLINE)).unwrap();
-        Connection { stream, last_correlation_id: 0 }
+        Connection::try_open(address).expect("the node accepts a connection")
+    }
+
+    pub fn try_open(address: &str) -> io::Result<Connection> {
+        let stream = TcpStream::connect(address)?;
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(DEADLINE))?;
+        stream.set_write_timeout(Some(DEADLINE))?;
+        Ok(Connection { stream, last_correlation_id: 0 })
     }
 
     #[track_caller]

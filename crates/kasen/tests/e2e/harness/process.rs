@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Mutex;
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
@@ -17,7 +18,9 @@ pub fn kasen() -> Command {
 
 /// Killed when dropped, and then shows its output if the test is failing.
 pub struct Process {
-    child: Child,
+    child: Mutex<Child>,
+    /// Heads its output when that is shown.
+    pub(super) name: String,
     stdout: NamedTempFile,
     stderr: NamedTempFile,
 }
@@ -26,11 +29,12 @@ impl Process {
     pub fn spawn(command: &mut Command) -> Process {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         command.stdin(Stdio::null()).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
-        Process { child: command.spawn().expect("the binary runs"), stdout, stderr }
+        let child = Mutex::new(command.spawn().expect("the binary runs"));
+        Process { child, name: "kasen".into(), stdout, stderr }
     }
 
     pub fn pid(&self) -> u32 {
-        self.child.id()
+        self.child.lock().unwrap().id()
     }
 
     pub fn stdout(&self) -> String {
@@ -41,18 +45,18 @@ impl Process {
         String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into_owned()
     }
 
-    pub fn is_running(&mut self) -> bool {
-        self.child.try_wait().unwrap().is_none()
+    pub fn is_running(&self) -> bool {
+        self.child.lock().unwrap().try_wait().unwrap().is_none()
     }
 
     pub fn signal(&mut self, signal: Signal) {
         assert!(self.is_running(), "the process has ended by itself");
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        kill_process(Pid::from_child(self.child.get_mut().unwrap()), signal).unwrap();
     }
 
     pub fn wait(&mut self) -> ExitStatus {
         eventually("the process ends", || !self.is_running());
-        self.child.wait().unwrap()
+        self.child.get_mut().unwrap().wait().unwrap()
     }
 
     /// The line that a node prints once it serves.
@@ -81,11 +85,13 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let _ = self.child.kill();
-        let status = self.child.wait();
+        let child = self.child.get_mut().unwrap();
+        let _ = child.kill();
+        let status = child.wait();
         if std::thread::panicking() {
             eprintln!(
-                "---- kasen {} ended with {status:?} ----\n{}{}",
+                "---- {} (process {}) ended with {status:?} ----\n{}{}",
+                self.name,
                 self.pid(),
                 self.stdout(),
                 self.stderr()

@@ -108,8 +108,12 @@ pub fn bytes_of(partition: &PartitionData) -> Bytes {
 
 /// The records of a fetch response, whose checksums must be right.
 pub fn records_of(partition: &PartitionData) -> Vec<TestRecord> {
+    records_in(&bytes_of(partition))
+}
+
+pub fn records_in(bytes: &[u8]) -> Vec<TestRecord> {
     let mut records = Vec::new();
-    for batch in batches(&bytes_of(partition)) {
+    for batch in batches(bytes) {
         let batch = batch.unwrap();
         batch.verify_checksum().unwrap();
         records
