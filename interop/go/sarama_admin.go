@@ -20,7 +20,7 @@ func (s saramaLibrary) administer(r request) (any, error) {
 		}
 		return brokers, err
 	case "create_topic":
-		detail := sarama.TopicDetail{NumPartitions: r.Partitions, ReplicationFactor: 1, ConfigEntries: r.Configs}
+		detail := sarama.TopicDetail{NumPartitions: r.Partitions, ReplicationFactor: -1, ConfigEntries: r.Configs}
 		return nil, s.admin.CreateTopic(r.Topic, &detail, false)
 	case "list_topics":
 		topics, err := s.admin.ListTopics()

@@ -3,6 +3,7 @@ import java.util.Collection;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ExecutionException;
 import java.util.function.Function;
@@ -44,7 +45,8 @@ final class Administrator {
                     .thenApply(found -> found.offset());
             case "cluster" -> admin.describeCluster().nodes()
                     .thenApply(nodes -> map(nodes, node -> node.id() + "@" + node.host() + ":" + node.port()));
-            case "create_topic" -> admin.createTopics(List.of(new NewTopic(topic, count, (short) 1).configs(configs))).all();
+            case "create_topic" ->
+                    admin.createTopics(List.of(new NewTopic(topic, Optional.of(count), Optional.empty()).configs(configs))).all();
             case "list_topics" -> admin.listTopics().names();
             case "describe_topic" -> admin.describeTopics(List.of(topic)).topicNameValues().get(topic)
                     .thenApply(found -> map(found.partitions(), info -> Map.of(

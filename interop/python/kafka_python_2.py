@@ -33,7 +33,9 @@ class Legacy(KafkaPython):
         return ["{node_id}@{host}:{port}".format(**each) for each in self.admin.describe_cluster()["brokers"]]
 
     def create_topic(self, topic: str, partitions: int, configs: dict[str, str]) -> None:
-        self.admin.create_topics([NewTopic(topic, partitions, 1, topic_configs=configs)])
+        # This release cannot ask for the default replication factor.
+        replicas = len(self.admin.describe_cluster()["brokers"])
+        self.admin.create_topics([NewTopic(topic, partitions, replicas, topic_configs=configs)])
 
     def describe_topic(self, topic: str) -> object:
         (found,) = self.admin.describe_topics([topic])

@@ -1,97 +1,127 @@
-//! One node of Kasen or of Apache Kafka, on free loopback ports and in a folder of its own.
+//! One node of Kasen or of Apache Kafka, in a folder of its own.
 
+use std::ffi::OsStr;
 use std::fs;
-use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::net::SocketAddr;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use socket2::{Domain, Socket, Type};
+use anyhow::{Context, Result, ensure};
+use kasen_wire::Uuid;
+use kasen_wire::messages::MetadataRequest;
+use rustix::process::Signal;
 use tempfile::TempDir;
 
+use crate::ask::ask;
+use crate::host::Host;
 use crate::jvm::Jars;
 use crate::process::{Process, Run, wait_for};
 use crate::workspace;
 
-const START_TIMEOUT: Duration = Duration::from_mins(5);
+/// For starting, and for stopping.
+pub const TIMEOUT: Duration = Duration::from_mins(5);
+
+/// The name of a node's settings in its [folder](Broker::folder).
+pub const PROPERTIES: &str = "server.properties";
+
 const CLUSTER_ID: &str = "a2FzZW4taW50ZXJvcC0wMQ";
+
+/// How a JVM exits after an orderly shutdown on SIGTERM.
+const JVM_TERMINATED: i32 = 143;
 
 /// What a lone Kafka node needs in order to behave as a lone Kasen node does by default.
 const KAFKA_ALONE: &[(&str, &str)] = &[
-    ("process.roles", "broker,controller"),
-    ("controller.listener.names", "CONTROLLER"),
     ("offsets.topic.replication.factor", "1"),
     ("transaction.state.log.replication.factor", "1"),
     ("transaction.state.log.min.isr", "1"),
     ("group.initial.rebalance.delay.ms", "0"),
 ];
 
-/// A node with id 1. Dropping it kills the process and removes the data.
+#[derive(Clone, Copy)]
+pub enum Program<'a> {
+    Kasen { binary: &'a Path },
+    Kafka { jvm_flags: &'a [&'a str] },
+}
+
+/// Dropping it kills the process and removes the data.
 pub struct Broker {
     /// "kasen" or "kafka".
     pub name: &'static str,
+    pub id: i32,
     pub address: SocketAddr,
+    /// Only Kasen listens here.
+    pub http: SocketAddr,
     command: Command,
     // Declared before the folder, so that the process ends before its files go.
     process: Option<Process>,
+    log_of_earlier_runs: String,
     folder: TempDir,
-    _ports: [Port; 2],
+    _host: Host,
 }
 
 impl Broker {
-    /// Prepares a Kasen node without starting it. `settings` win over the launcher's own.
+    /// Prepares a lone Kasen node with id 1.
     pub fn kasen(binary: &Path, settings: &[(&str, &str)]) -> Result<Self> {
-        let ports = [Port::reserve()?, Port::reserve()?];
-        let (address, http) = (ports[0].address, ports[1].address);
-        let (listeners, http) = (format!("PLAINTEXT://{address}"), format!("http://{http}"));
-        let own = [("listeners", listeners.as_str()), ("http.listeners", &http)];
-        let mut command = Command::new(binary);
-        command.arg("serve");
-        Self::prepare("kasen", ports, command, &[&own, settings].concat())
+        Self::prepare(Program::Kasen { binary }, 1, Host::on_loopback()?, &[], settings)
     }
 
-    /// Prepares an Apache Kafka node without starting it. `settings` win over the launcher's own.
+    /// Prepares a lone Apache Kafka node with id 1.
     pub fn kafka(jvm_flags: &[&str], settings: &[(&str, &str)]) -> Result<Self> {
-        let jars = Jars::kafka()?;
-        let ports = [Port::reserve()?, Port::reserve()?];
-        let (address, controller) = (ports[0].address, ports[1].address);
-        let listeners = format!("PLAINTEXT://{address},CONTROLLER://{controller}");
-        let voters = format!("1@{controller}");
-        let own = [("listeners", listeners.as_str()), ("controller.quorum.voters", &voters)];
-        let command = jars.java(jvm_flags, "kafka.Kafka");
-        let broker = Self::prepare("kafka", ports, command, &[KAFKA_ALONE, &own, settings].concat())?;
-
-        let mut format = jars.tool("kafka.tools.StorageTool");
-        format.args(["format", "--cluster-id", CLUSTER_ID, "--config", "server.properties"]);
-        format.current_dir(&broker.folder).run(START_TIMEOUT)?;
-        Ok(broker)
+        let host = Host::on_loopback()?;
+        let voters = [host.controller];
+        Self::prepare(Program::Kafka { jvm_flags }, 1, host, &voters, &[KAFKA_ALONE, settings].concat())
     }
 
-    /// Clients connect to the first of `ports`.
-    fn prepare(
-        name: &'static str,
-        ports: [Port; 2],
-        mut command: Command,
+    /// Prepares a node without starting it. `voters` are the controller listeners of nodes 1, 2 and so on,
+    /// and `settings` win over the launcher's own.
+    pub fn prepare(
+        program: Program,
+        id: i32,
+        host: Host,
+        voters: &[SocketAddr],
         settings: &[(&str, &str)],
     ) -> Result<Self> {
-        let address = ports[0].address;
         let folder = workspace::scratch()?;
-        let data = folder.path().join("data");
-        let mut text =
-            format!("node.id=1\nlog.dirs={}\nadvertised.listeners=PLAINTEXT://{address}\n", data.display());
-        text.extend(settings.iter().map(|(key, value)| format!("{key}={value}\n")));
-        let file = folder.path().join("server.properties");
-        fs::write(&file, text)?;
+        let file = folder.path().join(PROPERTIES);
+        let mut lines = vec![format!("node.id={id}"), format!("log.dirs={}/data", folder.path().display())];
+        lines.extend(network_settings(program, &host, voters));
+        lines.extend(settings.iter().map(|(key, value)| format!("{key}={value}")));
+        fs::write(&file, lines.join("\n") + "\n")?;
+
+        let (name, mut command) = match program {
+            Program::Kasen { binary } => ("kasen", host.command(binary.as_os_str(), [OsStr::new("serve")])),
+            Program::Kafka { jvm_flags } => {
+                let jars = Jars::kafka()?;
+                format_for_kafka(&jars, folder.path(), voters)?;
+                let java = jars.java(jvm_flags, "kafka.Kafka");
+                ("kafka", host.command(java.get_program(), java.get_args()))
+            }
+        };
         command.arg(file).current_dir(&folder);
-        Ok(Self { name, address, command, process: None, folder, _ports: ports })
+        Ok(Self {
+            name,
+            id,
+            address: host.clients,
+            http: host.http,
+            command,
+            process: None,
+            log_of_earlier_runs: String::new(),
+            folder,
+            _host: host,
+        })
     }
 
     /// Gives the process another working directory than the node's own folder.
     pub fn working_in(mut self, directory: &Path) -> Self {
         self.command.current_dir(directory);
         self
+    }
+
+    /// Keeps the terminal's Ctrl-C from the process, for an owner that stops it in its own way.
+    pub fn shield_from_terminal(&mut self) {
+        self.command.process_group(0);
     }
 
     /// Starts the node and waits until it serves.
@@ -101,23 +131,54 @@ impl Broker {
         Ok(self)
     }
 
-    /// Starts the process and returns its id at once. One that already runs is first killed, as by `kill -9`.
+    /// Starts the process and returns its id at once. One that already runs is first killed.
     pub fn spawn(&mut self) -> Result<u32> {
-        self.process = None;
+        self.kill();
         Ok(self.process.insert(Process::spawn(&mut self.command, b"")?).pid())
     }
 
-    /// Waits until the node lists itself as a broker.
+    /// Ends the process as `kill -9` does.
+    pub fn kill(&mut self) {
+        self.log_of_earlier_runs = self.log();
+        self.process = None;
+    }
+
+    /// Sends SIGTERM and waits for a clean exit.
+    pub fn stop(&mut self) -> Result<()> {
+        self.process()?.signal(Signal::TERM)?;
+        self.wait_until_stopped()
+    }
+
+    pub fn wait_until_stopped(&mut self) -> Result<()> {
+        let (id, clean) = (self.id, if self.name == "kafka" { JVM_TERMINATED } else { 0 });
+        let process = self.process()?;
+        let status = process.wait(TIMEOUT)?;
+        ensure!(status.code() == Some(clean), "node {id} stopped with {status}\n{}", process.last_lines()?);
+        self.kill();
+        Ok(())
+    }
+
+    /// Waits until the node lists a broker.
     pub fn wait_until_ready(&mut self) -> Result<()> {
-        let process = self.process.as_mut().context("the broker was not started")?;
-        wait_for(&format!("{} to serve", self.name), START_TIMEOUT, || {
-            process.ensure_running()?;
-            Ok(count_brokers(self.address).ok().filter(|&brokers| brokers > 0).map(drop))
+        wait_for(&format!("{} to serve", self.name), TIMEOUT, || {
+            self.process()?.ensure_running()?;
+            Ok((self.brokers_listed() > 0).then_some(()))
         })
     }
 
+    /// None are, while the node does not answer.
+    pub fn brokers_listed(&self) -> usize {
+        ask(self.address, &MetadataRequest::default()).map_or(0, |answer| answer.brokers.len())
+    }
+
     pub fn process(&mut self) -> Result<&mut Process> {
-        self.process.as_mut().context("the broker was not started")
+        self.process.as_mut().with_context(|| format!("node {} is not running", self.id))
+    }
+
+    /// The standard error of all the node's runs.
+    pub fn log(&self) -> String {
+        let current = self.process.as_ref().and_then(|process| process.stderr().ok());
+        format!("{}{}", self.log_of_earlier_runs, current.unwrap_or_default())
     }
 
     /// The value for a client's `bootstrap.servers`.
@@ -125,40 +186,48 @@ impl Broker {
         self.address.to_string()
     }
 
-    /// The node's only entry in `log.dirs`.
+    /// Holds the node's settings and data, and is its working directory.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// The node's only entry in `log.dirs`, unless its settings name others.
     pub fn log_dir(&self) -> PathBuf {
-        self.folder.path().join("data")
+        self.folder().join("data")
     }
 }
 
-/// A loopback port that is bound but not listened on. Linux then hands it to nobody who asks for a free
-/// port, yet lets the node listen on it.
-struct Port {
-    address: SocketAddr,
-    _reservation: Socket,
-}
-
-impl Port {
-    fn reserve() -> Result<Port> {
-        let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
-        socket.set_reuse_address(true)?;
-        socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into())?;
-        let address = socket.local_addr()?.as_socket().context("the socket has no IP address")?;
-        Ok(Port { address, _reservation: socket })
+fn network_settings(program: Program, host: &Host, voters: &[SocketAddr]) -> Vec<String> {
+    let Host { clients, controller, http, .. } = host;
+    let mut lines = vec![format!("advertised.listeners=PLAINTEXT://{clients}")];
+    if let Program::Kasen { .. } = program {
+        lines.push(format!("http.listeners=http://{http}"));
     }
+    if voters.is_empty() {
+        lines.push(format!("listeners=PLAINTEXT://{clients}"));
+        return lines;
+    }
+    let quorum = match program {
+        Program::Kasen { .. } => format!("voters={}", list(voters, |id, voter| format!("{id}@{voter}"))),
+        // Kafka cannot add or remove the voters of a quorum that is listed by id.
+        Program::Kafka { .. } => format!("bootstrap.servers={}", list(voters, |_, voter| voter.to_string())),
+    };
+    lines.extend([
+        format!("listeners=PLAINTEXT://{clients},CONTROLLER://{controller}"),
+        format!("controller.quorum.{quorum}"),
+        "controller.listener.names=CONTROLLER".to_owned(),
+        "process.roles=broker,controller".to_owned(),
+    ]);
+    lines
 }
 
-/// Sends Metadata v1 for no topics, whose answer opens with the number of brokers.
-fn count_brokers(address: SocketAddr) -> io::Result<i32> {
-    const SIZE: &[u8] = &14i32.to_be_bytes();
-    const KEY_AND_VERSION: &[u8] = &[0, 3, 0, 1];
-    const ZERO_CORRELATION_ID_NO_CLIENT_ID_NO_TOPICS: &[u8] = &[0; 10];
+fn format_for_kafka(jars: &Jars, folder: &Path, voters: &[SocketAddr]) -> Result<()> {
+    let with_directory_ids = list(voters, |id, voter| format!("{id}@{voter}:{}", Uuid([id; 16])));
+    let mut format = jars.tool("kafka.tools.StorageTool");
+    format.args(["format", "--cluster-id", CLUSTER_ID, "--config", PROPERTIES]);
+    format.args(["--initial-controllers", &with_directory_ids]).current_dir(folder).run(TIMEOUT).map(drop)
+}
 
-    let mut stream = TcpStream::connect(address)?;
-    stream.set_read_timeout(Some(Duration::from_secs(10)))?;
-    stream.write_all(&[SIZE, KEY_AND_VERSION, ZERO_CORRELATION_ID_NO_CLIENT_ID_NO_TOPICS].concat())?;
-    let mut answer = [[0; 4]; 3];
-    stream.read_exact(answer.as_flattened_mut())?;
-    let [_size, _correlation_id, brokers] = answer;
-    Ok(i32::from_be_bytes(brokers))
+fn list(voters: &[SocketAddr], entry: impl Fn(u8, &SocketAddr) -> String) -> String {
+    (1..).zip(voters).map(|(id, voter)| entry(id, voter)).collect::<Vec<_>>().join(",")
 }

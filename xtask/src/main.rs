@@ -1,13 +1,20 @@
 //! Kasen's developer commands.
 
+mod ask;
 #[cfg(target_os = "linux")]
 mod bench;
 mod broker;
+#[cfg(target_os = "linux")]
+mod chaos;
+mod cluster;
 mod codegen;
 mod fuzz;
+mod host;
 mod interop;
+mod interrupt;
 mod jvm;
 mod lint;
+mod local;
 mod process;
 mod toolchains;
 mod workspace;
@@ -24,6 +31,11 @@ enum Task {
     /// Measure Kasen beside Apache Kafka and the floor
     #[cfg(target_os = "linux")]
     Bench(bench::Args),
+    /// Check that three nodes lose nothing under kills, pauses and network partitions
+    #[cfg(target_os = "linux")]
+    Chaos(chaos::Args),
+    /// Start three local nodes, until Ctrl-C
+    Cluster(local::Args),
     /// Declare Kafka's messages for kasen-wire, from the definitions in its client jar
     Codegen(codegen::Args),
     /// Fuzz the message codec and the batch scanner
@@ -38,6 +50,9 @@ fn main() -> Result<ExitCode> {
     match Task::parse() {
         #[cfg(target_os = "linux")]
         Task::Bench(args) => bench::run(args)?,
+        #[cfg(target_os = "linux")]
+        Task::Chaos(args) => chaos::run(args)?,
+        Task::Cluster(args) => local::run(args)?,
         Task::Codegen(args) => codegen::run(args)?,
         Task::Fuzz(args) => fuzz::run(args)?,
         Task::Interop(args) => return interop::run(args),

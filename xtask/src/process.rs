@@ -2,12 +2,16 @@
 
 use std::fs;
 use std::io::{Seek, Write};
+use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
+
+use crate::interrupt;
 
 /// Enough for a download or a cold build on a busy machine.
 pub const INSTALL_TIMEOUT: Duration = Duration::from_mins(30);
@@ -20,6 +24,7 @@ const REPORTED_LINES: usize = 40;
 pub fn wait_for<T>(what: &str, timeout: Duration, mut probe: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     let started = Instant::now();
     loop {
+        ensure!(!interrupt::take(), "interrupted");
         if let Some(answer) = probe()? {
             return Ok(answer);
         }
@@ -82,6 +87,12 @@ impl Process {
         self.child.id()
     }
 
+    /// Fails if the program has ended, since its id may then be another's.
+    pub fn signal(&mut self, signal: Signal) -> Result<()> {
+        self.ensure_running()?;
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+    }
+
     /// The standard output so far.
     pub fn stdout(&self) -> Result<String> {
         text_of(&self.stdout)
@@ -90,6 +101,10 @@ impl Process {
     /// The standard error so far.
     pub fn stderr(&self) -> Result<String> {
         text_of(&self.stderr)
+    }
+
+    pub fn stderr_path(&self) -> &Path {
+        self.stderr.path()
     }
 
     /// Fails, quoting the output, if the program has ended.

@@ -1,7 +1,7 @@
 //! Where things are in the checkout, and building its programs.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::Command;
 use std::{env, io};
 
@@ -45,6 +45,22 @@ pub fn dev_binary(name: &str) -> Result<PathBuf> {
     // `cargo test --workspace` share all their output.
     cargo().args(["build", "--workspace", "--examples", "--bin", name]).run(INSTALL_TIMEOUT)?;
     Ok(target().join("debug").join(name))
+}
+
+/// The Kasen that a command runs.
+#[derive(clap::Args)]
+pub struct KasenBinary {
+    /// Run this program instead of building Kasen
+    #[arg(long, value_name = "PATH")]
+    binary: Option<PathBuf>,
+}
+
+impl KasenBinary {
+    /// Builds the program on first use, unless one was named.
+    pub fn path(&mut self) -> Result<PathBuf> {
+        let binary = self.binary.take().map_or_else(|| dev_binary("kasen"), Ok)?;
+        Ok(path::absolute(self.binary.insert(binary))?)
+    }
 }
 
 /// Returns the cache folder `name`, which `install` fills anew whenever a file in `inputs` has changed.

@@ -19,6 +19,7 @@ const IDENTITIES: &[&str] = &[
     "api_key",
     "member_id",
     "partition_index",
+    "partition_id",
     "partition",
     "index",
     "topic_id",
@@ -39,6 +40,7 @@ const MADE_UP: &[(&str, &str)] = &[
     ("producer_id", "producer"),
     ("session_id", "session"),
     ("cluster_id", "cluster"),
+    ("replica_directory_id", "directory"),
 ];
 
 /// Clocks, disks and counters, of which only the presence can be compared.

@@ -21,7 +21,7 @@ pub struct Probe {
     /// The API under test. Requests to other APIs are sent in their newest version.
     api: ApiKey,
     pub version: i16,
-    address: SocketAddr,
+    pub address: SocketAddr,
     connection: Connection,
     prefix: String,
     normaliser: Normaliser,

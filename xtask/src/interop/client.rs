@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::Session;
 use super::expect::{PATIENCE, eventually, same, same_items};
+use crate::cluster::Cluster;
 use crate::jvm::{Classes, Jars};
 use crate::process::{Process, Run};
 use crate::workspace;
@@ -23,8 +24,8 @@ const AS_LINES: &str = "--format base64 --key-separator :";
 pub fn run(session: &mut Session) -> Result<()> {
     let (binary, jars) = (session.kasen_binary()?, Jars::kafka()?);
     let classes = jars.compile("interop/client")?;
-    session.each_broker(|session, broker| {
-        let peers = Peers { binary: &binary, classes: &classes, broker: broker.bootstrap() };
+    session.each_cluster(|session, cluster| {
+        let peers = Peers { binary: &binary, classes: &classes, cluster };
         session.record("every command works", peers.commands());
         session.record("a group resumes from its commits", peers.resuming());
         session.record("a group is reset to a time", peers.reset_to_time());
@@ -46,19 +47,19 @@ pub fn run(session: &mut Session) -> Result<()> {
 struct Peers<'a> {
     binary: &'a Path,
     classes: &'a Classes<'a>,
-    broker: String,
+    cluster: &'a Cluster,
 }
 
 impl Peers<'_> {
     fn kasen(&self, arguments: &str) -> Command {
         let mut command = Command::new(self.binary);
-        command.args(arguments.split(' ')).args(["-b", &self.broker]);
+        command.args(arguments.split(' ')).args(["-b", &self.cluster.bootstrap()]);
         command
     }
 
     fn java(&self, arguments: &str) -> Command {
         let mut command = self.classes.program("Peer");
-        command.arg(&self.broker).args(arguments.split(' '));
+        command.arg(self.cluster.bootstrap()).args(arguments.split(' '));
         command
     }
 
@@ -98,7 +99,11 @@ impl Peers<'_> {
         self.json(&format!("group delete {name}"))?;
         ensure!(self.json(&format!("group describe {name}")).is_err(), "the group is still there");
 
-        same(&self.json("cluster status")?["quorum"]["leader"], &json!(1))?;
+        let status = self.json("cluster status")?;
+        ensure!(
+            self.cluster.ids().iter().any(|&id| status["quorum"]["leader"] == id),
+            "no leader in {status}"
+        );
         same(&self.json(&format!("topic delete {name}"))?["deleted"], &json!(true))
     }
 

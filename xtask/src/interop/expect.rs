@@ -5,6 +5,9 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use crate::cluster::Cluster;
 
 /// How long anything may take before it counts as stuck, however busy the machine is.
 pub const PATIENCE: Duration = Duration::from_mins(1);
@@ -22,7 +25,31 @@ pub fn same_items<A: Debug + PartialEq<B>, B: Debug>(found: &[A], expected: &[B]
     same(found.len(), expected.len()).context("the lengths differ")
 }
 
-/// Repeats a check until it passes. Kafka confirms a change of metadata before every broker shows it.
+/// Where a client says that a partition is.
+#[derive(Debug, Deserialize)]
+pub struct Placement {
+    pub partition: i32,
+    pub leader: i32,
+    pub replicas: Vec<i32>,
+    pub isr: Vec<i32>,
+}
+
+/// Checks that there are `count` partitions, each in sync on every node and led by its first replica.
+pub fn on_every_node(mut found: Vec<Placement>, count: i32, cluster: &Cluster) -> Result<()> {
+    found.sort_by_key(|each| each.partition);
+    same(Vec::from_iter(found.iter().map(|each| each.partition)), Vec::from_iter(0..count))?;
+    for Placement { partition, leader, mut replicas, mut isr } in found {
+        same(Some(&leader), replicas.first())
+            .with_context(|| format!("the leader of partition {partition}"))?;
+        replicas.sort_unstable();
+        isr.sort_unstable();
+        same([replicas, isr], [cluster.ids(), cluster.ids()])
+            .with_context(|| format!("the replicas and ISR of partition {partition}"))?;
+    }
+    Ok(())
+}
+
+/// Repeats a check until it passes. A change of metadata is confirmed before every node shows it.
 pub fn eventually<T>(mut check: impl FnMut() -> Result<T>) -> Result<T> {
     let deadline = Instant::now() + PATIENCE;
     loop {

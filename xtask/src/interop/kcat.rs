@@ -6,18 +6,18 @@ use std::ops::Range;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::expect::{PATIENCE, eventually, now_ms, same, same_items};
+use super::expect::{PATIENCE, Placement, eventually, now_ms, on_every_node, same, same_items};
 use super::{Session, stored};
-use crate::broker::Broker;
+use crate::cluster::Cluster;
 use crate::process::{INSTALL_TIMEOUT, Process, Run};
 
 pub fn run(session: &mut Session) -> Result<()> {
     install()?;
-    session.each_broker(|session, broker| {
-        let kcat = Kcat { broker };
+    session.each_cluster(|session, cluster| {
+        let kcat = Kcat { cluster };
         session.record("lists the cluster", kcat.metadata());
         for acks in ["0", "1", "all"] {
             let outcome = kcat.round_trip(&format!("kcat-acks-{acks}"), &format!("-X acks={acks}"));
@@ -26,11 +26,11 @@ pub fn run(session: &mut Session) -> Result<()> {
         for codec in stored::CODECS {
             let topic = format!("kcat-{codec}");
             let outcome = kcat.round_trip(&topic, &format!("-z {codec}"));
-            let outcome = outcome.and_then(|()| stored::ensure_codec(broker, &topic, codec));
+            let outcome = outcome.and_then(|()| stored::ensure_codec(cluster, &topic, codec));
             session.record(&format!("stores codec {codec}"), outcome);
         }
         let outcome = kcat.round_trip("kcat-idempotent", "-X enable.idempotence=true");
-        let outcome = outcome.and_then(|()| stored::ensure_idempotent(broker, "kcat-idempotent", true));
+        let outcome = outcome.and_then(|()| stored::ensure_idempotent(cluster, "kcat-idempotent", true));
         session.record("produces idempotently", outcome);
         session.record("keeps headers, nulls and timestamps", kcat.shapes());
         session.record("looks up offsets by time", kcat.time_lookup());
@@ -53,14 +53,14 @@ fn install() -> Result<()> {
 }
 
 struct Kcat<'a> {
-    broker: &'a Broker,
+    cluster: &'a Cluster,
 }
 
 impl Kcat<'_> {
     /// kcat with these arguments, none of which holds a space.
     fn command(&self, args: &str) -> Command {
         let mut kcat = Command::new("kcat");
-        kcat.args(["-b", &self.broker.bootstrap(), "-m", "60"]).args(args.split_whitespace());
+        kcat.args(["-b", &self.cluster.bootstrap(), "-m", "60"]).args(args.split_whitespace());
         kcat
     }
 
@@ -89,9 +89,26 @@ impl Kcat<'_> {
     fn metadata(&self) -> Result<()> {
         self.create("kcat-listed")?;
         let found: Value = serde_json::from_str(&self.command("-L -J -t kcat-listed").run(PATIENCE)?)?;
-        same(&found["brokers"], &json!([{"id": 1, "name": self.broker.bootstrap()}]))?;
-        let partition = json!({"partition": 0, "leader": 1, "replicas": [{"id": 1}], "isrs": [{"id": 1}]});
-        same(&found["topics"], &json!([{"topic": "kcat-listed", "partitions": [partition]}]))
+        let listed =
+            |list: &Value| list.as_array().cloned().with_context(|| format!("a list is missing in {found}"));
+        let mut brokers = listed(&found["brokers"])?;
+        brokers.sort_by_key(|broker| broker["id"].as_i64());
+        let nodes = self.cluster.nodes.iter().map(|node| json!({"id": node.id, "name": node.bootstrap()}));
+        same(brokers, Vec::from_iter(nodes))?;
+
+        let ids = |list: &Value| {
+            listed(list).map(|nodes| Vec::from_iter(nodes.iter().map(|node| node["id"].clone())))
+        };
+        let placement = |each: &Value| -> Result<Placement> {
+            let (replicas, isr) = (ids(&each["replicas"])?, ids(&each["isrs"])?);
+            let (partition, leader) = (&each["partition"], &each["leader"]);
+            Ok(serde_json::from_value(
+                json!({"partition": partition, "leader": leader, "replicas": replicas, "isr": isr}),
+            )?)
+        };
+        same(&found["topics"][0]["topic"], "kcat-listed")?;
+        let partitions = listed(&found["topics"][0]["partitions"])?;
+        on_every_node(partitions.iter().map(placement).collect::<Result<_>>()?, 1, self.cluster)
     }
 
     fn round_trip(&self, topic: &str, options: &str) -> Result<()> {
@@ -254,7 +271,7 @@ impl Member {
 
     /// Asks kcat to stop, which commits its offsets.
     fn leave(mut self) -> Result<()> {
-        kill_process(Pid::from_raw(self.process.pid().try_into()?).context("no process id")?, Signal::TERM)?;
+        self.process.signal(Signal::TERM)?;
         self.process.finish(PATIENCE)?;
         self.check_output()
     }

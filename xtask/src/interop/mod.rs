@@ -5,19 +5,20 @@ mod clients;
 mod expect;
 mod install;
 mod kcat;
+mod local;
 mod session;
 mod settings;
 mod stored;
 mod tools;
 mod wire;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::builder::PossibleValuesParser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-pub use session::Session;
+pub use self::session::Session;
+use crate::workspace::KasenBinary;
 
 struct Suite {
     name: &'static str,
@@ -39,7 +40,9 @@ const SUITES: &[Suite] = &[
     suite("kafkajs", clients::kafkajs),
     suite("kcat", kcat::run),
     suite("client", client::run),
-    suite("tools", tools::run),
+    suite("tools", tools::everyday::run),
+    suite("operations", tools::operations::run),
+    suite("cluster", local::run),
     suite("settings", settings::run),
     suite("codec", wire::codec),
     Suite { full_only: true, ..suite("differential", wire::differential) },
@@ -51,23 +54,26 @@ pub struct Args {
     /// The suites to run [default: all]
     #[arg(value_parser = PossibleValuesParser::new(SUITES.iter().map(|suite| suite.name)))]
     suites: Vec<String>,
-    /// Also run the scenarios against Apache Kafka as the control, and include the slow suites
+    /// Also run the scenarios on one node and against Apache Kafka as the control, and include the slow suites
     #[arg(long)]
     full: bool,
     /// Run the scenarios against Apache Kafka alone, to prove a new one right
     #[arg(long, conflicts_with = "full")]
     control: bool,
-    /// Test this program instead of building Kasen
-    #[arg(long, value_name = "PATH")]
-    binary: Option<PathBuf>,
+    /// The size of the clusters that the suites share [default: 3 for Kasen, 1 for Apache Kafka]
+    #[arg(long, value_parser = PossibleValuesParser::new(["1", "3"]).try_map(|count| count.parse::<usize>()))]
+    nodes: Option<usize>,
+    #[command(flatten)]
+    kasen: KasenBinary,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let chosen = |suite: &&Suite| match args.suites.as_slice() {
-        [] => args.full || !suite.full_only,
+    let (names, full) = (args.suites.clone(), args.full);
+    let chosen = |suite: &&Suite| match names.as_slice() {
+        [] => full || !suite.full_only,
         names => names.iter().any(|name| name == suite.name),
     };
-    let mut session = Session::new(&args)?;
+    let mut session = Session::new(args);
     for suite in SUITES.iter().filter(chosen) {
         session.run_suite(suite.name, suite.run);
     }

@@ -1,6 +1,7 @@
-//! What the suites of one run share: the brokers and the score.
+//! What the suites of one run share: the clusters and the score.
 
-use std::path::{self, PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -8,71 +9,102 @@ use anyhow::Result;
 
 use super::Args;
 use crate::broker::Broker;
-use crate::{jvm, workspace};
+use crate::cluster::{Cluster, REPLICATED};
+use crate::jvm::SHORT_LIVED;
+use crate::workspace::KasenBinary;
 
-/// The shared brokers differ from the defaults only in compacting without delay.
-const SETTINGS: &[(&str, &str)] = &[("log.cleaner.backoff.ms", "200")];
+type Settings<'a> = &'a [(&'a str, &'a str)];
+
+/// The clusters neither compact nor form a group with delay.
+const SETTINGS: Settings = &[("log.cleaner.backoff.ms", "200"), ("group.initial.rebalance.delay.ms", "0")];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Product {
+    Kasen,
+    Kafka,
+}
+
+/// Which product runs, and on how many nodes.
+type Setup = (Product, usize);
 
 pub struct Session {
-    /// Whether Apache Kafka takes part.
-    pub full: bool,
-    with_kasen: bool,
-    binary: Option<PathBuf>,
-    brokers: Vec<Broker>,
-    /// The suite, and the broker while one is under test.
+    kasen: KasenBinary,
+    setups: Vec<Setup>,
+    shared: BTreeMap<Setup, Cluster>,
+    /// The suite, and the cluster while one is under test.
     scope: String,
     passed: usize,
     failed: Vec<String>,
 }
 
 impl Session {
-    pub(super) fn new(args: &Args) -> Result<Self> {
-        Ok(Self {
-            full: args.full || args.control,
-            with_kasen: !args.control,
-            binary: args.binary.as_ref().map(path::absolute).transpose()?,
-            brokers: Vec::new(),
+    pub(super) fn new(args: Args) -> Self {
+        use Product::*;
+        let usual: &[Setup] = match args {
+            Args { full: true, .. } => &[(Kasen, 1), (Kasen, 3), (Kafka, 1)],
+            Args { control: true, .. } => &[(Kafka, 1)],
+            _ => &[(Kasen, 3)],
+        };
+        Self {
+            kasen: args.kasen,
+            setups: resized(usual, args.nodes),
+            shared: BTreeMap::new(),
             scope: String::new(),
             passed: 0,
             failed: Vec::new(),
-        })
+        }
     }
 
     /// The program under test, built on first use.
     pub fn kasen_binary(&mut self) -> Result<PathBuf> {
-        match &self.binary {
-            Some(binary) => Ok(binary.clone()),
-            None => Ok(self.binary.insert(workspace::dev_binary("kasen")?).clone()),
-        }
+        self.kasen.path()
     }
 
-    /// The brokers that all suites share, started on first use: Kasen, then Apache Kafka if it takes part.
-    pub fn brokers(&mut self) -> Result<&[Broker]> {
-        if self.with_kasen && !self.brokers.iter().any(|broker| broker.name == "kasen") {
-            let kasen = Broker::kasen(&self.kasen_binary()?, SETTINGS)?.start()?;
-            self.brokers.insert(0, kasen);
-        }
-        if self.full && !self.brokers.iter().any(|broker| broker.name == "kafka") {
-            self.brokers.push(Broker::kafka(jvm::SHORT_LIVED, SETTINGS)?.start()?);
-        }
-        Ok(&self.brokers)
-    }
-
-    /// Runs the same checks against each of the shared brokers.
-    pub fn each_broker(&mut self, mut checks: impl FnMut(&mut Self, &Broker)) -> Result<()> {
-        self.brokers()?;
-        let suite = self.scope.clone();
-        for mut broker in std::mem::take(&mut self.brokers) {
-            self.scope = format!("{suite} on {}", broker.name);
-            checks(self, &broker);
-            // A broker that died is left out, so that the next suite gets a new one.
-            match broker.process().and_then(|process| process.ensure_running()) {
-                Ok(()) => self.brokers.push(broker),
-                Err(error) => self.record("the broker survives", Err(error)),
+    /// Runs the same checks against each of the clusters that all suites share, which start on first use.
+    pub fn each_cluster(&mut self, mut checks: impl FnMut(&mut Self, &Cluster)) -> Result<()> {
+        for setup @ (_, nodes) in self.setups.clone() {
+            let replication = if nodes > 1 { REPLICATED } else { &[] };
+            let mut cluster =
+                self.shared.remove(&setup).map_or_else(|| self.start(setup, replication), Ok)?;
+            if self.survives(&mut cluster, |session, cluster| checks(session, cluster)) {
+                self.shared.insert(setup, cluster);
             }
         }
-        self.scope = suite;
         Ok(())
+    }
+
+    /// Runs the same checks against three new nodes of each product. They may take nodes out of the cluster.
+    pub fn each_new_cluster(
+        &mut self,
+        settings: Settings,
+        mut checks: impl FnMut(&mut Self, &mut Cluster),
+    ) -> Result<()> {
+        for setup in resized(&self.setups, Some(3)) {
+            let mut cluster = self.start(setup, settings)?;
+            self.survives(&mut cluster, &mut checks);
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, setup: Setup, settings: Settings) -> Result<Cluster> {
+        let settings = &[SETTINGS, settings].concat();
+        match setup {
+            (Product::Kasen, 1) => Cluster::of(Broker::kasen(&self.kasen_binary()?, settings)?),
+            (Product::Kasen, _) => Cluster::kasen(&self.kasen_binary()?, settings)?,
+            (Product::Kafka, 1) => Cluster::of(Broker::kafka(SHORT_LIVED, settings)?),
+            (Product::Kafka, _) => Cluster::kafka(SHORT_LIVED, settings)?,
+        }
+        .start()
+    }
+
+    /// Runs checks in the cluster's name, and tells whether all its nodes still run after them.
+    fn survives(&mut self, cluster: &mut Cluster, checks: impl FnOnce(&mut Self, &mut Cluster)) -> bool {
+        let suite = self.scope.clone();
+        self.scope = format!("{suite} on {} x{}", cluster.name(), cluster.nodes.len());
+        checks(self, cluster);
+        let survived = cluster.ensure_running().map_err(|error| self.record("the nodes survive", Err(error)));
+        self.scope = suite;
+        survived.is_ok()
     }
 
     /// Counts and prints the outcome of one check.
@@ -110,4 +142,11 @@ impl Session {
         println!("{} passed, {} failed", self.passed, self.failed.len());
         if self.failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
+}
+
+fn resized(setups: &[Setup], nodes: Option<usize>) -> Vec<Setup> {
+    let mut setups: Vec<_> =
+        setups.iter().map(|&(product, usual)| (product, nodes.unwrap_or(usual))).collect();
+    setups.dedup();
+    setups
 }

@@ -1,14 +1,16 @@
-//! What a broker wrote to disk. Clients turn compression and idempotence off in silence when they
+//! What the brokers wrote to disk. Clients turn compression and idempotence off in silence when they
 //! dislike the broker's API versions, and only the stored batches tell.
 
 use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use kasen_wire::records::{self, BatchHeader};
 
+use super::expect::{eventually, same};
 use crate::broker::Broker;
+use crate::cluster::Cluster;
 
-/// The codecs, in the order of their numbers in a batch's attributes.
 pub const CODECS: &[&str] = &["none", "gzip", "snappy", "lz4", "zstd"];
 
 pub fn first_segment(broker: &Broker, topic: &str, partition: i32) -> PathBuf {
@@ -16,8 +18,8 @@ pub fn first_segment(broker: &Broker, topic: &str, partition: i32) -> PathBuf {
 }
 
 /// Checks that partition 0 uses `codec` and no other. A client may leave a batch that would not shrink as it is.
-pub fn ensure_codec(broker: &Broker, topic: &str, codec: &str) -> Result<()> {
-    let found: Vec<_> = batches(broker, topic)?.iter().map(|batch| batch.codec).collect();
+pub fn ensure_codec(cluster: &Cluster, topic: &str, codec: &str) -> Result<()> {
+    let found: Vec<_> = batches(cluster, topic)?.iter().map(|batch| batch.compression().name()).collect();
     ensure!(
         found.contains(&codec) && found.iter().all(|&found| found == codec || found == "none"),
         "expected batches stored as {codec}, but found {found:?}"
@@ -26,8 +28,8 @@ pub fn ensure_codec(broker: &Broker, topic: &str, codec: &str) -> Result<()> {
 }
 
 /// Checks that every batch in partition 0 carries a producer id, or that none does.
-pub fn ensure_idempotent(broker: &Broker, topic: &str, idempotent: bool) -> Result<()> {
-    let ids: Vec<_> = batches(broker, topic)?.iter().map(|batch| batch.producer_id).collect();
+pub fn ensure_idempotent(cluster: &Cluster, topic: &str, idempotent: bool) -> Result<()> {
+    let ids: Vec<_> = batches(cluster, topic)?.iter().map(|batch| batch.producer_id().0).collect();
     ensure!(
         !ids.is_empty() && ids.iter().all(|&id| (id >= 0) == idempotent),
         "expected idempotence to be {idempotent}, but the stored batches have producer ids {ids:?}"
@@ -35,33 +37,20 @@ pub fn ensure_idempotent(broker: &Broker, topic: &str, idempotent: bool) -> Resu
     Ok(())
 }
 
-struct Batch {
-    codec: &'static str,
-    producer_id: i64,
+/// The batches of partition 0, once every node holds the same.
+fn batches(cluster: &Cluster, topic: &str) -> Result<Vec<BatchHeader>> {
+    let segment = eventually(|| identical(cluster.nodes.iter().map(|node| first_segment(node, topic, 0))))?;
+    let mut batches = records::batches(&segment);
+    let headers = batches.by_ref().map(|batch| Ok(batch?.header())).collect();
+    ensure!(batches.remainder().is_empty(), "the segment ends inside a batch");
+    headers
 }
 
-fn batches(broker: &Broker, topic: &str) -> Result<Vec<Batch>> {
-    const LENGTH: usize = 8;
-    const AFTER_LENGTH: usize = 12;
-    const ATTRIBUTES: usize = 21;
-    const PRODUCER_ID: usize = 43;
-
-    let path = first_segment(broker, topic, 0);
-    let segment = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-    let (mut batches, mut start) = (Vec::new(), 0);
-    while start < segment.len() {
-        let attributes = u16::from_be_bytes(field(&segment, start + ATTRIBUTES)?);
-        batches.push(Batch {
-            codec: CODECS
-                .get(usize::from(attributes & 0b111))
-                .context("a stored batch has an unknown codec")?,
-            producer_id: i64::from_be_bytes(field(&segment, start + PRODUCER_ID)?),
-        });
-        start += AFTER_LENGTH + u32::from_be_bytes(field(&segment, start + LENGTH)?) as usize;
-    }
-    Ok(batches)
-}
-
-fn field<const N: usize>(segment: &[u8], at: usize) -> Result<[u8; N]> {
-    segment.get(at..).and_then(<[u8]>::first_chunk).copied().context("the segment ends inside a batch")
+/// The contents of files that must all be the same.
+pub fn identical(files: impl IntoIterator<Item = PathBuf>) -> Result<Vec<u8>> {
+    let read = |path: PathBuf| fs::read(&path).with_context(|| format!("cannot read {}", path.display()));
+    let mut copies = files.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+    copies.dedup();
+    same(copies.len(), 1).context("the replicas differ")?;
+    Ok(copies.remove(0))
 }

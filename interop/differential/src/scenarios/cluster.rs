@@ -75,17 +75,16 @@ pub fn describe(probe: &mut Probe) -> Result<()> {
     probe.check("an unknown kind of endpoint", &with(&request, |request| request.endpoint_type = 9)).map(drop)
 }
 
+pub fn quorum_of(topic: &str, partition_index: i32) -> DescribeQuorumRequest {
+    let partitions = vec![PartitionData { partition_index }];
+    DescribeQuorumRequest { topics: vec![TopicData { topic_name: topic.into(), partitions }] }
+}
+
 pub fn describe_quorum(probe: &mut Probe) -> Result<()> {
-    let request = |name: &str, partition_index| DescribeQuorumRequest {
-        topics: vec![TopicData {
-            topic_name: name.into(),
-            partitions: vec![PartitionData { partition_index }],
-        }],
-    };
     let cases = [
-        ("the metadata log", request("__cluster_metadata", 0)),
-        ("another partition", request("__cluster_metadata", 1)),
-        ("another topic", request("other", 0)),
+        ("the metadata log", quorum_of("__cluster_metadata", 0)),
+        ("another partition", quorum_of("__cluster_metadata", 1)),
+        ("another topic", quorum_of("other", 0)),
         ("no topics", DescribeQuorumRequest::default()),
     ];
     for (case, request) in cases {

@@ -9,8 +9,10 @@ mod group_admin;
 mod member;
 mod membership;
 mod metadata;
+mod nodes;
 mod offsets;
 mod produce;
+mod replicas;
 mod topics;
 
 use std::net::SocketAddr;
@@ -22,7 +24,10 @@ use crate::probe::{Probe, Transcript};
 
 pub fn run(broker: SocketAddr, api: ApiKey, version: i16) -> Result<Transcript> {
     let scenario = match api {
+        ApiKey::AddRaftVoter => nodes::add_voter,
         ApiKey::AlterConfigs => configs::alter,
+        ApiKey::AlterPartitionReassignments => replicas::reassign,
+        ApiKey::AlterReplicaLogDirs => replicas::move_to_directory,
         ApiKey::ApiVersions => cluster::api_versions,
         ApiKey::CreatePartitions => topics::create_partitions,
         ApiKey::CreateTopics => topics::create,
@@ -36,6 +41,7 @@ pub fn run(broker: SocketAddr, api: ApiKey, version: i16) -> Result<Transcript> 
         ApiKey::DescribeProducers => produce::describe_producers,
         ApiKey::DescribeQuorum => cluster::describe_quorum,
         ApiKey::DescribeTopicPartitions => metadata::describe_topic_partitions,
+        ApiKey::ElectLeaders => replicas::elect_leaders,
         ApiKey::Fetch => fetch::fetch,
         ApiKey::FindCoordinator => group_admin::find_coordinator,
         ApiKey::Heartbeat => membership::heartbeat,
@@ -46,14 +52,16 @@ pub fn run(broker: SocketAddr, api: ApiKey, version: i16) -> Result<Transcript> 
         ApiKey::ListConfigResources => configs::list_resources,
         ApiKey::ListGroups => group_admin::list,
         ApiKey::ListOffsets => offsets::list,
-        ApiKey::ListPartitionReassignments => topics::list_reassignments,
+        ApiKey::ListPartitionReassignments => replicas::list_reassignments,
         ApiKey::Metadata => metadata::metadata,
         ApiKey::OffsetCommit => commits::commit,
         ApiKey::OffsetDelete => commits::delete,
         ApiKey::OffsetFetch => commits::fetch,
         ApiKey::OffsetForLeaderEpoch => offsets::for_leader_epoch,
         ApiKey::Produce => produce::produce,
+        ApiKey::RemoveRaftVoter => nodes::remove_voter,
         ApiKey::SyncGroup => membership::sync,
+        ApiKey::UnregisterBroker => nodes::unregister,
         ApiKey::UpdateFeatures => cluster::update_features,
         _ => bail!("there is no scenario for this API"),
     };

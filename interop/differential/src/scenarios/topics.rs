@@ -1,11 +1,10 @@
-//! CreateTopics, DeleteTopics, CreatePartitions and ListPartitionReassignments.
+//! CreateTopics, DeleteTopics and CreatePartitions.
 
 use anyhow::Result;
 use kasen_wire::Uuid;
 use kasen_wire::messages::create_partitions_request::{CreatePartitionsAssignment, CreatePartitionsTopic};
 use kasen_wire::messages::create_topics_request::{CreatableReplicaAssignment, CreatableTopic};
 use kasen_wire::messages::delete_topics_request::DeleteTopicState;
-use kasen_wire::messages::list_partition_reassignments_request::ListPartitionReassignmentsTopics;
 use kasen_wire::messages::*;
 
 use super::fixtures::{TIMEOUT_MS, Topic, creatable, settle, with};
@@ -138,15 +137,4 @@ pub fn create_partitions(probe: &mut Probe) -> Result<()> {
     }
     settle(probe)?;
     probe.check("the partitions afterwards", &by_name(&[&topic.name])).map(drop)
-}
-
-pub fn list_reassignments(probe: &mut Probe) -> Result<()> {
-    let names = [Topic::create(probe, "topic", 1, &[])?.name, probe.name("missing")];
-    let topics = names.map(|name| ListPartitionReassignmentsTopics { name, partition_indexes: vec![0, 9] });
-    probe.check("every topic", &ListPartitionReassignmentsRequest::default())?;
-    probe.check(
-        "some topics",
-        &ListPartitionReassignmentsRequest { topics: Some(topics.into()), ..Default::default() },
-    )?;
-    Ok(())
 }

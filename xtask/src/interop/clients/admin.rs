@@ -4,27 +4,30 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Stage;
 use super::driver::{Driver, EARLIEST, LATEST, Membership, Producer};
 use super::groups::form_pair;
 use super::producing::samples;
-use crate::interop::expect::{eventually, same};
+use crate::cluster::Cluster;
+use crate::interop::expect::{Placement, eventually, on_every_node, same};
 
 const INVALID_PARTITIONS: i16 = 37;
 const NON_EMPTY_GROUP: i16 = 68;
 
-pub fn cluster(Stage { driver, broker, .. }: &mut Stage) -> Result<()> {
-    same(driver.ask::<Vec<String>>("cluster", json!({}))?, [format!("1@{}", broker.address)])
+pub fn cluster(Stage { driver, cluster, .. }: &mut Stage) -> Result<()> {
+    let mut found: Vec<String> = driver.ask("cluster", json!({}))?;
+    found.sort();
+    same(found, Vec::from_iter(cluster.nodes.iter().map(|node| format!("{}@{}", node.id, node.address))))
 }
 
-pub fn topics(Stage { driver, name, .. }: &mut Stage) -> Result<()> {
+pub fn topics(Stage { driver, cluster, name, .. }: &mut Stage) -> Result<()> {
     driver.create_topic(name, 2, json!({}))?;
-    expect_partitions(driver, name, 2)?;
+    expect_partitions(driver, cluster, name, 2)?;
 
     driver.tell("grow_topic", json!({"topic": name, "partitions": 3}))?;
-    expect_partitions(driver, name, 3)?;
+    expect_partitions(driver, cluster, name, 3)?;
     driver.expect_refusal("grow_topic", json!({"topic": name, "partitions": 2}), INVALID_PARTITIONS)?;
 
     driver.tell("delete_topic", json!({"topic": name}))?;
@@ -94,12 +97,10 @@ pub fn delete_committed(Stage { driver, name, .. }: &mut Stage) -> Result<()> {
     same([driver.committed(name, 0)?, driver.committed(name, 1)?], [-1, 3])
 }
 
-fn expect_partitions(driver: &mut Driver, topic: &str, count: i32) -> Result<()> {
-    let on_node_one = |partition| json!({"partition": partition, "leader": 1, "replicas": [1], "isr": [1]});
+fn expect_partitions(driver: &mut Driver, cluster: &Cluster, topic: &str, count: i32) -> Result<()> {
     eventually(|| {
-        let mut found: Vec<Value> = driver.ask("describe_topic", json!({"topic": topic}))?;
-        found.sort_by_key(|each| each["partition"].as_i64());
-        same(found, (0..count).map(on_node_one).collect::<Vec<_>>())
+        let found: Vec<Placement> = driver.ask("describe_topic", json!({"topic": topic}))?;
+        on_every_node(found, count, cluster)
     })
 }
 

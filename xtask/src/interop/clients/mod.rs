@@ -12,7 +12,7 @@ use anyhow::Result;
 use self::driver::Driver;
 use super::Session;
 use super::stored::CODECS;
-use crate::broker::Broker;
+use crate::cluster::Cluster;
 use crate::jvm::Jars;
 use crate::{toolchains, workspace};
 
@@ -125,7 +125,7 @@ struct Client {
 /// What a scenario plays on.
 struct Stage<'a> {
     client: &'a Client,
-    broker: &'a Broker,
+    cluster: &'a Cluster,
     driver: &'a mut Driver,
     /// A name that no other scenario uses, for a topic and for a group.
     name: &'a str,
@@ -137,18 +137,19 @@ impl Client {
     }
 
     fn test(&self, session: &mut Session, command: impl Fn() -> Command) -> Result<()> {
-        session.each_broker(|session, broker| {
+        session.each_cluster(|session, cluster| {
             let mut running = None;
             for (number, (title, needs, scenario)) in SCENARIOS.iter().enumerate() {
                 if needs.is_some_and(|feature| self.lacks.contains(&feature)) {
                     continue;
                 }
                 // A driver that failed is dropped, with whatever it left running.
-                let driver =
-                    running.take().map_or_else(|| Driver::start(command().arg(broker.bootstrap())), Ok);
+                let driver = running
+                    .take()
+                    .map_or_else(|| Driver::start(command().arg(cluster.nodes[0].bootstrap())), Ok);
                 let outcome = driver.and_then(|mut driver| {
                     let name = &format!("{}-{number}", self.name);
-                    scenario(&mut Stage { client: self, broker, driver: &mut driver, name })
+                    scenario(&mut Stage { client: self, cluster, driver: &mut driver, name })
                         .and_then(|()| driver.dismiss_members())
                         .map_err(|error| driver.explain(error))?;
                     running = Some(driver);

@@ -33,8 +33,8 @@ fn round_trip(stage: &mut Stage, topic: &str, producer: Producer, records: &[Rec
     stage.driver.create_topic(topic, 1, json!({}))?;
     stage.driver.produce(topic, producer, records)?;
     stage.driver.expect_records(topic, records)?;
-    stored::ensure_codec(stage.broker, topic, producer.codec)?;
-    stored::ensure_idempotent(stage.broker, topic, producer.idempotent)
+    stored::ensure_codec(stage.cluster, topic, producer.codec)?;
+    stored::ensure_idempotent(stage.cluster, topic, producer.idempotent)
 }
 
 pub fn acks(stage: &mut Stage) -> Result<()> {
@@ -61,7 +61,7 @@ pub fn recompression(stage: &mut Stage) -> Result<()> {
         let (topic, records) = (format!("{}-{codec}", stage.name), samples(0, 0..200)?);
         stage.driver.create_topic(&topic, 1, json!({"compression.type": codec}))?;
         stage.driver.produce(&topic, Producer::PLAIN, &records)?;
-        stored::ensure_codec(stage.broker, &topic, codec)?;
+        stored::ensure_codec(stage.cluster, &topic, codec)?;
         stage.driver.expect_records(&topic, &records).context(topic)?;
     }
     Ok(())

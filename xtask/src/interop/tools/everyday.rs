@@ -1,15 +1,15 @@
-//! Apache Kafka's own command-line tools. The checks tell one story about one topic, in order.
+//! The tools that work on one node as on three. The checks tell one story about one topic, in order.
 
 use std::fs;
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::expect::{PATIENCE, eventually, same, same_items};
-use super::{Session, stored};
+use super::{Tools, labelled, line_starting, placement, tidy};
 use crate::broker::Broker;
-use crate::jvm::{Jars, SHORT_LIVED};
+use crate::interop::expect::{PATIENCE, eventually, on_every_node, same};
+use crate::interop::{Session, stored};
+use crate::jvm::Jars;
 use crate::process::Run;
 use crate::workspace;
 
@@ -36,57 +36,11 @@ const CHECKS: &[(&str, Check)] = &[
 
 pub fn run(session: &mut Session) -> Result<()> {
     let jars = Jars::kafka()?;
-    session.each_broker(|session, broker| {
+    session.each_cluster(|session, cluster| {
         for (title, check) in CHECKS {
-            session.record(title, check(&Tools { jars: &jars, broker }));
+            session.record(title, check(&Tools { jars: &jars, cluster }));
         }
     })
-}
-
-struct Tools<'a> {
-    jars: &'a Jars,
-    broker: &'a Broker,
-}
-
-impl Tools<'_> {
-    fn offline(&self, class: &str) -> Command {
-        // From JDK 19 the first tool leaves an archive of its classes, which halves the others' start.
-        let archive = format!("-XX:SharedArchiveFile={}", workspace::cache("kafka-tools.jsa").display());
-        let sharing = ["-XX:+IgnoreUnrecognizedVMOptions", "-XX:+AutoCreateSharedArchive", &archive];
-        let quiet = ["-Xlog:disable", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"];
-        self.jars.java(&[SHORT_LIVED, &sharing, &quiet].concat(), &format!("org.apache.kafka.tools.{class}"))
-    }
-
-    /// A tool aimed at the broker, with arguments that hold no spaces.
-    fn command(&self, class: &str, args: &str) -> Command {
-        let mut tool = self.offline(class);
-        tool.args(["--bootstrap-server", &self.broker.bootstrap()]).args(args.split_whitespace());
-        tool
-    }
-
-    fn run(&self, class: &str, args: &str) -> Result<Vec<String>> {
-        Ok(tidy(&self.command(class, args).run(PATIENCE)?))
-    }
-
-    fn expect(&self, class: &str, args: &str, lines: &[&str]) -> Result<()> {
-        same(self.run(class, args)?, lines).with_context(|| format!("{class} {args}"))
-    }
-}
-
-/// The lines that are not blank, with single spaces between their words.
-fn tidy(output: &str) -> Vec<String> {
-    let lines = output.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
-    lines.filter(|line| !line.is_empty()).collect()
-}
-
-/// The word after `label` in a tidied line.
-fn labelled<'a>(line: &'a str, label: &str) -> Result<&'a str> {
-    line.split(' ').skip_while(|&word| word != label).nth(1).with_context(|| format!("no {label} in {line}"))
-}
-
-fn line_starting<'a>(lines: &'a [String], start: &str) -> Result<&'a str> {
-    let found = lines.iter().find(|line| line.starts_with(start));
-    found.map(String::as_str).with_context(|| format!("no line starts with {start} in {lines:#?}"))
 }
 
 fn topics(tools: &Tools) -> Result<()> {
@@ -96,12 +50,11 @@ fn topics(tools: &Tools) -> Result<()> {
     eventually(|| {
         let lines = tools.run("TopicCommand", "--describe --topic tools")?;
         let (summary, partitions) = lines.split_first().context("nothing was described")?;
-        same([labelled(summary, "PartitionCount:")?, labelled(summary, "ReplicationFactor:")?], ["2", "1"])?;
+        same(labelled(summary, "PartitionCount:")?, "2")?;
+        same(labelled(summary, "ReplicationFactor:")?, tools.cluster.nodes.len().to_string())?;
         ensure!(labelled(summary, "Configs:")?.contains("retention.ms=7200000"), "no setting in {summary}");
-        let line = |partition| {
-            format!("Topic: tools Partition: {partition} Leader: 1 Replicas: 1 Isr: 1 Elr: LastKnownElr:")
-        };
-        same(partitions, [0, 1].map(line))
+        ensure!(partitions.iter().all(|line| line.ends_with(" Elr: LastKnownElr:")), "{partitions:#?}");
+        on_every_node(partitions.iter().map(|line| placement(line)).collect::<Result<_>>()?, 2, tools.cluster)
     })
 }
 
@@ -148,7 +101,7 @@ fn console(tools: &Tools) -> Result<()> {
 
 fn dump_log(tools: &Tools) -> Result<()> {
     let mut dump = tools.offline("DumpLogSegments");
-    dump.args(["--print-data-log", "--files"]).arg(stored::first_segment(tools.broker, TOPIC, 0));
+    dump.args(["--print-data-log", "--files"]).arg(stored::first_segment(&tools.cluster.nodes[0], TOPIC, 0));
     let lines = tidy(&dump.run(PATIENCE)?);
     // After two lines of heading comes each batch, then its one record. Damage would add a line.
     same(lines.len(), 8).with_context(|| lines.join("\n"))?;
@@ -166,14 +119,18 @@ fn dump_log(tools: &Tools) -> Result<()> {
 fn log_dirs(tools: &Tools) -> Result<()> {
     let lines = tools.run("LogDirsCommand", "--describe --topic-list tools")?;
     let mut found: Value = serde_json::from_str(line_starting(&lines, "{")?)?;
-    let partitions = found.pointer_mut("/brokers/0/logDirs/0/partitions").and_then(Value::as_array_mut);
-    partitions.context("no partitions are listed")?.sort_by_key(|each| each["partition"].to_string());
+    let brokers = found["brokers"].as_array_mut().context("no brokers are listed")?;
+    brokers.sort_by_key(|each| each["broker"].as_i64());
+    for broker in brokers.iter_mut() {
+        let partitions = broker.pointer_mut("/logDirs/0/partitions").and_then(Value::as_array_mut);
+        partitions.context("no partitions are listed")?.sort_by_key(|each| each["partition"].to_string());
+    }
 
-    let size = fs::metadata(stored::first_segment(tools.broker, TOPIC, 0))?.len();
+    let size = fs::metadata(stored::first_segment(&tools.cluster.nodes[0], TOPIC, 0))?.len();
     let partition = |name, size| json!({"partition": name, "size": size, "offsetLag": 0, "isFuture": false});
     let partitions = [partition("tools-0", size), partition("tools-1", 0)];
-    let directory = json!({"logDir": tools.broker.log_dir(), "error": null, "partitions": partitions});
-    same(&found["brokers"], &json!([{"broker": 1, "logDirs": [directory]}]))
+    let expected = |node: &Broker| json!({"broker": node.id, "logDirs": [{"logDir": node.log_dir(), "error": null, "partitions": partitions}]});
+    same(&*brokers, &Vec::from_iter(tools.cluster.nodes.iter().map(expected)))
 }
 
 fn consumer_groups(tools: &Tools) -> Result<()> {
@@ -214,26 +171,30 @@ fn performance(tools: &Tools) -> Result<()> {
 }
 
 fn metadata_quorum(tools: &Tools) -> Result<()> {
-    let lines = tools.run("MetadataQuorumCommand", "describe --status")?;
-    let found =
-        ["LeaderId:", "MaxFollowerLag:", "CurrentObservers:"].map(|label| line_starting(&lines, label).ok());
-    same_items(&found, &["LeaderId: 1", "MaxFollowerLag: 0", "CurrentObservers: []"].map(Some))?;
-    let voters: Vec<Value> =
-        serde_json::from_str(&line_starting(&lines, "CurrentVoters:")?["CurrentVoters:".len()..])?;
-    same(voters.iter().map(|voter| voter["id"].as_i64()).collect::<Vec<_>>(), [Some(1)])
+    eventually(|| {
+        let lines = tools.run("MetadataQuorumCommand", "describe --status")?;
+        let field = |label| line_starting(&lines, label).and_then(|line| labelled(line, label));
+        ensure!(tools.cluster.ids().contains(&field("LeaderId:")?.parse()?), "no leader in {lines:#?}");
+        same([field("MaxFollowerLag:")?, field("CurrentObservers:")?], ["0", "[]"])?;
+        let voters = &line_starting(&lines, "CurrentVoters:")?["CurrentVoters:".len()..];
+        let voters: Vec<Value> = serde_json::from_str(voters)?;
+        let mut ids: Vec<_> = voters.iter().map(|voter| &voter["id"]).collect();
+        ids.sort_by_key(|id| id.as_i64());
+        same(json!(ids), json!(tools.cluster.ids()))
+    })
 }
 
 fn features(tools: &Tools) -> Result<()> {
-    let lines = tools.run("FeatureCommand", "describe")?;
-    // Each broker has its own feature for the format of its metadata.
-    let feature = if tools.broker.name == "kasen" { "kasen.version" } else { "metadata.version" };
-    let line = line_starting(&lines, &format!("Feature: {feature} "))?;
+    let line = &tools.own_feature()?;
     same(labelled(line, "FinalizedVersionLevel:")?, labelled(line, "SupportedMaxVersion:")?)
 }
 
 fn api_versions(tools: &Tools) -> Result<()> {
     let lines = tools.run("BrokerApiVersionsCommand", "")?;
-    line_starting(&lines, &format!("{} (id: 1 rack: null isFenced: false) -> (", tools.broker.address))?;
+    for Broker { id, address, .. } in &tools.cluster.nodes {
+        let rack = if tools.cluster.nodes.len() == 1 { "null".to_owned() } else { format!("rack-{id}") };
+        line_starting(&lines, &format!("{address} (id: {id} rack: {rack} isFenced: false) -> ("))?;
+    }
     let expected = [
         "Produce(0): 0 to 13 [usable: 13],",
         "Fetch(1): 4 to 18 [usable: 18],",

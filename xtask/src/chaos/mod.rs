@@ -1,0 +1,78 @@
+//! `cargo xtask chaos`: three real nodes and real clients under kills, pauses and network partitions.
+
+mod history;
+mod network;
+mod run;
+mod schedule;
+mod segments;
+mod topic;
+mod workload;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use self::history::Client;
+use self::network::Network;
+use self::run::{NODES, Run};
+use crate::broker::Program;
+use crate::cluster::{Cluster, REPLICATED};
+use crate::interrupt;
+use crate::workspace::{self, KasenBinary};
+
+/// These make a short run meet what a long one would: shrinking ISRs, returning leaders and new segments.
+const SETTINGS: &[(&str, &str)] = &[
+    ("replica.lag.time.max.ms", "3000"),
+    ("leader.imbalance.check.interval.seconds", "3"),
+    ("log.segment.bytes", "1048576"),
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How long the faults go on. Less than a minute may leave a kind of fault out, which fails the run
+    #[arg(long, default_value_t = 60, value_name = "N")]
+    seconds: u64,
+    /// Decides the faults and their timing [default: random]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    #[command(flatten)]
+    kasen: KasenBinary,
+}
+
+pub fn run(mut args: Args) -> Result<()> {
+    let seed = args.seed.unwrap_or_else(|| rand::random::<u32>().into());
+    println!("seed {seed}");
+    interrupt::catch()?;
+    let network = Network::create(&NODES)?;
+    // Whatever needs a download comes first, since nothing leads out of that network.
+    let binary = args.kasen.path()?;
+    let commands = Client::ALL.into_iter().map(|client| Ok((client, workload::command(client)?)));
+    let commands = commands.collect::<Result<_>>()?;
+    network.enter()?;
+
+    let hosts = NODES.map(|node| network.host(node)).into();
+    let cluster =
+        Cluster::prepare(Program::Kasen { binary: &binary }, hosts, &[REPLICATED, SETTINGS].concat())?;
+    let mut run = Run::new(&network, cluster);
+    let outcome = run.begin(commands).and_then(|()| {
+        schedule::plan(seed, Duration::from_secs(args.seconds)).try_for_each(|round| run.play(&round))?;
+        let findings = run.finish()?;
+        ensure!(
+            findings.is_empty(),
+            "{} findings:\n{}",
+            findings.len(),
+            findings[..findings.len().min(20)].join("\n")
+        );
+        Ok(())
+    });
+    if outcome.is_err() {
+        let folder = workspace::cache("chaos-failure");
+        match run.save_evidence(&folder) {
+            Ok(()) => eprintln!("The logs and data of the run are in {}", folder.display()),
+            Err(error) => eprintln!("The logs and data of the run could not be kept: {error:#}"),
+        }
+    }
+    outcome.with_context(|| format!("the run with --seed {seed} failed"))?;
+    println!("PASS");
+    Ok(())
+}

@@ -1,0 +1,192 @@
+//! One run: the clients' start, the rounds of faults, and the verdict.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{array, fs, mem};
+
+use anyhow::{Context, Error, Result, ensure};
+use rustix::process::Signal;
+
+use super::history::{self, Client};
+use super::network::Network;
+use super::schedule::{self, Action, Fault, Round};
+use super::workload::{Ends, Workload};
+use super::{segments, topic};
+use crate::cluster::Cluster;
+use crate::process::wait_for;
+
+pub const NODES: [u8; schedule::RANKS.len()] = [1, 2, 3];
+
+/// How long a healed cluster may take over anything, however busy the machine is.
+const PATIENCE: Duration = Duration::from_mins(2);
+
+pub struct Run<'a> {
+    network: &'a Network,
+    cluster: Cluster,
+    workloads: Vec<Workload>,
+    inflicted: Vec<Fault>,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(network: &'a Network, cluster: Cluster) -> Self {
+        Self { network, cluster, workloads: Vec::new(), inflicted: Vec::new() }
+    }
+
+    /// Starts the nodes and the clients, and waits until records flow.
+    pub fn begin(&mut self, commands: Vec<(Client, Command)>) -> Result<()> {
+        self.cluster.spawn()?;
+        self.cluster.wait_until_ready()?;
+        let topic_id = self.retry("the topic", |run| topic::create(&run.cluster.nodes[0]))?;
+        for (client, command) in commands {
+            self.retry("a group", |run| topic::rewind_group(&run.cluster, topic_id, &format!("{client:?}")))?;
+            self.workloads.push(Workload::start(client, command, &self.cluster.bootstrap())?);
+        }
+        self.await_progress()
+    }
+
+    pub fn play(&mut self, round: &Round) -> Result<()> {
+        let leader = self.retry("the quorum's leader", |run| topic::quorum_leader(&run.cluster))?;
+        let mut ranked = NODES;
+        ranked.sort_by_key(|&node| i32::from(node) != leader);
+        for fault in &round.faults {
+            let (node, Fault { action, hold, .. }) = (ranked[fault.rank], fault);
+            say(&format!("{action:?} node {node} for {hold:.1?}, with node {leader} leading the quorum"));
+            self.inflict(*action, node)?;
+            self.inflicted.push(*fault);
+            self.rest_until(Instant::now() + *hold)?;
+        }
+
+        self.network.heal()?;
+        for fault in &round.faults {
+            let node = self.cluster.node_mut(ranked[fault.rank].into())?;
+            match fault.action {
+                Action::Kill => node.spawn().map(drop)?,
+                Action::Pause => node.process()?.signal(Signal::CONT)?,
+                _ => {}
+            }
+        }
+        let healed = Instant::now();
+        self.await_progress()?;
+        say(&format!("healed; records flowed within {:.1?}", healed.elapsed()));
+        self.rest_until(healed + round.calm)
+    }
+
+    fn inflict(&mut self, action: Action, victim: u8) -> Result<()> {
+        let (network, node) = (self.network, self.cluster.node_mut(victim.into())?);
+        // The next node comes first, so that any pair can be separated.
+        let mut others =
+            NODES.into_iter().cycle().skip_while(|&id| id != victim).skip(1).take(NODES.len() - 1);
+        match action {
+            Action::Kill => node.process()?.signal(Signal::KILL),
+            Action::Pause => node.process()?.signal(Signal::STOP),
+            Action::Isolate => others.try_for_each(|other| network.cut(victim, other)),
+            Action::Separate => others.take(1).try_for_each(|other| network.cut(victim, other)),
+            Action::Mute => others.try_for_each(|other| network.cut_calls(victim, other)),
+            Action::Deafen => others.try_for_each(|other| network.cut_calls(other, victim)),
+        }
+    }
+
+    /// Lets the clients finish, stops the nodes, and returns all that is amiss.
+    pub fn finish(&mut self) -> Result<Vec<String>> {
+        self.workloads.iter_mut().try_for_each(Workload::stop_producing)?;
+        self.retry("the clients to finish", |run| {
+            let ends = run.ends();
+            for Workload { client, flushed, read, .. } in &run.workloads {
+                ensure!(*flushed, "{client:?} has sends that are not answered");
+                ensure!(*read == ends, "{client:?} has read to {read:?} of {ends:?}");
+            }
+            Ok(())
+        })?;
+        self.retry("every replica to be in sync", |run| topic::ensure_in_sync(&run.cluster))?;
+        self.cluster.stop()?;
+
+        let (mut logs, mut handovers) = (Vec::new(), 0);
+        for partition in 0..topic::PARTITIONS {
+            let name = format!("{}-{partition}", topic::NAME);
+            let replicas = self.cluster.nodes.iter().map(|node| segments::read(&node.log_dir().join(&name)));
+            let agreed = segments::agreed(&replicas.collect::<Result<Vec<_>>>()?).context(name)?;
+            handovers += agreed.epochs.saturating_sub(1);
+            logs.push(agreed.records);
+        }
+        let records: usize = logs.iter().map(Vec::len).sum();
+        say(&format!("{records} records, {} faults, {handovers} new leader epochs", self.inflicted.len()));
+
+        let testimonies = self.workloads.iter_mut().map(|each| (each.client, mem::take(&mut each.testimony)));
+        let mut findings: Vec<_> =
+            history::anomalies(&testimonies.collect(), &logs).iter().map(ToString::to_string).collect();
+        findings.extend(schedule::missing(&self.inflicted));
+        findings.extend((handovers == 0).then(|| "no partition changed its leader".to_owned()));
+        let panicked = self.cluster.nodes.iter().filter(|node| node.log().contains("panicked at"));
+        findings.extend(panicked.map(|node| format!("node {} panicked", node.id)));
+        Ok(findings)
+    }
+
+    /// Replaces what `folder` held with the nodes' data and everybody's log.
+    pub fn save_evidence(&mut self, folder: &Path) -> Result<()> {
+        if folder.exists() {
+            fs::remove_dir_all(folder)?;
+        }
+        fs::create_dir(folder)?;
+        for workload in &self.workloads {
+            fs::write(folder.join(format!("{:?}.log", workload.client)), workload.process.stderr()?)?;
+        }
+        for node in &mut self.cluster.nodes {
+            node.kill();
+            fs::write(folder.join(format!("node-{}.log", node.id)), node.log())?;
+            fs::rename(node.folder(), folder.join(format!("node-{}", node.id)))?;
+        }
+        Ok(())
+    }
+
+    /// Waits until every client has written and read, in every partition, beyond all that was seen so far.
+    fn await_progress(&mut self) -> Result<()> {
+        self.listen()?;
+        let before = self.ends();
+        self.retry("records to flow", |run| {
+            for Workload { client, written, read, .. } in &run.workloads {
+                let beyond = |ends: &Ends| ends.iter().zip(before).all(|(&end, before)| end > before);
+                ensure!(
+                    beyond(written) && beyond(read),
+                    "from {before:?}, {client:?} wrote to {written:?} and read to {read:?}"
+                );
+            }
+            Ok(())
+        })
+    }
+
+    fn ends(&self) -> Ends {
+        let seen = self.workloads.iter().flat_map(|workload| [workload.written, workload.read]);
+        array::from_fn(|partition| seen.clone().map(|ends| ends[partition]).max().unwrap_or(0))
+    }
+
+    /// Repeats `attempt` on a healed cluster until it succeeds. A node or a client that ends is a failure.
+    fn retry<T>(&mut self, what: &str, attempt: impl Fn(&Self) -> Result<T>) -> Result<T> {
+        let mut last_error: Option<Error> = None;
+        let outcome = wait_for(what, PATIENCE, || {
+            last_error = None;
+            self.cluster.ensure_running()?;
+            self.listen()?;
+            Ok(attempt(self).map_err(|error| last_error = Some(error)).ok())
+        });
+        outcome.map_err(|error| match last_error {
+            Some(cause) => cause.context(error),
+            None => error,
+        })
+    }
+
+    fn rest_until(&mut self, time: Instant) -> Result<()> {
+        wait_for("time to pass", Duration::MAX, || {
+            self.listen().map(|()| (Instant::now() >= time).then_some(()))
+        })
+    }
+
+    fn listen(&mut self) -> Result<()> {
+        self.workloads.iter_mut().try_for_each(Workload::listen)
+    }
+}
+
+/// With the time of day in UTC, as in the nodes' logs.
+fn say(text: &str) {
+    println!("{} {text}", jiff::Timestamp::now().strftime("%T%.3f"));
+}

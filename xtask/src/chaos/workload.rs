@@ -1,0 +1,89 @@
+//! The client programs that write and read throughout a run. `interop/README.md` describes their lines.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{ChildStdin, Command};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+
+use anyhow::{Context, Result, bail};
+
+use super::history::{Client, Sighting, Testimony};
+use super::topic::{NAME, PARTITIONS};
+use crate::jvm::Jars;
+use crate::process::Process;
+use crate::{toolchains, workspace};
+
+/// The offset after the highest one seen in each partition.
+pub type Ends = [usize; PARTITIONS];
+
+/// Installs what the client's program needs.
+pub fn command(client: Client) -> Result<Command> {
+    match client {
+        Client::Java => Ok(Jars::kafka()?.compile("interop/chaos")?.program("Workload")),
+        Client::Librdkafka => {
+            let mut python = Command::new(toolchains::python("current")?);
+            python.arg("-B").arg(workspace::root().join("interop/python/workload.py"));
+            Ok(python)
+        }
+    }
+}
+
+/// One producer and a group of two consumers.
+pub struct Workload {
+    pub client: Client,
+    pub testimony: Testimony,
+    pub written: Ends,
+    pub read: Ends,
+    /// The producer has stopped, and all that it sent is acknowledged.
+    pub flushed: bool,
+    pub process: Process,
+    stdin: ChildStdin,
+    lines: Receiver<String>,
+}
+
+impl Workload {
+    pub fn start(client: Client, mut command: Command, bootstrap: &str) -> Result<Self> {
+        command.args([bootstrap, NAME, &PARTITIONS.to_string(), &format!("{client:?}")]);
+        let (process, stdin, stdout) = Process::spawn_piped(&mut command)?;
+        let (sender, lines) = mpsc::channel();
+        thread::spawn(move || {
+            BufReader::new(stdout).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        let (testimony, written, read) = Default::default();
+        Ok(Self { client, testimony, written, read, flushed: false, process, stdin, lines })
+    }
+
+    pub fn stop_producing(&mut self) -> Result<()> {
+        Ok(self.stdin.write_all(b"flush\n")?)
+    }
+
+    /// Takes in what the program has reported. It ends at the first error that its library does not overcome.
+    pub fn listen(&mut self) -> Result<()> {
+        self.process.ensure_running().with_context(|| format!("the {:?} client failed", self.client))?;
+        while let Ok(line) = self.lines.try_recv() {
+            self.note(&line).with_context(|| format!("the {:?} client wrote {line:?}", self.client))?;
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, line: &str) -> Result<()> {
+        let (sightings, ends, place) = match line.split_once(' ') {
+            Some(("acknowledged", place)) => (&mut self.testimony.acknowledged, &mut self.written, place),
+            Some(("read", place)) => (&mut self.testimony.read, &mut self.read, place),
+            None if line == "flushed" => {
+                self.flushed = true;
+                return Ok(());
+            }
+            _ => bail!("that is no event"),
+        };
+        let [partition, offset, key] = place.split(' ').collect::<Vec<_>>()[..] else {
+            bail!("a partition, an offset and a key were expected");
+        };
+        let sighting =
+            Sighting { partition: partition.parse()?, offset: offset.parse()?, record: key.parse()? };
+        let end = ends.get_mut(sighting.partition).context("there is no such partition")?;
+        *end = (sighting.offset + 1).max(*end);
+        sightings.push(sighting);
+        Ok(())
+    }
+}
