@@ -4,25 +4,39 @@ use kasen_wire::{LeaderEpoch, Offset};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Start {
+pub struct Start {
     epoch: LeaderEpoch,
     offset: Offset,
 }
 
-/// Ascending in both epoch and offset.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Epochs(Vec<Start>);
+pub struct Epochs {
+    /// Ascending in both epoch and offset. The last may have no records.
+    starts: Vec<Start>,
+    /// The epoch of the last record that was deleted.
+    deleted: Option<LeaderEpoch>,
+}
+
+impl From<Vec<Start>> for Epochs {
+    fn from(starts: Vec<Start>) -> Epochs {
+        Epochs { starts, deleted: None }
+    }
+}
 
 impl Epochs {
     pub fn latest(&self) -> Option<LeaderEpoch> {
-        self.0.last().map(|start| start.epoch)
+        self.starts.last().map(|start| start.epoch)
     }
 
-    /// Notes that `epoch` leads from `offset` on. It replaces epochs that wrote nothing.
-    pub fn begin(&mut self, epoch: LeaderEpoch, offset: Offset) {
-        if epoch.0 >= 0 && self.latest() != Some(epoch) {
-            self.0.retain(|start| start.epoch < epoch && start.offset < offset);
-            self.0.push(Start { epoch, offset });
+    /// Notes that `epoch` leads from `offset` on, in place of any that wrote nothing before `log_end`.
+    pub fn begin(&mut self, epoch: LeaderEpoch, offset: Offset, log_end: Offset) {
+        if epoch.0 < 0 || self.latest() == Some(epoch) {
+            return;
+        }
+        self.starts.retain(|start| start.epoch <= epoch && start.offset < log_end);
+        // A follower may get more records of the epoch before one that it led without writing.
+        if self.latest() != Some(epoch) {
+            self.starts.push(Start { epoch, offset });
         }
     }
 
@@ -31,19 +45,30 @@ impl Epochs {
         if self.latest() == Some(epoch) {
             return Some((epoch, log_end));
         }
-        let (earlier, later) = self.0.split_at(self.0.partition_point(|start| start.epoch <= epoch));
+        let (earlier, later) =
+            self.starts.split_at(self.starts.partition_point(|start| start.epoch <= epoch));
         let next = later.first().filter(|_| epoch.0 >= 0)?;
         Some((earlier.last().map_or(epoch, |start| start.epoch), next.offset))
     }
 
     pub fn at(&self, offset: Offset) -> Option<LeaderEpoch> {
-        self.0.iter().rfind(|start| start.offset <= offset).map(|start| start.epoch)
+        self.starts.iter().rfind(|start| start.offset <= offset).map(|start| start.epoch)
+    }
+
+    /// The epoch of the last record before `offset`.
+    pub fn before(&self, offset: Offset) -> Option<LeaderEpoch> {
+        self.at(offset + -1).or(self.deleted)
     }
 
     pub fn forget_before(&mut self, offset: Offset) {
-        if let Some(current) = self.0.iter().rposition(|start| start.offset <= offset) {
-            self.0.drain(..current);
-            self.0[0].offset = offset;
+        self.deleted = self.before(offset);
+        if let Some(current) = self.starts.iter().rposition(|start| start.offset <= offset) {
+            self.starts.drain(..current);
+            self.starts[0].offset = offset;
         }
+    }
+
+    pub fn forget_from(&mut self, offset: Offset) {
+        self.starts.retain(|start| start.offset < offset);
     }
 }

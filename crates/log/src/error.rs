@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use kasen_wire::records::BatchError;
-use kasen_wire::{ApiError, ErrorCode, NodeId, Offset, ProducerId};
+use kasen_wire::{ApiError, ErrorCode, LeaderEpoch, NodeId, Offset, ProducerId};
 
 use crate::ClusterIdentity;
 
@@ -81,6 +81,9 @@ pub enum LogError {
     #[error("{path} was written by a newer version of Kasen (format {version}); run that version")]
     Newer { path: PathBuf, version: u16 },
 
+    #[error("the records were truncated, because the partition has another leader")]
+    Truncated,
+
     #[error("the log was closed or deleted")]
     Closed,
 }
@@ -95,7 +98,7 @@ impl LogError {
             | LogError::Lost(_)
             | LogError::Occupied(_)
             | LogError::Newer { .. } => ErrorCode::KAFKA_STORAGE_ERROR,
-            LogError::Closed => ErrorCode::NOT_LEADER_OR_FOLLOWER,
+            LogError::Truncated | LogError::Closed => ErrorCode::NOT_LEADER_OR_FOLLOWER,
         }
     }
 }
@@ -145,6 +148,11 @@ pub enum AppendError {
     #[error("a replicated batch starts at offset {offset}, below the log's end of {end}")]
     Overlap { offset: Offset, end: Offset },
 
+    #[error(
+        "the replicated batch at offset {offset} has leader epoch {epoch}, which is not between {min} and {max}"
+    )]
+    UnexpectedEpoch { offset: Offset, epoch: LeaderEpoch, min: LeaderEpoch, max: LeaderEpoch },
+
     #[error(transparent)]
     Log(#[from] LogError),
 }
@@ -161,6 +169,7 @@ impl AppendError {
             AppendError::StaleEpoch { .. } => ErrorCode::INVALID_PRODUCER_EPOCH,
             AppendError::OutOfSequence { .. } => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
             AppendError::Overlap { .. } => ErrorCode::OFFSET_OUT_OF_RANGE,
+            AppendError::UnexpectedEpoch { .. } => ErrorCode::FENCED_LEADER_EPOCH,
             AppendError::Log(error) => error.code(),
         }
     }

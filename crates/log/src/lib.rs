@@ -20,5 +20,5 @@ mod volume;
 pub use config::{DirectoryConfig, LogConfig};
 pub use directory::{ClusterIdentity, IDENTITY_FILE, Identity, LogDirectory};
 pub use error::{AppendError, DirectoryError, LogError, RecordError};
-pub use log::{Appended, Log, LogId, Offsets, RecordAt, Slice};
+pub use log::{Appended, Log, LogId, Offsets, RecordAt, Replicated, Slice};
 pub use producers::ProducerInfo;

@@ -1,7 +1,7 @@
 //! The checkpoint: the log's state at an offset up to which everything is synced.
 //!
-//! Recovery starts from it. It also lists the segments, which makes it the commit point of retention and
-//! compaction: they change the list in memory, and files are removed only once a checkpoint agrees.
+//! Recovery starts from it. It also lists the segments, which makes it the commit point of retention,
+//! compaction and truncation: they change the list in memory, and files go only once a checkpoint agrees.
 
 use std::collections::VecDeque;
 
@@ -11,11 +11,14 @@ use serde::{Deserialize, Serialize};
 use super::Log;
 use super::compaction::Progress;
 use super::state::State;
-use crate::epochs::Epochs;
+use crate::LogError;
+use crate::epochs::{Epochs, Start};
+use crate::format::{self, Unreadable};
 use crate::names::FileName;
-use crate::producers::Producers;
+use crate::producers::{Producers, ProducersV1};
 use crate::segment::{Index, Summary, View};
-use crate::{LogError, format};
+
+const VERSION: u16 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub struct Checkpoint {
@@ -25,9 +28,34 @@ pub struct Checkpoint {
     pub epochs: Epochs,
     pub compaction: Progress,
     pub follows_gaps: bool,
+    /// Version 1 has none.
+    pub committed: Option<Offset>,
+    /// Whatever the files hold beyond `segments` has been truncated.
+    pub is_cutting: bool,
 }
 
+type CheckpointV1 = (Vec<Summary>, Offset, ProducersV1, Vec<Start>, Progress, bool);
+
 impl Checkpoint {
+    pub fn decode(bytes: &[u8]) -> Result<Checkpoint, Unreadable> {
+        let (version, body) = format::open(bytes, VERSION)?;
+        if version == VERSION {
+            return format::parse(body);
+        }
+        let (segments, deleted_before, producers, epochs, compaction, follows_gaps): CheckpointV1 =
+            format::parse(body)?;
+        Ok(Checkpoint {
+            segments,
+            deleted_before,
+            producers: producers.into(),
+            epochs: epochs.into(),
+            compaction,
+            follows_gaps,
+            committed: None,
+            is_cutting: false,
+        })
+    }
+
     pub fn of(state: &State) -> Checkpoint {
         Checkpoint {
             segments: state.segments.iter().map(|segment| segment.summary).collect(),
@@ -36,6 +64,8 @@ impl Checkpoint {
             epochs: state.epochs.clone(),
             compaction: state.compaction.clone(),
             follows_gaps: state.follows_gaps,
+            committed: Some(state.committed),
+            is_cutting: state.is_cutting,
         }
     }
 }
@@ -55,6 +85,10 @@ pub struct Swap {
 }
 
 impl Leftovers {
+    pub fn is_empty(&self) -> bool {
+        self.expired.is_empty() && self.swap.is_none()
+    }
+
     pub fn retire(&mut self) {
         let replaced = self.swap.take().into_iter().flat_map(|swap| swap.replaced);
         self.expired.drain(..).chain(replaced).for_each(|segment| drop(segment.file.retire()));
@@ -69,7 +103,7 @@ impl Log {
     }
 
     pub(super) fn write_checkpoint(&self, leftovers: &mut Leftovers) -> Result<(), LogError> {
-        let (checkpoint, active, indexes) = {
+        let (mut checkpoint, active, indexes) = {
             let mut state = self.state.lock();
             if !std::mem::take(&mut state.is_changed) {
                 return Ok(());
@@ -81,8 +115,14 @@ impl Log {
         };
         let commit = || {
             self.flush()?;
+            if checkpoint.is_cutting {
+                self.store_checkpoint(&checkpoint, &active, leftovers)?;
+                self.cut_files(&checkpoint.segments, &active)?;
+                checkpoint.is_cutting = false;
+            }
             self.save_indexes(indexes);
-            self.store_checkpoint(&format::encode(&checkpoint), &active, leftovers)?;
+            self.store_checkpoint(&checkpoint, &active, leftovers)?;
+            self.state.lock().is_cutting = false;
             self.clear_away(leftovers)
         };
         commit().inspect_err(|_| self.note_change(&mut self.state.lock()))
@@ -101,19 +141,20 @@ impl Log {
 
     fn store_checkpoint(
         &self,
-        bytes: &[u8],
+        checkpoint: &Checkpoint,
         active: &View,
         leftovers: &mut Leftovers,
     ) -> Result<(), LogError> {
         let path = FileName::Checkpoint(self.id.topic_id).within(&self.folder());
+        let bytes = format::encode_as(VERSION, checkpoint);
         let store = || {
             // Even when it is empty, its name preserves the log's end.
-            if active.file.is_planned() {
+            if active.file.is_planned() && !checkpoint.is_cutting {
                 active.file.open(&self.volume)?;
             }
             self.volume
                 .fs()
-                .replace(&path, bytes)
+                .replace(&path, &bytes)
                 .map_err(|error| self.volume.fault("write", &path, error))?;
             if !self.state.lock().is_folder_durable {
                 self.volume.sync_dir(&self.volume.path)?;

@@ -80,6 +80,7 @@ impl Log {
             log.gather();
             // The waiters are told the outcome.
             let _ = log.flush();
+            // While the waiters are on their way back.
             log.write_hint();
             let mut state = log.state.lock();
             state.is_flusher_started = false;
@@ -87,16 +88,6 @@ impl Log {
                 log.start_flusher(&mut state);
             }
         });
-    }
-
-    /// Comes after the waiters have their answer, while they are on their way back.
-    pub(super) fn write_hint(&self) {
-        let synced = {
-            let mut state = self.state.lock();
-            self.schedule_visit(&mut state);
-            state.synced
-        };
-        self.hint.write(&self.volume, synced);
     }
 
     fn gather(&self) {
@@ -179,9 +170,10 @@ impl Log {
         let (mut position, mut pending) = (from.position, Vec::new());
         while position < segment.summary.size {
             let Step::Batch(batch) = walker.next()? else {
+                self.state.lock().note_damage(from.offset..segment.summary.end);
                 let error = LogError::Lost(segment.file.path());
                 tracing::error!(%error, "a failed write cannot be made good");
-                return Err(error);
+                return Err(self.volume.report(error));
             };
             if !must_rewrite {
                 position += batch.size() as u64;

@@ -57,7 +57,7 @@ impl Log {
                     Step::Damage => {
                         let damage = walker.skip_damage()?;
                         if damage.resumes_at > from {
-                            return Err(self.volume.report(damage.error));
+                            return Err(self.report_damage(damage.error));
                         }
                     }
                     Step::End => break,
@@ -70,7 +70,7 @@ impl Log {
     /// The error for a batch whose checksum is right but whose records cannot be read.
     pub(super) fn unparsable(&self, segment: &View, position: u64, batch: &Batch) -> LogError {
         let (first, last) = (batch.base_offset(), batch.last_offset());
-        self.volume.report(LogError::Corrupt { path: segment.file.path(), position, first, last })
+        self.report_damage(LogError::Corrupt { path: segment.file.path(), position, first, last })
     }
 }
 

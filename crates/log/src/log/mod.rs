@@ -5,6 +5,7 @@ mod append;
 mod checkpoint;
 mod compaction;
 mod flush;
+mod follow;
 mod hint;
 mod lookup;
 mod read;
@@ -13,6 +14,8 @@ mod replay;
 mod restored;
 mod retention;
 mod state;
+mod truncate;
+mod writer;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -21,17 +24,18 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use kasen_wire::{LeaderEpoch, Offset, Timestamp, TopicId, TopicPartition};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, RwLock};
 
 pub use self::append::Appended;
-use self::append::Writer;
 use self::checkpoint::Leftovers;
-use self::hint::SyncedHint;
+pub use self::follow::Replicated;
+use self::hint::HintFile;
 pub use self::lookup::RecordAt;
 pub use self::read::Slice;
 use self::state::State;
+use self::writer::Writer;
 use crate::names::FileName;
-use crate::segment::{Index, View};
+use crate::segment::{Index, Segment, View};
 use crate::volume::{Chore, Volume};
 use crate::{LogConfig, LogError, ProducerInfo};
 
@@ -58,14 +62,16 @@ pub struct Offsets {
 }
 
 /// Locks are taken in the order of the fields. `state` is never held across a call to the disk, and
-/// `writer` is the only other one that an I/O thread touches.
+/// `writer` is the only other one that an I/O thread waits for.
 pub struct Log {
     this: Weak<Log>,
     id: LogId,
     volume: Arc<Volume>,
     config: ArcSwap<LogConfig>,
-    hint: SyncedHint,
+    hint: HintFile,
     compacting: Mutex<()>,
+    /// Shared by readers, so that none of them takes a truncation for damage.
+    cutting: RwLock<()>,
     /// Held while segments are removed or replaced, and while the checkpoint is written.
     leftovers: Mutex<Leftovers>,
     /// One sync at a time, because the kernel reports a failure to only one caller.
@@ -80,7 +86,7 @@ impl Log {
     /// A log that has no files until its first append.
     pub(crate) fn empty(volume: &Arc<Volume>, id: LogId, config: Arc<LogConfig>) -> Arc<Log> {
         let folder = volume.path.join(id.partition.to_string());
-        let hint = SyncedHint::unwritten(FileName::SyncedHint(id.topic_id).within(&folder));
+        let hint = HintFile::unwritten(FileName::SyncedHint(id.topic_id).within(&folder));
         Log::new(volume, id, config, State::empty(&folder), Writer::without_folder(), hint)
     }
 
@@ -90,7 +96,7 @@ impl Log {
         config: Arc<LogConfig>,
         state: State,
         writer: Writer,
-        hint: SyncedHint,
+        hint: HintFile,
     ) -> Arc<Log> {
         Arc::new_cyclic(|this| Log {
             this: this.clone(),
@@ -99,6 +105,7 @@ impl Log {
             config: ArcSwap::new(config),
             hint,
             compacting: Mutex::default(),
+            cutting: RwLock::default(),
             leftovers: Mutex::default(),
             flushing: Mutex::default(),
             writer: Mutex::new(writer),
@@ -136,18 +143,43 @@ impl Log {
         self.state.lock().size()
     }
 
+    pub fn knows_producer(&self, id: kasen_wire::ProducerId) -> bool {
+        self.state.lock().producers.knows(id)
+    }
+
     pub fn producers(&self) -> Vec<ProducerInfo> {
         self.state.lock().producers.describe()
     }
 
-    /// Notes that `epoch` leads from the log's end on. This costs no write: the epoch's first batch
-    /// records it, and until then the next start repeats this call at the same offset.
-    pub fn begin_epoch(&self, epoch: LeaderEpoch) {
-        let mut state = self.state.lock();
-        let end = state.end();
-        state.epochs.begin(epoch, end);
+    /// The epoch of the last record, even if it has been deleted, and the log's end.
+    pub fn position(&self) -> (LeaderEpoch, Offset) {
+        let state = self.state.lock();
+        (state.epoch_before(state.end()), state.end())
     }
 
+    /// Whether records between the start and the end have been found unreadable.
+    pub fn is_corrupt(&self) -> bool {
+        self.state.lock().is_corrupt()
+    }
+
+    /// Whether recovery dropped records or set them aside, so that the log may lack what it once had.
+    pub fn was_cut(&self) -> bool {
+        self.state.lock().was_cut
+    }
+
+    /// Notes that `epoch` leads from the log's end on. This waits for no write: the epoch's first batch or
+    /// the next checkpoint records it.
+    pub fn begin_epoch(&self, epoch: LeaderEpoch) {
+        let mut state = self.state.lock();
+        let (end, is_new) = (state.end(), state.epochs.latest() != Some(epoch));
+        state.epochs.begin(epoch, end, end);
+        // A log that never held a record has no files, and nothing to diverge from.
+        if is_new && end > Offset(0) {
+            self.note_change(&mut state);
+        }
+    }
+
+    /// It may have no records.
     pub fn latest_epoch(&self) -> Option<LeaderEpoch> {
         self.state.lock().epochs.latest()
     }
@@ -184,6 +216,10 @@ impl Log {
         outcome
     }
 
+    pub(crate) fn segment_views(&self) -> Vec<View> {
+        self.state.lock().segments.iter().map(Segment::view).collect()
+    }
+
     fn folder(&self) -> PathBuf {
         self.volume.path.join(self.id.partition.to_string())
     }
@@ -199,6 +235,7 @@ impl Log {
 
     /// Runs `read` again if retention or compaction took a segment away under it.
     fn despite_cleanup<T>(&self, read: impl Fn() -> Result<T, LogError>) -> Result<T, LogError> {
+        let _uncut = self.cutting.read();
         self.schedule_visit(&mut self.state.lock());
         loop {
             match read() {
@@ -206,6 +243,18 @@ impl Log {
                 outcome => return outcome,
             }
         }
+    }
+
+    fn report_damage(&self, error: LogError) -> LogError {
+        if let LogError::Corrupt { first, last, .. } = error {
+            let mut state = self.state.lock();
+            let was_corrupt = state.is_corrupt();
+            state.note_damage(first..last + 1);
+            if !was_corrupt {
+                self.volume.corruption_found.notify_one();
+            }
+        }
+        self.volume.report(error)
     }
 
     /// Gives `segment` its index, unless it has changed in the meantime.
@@ -250,6 +299,10 @@ impl Log {
         match chore {
             Chore::Flush => self.flush_on_time(),
             Chore::Checkpoint => drop(self.on_pool(Log::checkpoint).await),
+            Chore::SaveHint => {
+                self.state.lock().is_hint_scheduled = false;
+                self.on_pool(Log::write_hint).await;
+            }
             Chore::Visit => self.on_pool(Log::visit).await,
         }
     }
@@ -259,7 +312,7 @@ impl Log {
         if matches!(self.checkpoint(), Err(LogError::Closed)) {
             return;
         }
-        let segments: Vec<View> = self.state.lock().segments.iter().map(|segment| segment.view()).collect();
+        let segments = self.segment_views();
         let is_idle: Vec<bool> = segments.iter().map(|segment| segment.file.close_if_unused()).collect();
         let is_hint_closed = self.hint.file.close_if_unused();
         // An append counts on the index from choosing its position until it is recorded.

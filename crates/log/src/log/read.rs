@@ -26,22 +26,26 @@ const HEADER_READ_BYTES: u64 = 16 << 10;
 pub enum Slice {
     Empty,
     Memory(Bytes),
-    /// Verified, and in the page cache a moment ago.
+    /// Verified, and in the page cache a moment ago. It reads short if the log is truncated meanwhile.
     File(FileRange),
 }
 
-impl Slice {
-    /// Copies a small part, which would keep all of `buffer` alive while a response waits.
-    fn within(buffer: Vec<u8>, part: Range<usize>) -> Slice {
-        if part.is_empty() {
-            Slice::Empty
-        } else if part.len() < buffer.capacity() / 2 {
-            Slice::Memory(Bytes::copy_from_slice(&buffer[part]))
-        } else {
-            Slice::Memory(Bytes::from(buffer).slice(part))
-        }
+impl From<Bytes> for Slice {
+    fn from(bytes: Bytes) -> Slice {
+        if bytes.is_empty() { Slice::Empty } else { Slice::Memory(bytes) }
     }
+}
 
+/// Copies a small part, which would keep all of `buffer` alive while a response waits.
+fn part_of(buffer: Vec<u8>, part: Range<usize>) -> Bytes {
+    if part.len() < buffer.capacity() / 2 {
+        Bytes::copy_from_slice(&buffer[part])
+    } else {
+        Bytes::from(buffer).slice(part)
+    }
+}
+
+impl Slice {
     pub fn len(&self) -> usize {
         match self {
             Slice::Empty => 0,
@@ -64,6 +68,10 @@ struct Wanted {
 }
 
 impl Wanted {
+    fn new(from: Offset, until: Offset, max_bytes: usize, at_least_one: bool) -> Wanted {
+        Wanted { from, until, max_bytes: max_bytes.min(i32::MAX as usize) as u64, at_least_one }
+    }
+
     /// Whether `batch` may follow `taken` bytes of earlier ones.
     fn has_room_for(&self, batch: &BatchHeader, taken: u64) -> bool {
         let fits = taken + batch.size() as u64 <= self.max_bytes || self.at_least_one && taken == 0;
@@ -97,32 +105,36 @@ impl Log {
         max_bytes: usize,
         at_least_one: bool,
     ) -> Result<Slice, LogError> {
-        let mut wanted =
-            Wanted { from, until, max_bytes: max_bytes.min(i32::MAX as usize) as u64, at_least_one };
-        let cached = match self.plan(wanted)? {
-            Plan::Nothing => Some(Slice::Empty),
-            Plan::NeedsIndex(_) => None,
-            Plan::Read(window) => window.read_cached(wanted),
-        };
-        if let Some(slice) = cached {
-            return Ok(slice);
+        let wanted = Wanted::new(from, until, max_bytes, at_least_one);
+        match self.read_at_once(wanted)? {
+            Some(slice) => Ok(slice),
+            None => Ok(Slice::from(self.read_on_pool(wanted).await?)),
         }
-        wanted.max_bytes = wanted.max_bytes.min(VERIFIED_BYTES);
-        self.on_pool(move |log| log.despite_cleanup(|| log.read_from_disk(wanted))).await
     }
 
     /// Like `read` with `at_least_one`, but always into memory.
     pub async fn read_bytes(&self, from: Offset, until: Offset, max_bytes: usize) -> Result<Bytes, LogError> {
-        match self.read(from, until, max_bytes, true).await? {
-            Slice::Empty => Ok(Bytes::new()),
-            Slice::Memory(bytes) => Ok(bytes),
-            Slice::File(range) => {
-                let copy = move |log: &Log| {
-                    range.read().map_err(|error| log.volume.fault("read", &log.folder(), error))
-                };
-                Ok(self.on_pool(copy).await?.into())
-            }
+        let wanted = Wanted::new(from, until, max_bytes, true);
+        match self.read_at_once(wanted)? {
+            Some(Slice::Empty) => Ok(Bytes::new()),
+            Some(Slice::Memory(bytes)) => Ok(bytes),
+            Some(Slice::File(_)) | None => self.read_on_pool(wanted).await,
         }
+    }
+
+    /// `None` if that would mean waiting, for the disk or for a truncation.
+    fn read_at_once(&self, wanted: Wanted) -> Result<Option<Slice>, LogError> {
+        let Some(_uncut) = self.cutting.try_read() else { return Ok(None) };
+        Ok(match self.plan(wanted)? {
+            Plan::Nothing => Some(Slice::Empty),
+            Plan::NeedsIndex(_) => None,
+            Plan::Read(window) => window.read_cached(wanted),
+        })
+    }
+
+    async fn read_on_pool(&self, mut wanted: Wanted) -> Result<Bytes, LogError> {
+        wanted.max_bytes = wanted.max_bytes.min(VERIFIED_BYTES);
+        self.on_pool(move |log| log.despite_cleanup(|| log.read_from_disk(wanted))).await
     }
 
     /// The bytes from `from` to the end. It reads nothing, so it may count some earlier batches too.
@@ -152,10 +164,10 @@ impl Log {
         Ok(Plan::Read(window))
     }
 
-    fn read_from_disk(&self, wanted: Wanted) -> Result<Slice, LogError> {
+    fn read_from_disk(&self, wanted: Wanted) -> Result<Bytes, LogError> {
         let window = loop {
             match self.plan(wanted)? {
-                Plan::Nothing => return Ok(Slice::Empty),
+                Plan::Nothing => return Ok(Bytes::new()),
                 Plan::NeedsIndex(segment) => self.load_index(&segment)?,
                 Plan::Read(window) => break window,
             }
@@ -181,7 +193,7 @@ impl Log {
                     let damage = walker.skip_damage()?;
                     if damage.resumes_at > wanted.from {
                         self.note_checked(&window, false);
-                        return Err(self.volume.report(damage.error));
+                        return Err(self.report_damage(damage.error));
                     }
                 }
                 Step::End => break,
@@ -189,7 +201,7 @@ impl Log {
         }
         self.note_checked(&window, is_sound);
         let all = 0..taken.len();
-        Ok(Slice::within(taken, all))
+        Ok(part_of(taken, all))
     }
 
     /// Damage ends all trust in a segment: reading it has just put the bad bytes in the page cache.
@@ -243,7 +255,7 @@ impl Window {
             Some(Slice::Empty)
         } else if length <= COPY_BYTES {
             let within = cache.load(position, length)?;
-            Some(Slice::within(cache.bytes, within))
+            Some(Slice::Memory(part_of(cache.bytes, within)))
         } else {
             file.is_cached(range).then_some(Slice::File(FileRange {
                 file,

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use kasen_wire::Offset;
 
-use super::append::Writer;
 use super::checkpoint::Checkpoint;
-use super::hint::SyncedHint;
+use super::hint::{Hint, HintFile};
 use super::state::State;
+use super::writer::Writer;
 use super::{Log, LogId};
-use crate::format::{self, Unreadable};
+use crate::format::Unreadable;
 use crate::names::FileName;
 use crate::segment::{Gaps, Index, Segment, SegmentFile, Summary};
 use crate::volume::Volume;
@@ -24,7 +24,10 @@ pub struct Recovery<'a> {
     /// The size of each segment file that has no place in `state` yet.
     pub files: BTreeMap<Offset, u64>,
     pub state: State,
-    hint: SyncedHint,
+    hint_file: HintFile,
+    hint: Option<Hint>,
+    /// The files are of version 1, when a log was its partition's only replica.
+    is_all_committed: bool,
     /// Damage below it is corruption rather than a torn write, and the log never ends before it.
     pub flushed: Offset,
     /// The checkpoint is lost, so any damage that good batches follow may be corruption.
@@ -47,7 +50,9 @@ impl Log {
             volume,
             config: &config,
             state: State::empty(&folder),
-            hint: SyncedHint::unwritten(FileName::SyncedHint(id.topic_id).within(&folder)),
+            hint_file: HintFile::unwritten(FileName::SyncedHint(id.topic_id).within(&folder)),
+            hint: None,
+            is_all_committed: false,
             folder,
             files: BTreeMap::new(),
             flushed: Offset(0),
@@ -58,12 +63,13 @@ impl Log {
         recovery.load(&id, was_closed_cleanly)?;
         let checkpointed = recovery.state.end();
         recovery.replay()?;
-        let Recovery { mut state, hint, must_checkpoint, .. } = recovery;
+        recovery.restore_committed();
+        let Recovery { mut state, hint_file, must_checkpoint, .. } = recovery;
         let expiration = volume.config.lock().producer_id_expiration;
         state.producers.expire(volume.now() - expiration);
 
         let (has_grown, has_tail) = (checkpointed < state.end(), state.synced < state.end());
-        let log = Log::new(volume, id, config, state, Writer::with_folder(), hint);
+        let log = Log::new(volume, id, config, state, Writer::with_folder(), hint_file);
         if has_grown || must_checkpoint {
             log.note_change(&mut log.state.lock());
         }
@@ -90,7 +96,7 @@ impl Recovery<'_> {
             match name {
                 FileName::Segment(base) => drop(self.files.insert(base, size)),
                 FileName::SyncedHint(topic_id) if topic_id == id.topic_id => {
-                    (self.hint, self.flushed) = SyncedHint::read(self.volume, name.within(&self.folder))?;
+                    (self.hint_file, self.hint) = HintFile::read(self.volume, name.within(&self.folder))?;
                 }
                 _ => {}
             }
@@ -101,7 +107,12 @@ impl Recovery<'_> {
             Some(1..) => self.read_checkpoint(label)?,
             _ => None,
         };
+        if let Some(checkpoint) = checkpoint.as_ref().filter(|checkpoint| checkpoint.is_cutting) {
+            self.overlook_truncated(&checkpoint.segments);
+        }
+        self.flushed = self.hint.map_or(Offset(0), |hint| hint.synced);
         let checkpoint = checkpoint.unwrap_or_else(|| {
+            self.is_all_committed = self.hint.is_some_and(|hint| hint.committed.is_none());
             self.do_without_checkpoint(size, &names, was_closed_cleanly);
             Checkpoint::of(&self.state)
         });
@@ -111,6 +122,23 @@ impl Recovery<'_> {
         self.restore(checkpoint)?;
         // Newest first, so that each meets the one after it.
         unlisted.into_iter().rev().try_for_each(|(base, size)| self.take_back(base, size))
+    }
+
+    /// The checkpoint that ends recovery removes these bytes from the files.
+    fn overlook_truncated(&mut self, listed: &[Summary]) {
+        let kept = listed.iter().filter(|summary| !summary.is_empty());
+        let with_size =
+            |summary: &Summary| Some((summary.base, summary.size.min(*self.files.get(&summary.base)?)));
+        self.files = kept.filter_map(with_size).collect();
+        (self.hint, self.must_checkpoint) = (None, true);
+    }
+
+    fn restore_committed(&mut self) {
+        let hinted = self.hint.and_then(|hint| hint.committed_in(&self.state));
+        let known = if self.is_all_committed { self.state.end() } else { hinted.unwrap_or(Offset(0)) };
+        self.state.committed = self.state.committed.max(known);
+        // Or what is appended from now on would count as committed too.
+        self.must_checkpoint |= self.is_all_committed;
     }
 
     /// A young log has no checkpoint yet. Any other has lost it, and its other files give that away.
@@ -139,6 +167,7 @@ impl Recovery<'_> {
         }
         self.must_checkpoint = self.is_salvage || size.is_none();
         if self.is_salvage {
+            self.state.was_cut = true;
             tracing::error!(
                 log = %self.folder.display(),
                 "the checkpoint is missing or damaged; rebuilding it from the segments, which may bring back \
@@ -150,7 +179,7 @@ impl Recovery<'_> {
     fn read_checkpoint(&mut self, name: FileName) -> Result<Option<Checkpoint>, LogError> {
         let path = name.within(&self.folder);
         let bytes = self.volume.fs().read(&path).map_err(|error| self.volume.fault("read", &path, error))?;
-        match format::decode::<Checkpoint>(&bytes) {
+        match Checkpoint::decode(&bytes) {
             Ok(checkpoint) => Ok(Some(checkpoint).filter(|checkpoint| !checkpoint.segments.is_empty())),
             Err(Unreadable::Damaged) => Ok(None),
             Err(Unreadable::Newer(version)) => Err(LogError::Newer { path, version }),
@@ -213,8 +242,16 @@ impl Recovery<'_> {
     }
 
     fn restore(&mut self, checkpoint: Checkpoint) -> Result<(), LogError> {
-        let Checkpoint { mut segments, deleted_before, producers, epochs, compaction, follows_gaps } =
-            checkpoint;
+        let Checkpoint {
+            mut segments,
+            deleted_before,
+            producers,
+            epochs,
+            compaction,
+            follows_gaps,
+            committed,
+            is_cutting,
+        } = checkpoint;
         let end = segments[segments.len() - 1].end;
         let start = deleted_before.max(segments[0].base);
         let present = self.files.keys().next().copied().unwrap_or(end);
@@ -230,8 +267,9 @@ impl Recovery<'_> {
             segments.push(Summary::empty(first));
         }
 
+        self.is_all_committed |= committed.is_none();
         let state = &mut self.state;
-        state.is_folder_durable = end > Offset(0);
+        state.is_folder_durable = end > Offset(0) && !is_cutting;
         state.segments = segments
             .iter()
             .map(|summary| {
@@ -242,7 +280,8 @@ impl Recovery<'_> {
             })
             .collect();
         (state.producers, state.epochs, state.compaction) = (producers, epochs, compaction);
-        state.follows_gaps = follows_gaps;
+        (state.follows_gaps, state.is_cutting) = (follows_gaps, is_cutting);
+        state.committed = committed.unwrap_or(Offset(0));
         state.synced = state.end();
         state.delete_before(deleted_before);
         if follows_gaps {
@@ -260,11 +299,13 @@ impl Recovery<'_> {
     }
 
     /// Says whether the file lacks bytes that were flushed.
-    pub fn report_if_short(&self, summary: &Summary, size: Option<u64>) -> bool {
+    pub fn report_if_short(&mut self, summary: &Summary, size: Option<u64>) -> bool {
         let size = size.unwrap_or(0);
         if size < summary.size {
             let path = FileName::Segment(summary.base).within(&self.folder);
             tracing::error!(segment = %path.display(), size, expected = summary.size, "a flushed segment is missing or too short");
+            self.state.note_damage(summary.base..summary.end);
+            self.state.was_cut = true;
         }
         size < summary.size
     }

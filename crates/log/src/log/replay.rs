@@ -51,7 +51,8 @@ impl Recovery<'_> {
         Ok(())
     }
 
-    pub fn set_aside(&self, base: Offset) -> Result<(), LogError> {
+    pub fn set_aside(&mut self, base: Offset) -> Result<(), LogError> {
+        self.state.was_cut = true;
         let path = FileName::Segment(base).within(&self.folder);
         let aside = self.cut_name(&path);
         self.volume.rename(&path, &aside)?;
@@ -80,9 +81,12 @@ impl Recovery<'_> {
             segment = %active.file.path().display(), first = %active.summary.end, last = %(end + -1),
             "flushed records are corrupt or missing"
         );
+        let hole = active.summary.end..end;
         active.summary.extend_over_hole(end, self.volume.now());
         // Reading checked bytes skips the walk that finds the hole.
         active.checked = Checked::default();
+        self.state.note_damage(hole);
+        self.state.was_cut = true;
         self.must_checkpoint = true;
         self.note_if_synced();
     }
@@ -136,6 +140,7 @@ impl Recovery<'_> {
         let is_corrupt = end < self.flushed || self.is_salvage && !self.files.is_empty();
         if good < size && !is_corrupt {
             let (file, path) = (segment.file.open(volume)?, segment.file.path());
+            self.state.was_cut = true;
             if has_later_batches || self.is_salvage {
                 self.keep_copy(&*file, &path, good..size);
             }

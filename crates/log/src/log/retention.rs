@@ -5,13 +5,14 @@ use kasen_wire::Offset;
 use super::Log;
 use super::state::State;
 use crate::LogError;
-use crate::segment::Segment;
+use crate::segment::{MAX_OFFSET, Segment};
 
 impl Log {
     /// Moves the log's start up to `offset`, durably, and returns the start.
     pub async fn delete_before(&self, offset: Offset) -> Result<Offset, LogError> {
         self.on_pool(move |log| {
             {
+                let _uncut = log.cutting.read();
                 let mut state = log.state.lock();
                 state.check_open()?;
                 let (start, end) = (state.start, state.end());
@@ -30,12 +31,12 @@ impl Log {
         .await
     }
 
-    /// Removes the oldest segments that the topic no longer keeps, but none above `high_watermark`.
-    pub async fn enforce_retention(&self, high_watermark: Offset) -> Result<(), LogError> {
-        if self.count_expired(&self.state.lock(), high_watermark) == 0 {
+    /// Removes the oldest segments that the topic no longer keeps, as far as they are committed.
+    pub async fn enforce_retention(&self) -> Result<(), LogError> {
+        if self.count_expired(&self.state.lock(), MAX_OFFSET) == 0 {
             return Ok(());
         }
-        self.on_pool(move |log| log.expire(high_watermark)).await
+        self.on_pool(|log| log.expire(MAX_OFFSET)).await
     }
 
     fn count_expired(&self, state: &State, limit: Offset) -> usize {
@@ -50,7 +51,7 @@ impl Log {
             let is_active = summary.base == state.active().summary.base;
             let is_deleted = summary.end <= state.start && (!is_active || self.volume.is_full());
             !summary.is_empty()
-                && summary.end <= limit
+                && summary.end <= limit.min(state.committed)
                 && (is_deleted || config.delete && (is_too_old || is_too_much))
         };
         state.segments.iter().take_while(is_expired).count()

@@ -1,19 +1,20 @@
 //! What a log knows, behind its short lock.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use kasen_wire::records::BatchHeader;
-use kasen_wire::{Offset, Timestamp};
+use kasen_wire::{LeaderEpoch, Offset, Timestamp};
 use tokio::sync::oneshot;
 
 use super::compaction::Progress;
 use super::flush::Gathering;
-use crate::LogError;
 use crate::epochs::Epochs;
 use crate::names::FileName;
 use crate::producers::Producers;
 use crate::segment::{Segment, SegmentFile, Summary, View};
+use crate::{LogConfig, LogError};
 
 pub struct Waiter {
     pub end: Offset,
@@ -27,11 +28,18 @@ pub struct State {
     /// How far retention and DeleteRecords have come. `start` is later if the oldest segments are missing.
     pub deleted_before: Offset,
     pub synced: Offset,
+    /// The high watermark, as far as the log has been told. It lies between the start and the end.
+    pub committed: Offset,
     pub producers: Producers,
     pub epochs: Epochs,
     pub compaction: Progress,
     /// A leader has sent batches with offsets missing between them, so recovery must allow for that.
     pub follows_gaps: bool,
+    /// The files still hold what a truncation has removed. Appends wait for the checkpoint that sees to it.
+    pub is_cutting: bool,
+    /// Spans all the offsets that this process has found unreadable.
+    pub damage: Option<Range<Offset>>,
+    pub was_cut: bool,
 
     pub waiters: Vec<Waiter>,
     pub gathering: Option<Gathering>,
@@ -41,7 +49,10 @@ pub struct State {
     pub is_folder_durable: bool,
     /// The checkpoint is out of date.
     pub is_changed: bool,
+    /// A truncation is waiting for compaction to give way.
+    pub is_cut_wanted: bool,
     pub is_flusher_started: bool,
+    pub is_hint_scheduled: bool,
     pub is_flush_scheduled: bool,
     pub is_visit_scheduled: bool,
     pub is_closed: bool,
@@ -58,16 +69,22 @@ impl State {
             start: Offset(0),
             deleted_before: Offset(0),
             synced: Offset(0),
+            committed: Offset(0),
             producers: Producers::default(),
             epochs: Epochs::default(),
             compaction: Progress::default(),
             follows_gaps: false,
+            is_cutting: false,
+            damage: None,
+            was_cut: false,
             waiters: Vec::new(),
             gathering: None,
             failure: None,
             is_folder_durable: false,
             is_changed: false,
+            is_cut_wanted: false,
             is_flusher_started: false,
+            is_hint_scheduled: false,
             is_flush_scheduled: false,
             is_visit_scheduled: false,
             is_closed: false,
@@ -111,15 +128,34 @@ impl State {
 
     /// Accounts for a batch at the end of the active segment. Appending and recovery both come here.
     pub fn apply(&mut self, batch: &BatchHeader, now: Timestamp, index_interval: u64) {
+        self.epochs.begin(batch.leader_epoch(), batch.base_offset(), self.end());
+        self.producers.record(batch, now, self.committed);
         self.active_mut().add(batch, now, index_interval);
-        self.producers.record(batch, now);
-        self.epochs.begin(batch.leader_epoch(), batch.base_offset());
     }
 
     pub fn delete_before(&mut self, offset: Offset) {
         self.deleted_before = self.deleted_before.max(offset);
         self.start = self.deleted_before.max(self.segments[0].summary.base);
+        self.committed = self.committed.max(self.start);
         self.epochs.forget_before(self.deleted_before);
+    }
+
+    pub fn epoch_before(&self, offset: Offset) -> LeaderEpoch {
+        self.epochs.before(offset).unwrap_or(LeaderEpoch::NONE)
+    }
+
+    pub fn note_damage(&mut self, offsets: Range<Offset>) {
+        let known = self.damage.take().filter(|known| known.end > self.start).unwrap_or(offsets.clone());
+        self.damage = Some(known.start.min(offsets.start)..known.end.max(offsets.end));
+    }
+
+    pub fn is_corrupt(&self) -> bool {
+        self.damage.as_ref().is_some_and(|damage| damage.end > self.start)
+    }
+
+    /// Whether `flush.messages` asks for a sync before the records below `end` are acknowledged.
+    pub fn must_sync(&self, config: &LogConfig, end: Offset) -> bool {
+        end > self.synced && (self.end() - self.synced) as u64 >= config.flush_messages
     }
 
     pub fn fail_waiters(&mut self, error: &LogError) {

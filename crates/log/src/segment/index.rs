@@ -76,6 +76,11 @@ impl Index {
         }
     }
 
+    pub fn cut(&mut self, size: u64) {
+        self.entries.truncate(self.entries.partition_point(|entry| entry.position < size).max(1));
+        self.coarse = self.coarse.min(self.entries.len());
+    }
+
     fn thin(&mut self, until: usize) {
         for next in self.coarse..until {
             if self.entries[next].position - self.entries[self.coarse - 1].position >= COARSE_BYTES {

@@ -17,6 +17,8 @@ pub use self::walker::{Gaps, Step, Walker};
 
 /// Kafka's indexes hold 32-bit relative offsets, so no segment spans more.
 pub const MAX_OFFSET_SPAN: i64 = i32::MAX as i64;
+/// No log gets this far, and arithmetic on a damaged offset below it cannot overflow.
+pub const MAX_OFFSET: Offset = Offset(1 << 62);
 
 /// What a checkpoint keeps of a segment. Each segment ends where the next begins.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -68,7 +70,7 @@ impl Summary {
         Boundary { offset: self.end, position: self.size, max_timestamp_before: self.max_timestamp }
     }
 
-    fn add(&mut self, batch: &BatchHeader, now: Timestamp) {
+    pub fn add(&mut self, batch: &BatchHeader, now: Timestamp) {
         let time = if batch.max_timestamp().0 >= 0 { batch.max_timestamp() } else { now };
         if self.first_time == Timestamp::NONE {
             self.first_time = time;
@@ -95,6 +97,8 @@ pub struct Segment {
     pub is_trimmed: bool,
     /// The page cache may show bytes after `synced_size` that a failed sync has given up on.
     pub is_suspect: bool,
+    /// How often this process has truncated it.
+    pub cuts: u32,
 }
 
 /// A segment as it was at one moment, for work outside the log's lock.
@@ -102,6 +106,7 @@ pub struct Segment {
 pub struct View {
     pub summary: Summary,
     pub file: Arc<SegmentFile>,
+    pub cuts: u32,
 }
 
 impl Segment {
@@ -116,11 +121,12 @@ impl Segment {
             synced_size: summary.size,
             is_trimmed: false,
             is_suspect: false,
+            cuts: 0,
         }
     }
 
     pub fn view(&self) -> View {
-        View { summary: self.summary, file: self.file.clone() }
+        View { summary: self.summary, file: self.file.clone(), cuts: self.cuts }
     }
 
     pub fn needs_sync(&self) -> bool {
@@ -137,6 +143,20 @@ impl Segment {
         self.summary.add(batch, now);
         self.is_index_saved = Index::is_trivial(&self.summary);
         self.checked.add(boundary.position..self.summary.size);
+    }
+
+    /// Forgets the batches after `end`. The file is shortened later, and never grows again.
+    pub fn cut(&mut self, end: Boundary) {
+        let summary = &mut self.summary;
+        if summary.newest_time == summary.max_timestamp && end.max_timestamp_before.0 >= 0 {
+            summary.newest_time = end.max_timestamp_before;
+        }
+        (summary.end, summary.size, summary.max_timestamp) =
+            (end.offset, end.position, end.max_timestamp_before);
+        self.cuts += 1;
+        self.synced_size = self.synced_size.min(end.position);
+        self.index.as_mut().expect("the index has found the place to cut").cut(end.position);
+        self.is_index_saved = Index::is_trivial(summary);
     }
 }
 

@@ -6,13 +6,11 @@ use kasen_env::File;
 use kasen_wire::Offset;
 use kasen_wire::records::{Batch, BatchHeader, HEADER_BYTES};
 
-use super::{Boundary, SegmentFile, View};
+use super::{Boundary, MAX_OFFSET, SegmentFile, View};
 use crate::LogError;
 use crate::volume::Volume;
 
 const READ_BYTES: u64 = 256 << 10;
-/// No log gets this far, and arithmetic on a damaged offset below it cannot overflow.
-const MAX_OFFSET: Offset = Offset(1 << 62);
 
 pub enum Step<'a> {
     Batch(Batch<'a>),

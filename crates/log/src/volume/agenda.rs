@@ -17,6 +17,7 @@ const MAX_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
 pub enum Chore {
     Flush,
     Checkpoint,
+    SaveHint,
     /// A checkpoint, after which unused files are closed. It recurs until the log is idle.
     Visit,
 }

@@ -204,32 +204,6 @@ async fn segments_roll_by_age_less_jitter() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_follower_keeps_the_leaders_offsets_and_epochs() {
-    let mut node = Node::start(LogConfig::default()).await;
-    let at = |offset, epoch, sequence| {
-        let options = producer(1, 0, sequence);
-        batch_with(
-            BatchOptions { base_offset: Offset(offset), leader_epoch: LeaderEpoch(epoch), ..options },
-            &[item("v")],
-        )
-    };
-    let far = 1 << 33;
-    let fetched = [at(0, 1, 0), at(5, 1, 5), at(far, 3, 6), at(far + 1, 3, 7).slice(..65)].concat();
-
-    assert_eq!(node.log.append_replicated(&fetched.into()).await.unwrap(), Offset(far + 1));
-    assert_eq!(
-        node.log.append_replicated(&at(5, 3, 8)).await.unwrap_err().code(),
-        ErrorCode::OFFSET_OUT_OF_RANGE
-    );
-
-    node.crash(Crash::Kill).await;
-    assert_eq!(node.offsets().await, [0, 5, far]);
-    assert_eq!(node.log.epoch_at(Offset(far)), Some(LeaderEpoch(3)));
-    let retried = node.append(&batch_with(producer(1, 0, 5), &[item("v")])).await.unwrap();
-    assert_eq!((retried.duplicate, retried.base_offset), (true, Offset(5)));
-}
-
-#[tokio::test(start_paused = true)]
 async fn epochs_say_where_they_end() {
     let mut node = Node::start(LogConfig::default()).await;
     for epoch in [2, 2, 5] {

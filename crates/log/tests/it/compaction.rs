@@ -11,7 +11,7 @@ fn compacted() -> LogConfig {
 }
 
 async fn compact(node: &Node) -> Vec<i64> {
-    node.log.compact(ALL).await.unwrap();
+    committed(&node.log, ALL).compact().await.unwrap();
     node.offsets().await
 }
 
@@ -21,14 +21,14 @@ async fn the_last_record_of_each_key_below_the_active_segment_and_the_high_water
     node.put(["a", "b", "a", "a", "b", "a"].map(|key| keyed(key, "v"))).await;
     node.configure(|config| config.segment_bytes = 10_000);
 
-    node.log.compact(Offset(3)).await.unwrap();
+    committed(&node.log, Offset(3)).compact().await.unwrap();
     assert_eq!(node.offsets().await, [1, 2, 3, 4, 5]);
     assert_eq!(compact(&node).await, [3, 4, 5]);
 
     assert_eq!(node.files(".log").len(), 2, "small segments are merged");
     node.crash(Crash::PowerLoss).await;
     assert_eq!(decode(&node.log.read_bytes(Offset(0), ALL, 1).await.unwrap())[0].0, 3, "a read skips a gap");
-    assert!(node.log.compact(ALL).now_or_never().is_some(), "it remembers that it is clean");
+    assert!(committed(&node.log, ALL).compact().now_or_never().is_some(), "it remembers that it is clean");
 }
 
 #[tokio::test(start_paused = true)]
@@ -40,7 +40,7 @@ async fn a_thinned_batch_keeps_its_codec_offsets_and_timestamps() {
             [keyed("a", 1).at(START_MS + 9), keyed("b", 2).at(START_MS + 5), keyed("a", 3).at(START_MS + 1)];
         node.append(&batch_with(BatchOptions { compression, ..Default::default() }, &items)).await.unwrap();
         node.put([keyed("c", 4).at(START_MS + 100_000)]).await;
-        node.log.compact(ALL).await.unwrap();
+        committed(&node.log, ALL).compact().await.unwrap();
 
         let stored = node.log.read_bytes(Offset(0), ALL, 1).await.unwrap();
         assert_eq!(decode(&stored), [(1, items[1].clone()), (2, items[2].clone())]);
@@ -61,7 +61,7 @@ async fn a_tombstones_clock_starts_at_its_first_cleaning() {
     assert_eq!(compact(&node).await, [1, 2]);
     node.machine.clock.advance(MINUTE / 2);
     assert_eq!(compact(&node).await, [2], "it goes although nothing was written since");
-    assert!(node.log.compact(ALL).now_or_never().is_some());
+    assert!(committed(&node.log, ALL).compact().now_or_never().is_some());
 }
 
 #[tokio::test(start_paused = true)]
@@ -129,7 +129,7 @@ async fn no_merged_segment_spans_more_than_32_bit_offsets() {
     let node = Node::start(LogConfig { segment_bytes: 10_000, ..compacted() }).await;
     for step in 0..6 {
         let options = BatchOptions { base_offset: Offset(step * 1_000_000_000), ..Default::default() };
-        node.log.append_replicated(&batch_with(options, &[keyed("a", "v")])).await.unwrap();
+        node.follow(&[batch_with(options, &[keyed("a", "v")])]).await.unwrap();
     }
     let before = node.files(".log");
     assert_eq!(compact(&node).await, [4_000_000_000, 5_000_000_000]);
@@ -143,8 +143,8 @@ async fn corruption_stops_it_until_those_records_are_deleted() {
     let damaged = &node.files(".log")[0];
     node.disk().flip_byte(damaged, 65);
 
-    assert_eq!(node.log.compact(ALL).await.unwrap_err().code(), ErrorCode::CORRUPT_MESSAGE);
-    assert!(node.log.compact(ALL).now_or_never().is_some());
+    assert_eq!(committed(&node.log, ALL).compact().await.unwrap_err().code(), ErrorCode::CORRUPT_MESSAGE);
+    assert!(committed(&node.log, ALL).compact().now_or_never().is_some());
     assert_eq!(node.files(".log").len(), 4);
 
     node.log.delete_before(Offset(1)).await.unwrap();
@@ -164,7 +164,8 @@ async fn a_crash_at_any_step_leaves_every_key_its_last_value() {
             node.restart().await;
 
             node.disk().crash_after(steps, crash);
-            let is_finished = node.log.compact(ALL).await.is_ok() && node.disk().counters().crashes == 0;
+            let is_finished =
+                committed(&node.log, ALL).compact().await.is_ok() && node.disk().counters().crashes == 0;
             node.disk().heal();
             node.crash(crash).await;
 

@@ -25,7 +25,7 @@ async fn refusal(machine: &Machine, node_id: i32) -> String {
 
 fn make_newer(node: &Node, suffix: &str) {
     let path = &node.files(suffix)[0];
-    let mut bytes = b"KASN\x00\x02anything".to_vec();
+    let mut bytes = b"KASN\x00\x63anything".to_vec();
     bytes.extend((crc_fast::checksum(crc_fast::CrcAlgorithm::Crc32Iscsi, &bytes) as u32).to_be_bytes());
     node.disk().fs().replace(path, &bytes).unwrap();
 }

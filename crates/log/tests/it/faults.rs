@@ -51,7 +51,7 @@ async fn each_way_of_deleting_frees_a_full_disk() {
             }
             "retention" => {
                 node.configure(|config| config.retention_bytes = Some(1));
-                node.log.enforce_retention(ALL).await.unwrap();
+                committed(&node.log, ALL).enforce_retention().await.unwrap();
             }
             _ => {
                 node.directory.delete_log(node.log.id()).await.unwrap();

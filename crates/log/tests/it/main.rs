@@ -1,9 +1,11 @@
 //! The log through its public API: on the simulated disk, but for `threads`.
 
 mod append;
+mod committed;
 mod compaction;
 mod directory;
 mod faults;
+mod follow;
 mod model;
 mod read;
 mod recovery;
@@ -11,3 +13,5 @@ mod restored;
 mod retention;
 mod support;
 mod threads;
+mod truncation;
+mod version1;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use kasen_env::sim::{Crash, Machine, Operation, SimRandom};
 use kasen_log::{DirectoryConfig, LogConfig};
-use kasen_wire::{ErrorCode, Offset};
+use kasen_wire::{ErrorCode, LeaderEpoch, Offset};
 use tokio::time::sleep;
 
 use crate::support::*;
@@ -14,11 +14,20 @@ use crate::support::*;
 const SEEDS: u64 = 150;
 const STEPS: usize = 150;
 
-/// A batch of the one producer, whose sequence is its offset.
+/// A batch of the one producer.
 struct Sent {
     base: i64,
+    epoch: i32,
+    next_sequence: i32,
     bytes: Bytes,
     items: Vec<Item>,
+}
+
+/// What a truncation leaves.
+#[derive(Clone, Copy)]
+enum Cut {
+    Tail { end: i64 },
+    All { start: i64 },
 }
 
 struct Run {
@@ -35,6 +44,13 @@ struct Run {
     had_sync_fault: bool,
     /// The start that was acknowledged.
     deleted_before: i64,
+    committed: i64,
+    /// Where the last truncation left the end.
+    cut_at: i64,
+    /// A truncation that a crash has interrupted.
+    cut_in_doubt: Option<Cut>,
+    /// As in a cluster, a crash or a truncation brings a new one.
+    epoch: i32,
     values: u64,
 }
 
@@ -72,12 +88,16 @@ impl Run {
             synced: 0,
             had_sync_fault: false,
             deleted_before: 0,
+            committed: 0,
+            cut_at: 0,
+            cut_in_doubt: None,
+            epoch: 0,
             values: 0,
         }
     }
 
     fn end(&self) -> i64 {
-        self.stored.last().map_or(0, |last| last.base + last.items.len() as i64)
+        self.stored.last().map_or(0, |last| last.base + last.items.len() as i64).max(self.cut_at)
     }
 
     fn heal(&self) {
@@ -88,7 +108,13 @@ impl Run {
     async fn step(&mut self, crash: Crash) {
         let (log, disk) = (self.node.log.clone(), self.node.disk().clone());
         match self.random.below(100) {
-            0..50 => self.append().await,
+            0..39 => self.append().await,
+            39..45 => {
+                let recent = self.stored.iter().rev().nth(self.random.below(3) as usize);
+                self.committed = self.committed.max(recent.map_or(0, |sent| sent.base));
+                log.note_committed(Offset(self.committed));
+            }
+            45..50 => return self.truncate(crash).await,
             50..54 => self.retry().await,
             54..58 => drop(log.sync(ALL).await),
             58..61 => {
@@ -97,9 +123,9 @@ impl Run {
                     self.deleted_before = self.deleted_before.max(offset);
                 }
             }
-            61..64 => drop(log.enforce_retention(ALL).await),
-            64..71 => drop(log.compact(ALL).await),
-            71..74 => drop(tokio::join!(log.compact(ALL), log.enforce_retention(ALL), self.append())),
+            61..64 => drop(log.enforce_retention().await),
+            64..71 => drop(log.compact().await),
+            71..74 => drop(tokio::join!(log.compact(), log.enforce_retention(), self.append())),
             74..78 => sleep(Duration::from_secs(self.random.below(90))).await,
             78..80 => disk.evict_cache(),
             80..84 => {
@@ -136,13 +162,26 @@ impl Run {
             items.push(if self.random.one_in(6) { tombstone(&key) } else { keyed(key, value) });
         }
         let base = self.end();
-        let sent = Sent { base, bytes: batch_with(producer(1, 0, base as i32), &items), items };
-        match self.node.append(&sent.bytes).await {
-            Ok(appended) => {
+        let (log, epoch) = (self.node.log.clone(), LeaderEpoch(self.epoch));
+        let sequence = self.stored.last().map_or(0, |last| last.next_sequence);
+        let (bytes, next_sequence) =
+            (batch_with(producer(1, 0, sequence), &items), sequence + items.len() as i32);
+        let sent = Sent { base, epoch: epoch.0, next_sequence, bytes, items };
+        let outcome = if self.random.one_in(2) {
+            log.append_replicated(&placed(&sent.bytes, base, epoch.0), epoch)
+                .await
+                .map(|copied| copied.must_sync)
+        } else {
+            log.append(&sent.bytes, epoch).await.map(|appended| {
                 assert_eq!((appended.base_offset.0, appended.duplicate), (base, false), "seed {}", self.seed);
+                appended.must_sync
+            })
+        };
+        match outcome {
+            Ok(must_sync) => {
                 self.stored.push(sent);
                 self.in_doubt.clear();
-                if appended.must_sync && self.node.log.sync(appended.last_offset).await.is_ok() {
+                if must_sync && log.sync(ALL).await.is_ok() {
                     self.synced = self.end();
                 }
             }
@@ -151,6 +190,57 @@ impl Run {
                 self.in_doubt.push(sent);
             }
         }
+    }
+
+    /// Committed records go too, as after an unclean election, unless compaction may have relied on them.
+    async fn truncate(&mut self, crash: Crash) {
+        let (log, disk, start) = (self.node.log.clone(), self.node.disk().clone(), self.node.bounds().0);
+        let lowest =
+            if log.config().compact || self.random.one_in(2) { self.committed.max(start) } else { 0 };
+        let offset = lowest + self.random.below((self.end() - lowest + 1) as u64) as i64;
+        let cut = match self.stored.iter().rfind(|sent| sent.base <= offset) {
+            _ if self.random.one_in(8) => Cut::All { start: 1 + self.random.below(300) as i64 },
+            _ if offset == self.end() => return,
+            Some(sent) if offset >= start => Cut::Tail { end: sent.base.max(start) },
+            _ => Cut::All { start: offset },
+        };
+        let attempt = async || match cut {
+            Cut::All { start } if start != offset || start >= log.offsets().start.0 => {
+                log.restart_at(Offset(start)).await
+            }
+            _ => log.truncate(Offset(offset)).await.map(drop),
+        };
+        if self.random.one_in(3) {
+            disk.crash_after(self.random.below(20), crash);
+        }
+        let mut outcome = attempt().await;
+        if outcome.is_err() && self.random.one_in(2) {
+            self.heal();
+            outcome = attempt().await;
+        }
+        if outcome.is_ok() {
+            self.apply(cut);
+            assert_eq!(self.node.bounds().1, self.end(), "seed {}", self.seed);
+        } else {
+            self.cut_in_doubt = Some(cut);
+            disk.crash(crash);
+        }
+    }
+
+    fn apply(&mut self, cut: Cut) {
+        match cut {
+            Cut::Tail { end } => {
+                self.stored.retain(|sent| sent.base + sent.items.len() as i64 <= end);
+                self.cut_at = end;
+            }
+            Cut::All { start } => {
+                self.stored.clear();
+                (self.cut_at, self.deleted_before) = (start, start);
+            }
+        }
+        self.in_doubt.clear();
+        (self.synced, self.committed) = (self.cut_at, self.committed.min(self.cut_at));
+        self.epoch += 1;
     }
 
     async fn retry(&mut self) {
@@ -172,6 +262,7 @@ impl Run {
 
     async fn recover(&mut self, crash: Crash) {
         let (seed, last_start) = (self.seed, self.node.log.offsets().start.0);
+        let may_have_restarted = matches!(self.cut_in_doubt, Some(Cut::All { .. }));
         self.heal();
         // Recovery itself may be cut short.
         if self.random.one_in(3) {
@@ -185,12 +276,19 @@ impl Run {
 
         let offsets = self.node.log.offsets();
         let (start, end) = (offsets.start.0, offsets.end.0);
+        let cut = self.cut_in_doubt.take().filter(|cut| match *cut {
+            Cut::Tail { end: wanted } => end == wanted,
+            Cut::All { start: wanted } => (start, end) == (wanted, wanted) && self.node.position().0 < 0,
+        });
+        if let Some(cut) = cut {
+            self.apply(cut);
+        }
         let keeps_cache = crash == Crash::Kill && !self.had_sync_fault;
         let promised = if keeps_cache { self.end() } else { self.synced };
         assert!(end >= promised, "seed {seed}: ends at {end}, not {promised}");
         assert!(start >= self.deleted_before, "seed {seed}: starts at {start}, not {}", self.deleted_before);
         assert!(
-            start <= last_start || promised <= last_start,
+            start <= last_start || promised <= last_start || may_have_restarted,
             "seed {seed}: starts at {start}, not {last_start}"
         );
 
@@ -208,6 +306,14 @@ impl Run {
         self.stored.retain(|sent| sent.base < end);
         assert_eq!(self.end(), end, "seed {seed}");
         self.compare(start, &found);
+
+        self.committed = self.committed.min(end);
+        assert!(self.node.log.committed().0 <= self.committed.max(start), "seed {seed}");
+        assert!(!self.node.log.is_corrupt(), "seed {seed}");
+        if let Some(last) = self.stored.last().filter(|_| start < end) {
+            assert_eq!(self.node.position(), (last.epoch, end), "seed {seed}");
+        }
+        self.epoch += 1;
     }
 
     fn compare(&self, start: i64, found: &BTreeMap<i64, Item>) {
@@ -244,7 +350,7 @@ impl Run {
         let end = self.end();
         self.append().await;
         assert!(self.end() > end, "seed {}", self.seed);
-        self.node.log.compact(ALL).await.unwrap();
+        self.node.log.compact().await.unwrap();
         self.node.restart().await;
         self.compare(self.node.log.offsets().start.0, &self.node.items().await.into_iter().collect());
     }

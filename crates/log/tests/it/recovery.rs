@@ -178,7 +178,7 @@ async fn a_lost_checkpoint_is_rebuilt_without_dropping_anything() {
         for (sequence, key) in (0..).zip(["a", "b", "a", "c", "d", "e", "f"]) {
             node.append(&batch_with(producer(1, 0, sequence), &[keyed(key, "v")])).await.unwrap();
         }
-        node.log.compact(ALL).await.unwrap();
+        committed(&node.log, ALL).compact().await.unwrap();
         if is_clean {
             node.directory.close().await.unwrap();
         }

@@ -137,7 +137,7 @@ async fn a_segment_that_compaction_merged_is_removed() {
     node.put((0..3).map(|value| keyed("k", value))).await;
     let backup = back_up(&node, &node.files(".log")[1..2]);
     node.configure(|config| config.segment_bytes = 1000);
-    node.log.compact(ALL).await.unwrap();
+    committed(&node.log, ALL).compact().await.unwrap();
     restore(&mut node, &backup).await;
     assert_eq!(
         (node.offsets().await, node.files(".log").len(), node.files(".cut").len()),

@@ -11,16 +11,16 @@ use crate::support::*;
 async fn age_removes_whole_segments_but_never_passes_the_high_watermark() {
     let mut node = Node::start(LogConfig { retention_time: Some(MINUTE), ..tiny_segments() }).await;
     node.put([0, 0, 0, 30_000, 0].map(|age| item("v").at(START_MS + age))).await;
-    assert!(node.log.enforce_retention(ALL).now_or_never().is_some(), "nothing is due");
+    assert!(committed(&node.log, Offset(2)).enforce_retention().now_or_never().is_some(), "nothing is due");
 
     node.machine.clock.advance(MINUTE + Duration::from_millis(1));
-    node.log.enforce_retention(Offset(2)).await.unwrap();
+    node.log.enforce_retention().await.unwrap();
     assert_eq!(node.offsets().await, [2, 3, 4]);
-    node.log.enforce_retention(ALL).await.unwrap();
+    committed(&node.log, ALL).enforce_retention().await.unwrap();
     assert_eq!((node.offsets().await, node.files(".log").len()), (vec![3, 4], 2));
 
     node.machine.clock.advance(MINUTE);
-    node.log.enforce_retention(ALL).await.unwrap();
+    committed(&node.log, ALL).enforce_retention().await.unwrap();
     node.crash(Crash::PowerLoss).await;
     node.put([item("next")]).await;
     assert_eq!(node.offsets().await, [5]);
@@ -32,7 +32,7 @@ async fn records_without_a_timestamp_age_from_their_arrival() {
     node.put([item("v").at(-1)]).await;
     for expected in [1, 0] {
         node.machine.clock.advance(MINUTE);
-        node.log.enforce_retention(ALL).await.unwrap();
+        committed(&node.log, ALL).enforce_retention().await.unwrap();
         assert_eq!(node.items().await.len(), expected);
     }
 }
@@ -43,11 +43,11 @@ async fn size_keeps_at_least_retention_bytes_and_only_under_the_delete_policy() 
     let node = Node::start(LogConfig { delete: false, retention_time: forever, ..tiny_segments() }).await;
     node.put((0..5).map(item)).await;
     node.configure(|config| config.retention_bytes = Some(node.log.size() / 5 * 2 + 1));
-    node.log.enforce_retention(ALL).await.unwrap();
+    committed(&node.log, ALL).enforce_retention().await.unwrap();
     assert_eq!(node.offsets().await.len(), 5);
 
     node.configure(|config| config.delete = true);
-    node.log.enforce_retention(ALL).await.unwrap();
+    committed(&node.log, ALL).enforce_retention().await.unwrap();
     assert_eq!(node.offsets().await, [2, 3, 4]);
 }
 
@@ -72,7 +72,7 @@ async fn producers_outlive_their_records_and_a_crash() {
     for sequence in 0..3 {
         node.append(&sent(sequence)).await.unwrap();
     }
-    node.log.enforce_retention(ALL).await.unwrap();
+    committed(&node.log, ALL).enforce_retention().await.unwrap();
     node.crash(Crash::PowerLoss).await;
 
     assert_eq!(node.log.size(), 0);

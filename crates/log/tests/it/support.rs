@@ -7,8 +7,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use kasen_env::OpenMode;
 use kasen_env::sim::{Crash, Machine, START_MS, SimDisk};
-use kasen_log::{AppendError, Appended, DirectoryConfig, Log, LogConfig, LogDirectory, LogError, LogId};
-use kasen_wire::records::{BatchBuilder, BatchOptions, batches};
+use kasen_log::{
+    AppendError, Appended, DirectoryConfig, Log, LogConfig, LogDirectory, LogError, LogId, Replicated,
+};
+use kasen_wire::records::{Batch, BatchBuilder, BatchOptions, batches};
 use kasen_wire::{LeaderEpoch, NodeId, Offset, ProducerId, Timestamp, TopicPartition, Uuid};
 use tokio::task::JoinHandle;
 
@@ -93,6 +95,21 @@ pub async fn read_all(log: &Log) -> Result<Vec<(i64, Item)>, LogError> {
     Ok(items)
 }
 
+/// Tells `log` that its records below `offset` are committed.
+pub fn committed(log: &Log, offset: Offset) -> &Log {
+    log.note_committed(offset);
+    log
+}
+
+/// `sent` as the log of a leader has it.
+pub fn placed(sent: &Bytes, offset: i64, epoch: i32) -> Bytes {
+    let batch = Batch::parse(sent).unwrap();
+    let mut header = batch.header();
+    header.set_base_offset(Offset(offset));
+    header.set_leader_epoch(LeaderEpoch(epoch));
+    [header.as_bytes(), batch.body()].concat().into()
+}
+
 pub async fn corrupt_offsets(node: &Node) -> Vec<i64> {
     let (offsets, mut corrupt) = (node.log.offsets(), Vec::new());
     for offset in offsets.start.0..offsets.end.0 {
@@ -171,6 +188,27 @@ impl Node {
 
     pub async fn append(&self, batch: &Bytes) -> Result<Appended, AppendError> {
         self.log.append(batch, LeaderEpoch(0)).await
+    }
+
+    /// Appends `batches` as one response of a leader in epoch 9.
+    pub async fn follow(&self, batches: &[Bytes]) -> Result<Replicated, AppendError> {
+        self.log.append_replicated(&batches.concat().into(), LeaderEpoch(9)).await
+    }
+
+    /// Sends one record of producer 1, and returns its offset and whether it was there already.
+    pub async fn send(&self, epoch: i16, sequence: i32) -> Result<(i64, bool), AppendError> {
+        let appended = self.append(&batch_with(producer(1, epoch, sequence), &[item(sequence)])).await?;
+        Ok((appended.base_offset.0, appended.duplicate))
+    }
+
+    pub fn bounds(&self) -> (i64, i64) {
+        let offsets = self.log.offsets();
+        (offsets.start.0, offsets.end.0)
+    }
+
+    pub fn position(&self) -> (i32, i64) {
+        let (epoch, end) = self.log.position();
+        (epoch.0, end.0)
     }
 
     /// Appends a batch for each item.

@@ -1,6 +1,7 @@
 //! The simulation runs one job at a time, so the locks are tested on real threads and files.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -41,9 +42,7 @@ async fn write(log: Arc<Log>, writer: i64) {
     }
 }
 
-#[tokio::test]
-async fn appends_reads_syncs_and_cleanup_run_side_by_side() {
-    let (env, folder) = (Env::os(), tempfile::tempdir().unwrap());
+async fn open(env: &Env, folder: &Path) -> (Arc<Log>, Arc<LogDirectory>) {
     let settings = DirectoryConfig {
         max_open_files: 2,
         checkpoint_interval: Duration::from_millis(10),
@@ -58,11 +57,14 @@ async fn appends_reads_syncs_and_cleanup_run_side_by_side() {
         timestamp_after_max: Duration::MAX,
         ..LogConfig::default()
     });
-    let open = async || {
-        let directory = LogDirectory::open(&env, folder.path(), NodeId(1), settings.clone()).await.unwrap();
-        (directory.open_log(log_id("t", 0, 1), config.clone()).await.unwrap(), directory)
-    };
-    let (log, directory) = open().await;
+    let directory = LogDirectory::open(env, folder, NodeId(1), settings).await.unwrap();
+    (directory.open_log(log_id("t", 0, 1), config).await.unwrap(), directory)
+}
+
+#[tokio::test]
+async fn appends_reads_syncs_and_cleanup_run_side_by_side() {
+    let (env, folder) = (Env::os(), tempfile::tempdir().unwrap());
+    let (log, directory) = open(&env, folder.path()).await;
     let maintained = directory.clone();
     let maintenance = on_io_thread(&env, async move { maintained.maintain().await });
 
@@ -73,8 +75,10 @@ async fn appends_reads_syncs_and_cleanup_run_side_by_side() {
     };
     let cleaner = async {
         while is_writing.load(Relaxed) {
-            let (compacted, deleted) =
-                tokio::join!(log.compact(ALL), log.delete_before(Offset(log.offsets().end.0 / 50)));
+            let (compacted, deleted) = tokio::join!(
+                committed(&log, ALL).compact(),
+                log.delete_before(Offset(log.offsets().end.0 / 50))
+            );
             compacted.and(deleted).unwrap();
         }
     };
@@ -91,11 +95,68 @@ async fn appends_reads_syncs_and_cleanup_run_side_by_side() {
     directory.close().await.unwrap();
     maintenance.await;
 
-    let (log, _directory) = open().await;
+    let (log, _directory) = open(&env, folder.path()).await;
     assert_eq!(log.offsets().end.0, WRITERS * i64::from(BATCHES));
     let items = read_all(&log).await.unwrap().into_iter();
     let table: BTreeMap<String, i32> =
         items.map(|(_, item)| (item.key.unwrap(), item.value.unwrap().parse().unwrap())).collect();
     assert_eq!(table.len() as i64, WRITERS * 20);
     assert!(table.values().all(|sequence| *sequence >= BATCHES - 20));
+}
+
+async fn repeat(is_wanted: &AtomicBool, work: impl AsyncFn() -> Result<(), LogError>) {
+    while is_wanted.load(Relaxed) {
+        let outcome = work().await;
+        assert!(
+            matches!(outcome, Ok(()) | Err(LogError::OutOfRange { .. } | LogError::Truncated)),
+            "{outcome:?}"
+        );
+        tokio::task::yield_now().await;
+    }
+}
+
+#[tokio::test]
+async fn truncation_runs_beside_reads_syncs_and_cleanup() {
+    const ROUNDS: i64 = 25;
+    let (env, folder) = (Env::os(), tempfile::tempdir().unwrap());
+    let (log, directory) = open(&env, folder.path()).await;
+    let maintained = directory.clone();
+    let maintenance = on_io_thread(&env, async move { maintained.maintain().await });
+
+    let is_following = AtomicBool::new(true);
+    let follower = log.clone();
+    // Each round keeps 20 records and withdraws 40.
+    let follow = on_io_thread(&env, async move {
+        for round in 0..ROUNDS {
+            let (base, kept) = (20 * round, 20 * round + 20);
+            let value = |offset| if offset < kept { offset } else { -1 };
+            let fetched =
+                (base..base + 60).map(|at| placed(&batch(&[keyed(at % 7, value(at))]), at, round as i32));
+            follower
+                .append_replicated(&fetched.collect::<Vec<_>>().concat().into(), LeaderEpoch(99))
+                .await
+                .unwrap();
+            follower.note_committed(Offset(kept));
+            assert_eq!(follower.truncate(Offset(kept)).await.unwrap(), Offset(kept));
+        }
+    });
+    tokio::join!(
+        async { (follow.await, is_following.store(false, Relaxed)) },
+        repeat(&is_following, async || log.sync(ALL).await),
+        repeat(&is_following, async || log.compact().await),
+        repeat(&is_following, async || log.delete_before(Offset(log.committed().0 / 4)).await.map(drop)),
+        repeat(&is_following, async || log.max_timestamp().await.map(drop)),
+        repeat(&is_following, async || log
+            .read_bytes(log.committed(), ALL, 1 << 20)
+            .await
+            .map(|bytes| drop(decode(&bytes)))),
+    );
+    assert!(!log.is_corrupt());
+    directory.close().await.unwrap();
+    maintenance.await;
+
+    let (log, _directory) = open(&env, folder.path()).await;
+    let items = read_all(&log).await.unwrap();
+    assert!(items.iter().all(|(offset, item)| *item == keyed(offset % 7, offset)));
+    assert_eq!(items.iter().rev().map(|(offset, _)| *offset).nth(6), Some(20 * ROUNDS - 7));
 }

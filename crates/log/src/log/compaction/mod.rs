@@ -37,17 +37,17 @@ impl From<BatchError> for Fault {
 }
 
 impl Log {
-    /// Runs one round if the topic is compacted and one is due. It touches nothing above `high_watermark`.
-    pub async fn compact(&self, high_watermark: Offset) -> Result<(), LogError> {
+    /// Runs one round if the topic is compacted and one is due. It touches only committed records.
+    pub async fn compact(&self) -> Result<(), LogError> {
         let is_due = {
             let state = self.state.lock();
-            self.is_active_overdue(&state) || self.plan_round(&state, high_watermark).is_some()
+            self.is_active_overdue(&state) || self.plan_round(&state, state.committed).is_some()
         };
         if !is_due || self.volume.is_full() && self.on_pool(|log| log.volume.ensure_space()).await.is_err() {
             return Ok(());
         }
-        self.on_pool(move |log| match log.run_round(high_watermark) {
-            // Retention took a segment away.
+        self.on_pool(|log| match log.run_round() {
+            // Retention took a segment away, or a truncation is waiting.
             Err(LogError::Closed) => log.state.lock().check_open(),
             Err(error @ LogError::Corrupt { last, .. }) => {
                 tracing::error!(log = %log.id.partition, %error, "compaction has stopped");
@@ -71,7 +71,7 @@ impl Log {
         state.compaction.plan(sealed, state.start..limit, &self.config.load(), self.volume.now())
     }
 
-    fn run_round(&self, high_watermark: Offset) -> Result<(), LogError> {
+    fn run_round(&self) -> Result<(), LogError> {
         let Some(_compacting) = self.compacting.try_lock() else { return Ok(()) };
         if self.is_active_overdue(&self.state.lock()) {
             self.roll(&mut self.writer.lock())?;
@@ -81,7 +81,7 @@ impl Log {
         let round = {
             let mut state = self.state.lock();
             self.schedule_visit(&mut state);
-            self.plan_round(&state, high_watermark.min(state.synced))
+            self.plan_round(&state, state.committed.min(state.synced))
         };
         let Some(round) = round else { return Ok(()) };
 
@@ -106,6 +106,11 @@ impl Log {
         self.checkpoint()
     }
 
+    fn check_may_compact(&self) -> Result<(), LogError> {
+        let state = self.state.lock();
+        if state.is_cut_wanted { Err(LogError::Closed) } else { state.check_open() }
+    }
+
     fn each_batch(
         &self,
         segment: &View,
@@ -113,7 +118,7 @@ impl Log {
     ) -> Result<ControlFlow<()>, LogError> {
         let mut walker = Walker::whole(&self.volume, segment)?;
         loop {
-            self.state.lock().check_open()?;
+            self.check_may_compact()?;
             let (_, position) = walker.place();
             match walker.next()? {
                 Step::Batch(batch) => match visit(&batch) {
@@ -126,7 +131,7 @@ impl Log {
                     // Copying around damage would hide it, unless those records were deleted anyway.
                     let damage = walker.skip_damage()?;
                     if damage.resumes_at > self.offsets().start {
-                        return Err(self.volume.report(damage.error));
+                        return Err(self.report_damage(damage.error));
                     }
                 }
                 Step::End => return Ok(ControlFlow::Continue(())),
@@ -180,7 +185,10 @@ impl Log {
         for segment in group {
             let _ = self.each_batch(segment, |batch| {
                 // The last batch holds the segment's end, and a producer's latest holds its sequence.
-                let is_needed = || batch.next_offset() == end || self.state.lock().producers.is_latest(batch);
+                let is_needed = || {
+                    let state = self.state.lock();
+                    batch.next_offset() == end || state.producers.is_latest_committed(batch, state.committed)
+                };
                 let kept = sieve.sift(batch, is_needed)?;
                 let bytes = match &kept {
                     Kept::Nothing => return Ok(ControlFlow::Continue(())),

@@ -77,6 +77,13 @@ impl Progress {
         })
     }
 
+    /// Other records are going to take the offsets from `end` on.
+    pub fn forget_from(&mut self, end: Offset) {
+        self.clean_before = self.clean_before.min(end);
+        self.marks.iter_mut().for_each(|mark| mark.before = mark.before.min(end));
+        self.corrupt_through.take_if(|corrupt| *corrupt >= end);
+    }
+
     pub fn complete(&mut self, round: &Round, end: Offset, kept_new_tombstone: bool, now: Timestamp) {
         self.clean_before = self.clean_before.max(end);
         self.marks.retain(|mark| mark.before > round.tombstones_expire_before);

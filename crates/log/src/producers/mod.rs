@@ -1,15 +1,21 @@
 //! What a partition remembers of idempotent producers, so that a retried batch is stored once.
 
+mod rewind;
+mod version1;
+
 use std::collections::BTreeMap;
 
 use kasen_wire::records::BatchHeader;
 use kasen_wire::{Offset, ProducerId, Timestamp};
 use serde::{Deserialize, Serialize};
 
+pub use self::version1::ProducersV1;
 use crate::AppendError;
 
 /// As many requests as Kafka's clients keep in flight.
 const REMEMBERED_BATCHES: usize = 5;
+/// Of one producer, counting those that are kept in case later ones are truncated.
+const MAX_BATCHES: usize = 32;
 /// Of one log. Beyond it, the tenth that has been silent longest is forgotten.
 const MAX_PRODUCERS: usize = 10_000;
 
@@ -23,6 +29,7 @@ pub struct ProducerInfo {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct StoredBatch {
+    epoch: i16,
     base_sequence: i32,
     last_sequence: i32,
     pub base_offset: Offset,
@@ -32,9 +39,10 @@ pub struct StoredBatch {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Producer {
-    epoch: i16,
-    /// Oldest first, and never empty.
+    /// Oldest first, and never empty: the last five that are committed, and all after them.
     batches: Vec<StoredBatch>,
+    /// There were earlier ones.
+    is_partial: bool,
     /// By this node's clock, because records may carry any time or none.
     appended_at: Timestamp,
 }
@@ -42,6 +50,15 @@ struct Producer {
 impl Producer {
     fn latest(&self) -> &StoredBatch {
         self.batches.last().expect("a producer is known by its batches")
+    }
+
+    fn epoch(&self) -> i16 {
+        self.latest().epoch
+    }
+
+    fn is_oldest_needless(&self, committed: Offset) -> bool {
+        self.batches.len() > MAX_BATCHES
+            || self.batches.get(REMEMBERED_BATCHES).is_some_and(|fifth| fifth.last_offset < committed)
     }
 }
 
@@ -77,15 +94,16 @@ impl Producers {
             // Nothing can have expired from a log that was never written, so an earlier batch went astray.
             None if log_end == Offset(0) => 0,
             None => self.first_expected(batch),
-            Some(known) if epoch < known.epoch => {
-                return Err(AppendError::StaleEpoch { producer, epoch, current: known.epoch });
+            Some(known) if epoch < known.epoch() => {
+                return Err(AppendError::StaleEpoch { producer, epoch, current: known.epoch() });
             }
-            Some(known) if epoch > known.epoch => 0,
+            Some(known) if epoch > known.epoch() => 0,
             Some(known) => {
                 let is_same = |stored: &&StoredBatch| {
-                    stored.base_sequence == sequence && stored.last_sequence == batch.last_sequence()
+                    (stored.epoch, stored.base_sequence, stored.last_sequence)
+                        == (epoch, sequence, batch.last_sequence())
                 };
-                if let Some(original) = known.batches.iter().find(is_same) {
+                if let Some(original) = known.batches.iter().rev().take(REMEMBERED_BATCHES).find(is_same) {
                     return Ok(Some(*original));
                 }
                 known.latest().last_sequence.checked_add(1).unwrap_or(0)
@@ -118,29 +136,27 @@ impl Producers {
         }
     }
 
-    pub fn record(&mut self, batch: &BatchHeader, now: Timestamp) {
+    pub fn record(&mut self, batch: &BatchHeader, now: Timestamp, committed: Offset) {
         if !is_sequenced(batch) {
             return;
         }
-        let epoch = batch.producer_epoch();
         let producer = self.known.entry(batch.producer_id()).or_insert_with(|| {
             self.refused.remove(&batch.producer_id());
-            Producer { epoch, batches: Vec::new(), appended_at: now }
+            Producer { batches: Vec::new(), is_partial: false, appended_at: now }
         });
         producer.appended_at = now;
-        if producer.epoch != epoch {
-            producer.epoch = epoch;
-            producer.batches.clear();
-        } else if producer.batches.len() == REMEMBERED_BATCHES {
-            producer.batches.remove(0);
-        }
         producer.batches.push(StoredBatch {
+            epoch: batch.producer_epoch(),
             base_sequence: batch.base_sequence(),
             last_sequence: batch.last_sequence(),
             base_offset: batch.base_offset(),
             last_offset: batch.last_offset(),
             timestamp: batch.max_timestamp(),
         });
+        while producer.is_oldest_needless(committed) {
+            producer.batches.remove(0);
+            producer.is_partial = true;
+        }
         if self.known.len() > MAX_PRODUCERS {
             self.evict();
         }
@@ -155,10 +171,11 @@ impl Producers {
         self.known.retain(|_, producer| producer.latest().last_offset >= oldest_kept);
     }
 
-    pub fn is_latest(&self, batch: &BatchHeader) -> bool {
-        self.known
-            .get(&batch.producer_id())
-            .is_some_and(|known| known.latest().last_offset == batch.last_offset())
+    /// Whether `batch` is its producer's latest, or would be if the uncommitted ones were truncated.
+    pub fn is_latest_committed(&self, batch: &BatchHeader, committed: Offset) -> bool {
+        let batches = self.known.get(&batch.producer_id()).map_or(&[][..], |known| &known.batches);
+        let latest = batches.iter().rfind(|stored| stored.last_offset < committed);
+        latest.is_some_and(|latest| latest.last_offset == batch.last_offset())
     }
 
     /// Forgets the producers that wrote nothing after `deadline`, and says whether there were any.
@@ -169,10 +186,14 @@ impl Producers {
         self.known.len() < before
     }
 
+    pub fn knows(&self, id: ProducerId) -> bool {
+        self.known.contains_key(&id)
+    }
+
     pub fn describe(&self) -> Vec<ProducerInfo> {
         let describe = |(&id, producer): (&ProducerId, &Producer)| ProducerInfo {
             id,
-            epoch: producer.epoch,
+            epoch: producer.epoch(),
             last_sequence: producer.latest().last_sequence,
             last_timestamp: producer.latest().timestamp,
         };
