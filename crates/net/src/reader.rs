@@ -74,13 +74,14 @@ impl ReadBuffer {
         }
     }
 
-    pub(crate) async fn closed(&mut self, socket: &mut (impl AsyncRead + Unpin)) {
+    /// Returns false if the connection ends first.
+    pub(crate) async fn await_frame(&mut self, socket: &mut (impl AsyncRead + Unpin)) -> bool {
         while let Ok(None) = self.whole_frame_length() {
             if !matches!(self.fill(socket).await, Ok(1..)) {
-                return;
+                return false;
             }
         }
-        std::future::pending().await
+        true
     }
 
     pub(crate) fn shrink(&mut self) {

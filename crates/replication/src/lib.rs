@@ -1,14 +1,24 @@
 //! Internal to Kasen: a partition's replica roles.
 //!
 //! A [`Replica`] joins a log to the role that the metadata gives it. It decides what may be
-//! acknowledged and what consumers may see.
+//! acknowledged, what consumers may see, and which followers count as in sync.
 
 #![warn(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod commit;
+mod leader;
+mod mailbox;
 mod replica;
 mod role;
+mod throttle;
 mod watch;
 
-pub use replica::{Commit, Refusal, Replica, Written};
-pub use role::{Acks, Leadership, Role};
+pub use commit::Commit;
+pub use leader::{IsrRules, Proposal};
+pub use mailbox::{Feed, Mailbox, PartitionKey, Proposals};
+pub use replica::{
+    Bounds, CopyError, FollowerFetch, Mismatch, Position, Reader, Refusal, Replica, Supply, Tenure, Written,
+};
+pub use role::{Acks, Following, Leadership, Role};
+pub use throttle::Throttle;
 pub use watch::Watch;

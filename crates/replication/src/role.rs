@@ -1,8 +1,6 @@
-//! What a replica may do, as pure rules.
+//! What the metadata asks of a replica.
 
-use std::cmp::Ordering;
-
-use kasen_wire::{ApiError, ErrorCode, LeaderEpoch};
+use kasen_wire::{LeaderEpoch, NodeId};
 
 /// Whose copies a producer waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,44 +9,43 @@ pub enum Acks {
     All,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Role {
     Leader(Leadership),
-    /// Serves nothing: the partition has no leader here, or was deleted.
+    Follower(Following),
+    /// Serves nothing: the partition has no leader, or is no longer here.
     Idle,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Leadership {
     pub epoch: LeaderEpoch,
-    pub in_sync_replicas: usize,
+    pub partition_epoch: i32,
+    pub followers: Vec<NodeId>,
+    /// The committed ISR, but for the leader itself.
+    pub in_sync_followers: Vec<NodeId>,
+    /// Counts the leader.
     pub min_in_sync_replicas: usize,
+    /// Followers outside the ISR are fed at the node's throttled rate.
+    pub is_throttled: bool,
 }
 
-impl Role {
-    /// Checks a request that names the epoch its sender believes current, or `NONE`.
-    pub fn leadership(&self, believed: LeaderEpoch) -> Result<&Leadership, ErrorCode> {
-        let Role::Leader(leadership) = self else { return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER) };
-        match believed.cmp(&leadership.epoch) {
-            Ordering::Less if believed != LeaderEpoch::NONE => Err(ErrorCode::FENCED_LEADER_EPOCH),
-            Ordering::Greater => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
-            _ => Ok(leadership),
-        }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Following {
+    pub leader: NodeId,
+    pub epoch: LeaderEpoch,
+    pub is_in_sync: bool,
+    /// It copies at the node's throttled rate.
+    pub is_throttled: bool,
+}
+
+impl Leadership {
+    pub(crate) fn in_sync_replicas(&self) -> usize {
+        self.in_sync_followers.len() + 1
     }
 
-    /// The epoch to append in.
-    pub(crate) fn admit(&self, acks: Acks) -> Result<LeaderEpoch, ApiError> {
-        let Leadership { epoch, in_sync_replicas, min_in_sync_replicas } =
-            *self.leadership(LeaderEpoch::NONE)?;
-        if acks == Acks::All && in_sync_replicas < min_in_sync_replicas {
-            return Err(ApiError::new(
-                ErrorCode::NOT_ENOUGH_REPLICAS,
-                format!(
-                    "the partition has {in_sync_replicas} replica(s) in sync and min.insync.replicas is \
-                     {min_in_sync_replicas}; add replicas or lower the setting"
-                ),
-            ));
-        }
-        Ok(epoch)
+    /// Below the minimum nothing is committed, so the replicas dropped from then on stay electable.
+    pub(crate) fn has_enough_in_sync(&self) -> bool {
+        self.in_sync_replicas() >= self.min_in_sync_replicas
     }
 }

@@ -1,10 +1,12 @@
-//! Fetch (key 1), versions 4-18.
+//! Fetch (key 1), versions 4-18, from consumers and from followers.
 //!
 //! Without transactions the last stable offset is the high watermark, and nothing is ever aborted.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use kasen_net::Connection;
+use kasen_replication::{Bounds, Mismatch, Reader};
 use kasen_wire::messages::fetch_request::{FetchTopic, ForgottenTopic};
 use kasen_wire::messages::fetch_response::{
     EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint, PartitionData,
@@ -13,13 +15,15 @@ use kasen_wire::messages::{FetchRequest, FetchResponse};
 use kasen_wire::{ApiKey, ErrorCode, LeaderEpoch, NodeId, Offset, Records, TopicId};
 
 use crate::api::{Api, Caller};
-use crate::fetch::{Bounds, Fetch, Outcome, Plan, TopicRef, Wanted};
+use crate::fetch::{Fetch, Limits, Outcome, TopicRef, Wanted};
+use crate::leader_hint::LeaderHint;
 use crate::outbox::Outbox;
-use crate::view::View;
+use crate::replication::FollowerSession;
 
 pub const API: Api = Api::new(ApiKey::Fetch, 4..=18);
 
 const FIRST_WITH_STORAGE_ERROR: i16 = 6;
+const FIRST_WITH_RACK: i16 = 11;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 const FIRST_WITH_LEADER_HINTS: i16 = 16;
 const READ_COMMITTED: i8 = 1;
@@ -27,87 +31,129 @@ const READ_COMMITTED: i8 = 1;
 /// The response's records are left with `outbox`, so it must be the next one put there.
 pub async fn handle(
     caller: &Caller,
-    mut request: FetchRequest,
-    abandoned: impl Future<Output = ()>,
+    request: FetchRequest,
+    connection: &mut Connection,
+    follower_session: &mut Option<Box<FollowerSession>>,
     outbox: &mut Outbox,
 ) -> FetchResponse {
-    let broker = &caller.broker;
-    let refusal = |error_code| FetchResponse { error_code, ..Default::default() };
-    let plan = match plan(caller, &mut request) {
-        Ok(plan) => plan,
-        Err(code) => return refusal(code),
+    let isolation_level = request.isolation_level;
+    let mut reply = Reply { caller, isolation_level, outbox, response: FetchResponse::default() };
+    let session_id = if request.replica_id.max(request.replica_state.replica_id) >= 0 {
+        serve_follower(request, connection, follower_session, &mut reply).await
+    } else {
+        serve_consumer(request, connection, &mut reply).await
     };
-
-    let (mut fetch, settings) = {
-        let view = broker.view();
-        (Fetch::new(&view, &plan.wanted), view.settings.clone())
-    };
-    if request.replica_id.max(request.replica_state.replica_id) >= 0 {
-        fetch.refuse_follower();
+    match session_id {
+        Ok(session_id) => FetchResponse { session_id, ..reply.response },
+        Err(error_code) => FetchResponse { error_code, ..Default::default() },
     }
-    let max_bytes = size(request.max_bytes).min(settings.fetch.max_bytes);
-    let max_wait = Duration::from_millis(size(request.max_wait_ms) as u64).min(settings.network.max_idle);
-    fetch.wait(size(request.min_bytes).min(max_bytes), max_wait, abandoned).await;
-    let outcomes = fetch.read(max_bytes).await;
+}
 
-    let slots = settings.fetch.session_slots;
-    let (session_id, is_news) =
-        match broker.fetch_sessions.respond(&plan, &outcomes, slots, broker.env.random.as_ref()) {
-            Ok(session) => session,
-            Err(code) => return refusal(code),
-        };
-    let mut response = FetchResponse { session_id, ..Default::default() };
-    let mut current_topic = None;
+async fn serve_consumer(
+    mut request: FetchRequest,
+    connection: &mut Connection,
+    reply: &mut Reply<'_>,
+) -> Result<i32, ErrorCode> {
+    let Caller { broker, version, .. } = reply.caller;
+    let listed = each_once(listed(*version, std::mem::take(&mut request.topics)));
+    let forgotten = forgotten(*version, std::mem::take(&mut request.forgotten_topics_data));
+    let session = (request.session_id, request.session_epoch);
+    let plan = broker.fetch_sessions.plan(session, *version >= FIRST_WITH_TOPIC_IDS, listed, forgotten)?;
+
+    let (fetch, settings) = {
+        let view = broker.view();
+        let mut fetch = Fetch::new(&view, &plan.wanted, *version >= FIRST_WITH_RACK);
+        if view.settings.replication.reads_from_rack && !request.rack_id.is_empty() {
+            fetch.prefer_rack(&view.image, broker.node_id, &request.rack_id);
+        }
+        (fetch, view.settings.clone())
+    };
+    let limits = limits(&request, &settings);
+    // A node that is stopping answers with what it has.
+    let abandoned = async {
+        broker.draining.run_until_cancelled(connection.closed()).await;
+    };
+    fetch.wait(limits.min_bytes, limits.max_wait, abandoned).await;
+    let outcomes = fetch.read(limits.max_bytes).await;
+
+    let (slots, random) = (settings.fetch.session_slots, broker.env.random.as_ref());
+    let (session_id, is_news) = broker.fetch_sessions.respond(&plan, &outcomes, slots, random)?;
     for ((wanted, outcome), _) in
         plan.wanted.iter().zip(outcomes).zip(is_news).filter(|(_, is_news)| *is_news)
     {
-        let mut data = partition_data(caller.version, request.isolation_level, outcome, outbox);
-        data.partition_index = wanted.partition;
-        if caller.version >= FIRST_WITH_LEADER_HINTS
-            && matches!(data.error_code, ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::FENCED_LEADER_EPOCH)
-        {
-            hint_at_leader(caller, &broker.view(), wanted, &mut data, &mut response.node_endpoints);
-        }
-        if current_topic.replace(&wanted.topic) != Some(&wanted.topic) {
-            response.responses.push(match &wanted.topic {
-                TopicRef::Name(name) => {
-                    FetchableTopicResponse { topic: name.to_string(), ..Default::default() }
-                }
-                TopicRef::Id(id) => FetchableTopicResponse { topic_id: *id, ..Default::default() },
-            });
-        }
-        response.responses.last_mut().expect("the topic was pushed").partitions.push(data);
+        reply.add(wanted, outcome);
     }
-    response
+    Ok(session_id)
+}
+
+async fn serve_follower(
+    mut request: FetchRequest,
+    connection: &mut Connection,
+    session: &mut Option<Box<FollowerSession>>,
+    reply: &mut Reply<'_>,
+) -> Result<i32, ErrorCode> {
+    let Caller { broker, version, .. } = reply.caller;
+    if request.session_epoch <= 0 {
+        let follower = NodeId(request.replica_id.max(request.replica_state.replica_id));
+        *session = Some(Box::new(FollowerSession::new(follower, request.replica_state.replica_epoch)));
+    }
+    let session = session.as_mut().ok_or(ErrorCode::FETCH_SESSION_ID_NOT_FOUND)?;
+    let limits = {
+        let view = broker.view();
+        session.forget(&view, forgotten(*version, std::mem::take(&mut request.forgotten_topics_data)));
+        session.list(&view, listed(*version, std::mem::take(&mut request.topics)));
+        limits(&request, &view.settings)
+    };
+    session.wait(broker, limits, connection.stirred()).await;
+    for (wanted, outcome) in session.answer(broker, limits.max_bytes, request.session_epoch < 0).await {
+        reply.add(&wanted, outcome);
+    }
+    // The session belongs to the connection, so any id will do.
+    Ok(i32::from(request.session_epoch >= 0))
 }
 
 fn size(declared: i32) -> usize {
     usize::try_from(declared).unwrap_or(0)
 }
 
-fn plan(caller: &Caller, request: &mut FetchRequest) -> Result<Plan, ErrorCode> {
-    let uses_topic_ids = caller.version >= FIRST_WITH_TOPIC_IDS;
-    let topic_ref = |name: String, id: TopicId| {
-        if uses_topic_ids { TopicRef::Id(id) } else { TopicRef::Name(name.into()) }
-    };
-    let listed = request.topics.drain(..).flat_map(|FetchTopic { topic, topic_id, partitions }| {
-        let topic = topic_ref(topic, topic_id);
+fn limits(request: &FetchRequest, settings: &kasen_settings::Settings) -> Limits {
+    let max_bytes = size(request.max_bytes).min(settings.fetch.max_bytes);
+    Limits {
+        min_bytes: size(request.min_bytes).min(max_bytes),
+        max_bytes,
+        max_wait: Duration::from_millis(size(request.max_wait_ms) as u64).min(settings.network.max_idle),
+    }
+}
+
+fn topic_ref(version: i16, name: String, id: TopicId) -> TopicRef {
+    if version >= FIRST_WITH_TOPIC_IDS { TopicRef::Id(id) } else { TopicRef::Name(name.into()) }
+}
+
+fn listed(version: i16, topics: Vec<FetchTopic>) -> impl Iterator<Item = Wanted> {
+    topics.into_iter().flat_map(move |FetchTopic { topic, topic_id, partitions }| {
+        let topic = topic_ref(version, topic, topic_id);
         partitions.into_iter().map(move |partition| Wanted {
             topic: topic.clone(),
             partition: partition.partition,
-            offset: Offset(partition.fetch_offset),
+            reader: Reader {
+                epoch: LeaderEpoch(partition.current_leader_epoch).max(LeaderEpoch::NONE),
+                offset: Offset(partition.fetch_offset),
+                last_epoch: LeaderEpoch(partition.last_fetched_epoch),
+            },
             max_bytes: size(partition.partition_max_bytes),
-            current_leader_epoch: LeaderEpoch(partition.current_leader_epoch).max(LeaderEpoch::NONE),
-            last_fetched_epoch: LeaderEpoch(partition.last_fetched_epoch),
+            known: Bounds {
+                log_start: Offset(partition.log_start_offset),
+                high_watermark: Offset(partition.high_watermark),
+            },
         })
-    });
-    let forgotten =
-        request.forgotten_topics_data.drain(..).flat_map(|ForgottenTopic { topic, topic_id, partitions }| {
-            let topic = topic_ref(topic, topic_id);
-            partitions.into_iter().map(move |partition| (topic.clone(), partition))
-        });
-    let session = (request.session_id, request.session_epoch);
-    caller.broker.fetch_sessions.plan(session, uses_topic_ids, each_once(listed), forgotten)
+    })
+}
+
+fn forgotten(version: i16, topics: Vec<ForgottenTopic>) -> impl Iterator<Item = (TopicRef, i32)> {
+    topics.into_iter().flat_map(move |ForgottenTopic { topic, topic_id, partitions }| {
+        let topic = topic_ref(version, topic, topic_id);
+        partitions.into_iter().map(move |partition| (topic.clone(), partition))
+    })
 }
 
 /// As in Kafka, a partition that is listed again keeps its place and takes the later values.
@@ -121,6 +167,48 @@ fn each_once(listed: impl Iterator<Item = Wanted>) -> Vec<Wanted> {
         }
     }
     distinct
+}
+
+struct Reply<'a> {
+    caller: &'a Caller,
+    isolation_level: i8,
+    outbox: &'a mut Outbox,
+    response: FetchResponse,
+}
+
+impl Reply<'_> {
+    fn add(&mut self, wanted: &Wanted, outcome: Outcome) {
+        let mut data = partition_data(self.caller.version, self.isolation_level, outcome, self.outbox);
+        data.partition_index = wanted.partition;
+        if self.caller.version >= FIRST_WITH_LEADER_HINTS
+            && matches!(data.error_code, ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::FENCED_LEADER_EPOCH)
+        {
+            self.hint_at_leader(wanted, &mut data);
+        }
+        let (topic, topic_id) = match &wanted.topic {
+            TopicRef::Name(name) => (&**name, TopicId::ZERO),
+            TopicRef::Id(id) => ("", *id),
+        };
+        let topics = &mut self.response.responses;
+        match topics.last_mut() {
+            Some(last) if last.topic_id == topic_id && last.topic == topic => last.partitions.push(data),
+            _ => topics.push(FetchableTopicResponse {
+                topic: topic.to_owned(),
+                topic_id,
+                partitions: vec![data],
+            }),
+        }
+    }
+
+    fn hint_at_leader(&mut self, wanted: &Wanted, data: &mut PartitionData) {
+        let Some(hint) = LeaderHint::find(self.caller, &wanted.topic, wanted.partition) else { return };
+        let LeaderHint { node_id, leader_epoch, host, port, rack } = hint;
+        data.current_leader = LeaderIdAndEpoch { leader_id: node_id, leader_epoch };
+        let nodes = &mut self.response.node_endpoints;
+        if nodes.iter().all(|node| node.node_id != node_id) {
+            nodes.push(NodeEndpoint { node_id, host, port, rack });
+        }
+    }
 }
 
 fn partition_data(version: i16, isolation_level: i8, outcome: Outcome, outbox: &mut Outbox) -> PartitionData {
@@ -142,44 +230,24 @@ fn partition_data(version: i16, isolation_level: i8, outcome: Outcome, outbox: &
             records: Some(outbox.records(slice)),
             ..within(bounds)
         },
-        Outcome::Diverged(bounds, epoch, end) => PartitionData {
+        Outcome::Redirected(bounds, follower) => {
+            PartitionData { preferred_read_replica: follower.0, ..within(bounds) }
+        }
+        Outcome::Unread(Mismatch::OutOfRange(bounds)) => {
+            PartitionData { error_code: ErrorCode::OFFSET_OUT_OF_RANGE, ..within(bounds) }
+        }
+        Outcome::Unread(Mismatch::Diverged(bounds, epoch, end)) => PartitionData {
             diverging_epoch: EpochEndOffset { epoch: epoch.0, end_offset: end.0 },
             ..within(bounds)
         },
-        Outcome::Failed(ErrorCode::KAFKA_STORAGE_ERROR) if version < FIRST_WITH_STORAGE_ERROR => {
+        Outcome::Unread(Mismatch::Refused(ErrorCode::KAFKA_STORAGE_ERROR))
+            if version < FIRST_WITH_STORAGE_ERROR =>
+        {
             PartitionData { error_code: ErrorCode::NOT_LEADER_OR_FOLLOWER, ..empty }
         }
-        Outcome::Failed(
+        Outcome::Unread(Mismatch::Refused(
             error_code @ (ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID),
-        ) => PartitionData { error_code, aborted_transactions: Some(Vec::new()), ..empty },
-        Outcome::Failed(error_code) => PartitionData { error_code, ..empty },
-    }
-}
-
-/// Saves the client a Metadata request (KIP-951).
-fn hint_at_leader(
-    caller: &Caller,
-    view: &View,
-    wanted: &Wanted,
-    data: &mut PartitionData,
-    nodes: &mut Vec<NodeEndpoint>,
-) {
-    let TopicRef::Id(id) = wanted.topic else { return };
-    let Some(partition) = view.image.topic_by_id(id).and_then(|topic| topic.partition(wanted.partition))
-    else {
-        return;
-    };
-    let NodeId(node_id) = partition.leader;
-    data.current_leader = LeaderIdAndEpoch { leader_id: node_id, leader_epoch: partition.leader_epoch.0 };
-    if let Some(leader) = view.image.broker(partition.leader)
-        && let Some(endpoint) = leader.endpoints.get(&*caller.listener)
-        && nodes.iter().all(|node| node.node_id != node_id)
-    {
-        nodes.push(NodeEndpoint {
-            node_id,
-            host: endpoint.host.clone(),
-            port: endpoint.port.into(),
-            rack: leader.rack.clone(),
-        });
+        )) => PartitionData { error_code, aborted_transactions: Some(Vec::new()), ..empty },
+        Outcome::Unread(Mismatch::Refused(error_code)) => PartitionData { error_code, ..empty },
     }
 }

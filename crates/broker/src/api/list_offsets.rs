@@ -13,6 +13,8 @@ use crate::view::View;
 
 pub const API: Api = Api::new(ApiKey::ListOffsets, 1..=11);
 
+const FIRST_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
+
 enum Query {
     Earliest,
     Latest,
@@ -80,9 +82,18 @@ async fn look_up(
 ) -> Result<Option<RecordAt>, ErrorCode> {
     let query = Query::parse(wanted.timestamp, version)?;
     let replica = view.replica(topic, wanted.partition_index)?;
+    // Looked at first, so that the high watermark is at least as new.
+    let may_understate_end = replica.may_understate_end();
     let (epoch, high_watermark) = replica.check_leader(LeaderEpoch(wanted.current_leader_epoch))?;
     let log = replica.log();
+    // An end that went backwards would make a consumer read records again, or skip them (KIP-207).
+    let not_yet = if version >= FIRST_WITH_OFFSET_NOT_AVAILABLE {
+        ErrorCode::OFFSET_NOT_AVAILABLE
+    } else {
+        ErrorCode::LEADER_NOT_AVAILABLE
+    };
     let found = match query {
+        Query::Latest if may_understate_end => return Err(not_yet),
         Query::Latest => {
             return Ok(Some(RecordAt { offset: high_watermark, timestamp: Timestamp::NONE, epoch }));
         }
@@ -95,5 +106,8 @@ async fn look_up(
         Query::MaxTimestamp => log.max_timestamp().await,
         Query::AtOrAfter(time) => log.offset_for_time(time).await,
     };
-    Ok(found.map_err(|error| error.code())?.filter(|record| record.offset < high_watermark))
+    match found.map_err(|error| error.code())?.filter(|record| record.offset < high_watermark) {
+        None if may_understate_end => Err(not_yet),
+        found => Ok(found),
+    }
 }

@@ -4,23 +4,29 @@
 //! the connection can go on appending meanwhile.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use kasen_metadata::is_internal_topic;
 use kasen_replication::{Acks, Commit, Refusal, Replica, Written};
 use kasen_wire::messages::produce_response::{
-    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+    BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
 use kasen_wire::messages::{ProduceRequest, ProduceResponse};
 use kasen_wire::records::{BatchHeader, Compression};
-use kasen_wire::{ApiError, ApiKey, ErrorCode, ProducerId, Records, Timestamp};
+use kasen_wire::{ApiError, ApiKey, ErrorCode, Records, Timestamp, TopicId};
+use tokio::time::{Instant, timeout_at};
 
 use crate::api::{Api, Caller};
+use crate::fetch::TopicRef;
+use crate::leader_hint::LeaderHint;
+use crate::retries::Retries;
 
 pub const API: Api = Api::new(ApiKey::Produce, 3..=13);
 
 const FIRST_WITH_STORAGE_ERROR: i16 = 4;
 const FIRST_WITH_ZSTD: i16 = 7;
+const FIRST_WITH_LEADER_HINTS: i16 = 10;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 
 /// In one response. A few compressed bytes can hold a great many bad records.
@@ -31,18 +37,20 @@ pub struct Appends {
     /// May be sent only once everything is committed.
     pub response: ProduceResponse,
     pub wants_response: bool,
-    /// An idempotent batch was refused by a log that is not open, and so cannot remember that. If it
-    /// opened now, the producer's next batch would overtake this one.
-    pub may_be_overtaken: bool,
     version: i16,
+    /// How long followers are waited for.
+    timeout: Duration,
     /// Each with the place of its topic and partition in the response.
     commits: Vec<(usize, usize, Commit)>,
 }
 
-pub async fn handle(caller: &Caller, request: ProduceRequest) -> Appends {
+fn topic_ref(version: i16, name: &str, id: TopicId) -> TopicRef {
+    if version >= FIRST_WITH_TOPIC_IDS { TopicRef::Id(id) } else { TopicRef::Name(name.into()) }
+}
+
+pub async fn handle(caller: &Caller, request: ProduceRequest, retries: &mut Retries) -> Appends {
     let view = caller.broker.view();
     let mut commits = Vec::new();
-    let mut may_be_overtaken = false;
     let mut record_errors_left = MAX_RECORD_ERRORS;
     let mut responses = Vec::with_capacity(request.topic_data.len());
     for data in request.topic_data {
@@ -51,20 +59,20 @@ pub async fn handle(caller: &Caller, request: ProduceRequest) -> Appends {
         } else {
             view.topic(&data.name)
         };
+        let named = || topic_ref(caller.version, &data.name, data.topic_id);
         let mut partition_responses = Vec::with_capacity(data.partition_data.len());
         for partition in data.partition_data {
             let index = partition.index;
             let batch = partition.records.map(Records::into_bytes).unwrap_or_default();
             let replica = topic.and_then(|topic| topic.replica(index));
-            let outcome = match replica {
-                Ok(replica) => append(caller.version, request.acks, replica, &batch).await,
-                Err(code) => {
-                    may_be_overtaken |= code == ErrorCode::KAFKA_STORAGE_ERROR
-                        && BatchHeader::parse(&batch)
-                            .is_ok_and(|header| header.producer_id() >= ProducerId(0));
-                    Err(ApiError::from(code).into())
+            let outcome = async {
+                let replica = replica.map_err(ApiError::from)?;
+                if !retries.is_empty() {
+                    retries.admit(named(), index, &batch, replica)?;
                 }
+                append(caller.version, request.acks, replica, &batch).await
             };
+            let outcome = outcome.await;
             let log_start_offset = replica.map_or(-1, |replica| replica.log().offsets().start.0);
             let response = match outcome {
                 Ok(Written { base_offset, log_append_time, commit, .. }) => {
@@ -78,6 +86,9 @@ pub async fn handle(caller: &Caller, request: ProduceRequest) -> Appends {
                     }
                 }
                 Err(mut refusal) => {
+                    if passes(refusal.error.code) {
+                        retries.expect(named(), index, &batch);
+                    }
                     refusal.records.truncate(record_errors_left);
                     record_errors_left -= refusal.records.len();
                     refused(caller.version, index, log_start_offset, refusal)
@@ -91,14 +102,25 @@ pub async fn handle(caller: &Caller, request: ProduceRequest) -> Appends {
             partition_responses,
         });
     }
-    let response = ProduceResponse { responses, ..Default::default() };
     Appends {
-        response,
+        response: ProduceResponse { responses, ..Default::default() },
         wants_response: request.acks != 0,
-        may_be_overtaken,
         version: caller.version,
+        timeout: Duration::from_millis(request.timeout_ms.max(0).unsigned_abs().into()),
         commits,
     }
+}
+
+/// Whether a refusal is about the partition's present state, and not about the batch.
+fn passes(code: ErrorCode) -> bool {
+    matches!(
+        code,
+        ErrorCode::NOT_LEADER_OR_FOLLOWER
+            | ErrorCode::NOT_ENOUGH_REPLICAS
+            | ErrorCode::KAFKA_STORAGE_ERROR
+            | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+            | ErrorCode::UNKNOWN_TOPIC_ID
+    )
 }
 
 async fn append(version: i16, acks: i16, replica: &Arc<Replica>, batch: &Bytes) -> Result<Written, Refusal> {
@@ -150,6 +172,12 @@ fn refused(version: i16, index: i32, log_start_offset: i64, refusal: Refusal) ->
     }
 }
 
+fn unconfirmed() -> ApiError {
+    let message = "not every in-sync replica confirmed the batch in time, and it may still be committed; \
+                   if this goes on, check that the cluster has a quorum";
+    ApiError::new(ErrorCode::REQUEST_TIMED_OUT, message)
+}
+
 impl Appends {
     pub fn is_committed(&self) -> bool {
         self.commits.is_empty()
@@ -157,13 +185,36 @@ impl Appends {
 
     /// Waits for every commit, and turns the answer for each that fails into an error.
     pub async fn committed(mut self) -> Appends {
+        let deadline = Instant::now() + self.timeout;
         for (topic, partition, commit) in std::mem::take(&mut self.commits) {
-            if let Err(error) = commit.await {
+            let outcome = match commit.awaits_followers {
+                true => timeout_at(deadline, commit).await.unwrap_or_else(|_| Err(unconfirmed())),
+                false => commit.await,
+            };
+            if let Err(error) = outcome {
                 let answer = &mut self.response.responses[topic].partition_responses[partition];
                 *answer = refused(self.version, answer.index, -1, error.into());
             }
         }
         self
+    }
+
+    pub fn hint_at_leaders(&mut self, caller: &Caller) {
+        let ProduceResponse { responses, node_endpoints: nodes, .. } = &mut self.response;
+        for TopicProduceResponse { name, topic_id, partition_responses } in responses {
+            for answer in partition_responses {
+                if answer.error_code == ErrorCode::NOT_LEADER_OR_FOLLOWER
+                    && self.version >= FIRST_WITH_LEADER_HINTS
+                    && let Some(LeaderHint { node_id, leader_epoch, host, port, rack }) =
+                        LeaderHint::find(caller, &topic_ref(self.version, name, *topic_id), answer.index)
+                {
+                    answer.current_leader = LeaderIdAndEpoch { leader_id: node_id, leader_epoch };
+                    if nodes.iter().all(|node| node.node_id != node_id) {
+                        nodes.push(NodeEndpoint { node_id, host, port, rack });
+                    }
+                }
+            }
+        }
     }
 
     pub fn first_error(&self) -> Option<ErrorCode> {

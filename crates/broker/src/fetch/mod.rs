@@ -2,16 +2,18 @@
 
 mod sessions;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kasen_log::Slice;
-use kasen_replication::{Replica, Watch};
-use kasen_wire::{ErrorCode, LeaderEpoch, Offset, TopicId};
+use kasen_log::{Log, Slice};
+use kasen_metadata::Image;
+use kasen_replication::{Bounds, Mismatch, Reader, Replica, Watch};
+use kasen_wire::{ErrorCode, NodeId, Offset, TopicId};
 
-pub use sessions::{Plan, Sessions};
+pub use sessions::Sessions;
 
-use crate::view::View;
+use crate::view::{HostedTopic, View};
 
 /// Each file range in a response holds a descriptor until it is sent, so further ones are copied.
 const MAX_FILES_PER_RESPONSE: usize = 64;
@@ -23,68 +25,94 @@ pub enum TopicRef {
     Id(TopicId),
 }
 
+impl TopicRef {
+    pub fn find<'a>(&self, view: &'a View) -> Result<&'a HostedTopic, ErrorCode> {
+        match self {
+            TopicRef::Name(name) => view.topic(name),
+            TopicRef::Id(id) => view.topic_by_id(*id),
+        }
+    }
+}
+
 /// What a fetch wants from one partition.
 #[derive(Clone)]
 pub struct Wanted {
     pub topic: TopicRef,
     pub partition: i32,
-    pub offset: Offset,
+    pub reader: Reader,
     pub max_bytes: usize,
-    pub current_leader_epoch: LeaderEpoch,
-    pub last_fetched_epoch: LeaderEpoch,
+    /// A follower's own.
+    pub known: Bounds,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Bounds {
-    pub log_start: Offset,
-    pub high_watermark: Offset,
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub min_bytes: usize,
+    pub max_bytes: usize,
+    pub max_wait: Duration,
 }
 
 pub enum Outcome {
     Records(Bounds, Slice),
-    /// The reader's last epoch ended, here, at the given offset, and it has read past that.
-    Diverged(Bounds, LeaderEpoch, Offset),
-    Failed(ErrorCode),
+    /// This follower is nearer to the consumer.
+    Redirected(Bounds, NodeId),
+    Unread(Mismatch),
 }
 
 pub struct Fetch<'a> {
-    sources: Vec<(&'a Wanted, Result<Arc<Replica>, ErrorCode>)>,
+    sources: Vec<Source<'a>>,
+    may_use_followers: bool,
+}
+
+struct Source<'a> {
+    wanted: &'a Wanted,
+    replica: Result<Arc<Replica>, ErrorCode>,
+    nearer: Option<NodeId>,
 }
 
 impl<'a> Fetch<'a> {
-    pub fn new(view: &View, wanted: &'a [Wanted]) -> Fetch<'a> {
+    pub fn new(view: &View, wanted: &'a [Wanted], may_use_followers: bool) -> Fetch<'a> {
         let sources = wanted.iter().map(|wanted| {
-            let topic = match &wanted.topic {
-                TopicRef::Name(name) => view.topic(name),
-                TopicRef::Id(id) => view.topic_by_id(*id),
-            };
-            (wanted, topic.and_then(|topic| topic.replica(wanted.partition).cloned()))
+            let replica = wanted.topic.find(view).and_then(|topic| topic.replica(wanted.partition).cloned());
+            Source { wanted, replica, nearer: None }
         });
-        Fetch { sources: sources.collect() }
+        Fetch { sources: sources.collect(), may_use_followers }
     }
 
-    /// Refuses every known partition of a sender that claims to be a follower, since none has one.
-    pub fn refuse_follower(&mut self) {
-        for (wanted, source) in &mut self.sources {
-            let Ok(replica) = source else { continue };
-            *source = Err(match replica.check_leader(wanted.current_leader_epoch) {
-                Err(code) => code,
-                Ok(_) if wanted.current_leader_epoch == LeaderEpoch::NONE => {
-                    ErrorCode::NOT_LEADER_OR_FOLLOWER
-                }
-                Ok(_) => ErrorCode::UNKNOWN_LEADER_EPOCH,
-            });
+    /// Sends a consumer in `rack` to a follower there, for each partition whose leader is elsewhere.
+    pub fn prefer_rack(&mut self, image: &Image, own: NodeId, rack: &str) {
+        let is_near = |node| {
+            image.is_active(node)
+                && image.broker(node).is_some_and(|broker| broker.rack.as_deref() == Some(rack))
+        };
+        if is_near(own) {
+            return;
+        }
+        for Source { wanted, replica, nearer } in &mut self.sources {
+            *nearer =
+                replica.as_ref().ok().and_then(|replica| replica.follower_for(wanted.reader.offset, is_near));
         }
     }
 
     fn known(&self) -> impl Iterator<Item = (&Wanted, &Arc<Replica>)> {
-        self.sources.iter().filter_map(|(wanted, source)| Some((*wanted, source.as_ref().ok()?)))
+        self.sources.iter().filter_map(|source| Some((source.wanted, source.replica.as_ref().ok()?)))
     }
 
     /// Waits until there are `min_bytes` to read or something to report, or until the sender has gone.
     pub async fn wait(&self, min_bytes: usize, max_wait: Duration, abandoned: impl Future<Output = ()>) {
-        // As in Kafka, an unknown partition does not cut the wait for the others short.
-        if max_wait.is_zero() || self.known().next().is_none() || self.is_ready(min_bytes) {
+        // As in Kafka, an unknown partition does not cut the wait for the others short. One that has moved does.
+        let must_move = |source: &Source| {
+            source.nearer.is_some()
+                || matches!(
+                    source.replica,
+                    Err(ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::KAFKA_STORAGE_ERROR)
+                )
+        };
+        if max_wait.is_zero()
+            || self.known().next().is_none()
+            || self.is_ready(min_bytes)
+            || self.sources.iter().any(must_move)
+        {
             return;
         }
         let watch = Watch::new(self.known().map(|(_, replica)| replica.clone()).collect());
@@ -104,75 +132,88 @@ impl<'a> Fetch<'a> {
     fn is_ready(&self, min_bytes: usize) -> bool {
         let mut available = 0;
         min_bytes == 0
-            || self.known().any(|(wanted, replica)| match locate(wanted, replica) {
-                Err(_) => true,
-                Ok(bounds) if wanted.offset >= bounds.high_watermark => false,
-                Ok(_) if min_bytes == 1 => true,
-                Ok(_) => {
-                    available += replica.log().bytes_from(wanted.offset).min(wanted.max_bytes as u64);
-                    available >= min_bytes as u64
+            || self.known().any(|(wanted, replica)| {
+                match replica.locate(wanted.reader, self.may_use_followers) {
+                    Err(_) => true,
+                    Ok(bounds) if wanted.reader.offset >= bounds.high_watermark => false,
+                    Ok(_) if min_bytes == 1 => true,
+                    Ok(_) => {
+                        available +=
+                            replica.log().bytes_from(wanted.reader.offset).min(wanted.max_bytes as u64);
+                        available >= min_bytes as u64
+                    }
                 }
             })
     }
 
-    /// One outcome for each partition, in order. The first batch is returned whole, whatever the limits.
+    /// One outcome for each partition, in order.
     pub async fn read(&self, max_bytes: usize) -> Vec<Outcome> {
-        let mut outcomes = Vec::with_capacity(self.sources.len());
-        let (mut bytes, mut files) = (0, 0);
-        for (wanted, source) in &self.sources {
-            let limit = wanted.max_bytes.min(max_bytes.saturating_sub(bytes));
-            let outcome = match source {
-                Ok(replica) => read(wanted, replica, limit, bytes == 0, files < MAX_FILES_PER_RESPONSE).await,
-                Err(code) => Outcome::Failed(*code),
-            };
-            if let Outcome::Records(_, slice) = &outcome {
-                bytes += slice.len();
-                files += usize::from(matches!(slice, Slice::File(_)));
-            }
-            outcomes.push(outcome);
+        let (mut outcomes, mut room) = (Vec::with_capacity(self.sources.len()), Room::new(max_bytes));
+        for source in &self.sources {
+            outcomes.push(self.read_one(source, &mut room).await.unwrap_or_else(|mismatch| match mismatch {
+                // As in Kafka, a consumer is not told the range.
+                Mismatch::OutOfRange(_) => Outcome::Unread(ErrorCode::OFFSET_OUT_OF_RANGE.into()),
+                other => Outcome::Unread(other),
+            }));
         }
         outcomes
     }
-}
 
-/// The partition's bounds, or the outcome if it cannot be read from the wanted offset.
-fn locate(wanted: &Wanted, replica: &Replica) -> Result<Bounds, Outcome> {
-    let out_of_range = Outcome::Failed(ErrorCode::OFFSET_OUT_OF_RANGE);
-    let (_, high_watermark) = replica.check_leader(wanted.current_leader_epoch).map_err(Outcome::Failed)?;
-    let offsets = replica.log().offsets();
-    let bounds = Bounds { log_start: offsets.start, high_watermark: high_watermark.max(offsets.start) };
-    if wanted.offset < offsets.start {
-        return Err(out_of_range);
-    }
-    if wanted.last_fetched_epoch >= LeaderEpoch(0) {
-        let Some((epoch, end)) = replica.log().end_of_epoch(wanted.last_fetched_epoch) else {
-            return Err(out_of_range);
-        };
-        if epoch < wanted.last_fetched_epoch || end < wanted.offset {
-            return Err(Outcome::Diverged(bounds, epoch, end));
+    async fn read_one(&self, source: &Source<'_>, room: &mut Room) -> Result<Outcome, Mismatch> {
+        let (replica, wanted) = (source.replica.as_ref().map_err(|code| *code)?, source.wanted);
+        let bounds = replica.locate(wanted.reader, self.may_use_followers)?;
+        if let Some(follower) = source.nearer {
+            return Ok(Outcome::Redirected(bounds, follower));
+        }
+        let read =
+            room.read(replica.log(), wanted.reader.offset..bounds.high_watermark, wanted.max_bytes).await;
+        // After an unclean election, the offsets that were committed may hold uncommitted records.
+        if !matches!(read, Ok(Slice::Empty)) && replica.high_watermark() < bounds.high_watermark {
+            return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into());
+        }
+        match read {
+            // The log was cut meanwhile, and a follower leaves that verdict to the leader.
+            Err(ErrorCode::OFFSET_OUT_OF_RANGE) => {
+                replica.locate(wanted.reader, self.may_use_followers)?;
+                Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into())
+            }
+            read => Ok(Outcome::Records(bounds, read?)),
         }
     }
-    if wanted.offset > offsets.end { Err(out_of_range) } else { Ok(bounds) }
 }
 
-async fn read(
-    wanted: &Wanted,
-    replica: &Replica,
-    limit: usize,
-    at_least_one: bool,
-    may_hold_file: bool,
-) -> Outcome {
-    let bounds = match locate(wanted, replica) {
-        Ok(bounds) => bounds,
-        Err(outcome) => return outcome,
-    };
-    match replica.log().read(wanted.offset, bounds.high_watermark, limit, at_least_one).await {
-        // The log hands out a file range only if it is cached, so this read does not wait for the disk.
-        Ok(Slice::File(range)) if !may_hold_file => match range.read() {
-            Ok(bytes) => Outcome::Records(bounds, Slice::Memory(bytes.into())),
-            Err(_) => Outcome::Failed(ErrorCode::KAFKA_STORAGE_ERROR),
-        },
-        Ok(slice) => Outcome::Records(bounds, slice),
-        Err(error) => Outcome::Failed(error.code()),
+/// What is left of one response's limits. Its first batch is returned whole, whatever they are.
+pub struct Room {
+    max_bytes: usize,
+    bytes: usize,
+    files: usize,
+}
+
+impl Room {
+    pub fn new(max_bytes: usize) -> Room {
+        Room { max_bytes, bytes: 0, files: 0 }
+    }
+
+    pub fn is_used(&self) -> bool {
+        self.bytes > 0
+    }
+
+    pub async fn read(
+        &mut self,
+        log: &Log,
+        range: Range<Offset>,
+        max_bytes: usize,
+    ) -> Result<Slice, ErrorCode> {
+        let limit = max_bytes.min(self.max_bytes.saturating_sub(self.bytes));
+        let slice = match log.read(range.start, range.end, limit, self.bytes == 0).await {
+            // The log hands out a file range only if it is cached, so this read does not wait for the disk.
+            Ok(Slice::File(range)) if self.files == MAX_FILES_PER_RESPONSE => {
+                Slice::Memory(range.read().map_err(|_| ErrorCode::KAFKA_STORAGE_ERROR)?.into())
+            }
+            read => read.map_err(|error| error.code())?,
+        };
+        self.bytes += slice.len();
+        self.files += usize::from(matches!(slice, Slice::File(_)));
+        Ok(slice)
     }
 }

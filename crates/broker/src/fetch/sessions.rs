@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kasen_env::Random;
+use kasen_replication::Bounds;
 use kasen_wire::ErrorCode;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Bounds, Outcome, TopicRef, Wanted};
+use super::{Outcome, TopicRef, Wanted};
 
 const NO_SESSION: i32 = 0;
 /// Request epochs that ask for a full fetch, with a new session and with none.
@@ -197,9 +198,9 @@ impl Session {
                     entry.turn = self.turns;
                     (Some(*bounds), true)
                 }
-                Outcome::Diverged(bounds, ..) => (Some(*bounds), true),
+                Outcome::Redirected(bounds, _) => (Some(*bounds), true),
                 // Forgetting the bounds makes the end of the error news too.
-                Outcome::Failed(_) => (None, true),
+                Outcome::Unread(_) => (None, true),
             };
             std::mem::replace(&mut entry.reported, bounds) != bounds || is_notable
         });

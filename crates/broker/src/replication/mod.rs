@@ -1,0 +1,74 @@
+//! The drivers of replication: fetching from leaders, feeding followers, and changing the ISR.
+
+mod fetcher;
+mod isr;
+mod leaders;
+mod session;
+mod step;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use kasen_metadata::{Image, Topic};
+use kasen_replication::{Following, Leadership, PartitionKey, Proposals, Replica, Role, Throttle};
+use kasen_settings::TopicSettings;
+use kasen_wire::NodeId;
+
+pub use self::session::FollowerSession;
+use crate::Broker;
+
+#[derive(Default)]
+pub struct Replication {
+    pub proposals: Proposals,
+    leader_throttle: Throttle,
+    follower_throttle: Throttle,
+    bytes_copied: AtomicU64,
+}
+
+impl Replication {
+    /// The bytes of records that this node has fetched from leaders.
+    pub fn bytes_copied(&self) -> u64 {
+        self.bytes_copied.load(Ordering::Relaxed)
+    }
+}
+
+pub fn start(broker: &Arc<Broker>) {
+    tokio::spawn(broker.until_stopped(leaders::follow_leaders(broker.clone())));
+    tokio::spawn(broker.until_stopped(isr::maintain(broker.clone())));
+}
+
+/// The role that the metadata gives `node` in a partition that it holds.
+pub fn role_of(image: &Image, node: NodeId, topic: &Topic, index: usize, settings: &TopicSettings) -> Role {
+    let partition = &topic.partitions[index];
+    let epoch = partition.leader_epoch;
+    if partition.leader == node {
+        let others = |nodes: &[NodeId]| nodes.iter().copied().filter(|other| *other != node).collect();
+        Role::Leader(Leadership {
+            epoch,
+            partition_epoch: partition.partition_epoch,
+            followers: others(&partition.replicas),
+            in_sync_followers: others(&partition.isr),
+            min_in_sync_replicas: image.min_isr(topic, partition),
+            is_throttled: settings.leader_throttled.contains(index as i32, node.0),
+        })
+    } else if partition.leader != NodeId::NONE && partition.replicas.contains(&node) {
+        let is_in_sync = partition.isr.contains(&node);
+        // Slowing an in-sync replica would slow the producers.
+        let is_throttled = !is_in_sync && settings.follower_throttled.contains(index as i32, node.0);
+        Role::Follower(Following { leader: partition.leader, epoch, is_in_sync, is_throttled })
+    } else {
+        Role::Idle
+    }
+}
+
+/// Whether the controller would let this run of a broker into a partition's ISR.
+fn may_join(image: &Image, (topic, index): PartitionKey, node: NodeId, broker_epoch: i64) -> bool {
+    let partition = image.topic_by_id(topic).and_then(|topic| topic.partition(index));
+    image.is_active(node)
+        && image.broker(node).is_some_and(|broker| broker.epoch.0 == broker_epoch)
+        && partition.is_some_and(|partition| !partition.offline.contains(&node))
+}
+
+fn replica_at(view: &crate::view::View, (topic, index): PartitionKey) -> Option<&Arc<Replica>> {
+    view.topic_by_id(topic).and_then(|topic| topic.replica(index)).ok()
+}

@@ -1,0 +1,222 @@
+//! The leader's writes: producers' batches, their commit, and deleting records.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use kasen_log::{AppendError, LogError};
+use kasen_wire::{ApiError, ErrorCode, LeaderEpoch, Offset, Timestamp};
+
+use super::{Replica, Standing, State};
+use crate::commit::Reply;
+use crate::{Acks, Commit, Leadership};
+
+const FIRST_SYNC_RETRY: Duration = Duration::from_millis(100);
+const SLOWEST_SYNC_RETRY: Duration = Duration::from_secs(10);
+
+/// A batch that is in the leader's log.
+pub struct Written {
+    pub base_offset: Offset,
+    pub last_offset: Offset,
+    pub log_append_time: Option<Timestamp>,
+    /// If present, the batch may be acknowledged only once this has resolved to `Ok`.
+    pub commit: Option<Commit>,
+}
+
+/// Why a batch was not appended.
+#[derive(Debug)]
+pub struct Refusal {
+    pub error: ApiError,
+    /// The records at fault, by their index in the batch.
+    pub records: Vec<(i32, String)>,
+}
+
+impl From<ApiError> for Refusal {
+    fn from(error: ApiError) -> Refusal {
+        Refusal { error, records: Vec::new() }
+    }
+}
+
+impl From<AppendError> for Refusal {
+    fn from(error: AppendError) -> Refusal {
+        let records =
+            error.record_errors().iter().map(|record| (record.index, record.message.clone())).collect();
+        Refusal { error: error.into(), records }
+    }
+}
+
+fn epoch_ended(_: ErrorCode) -> ApiError {
+    ErrorCode::NOT_LEADER_OR_FOLLOWER.into()
+}
+
+fn too_few_in_sync(code: ErrorCode, terms: &Leadership) -> ApiError {
+    let message = format!(
+        "the partition has {} replica(s) in sync and min.insync.replicas is {}; bring its other brokers \
+         back or lower the setting",
+        terms.in_sync_replicas(),
+        terms.min_in_sync_replicas
+    );
+    ApiError::new(code, message)
+}
+
+impl Replica {
+    /// Checks and appends a producer's batch. Await one before starting the next to keep their order.
+    pub async fn append(self: &Arc<Self>, batch: &Bytes, acks: Acks) -> Result<Written, Refusal> {
+        self.append_in(LeaderEpoch::NONE, batch, acks).await
+    }
+
+    /// Like `append`, but only while this node leads in `epoch`.
+    pub async fn append_in(
+        self: &Arc<Self>,
+        epoch: LeaderEpoch,
+        batch: &Bytes,
+        acks: Acks,
+    ) -> Result<Written, Refusal> {
+        let (epoch, awaits_followers, write) = {
+            let mut state = self.state.lock();
+            let terms = &state.standing.leader(epoch).map_err(epoch_ended)?.terms;
+            if acks == Acks::All && !terms.has_enough_in_sync() {
+                return Err(too_few_in_sync(ErrorCode::NOT_ENOUGH_REPLICAS, terms).into());
+            }
+            (terms.epoch, acks == Acks::All && !terms.followers.is_empty(), self.begin_write(&mut state))
+        };
+        let appended = self.log.append(batch, epoch).await;
+        drop(write);
+        let appended = appended?;
+        let last_offset = appended.last_offset;
+
+        let state = &mut *self.state.lock();
+        // Followers copy while the leader syncs.
+        state.standing.leader(epoch).map_err(epoch_ended)?.tell_followers(self.key());
+        if !appended.must_sync {
+            self.note_stored(state, epoch, last_offset)?;
+        }
+        let must_wait = appended.must_sync || acks == Acks::All && state.high_watermark <= last_offset;
+        let commit = must_wait.then(|| {
+            let (reply, commit) = Commit::new(awaits_followers);
+            if appended.must_sync {
+                tokio::spawn(self.clone().sync_and_commit(epoch, last_offset, acks, reply));
+            } else {
+                self.reply_once_committed(state, last_offset, reply);
+            }
+            commit
+        });
+        Ok(Written {
+            base_offset: appended.base_offset,
+            last_offset,
+            log_append_time: appended.log_append_time,
+            commit,
+        })
+    }
+
+    async fn sync_and_commit(self: Arc<Self>, epoch: LeaderEpoch, last: Offset, acks: Acks, reply: Reply) {
+        if let Err(error) = self.log.sync(last).await {
+            let _ = reply.send(Err(error.into()));
+            return self.retry_sync().await;
+        }
+        let state = &mut *self.state.lock();
+        match self.note_stored(state, epoch, last) {
+            Ok(()) if acks == Acks::All => self.reply_once_committed(state, last, reply),
+            outcome => drop(reply.send(outcome)),
+        }
+    }
+
+    /// Commits what a failed sync left in the log, which would otherwise wait for the next append.
+    pub(super) async fn retry_sync(self: Arc<Self>) {
+        let mut pause = FIRST_SYNC_RETRY;
+        while !std::mem::replace(&mut self.state.lock().is_sync_retry_due, true) {
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(SLOWEST_SYNC_RETRY);
+            self.state.lock().is_sync_retry_due = false;
+            let Some(epoch) = self.leader_epoch() else { return };
+            let last_offset = self.log.offsets().end + -1;
+            match self.log.sync(last_offset).await {
+                Ok(()) => return drop(self.note_stored(&mut self.state.lock(), epoch, last_offset)),
+                Err(LogError::Closed | LogError::Lost(_)) => return,
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// Counts the leader's copy up to `last_offset`, unless the epoch that wrote it has ended.
+    fn note_stored(
+        &self,
+        state: &mut State,
+        epoch: LeaderEpoch,
+        last_offset: Offset,
+    ) -> Result<(), ApiError> {
+        let leader = state.standing.leader(epoch).map_err(epoch_ended)?;
+        leader.stored = leader.stored.max(last_offset + 1);
+        self.advance_high_watermark(state);
+        Ok(())
+    }
+
+    fn reply_once_committed(&self, state: &mut State, last_offset: Offset, reply: Reply) {
+        if let Standing::Leading(leader) = &mut state.standing {
+            leader.waiters.add(last_offset, reply);
+            self.advance_high_watermark(state);
+        }
+    }
+
+    /// Commits what every electable replica holds, and answers the producers that wait for it.
+    pub(super) fn advance_high_watermark(&self, state: &mut State) {
+        let Standing::Leading(leader) = &state.standing else { return };
+        let agreed = leader.agreed(leader.stored, state.unconfirmed.as_ref(), |follower| follower.end);
+        let has_risen = agreed.is_some_and(|agreed| self.raise_high_watermark(state, agreed));
+        let Standing::Leading(leader) = &mut state.standing else { return };
+        if has_risen {
+            leader.tell_followers(self.key());
+        }
+        leader.waiters.release_below(state.high_watermark);
+        if agreed.is_none() {
+            leader
+                .waiters
+                .fail(|| too_few_in_sync(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND, &leader.terms));
+        }
+    }
+
+    /// Waits, however long, until all that the log holds now is committed. Fails if `epoch` ends.
+    pub async fn established(self: &Arc<Self>, epoch: LeaderEpoch) -> Result<(), ApiError> {
+        let end = self.log.offsets().end;
+        self.wait_for(|state| match state.standing.leader(epoch) {
+            Ok(_) => (state.high_watermark >= end).then_some(Ok(())),
+            Err(code) => Some(Err(epoch_ended(code))),
+        })
+        .await
+    }
+
+    /// Durably deletes the leader's records below `offset`, or with `NONE` all committed ones. Returns the
+    /// new start, which followers learn with their next fetch.
+    pub async fn delete_before(self: &Arc<Self>, offset: Offset) -> Result<Offset, ErrorCode> {
+        let (high_watermark, write) = {
+            let mut state = self.state.lock();
+            state.standing.leader(LeaderEpoch::NONE)?;
+            (state.high_watermark, self.begin_write(&mut state))
+        };
+        if !self.log.config().delete && self.log.config().compact {
+            return Err(ErrorCode::POLICY_VIOLATION);
+        }
+        let offset = if offset == Offset::NONE { high_watermark } else { offset };
+        if !(Offset(0)..=high_watermark).contains(&offset) {
+            return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
+        }
+        let start = self.log.delete_before(offset).await.map_err(|error| error.code())?;
+        drop(write);
+        let mut state = self.state.lock();
+        state.wake_watchers();
+        state.standing.leader(LeaderEpoch::NONE)?.tell_followers(self.key());
+        Ok(start)
+    }
+
+    /// Waits, however long, until no replica that could be elected starts below `start`.
+    pub async fn deleted_everywhere(self: &Arc<Self>, start: Offset) -> Result<(), ErrorCode> {
+        self.wait_for(|state| match state.standing.leader(LeaderEpoch::NONE) {
+            Ok(leader) => {
+                let agreed = leader.agreed(start, state.unconfirmed.as_ref(), |follower| follower.start);
+                (agreed == Some(start)).then_some(Ok(()))
+            }
+            Err(code) => Some(Err(code)),
+        })
+        .await
+    }
+}

@@ -1,0 +1,175 @@
+//! The follower's side of replication: stating its position, and doing what the leader's answer implies.
+//!
+//! Do not drop these futures midway: a write that goes on without its owner could overlap the next role.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use kasen_log::{AppendError, LogError, Offsets};
+use kasen_wire::{LeaderEpoch, NodeId, Offset};
+
+use super::{Bounds, Reader, Replica, Standing, State, Write, counted_end};
+use crate::Role;
+
+/// One unbroken stretch of following. What was asked of the leader in one never takes effect in another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tenure {
+    pub leader: NodeId,
+    epoch: LeaderEpoch,
+    role: u64,
+}
+
+/// What a follower tells its leader.
+#[derive(Clone, Copy, Debug)]
+pub struct Position {
+    pub reader: Reader,
+    pub log_start: Offset,
+    /// `NONE` until the leader has confirmed this place, which makes the leader answer without waiting.
+    pub high_watermark: Offset,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CopyError {
+    #[error("the replica has another role now")]
+    RoleEnded,
+    #[error("the leader cannot match this log at offset {0}")]
+    Unmatched(Offset),
+    #[error(transparent)]
+    Append(#[from] AppendError),
+    #[error(transparent)]
+    Log(#[from] LogError),
+}
+
+impl Replica {
+    /// Present while this node follows, or is about to.
+    pub fn tenure(&self) -> Option<Tenure> {
+        match &*self.state.lock() {
+            State { next_role: Some(Role::Follower(terms)), roles, .. }
+            | State { standing: Standing::Following { terms, .. }, roles, .. } => {
+                Some(Tenure { leader: terms.leader, epoch: terms.epoch, role: *roles })
+            }
+            _ => None,
+        }
+    }
+
+    pub fn copies_throttled(&self, tenure: Tenure) -> bool {
+        let state = self.state.lock();
+        state.roles == tenure.role
+            && matches!(state.standing, Standing::Following { terms, .. } if terms.is_throttled)
+    }
+
+    fn begin_copy(self: &Arc<Self>, tenure: Tenure) -> Result<Write<'_>, CopyError> {
+        let mut state = self.state.lock();
+        match state.standing {
+            Standing::Following { .. } if state.roles == tenure.role => Ok(self.begin_write(&mut state)),
+            _ => Err(CopyError::RoleEnded),
+        }
+    }
+
+    /// Where to fetch from. The leader counts all before it as copied, so it is synced if the topic asks.
+    pub async fn position(self: &Arc<Self>, tenure: Tenure) -> Result<Position, CopyError> {
+        self.settled().await;
+        let _write = self.begin_copy(tenure)?;
+        let (last_epoch, end) = self.log.position();
+        if counted_end(&self.log) < end {
+            self.log.sync(end + -1).await?;
+        }
+        let log_start = self.log.offsets().start;
+        let state = self.state.lock();
+        let is_fed = matches!(state.standing, Standing::Following { is_fed: true, .. });
+        Ok(Position {
+            reader: Reader { epoch: tenure.epoch, offset: end, last_epoch },
+            log_start,
+            high_watermark: if is_fed { state.high_watermark } else { Offset::NONE },
+        })
+    }
+
+    /// Stores what the leader sent after agreeing with this replica's position.
+    pub async fn copy(
+        self: &Arc<Self>,
+        tenure: Tenure,
+        records: &Bytes,
+        leader: Bounds,
+    ) -> Result<(), CopyError> {
+        let _write = self.begin_copy(tenure)?;
+        if !records.is_empty() {
+            let copied = self.log.append_replicated(records, tenure.epoch).await?;
+            if copied.must_sync {
+                self.log.sync(copied.end + -1).await?;
+            }
+        }
+        let offsets = self.log.offsets();
+        // First, because the records below the leader's start were never compared with its own.
+        if leader.log_start.min(offsets.end) > offsets.start {
+            self.log.delete_before(leader.log_start.min(offsets.end)).await?;
+        }
+        let mut state = self.state.lock();
+        self.raise_high_watermark(&mut state, leader.high_watermark.min(offsets.end));
+        if let Standing::Following { is_fed, .. } = &mut state.standing {
+            *is_fed = true;
+        }
+        Ok(())
+    }
+
+    /// Cuts what the leader's epoch `agreed`, which ends at `leader_end` there, does not cover. The logs may
+    /// still differ before that, which the next fetch finds out.
+    pub async fn rewind(
+        self: &Arc<Self>,
+        tenure: Tenure,
+        agreed: LeaderEpoch,
+        leader_end: Offset,
+    ) -> Result<(), CopyError> {
+        let _write = self.begin_copy(tenure)?;
+        let Offsets { start, end, .. } = self.log.offsets();
+        let own_end = self.log.end_of_epoch(agreed).map_or(end, |(_, own_end)| own_end);
+        let to = own_end.min(leader_end);
+        let outcome = match to {
+            Offset(..0) => return Err(CopyError::Unmatched(end)),
+            // It has no records, but what it remembers of deleted ones is not the leader's history.
+            _ if start == end => self.log.restart_at(to).await.map(|()| to),
+            _ if to < end => self.log.truncate(to).await,
+            _ => return Err(CopyError::Unmatched(end)),
+        };
+        let committed = self.fit_high_watermark();
+        let (log, to) = (&self.log.id().partition, outcome?);
+        tracing::info!(%log, from = %end, %to, "truncated a log that had diverged from its leader's");
+        if to < committed {
+            tracing::warn!(%log, %to, %committed, "dropped committed records that the elected leader lacks");
+        }
+        Ok(())
+    }
+
+    /// Starts again at the leader's first offset, if this log ends before it or is empty.
+    pub async fn start_over(self: &Arc<Self>, tenure: Tenure, leader_start: Offset) -> Result<(), CopyError> {
+        let _write = self.begin_copy(tenure)?;
+        let offsets = self.log.offsets();
+        if leader_start < Offset(0) || offsets.end >= leader_start && offsets.start < offsets.end {
+            return Err(CopyError::Unmatched(offsets.end));
+        }
+        let outcome = self.log.restart_at(leader_start).await;
+        self.fit_high_watermark();
+        outcome?;
+        tracing::info!(log = %self.log.id().partition, %leader_start, "copying again from the leader's first offset");
+        Ok(())
+    }
+
+    /// Returns what it was before.
+    fn fit_high_watermark(&self) -> Offset {
+        let (mut state, offsets) = (self.state.lock(), self.log.offsets());
+        let before = state.high_watermark;
+        state.high_watermark = before.clamp(offsets.start, offsets.end);
+        state.wake_watchers();
+        before
+    }
+
+    /// Sends consumers back to the leader until it has answered again.
+    pub fn lose_contact(&self, tenure: Tenure) {
+        let mut state = self.state.lock();
+        if state.roles == tenure.role
+            && let Standing::Following { is_fed, .. } = &mut state.standing
+            && std::mem::take(is_fed)
+        {
+            state.wake_watchers();
+        }
+    }
+}

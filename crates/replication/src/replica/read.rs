@@ -1,0 +1,88 @@
+//! Whether a reader may read here, and whether its place is one that this log knows.
+
+use kasen_log::Log;
+use kasen_wire::{ErrorCode, LeaderEpoch, NodeId, Offset};
+
+use super::{Replica, Standing};
+
+/// Where a consumer or a follower stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reader {
+    /// The leader epoch that it believes current, or `NONE`.
+    pub epoch: LeaderEpoch,
+    pub offset: Offset,
+    /// Of the record before `offset`, or `NONE`.
+    pub last_epoch: LeaderEpoch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bounds {
+    pub log_start: Offset,
+    pub high_watermark: Offset,
+}
+
+/// Why nothing can be read from a reader's place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mismatch {
+    Refused(ErrorCode),
+    OutOfRange(Bounds),
+    /// The largest epoch that is not above the reader's last, and where it ends here.
+    Diverged(Bounds, LeaderEpoch, Offset),
+}
+
+impl From<ErrorCode> for Mismatch {
+    fn from(code: ErrorCode) -> Mismatch {
+        Mismatch::Refused(code)
+    }
+}
+
+impl Reader {
+    pub(super) fn find(self, log: &Log, high_watermark: Offset) -> Result<Bounds, Mismatch> {
+        let offsets = log.offsets();
+        let bounds = Bounds { log_start: offsets.start, high_watermark: high_watermark.max(offsets.start) };
+        if self.offset < offsets.start {
+            return Err(Mismatch::OutOfRange(bounds));
+        }
+        if self.last_epoch >= LeaderEpoch(0) {
+            let (epoch, end) = log.end_of_epoch(self.last_epoch).ok_or(Mismatch::OutOfRange(bounds))?;
+            if epoch < self.last_epoch || end < self.offset {
+                return Err(Mismatch::Diverged(bounds, epoch, end));
+            }
+        }
+        if self.offset > offsets.end { Err(Mismatch::OutOfRange(bounds)) } else { Ok(bounds) }
+    }
+}
+
+impl Replica {
+    /// What a consumer may read. A follower serves it only while it is in sync and hears from its leader.
+    pub fn locate(&self, reader: Reader, may_use_follower: bool) -> Result<Bounds, Mismatch> {
+        let state = self.state.lock();
+        state.standing.check_epoch(reader.epoch)?;
+        let ask_the_leader = Mismatch::Refused(ErrorCode::NOT_LEADER_OR_FOLLOWER);
+        match state.standing {
+            Standing::Leading(_) => reader.find(&self.log, state.high_watermark),
+            // Only the leader can tell that a place is wrong, and not just unknown here so far.
+            Standing::Following { terms, is_fed: true } if terms.is_in_sync && may_use_follower => {
+                reader.find(&self.log, state.high_watermark).map_err(|_| ask_the_leader)
+            }
+            _ => Err(ask_the_leader),
+        }
+    }
+
+    /// Of the in-sync followers that `is_near` accepts and that hold `offset`, the one that is furthest.
+    pub fn follower_for(&self, offset: Offset, is_near: impl Fn(NodeId) -> bool) -> Option<NodeId> {
+        let Standing::Leading(leader) = &self.state.lock().standing else { return None };
+        let able = leader.followers.iter().filter(|follower| {
+            leader.terms.in_sync_followers.contains(&follower.node)
+                && (follower.start..=follower.end).contains(&offset)
+                && is_near(follower.node)
+        });
+        able.max_by_key(|follower| follower.end).map(|follower| follower.node)
+    }
+
+    /// Whether a new leader's high watermark may still be below one that its predecessor has shown.
+    pub fn may_understate_end(&self) -> bool {
+        let state = self.state.lock();
+        !matches!(&state.standing, Standing::Leading(leader) if state.high_watermark >= leader.epoch_start)
+    }
+}

@@ -1,0 +1,95 @@
+//! The leader's side of replication: followers' positions, news for them, and changes of the ISR.
+
+use kasen_wire::{ErrorCode, LeaderEpoch, NodeId, Offset};
+
+use super::{Bounds, Mismatch, Reader, Replica, Standing, State};
+use crate::leader::Extent;
+use crate::{Feed, IsrRules, Proposal};
+
+/// A follower's statement that it holds the log from `log_start` up to its reader's offset.
+#[derive(Clone, Copy, Debug)]
+pub struct FollowerFetch {
+    pub follower: NodeId,
+    pub broker_epoch: i64,
+    pub reader: Reader,
+    pub log_start: Offset,
+}
+
+/// What the leader has for a follower.
+#[derive(Clone, Copy, Debug)]
+pub struct Supply {
+    pub bounds: Bounds,
+    pub end: Offset,
+    pub is_throttled: bool,
+}
+
+impl Replica {
+    /// Records a follower's position, if the two logs agree up to it. Its news go to `feed` from now on.
+    pub fn note_fetch(&self, fetch: FollowerFetch, feed: &Feed, rules: IsrRules<'_>) -> Result<(), Mismatch> {
+        let state = &mut *self.state.lock();
+        let leader = state.standing.leader(fetch.reader.epoch)?;
+        let is_in_sync = leader.terms.in_sync_followers.contains(&fetch.follower);
+        let names_epoch = fetch.reader.epoch != LeaderEpoch::NONE;
+        let progress = match leader.follower(fetch.follower) {
+            Some(progress) if names_epoch && fetch.broker_epoch >= progress.broker_epoch => progress,
+            // The follower may have seen a reassignment that this node has not.
+            None if names_epoch => return Err(ErrorCode::UNKNOWN_LEADER_EPOCH.into()),
+            _ => return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into()),
+        };
+        fetch.reader.find(&self.log, state.high_watermark)?;
+
+        if !progress.feed.as_ref().is_some_and(|current| current.is(feed)) {
+            // If the other stream is the live one after all, this makes it state its position again.
+            progress.tell(self.key());
+            progress.feed = Some(feed.clone());
+        }
+        let has_start_moved = std::mem::replace(&mut progress.start, fetch.log_start) != fetch.log_start;
+        (progress.end, progress.broker_epoch) = (fetch.reader.offset, fetch.broker_epoch);
+        progress.chase(self.log.offsets().end, rules.now);
+        if has_start_moved {
+            state.wake_watchers();
+        }
+        self.advance_high_watermark(state);
+        // At once, since under load the high watermark would soon be past the follower again.
+        if !is_in_sync && self.propose(state, rules) {
+            self.proposals.post(self.key());
+        }
+        Ok(())
+    }
+
+    /// Looks at what there is for a follower whose fetch was noted. The next change is posted to `feed`.
+    pub fn supply(&self, fetch: FollowerFetch, feed: &Feed) -> Result<Supply, ErrorCode> {
+        let state = &mut *self.state.lock();
+        let leader = state.standing.leader(fetch.reader.epoch)?;
+        let is_throttled =
+            leader.terms.is_throttled && !leader.terms.in_sync_followers.contains(&fetch.follower);
+        let progress = leader.follower(fetch.follower);
+        let progress = progress.filter(|progress| progress.feed.as_ref().is_some_and(|own| own.is(feed)));
+        progress.ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?.wants_news = true;
+        let offsets = self.log.offsets();
+        let bounds = Bounds { log_start: offsets.start, high_watermark: state.high_watermark };
+        Ok(Supply { bounds, end: offsets.end, is_throttled })
+    }
+
+    /// The change of the ISR to ask the controller for, which may have been asked for before.
+    pub fn review_isr(&self, rules: IsrRules<'_>) -> Option<Proposal> {
+        let state = &mut *self.state.lock();
+        let leader = state.standing.leader(LeaderEpoch::NONE).ok()?;
+        if leader.terms.in_sync_followers.len() < leader.followers.len() {
+            // Retention moves the log start silently, and a follower must pass it in order to join.
+            leader.tell_followers(self.key());
+        }
+        self.propose(state, rules);
+        state.unconfirmed.clone()
+    }
+
+    fn propose(&self, state: &mut State, rules: IsrRules<'_>) -> bool {
+        let (Standing::Leading(leader), None) = (&mut state.standing, &state.unconfirmed) else {
+            return false;
+        };
+        let offsets = self.log.offsets();
+        let extent = Extent { start: offsets.start, high_watermark: state.high_watermark, end: offsets.end };
+        state.unconfirmed = leader.review(extent, rules);
+        state.unconfirmed.is_some()
+    }
+}

@@ -1,0 +1,93 @@
+//! Logs that differ come to agree, and lose nothing that they share.
+
+use kasen_env::sim::Machine;
+use kasen_log::LogConfig;
+use kasen_wire::Offset;
+
+use crate::rig::Rig;
+
+#[tokio::test(start_paused = true)]
+async fn a_follower_keeps_what_lies_beyond_its_high_watermark() {
+    let mut rig = Rig::new(LogConfig::default()).await;
+    rig.write(3).await;
+    rig.catch_up(1).await;
+    rig.catch_up(2).await;
+    assert_eq!((rig.high_watermark(), rig.replicas[1].high_watermark()), (3, Offset(0)));
+    rig.elect(2, &[1, 2]);
+    assert!(!rig.fetch(1).await);
+    assert_eq!((rig.replicas[1].log().offsets().end, rig.high_watermark()), (Offset(3), 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_diverging_fetch_moves_no_position_and_no_high_watermark() {
+    let mut rig = Rig::new(LogConfig::default()).await;
+    rig.write(2).await;
+    rig.elect(1, &[0, 1]);
+    rig.write(2).await;
+    // Node 0 asks for offset 2, but its first two records are not the leader's.
+    assert!(rig.fetch(0).await);
+    assert_eq!((rig.high_watermark(), rig.replicas[0].log().offsets().end), (0, Offset(0)));
+
+    rig.catch_up(0).await;
+    rig.write(2).await;
+    rig.elect(0, &[0, 2]);
+    rig.write(3).await;
+    rig.catch_up(2).await;
+    assert!(rig.fetch(1).await);
+    assert_eq!((rig.high_watermark(), rig.replicas[1].high_watermark()), (5, Offset(2)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn finding_the_common_prefix_can_take_several_rounds() {
+    let mut rig = Rig::new(LogConfig::default()).await;
+    // Two nodes take turns without hearing of each other: node 0 writes epochs 0 and 2, node 1 writes 1 and 3.
+    for leader in [1, 0, 1] {
+        rig.write(2).await;
+        rig.elect(leader, &[leader]);
+    }
+    rig.write(2).await;
+    for end in [2, 0, 1] {
+        rig.fetch(0).await;
+        assert_eq!(rig.replicas[0].log().offsets().end, Offset(end));
+    }
+    rig.catch_up(0).await;
+    assert_eq!(rig.batches(0, Offset(0)).await, rig.batches(1, Offset(0)).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn logs_agree_after_any_series_of_elections() {
+    let mut cut = 0;
+    for seed in 0..150 {
+        let random = Machine::new(seed).env().random;
+        let pick = |count: usize| random.u64() as usize % count;
+        let mut rig = Rig::new(LogConfig { segment_bytes: 250, ..LogConfig::default() }).await;
+        rig.min_isr = 1;
+        for _ in 0..50 {
+            let (follower, leader) = ((rig.leader + 1 + pick(2)) % 3, pick(3));
+            let end = rig.replicas[follower].log().offsets().end;
+            match pick(12) {
+                0..3 => rig.elect(leader, &[leader]),
+                3..6 => rig.write(1 + pick(3)).await,
+                6 => drop(
+                    rig.leader().delete_before(Offset(pick(1 + rig.high_watermark() as usize) as i64)).await,
+                ),
+                _ => {
+                    cut += usize::from(
+                        rig.fetch(follower).await && rig.replicas[follower].log().offsets().end < end,
+                    )
+                }
+            }
+        }
+        for follower in [(rig.leader + 1) % 3, (rig.leader + 2) % 3] {
+            rig.catch_up(follower).await;
+            let (own, leaders) = (rig.replicas[follower].log().offsets(), rig.leader().log().offsets());
+            assert!(own.start >= leaders.start && own.end == leaders.end, "seed {seed}: {own:?} {leaders:?}");
+            assert_eq!(
+                rig.batches(follower, own.start).await,
+                rig.batches(rig.leader, own.start).await,
+                "seed {seed}"
+            );
+        }
+    }
+    assert!(cut > 100, "only {cut} truncations");
+}

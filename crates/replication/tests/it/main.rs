@@ -1,0 +1,3 @@
+mod divergence;
+mod isr;
+mod rig;
