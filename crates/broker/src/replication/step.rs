@@ -81,7 +81,9 @@ async fn heed(broker: &Broker, assignment: &Assignment, answer: PartitionData) -
     let diverging = answer.diverging_epoch;
     match answer.error_code {
         ErrorCode::NONE if diverging.epoch >= 0 => {
-            replica.rewind(*tenure, LeaderEpoch(diverging.epoch), Offset(diverging.end_offset)).await?;
+            replica
+                .rewind(*tenure, LeaderEpoch(diverging.epoch), log_start..Offset(diverging.end_offset))
+                .await?;
         }
         ErrorCode::NONE => {
             let records = answer.records.map(Records::into_bytes).unwrap_or_default();

@@ -2,6 +2,7 @@
 //!
 //! Do not drop these futures midway: a write that goes on without its owner could overlap the next role.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -111,13 +112,13 @@ impl Replica {
         Ok(())
     }
 
-    /// Cuts what the leader's epoch `agreed`, which ends at `leader_end` there, does not cover. The logs may
-    /// still differ before that, which the next fetch finds out.
+    /// Cuts what the leader lacks, given its log from the start to the end of the epoch `agreed`. The logs
+    /// may still differ before that, which the next fetch finds out.
     pub async fn rewind(
         self: &Arc<Self>,
         tenure: Tenure,
         agreed: LeaderEpoch,
-        leader_end: Offset,
+        Range { start: leader_start, end: leader_end }: Range<Offset>,
     ) -> Result<(), CopyError> {
         let _write = self.begin_copy(tenure)?;
         let Offsets { start, end, .. } = self.log.offsets();
@@ -125,8 +126,8 @@ impl Replica {
         let to = own_end.min(leader_end);
         let outcome = match to {
             Offset(..0) => return Err(CopyError::Unmatched(end)),
-            // It has no records, but what it remembers of deleted ones is not the leader's history.
-            _ if start == end => self.log.restart_at(to).await.map(|()| to),
+            // An unclean election has replaced even records that were deleted here, so all is copied again.
+            _ if start == end || to < start => self.log.restart_at(leader_start).await.map(|()| leader_start),
             _ if to < end => self.log.truncate(to).await,
             _ => return Err(CopyError::Unmatched(end)),
         };

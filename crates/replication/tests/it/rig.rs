@@ -141,19 +141,20 @@ impl Rig {
         let position = replica.position(tenure).await.unwrap();
         let (reader, log_start) = (position.reader, position.log_start);
         let fetch = FollowerFetch { follower: node(follower), broker_epoch, reader, log_start };
-        let before = replica.log().offsets();
+        let before = (replica.log().offsets().start, replica.log().position());
         match self.with_rules(|rules| leader.note_fetch(fetch, &self.feed, rules)) {
             Ok(()) => {
                 let supply = leader.supply(fetch, &self.feed).unwrap();
                 let records = leader.log().read_bytes(reader.offset, supply.end, 1).await.unwrap();
                 replica.copy(tenure, &records, supply.bounds).await.unwrap();
             }
-            Err(Mismatch::Diverged(_, epoch, end)) => replica.rewind(tenure, epoch, end).await.unwrap(),
+            Err(Mismatch::Diverged(bounds, epoch, end)) => {
+                replica.rewind(tenure, epoch, bounds.log_start..end).await.unwrap()
+            }
             Err(Mismatch::OutOfRange(bounds)) => replica.start_over(tenure, bounds.log_start).await.unwrap(),
             Err(refusal) => panic!("{refusal:?}"),
         }
-        let after = replica.log().offsets();
-        (after.start, after.end) != (before.start, before.end)
+        (replica.log().offsets().start, replica.log().position()) != before
     }
 
     pub async fn catch_up(&self, follower: usize) {
