@@ -20,5 +20,8 @@ pub use model::{
     METADATA_TOPIC, OFFSETS_TOPIC, SUPPORTED_FEATURES, Topic, is_internal_topic, supported_features,
 };
 pub use partition::{Candidate, Election, Holding, LogPosition, Partition};
-pub use quorum::{Quorum, QuorumConfig, QuorumError, QuorumStatus, Voter};
+pub use quorum::{
+    Leader, Leadership, MAX_QUORUM_MESSAGE_BYTES, Peer, Progress, QUORUM_API_KEY, QUORUM_FOLDER, Quorum,
+    QuorumConfig, QuorumError, QuorumStatus, Recovery, RecoveryError, Survivor,
+};
 pub use record::{ConfigResource, MetadataRecord, Start};

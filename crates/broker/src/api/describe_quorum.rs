@@ -3,7 +3,9 @@
 //! The quorum's log appears as partition 0 of `__cluster_metadata`, with Raft's entries as its offsets
 //! and Raft's term as its leader epoch.
 
-use kasen_metadata::{METADATA_TOPIC, QuorumStatus, Voter};
+use std::time::Duration;
+
+use kasen_metadata::{Endpoint, METADATA_TOPIC, Progress, QuorumStatus};
 use kasen_wire::messages::describe_quorum_response::{
     Listener, Node, PartitionData, ReplicaState, TopicData,
 };
@@ -11,8 +13,8 @@ use kasen_wire::messages::{DescribeQuorumRequest, DescribeQuorumResponse};
 use kasen_wire::{ApiKey, ErrorCode, NodeId, Timestamp};
 
 use crate::Broker;
+use crate::api::add_raft_voter::controller_listener;
 use crate::api::{Api, Caller};
-use crate::view::View;
 
 pub const API: Api = Api::new(ApiKey::DescribeQuorum, 0..=2);
 
@@ -23,28 +25,29 @@ pub async fn handle(caller: &Caller, request: DescribeQuorumRequest) -> Describe
         return refusal(request);
     }
     let broker = &caller.broker;
-    let (status, view) = (broker.quorum.status(), broker.view());
+    let status = broker.quorum.status();
     DescribeQuorumResponse {
         topics: vec![TopicData {
             topic_name: METADATA_TOPIC.into(),
             partitions: vec![describe(broker, &status)],
         }],
-        nodes: status.voters.iter().map(|voter| node(&view, voter.id)).collect(),
+        nodes: status.voters.iter().map(|voter| node(broker, voter)).collect(),
         ..Default::default()
     }
 }
 
 fn describe(broker: &Broker, status: &QuorumStatus) -> PartitionData {
-    let replica = |voter: &Voter| {
-        // The leader is always caught up with itself.
-        let seen = if Some(voter.id) == status.leader { broker.now() } else { Timestamp::NONE };
-        ReplicaState {
-            replica_id: voter.id.0,
-            replica_directory_id: voter.directory_id,
-            log_end_offset: voter.log_end.cast_signed(),
-            last_fetch_timestamp: seen.0,
-            last_caught_up_timestamp: seen.0,
-        }
+    let now = broker.now().0;
+    let timestamp = |ago: Option<Duration>| {
+        ago.and_then(|ago| i64::try_from(ago.as_millis()).ok())
+            .map_or(Timestamp::NONE.0, |ago| now.saturating_sub(ago))
+    };
+    let replica = |progress: &Progress| ReplicaState {
+        replica_id: progress.id.0,
+        replica_directory_id: progress.directory_id,
+        log_end_offset: progress.log_end.cast_signed(),
+        last_fetch_timestamp: timestamp(progress.since_heard),
+        last_caught_up_timestamp: timestamp(progress.since_caught_up),
     };
     PartitionData {
         error_code: if status.leader.is_some() { ErrorCode::NONE } else { ErrorCode::NOT_LEADER_OR_FOLLOWER },
@@ -52,20 +55,15 @@ fn describe(broker: &Broker, status: &QuorumStatus) -> PartitionData {
         leader_epoch: i32::try_from(status.term).unwrap_or(i32::MAX),
         high_watermark: status.committed.cast_signed(),
         current_voters: status.voters.iter().map(replica).collect(),
+        observers: status.observers.iter().map(replica).collect(),
         ..Default::default()
     }
 }
 
-fn node(view: &View, id: NodeId) -> Node {
-    let endpoints = view.image.broker(id).into_iter().flat_map(|info| &info.endpoints);
-    let listeners = endpoints
-        .filter(|(name, _)| view.settings.listeners.iter().any(|own| own.is_controller && own.name == **name))
-        .map(|(name, endpoint)| Listener {
-            name: name.clone(),
-            host: endpoint.host.clone(),
-            port: endpoint.port,
-        });
-    Node { node_id: id.0, listeners: listeners.collect() }
+fn node(broker: &Broker, voter: &Progress) -> Node {
+    let listener = controller_listener(broker).zip(voter.address.clone());
+    let listener = listener.map(|(name, Endpoint { host, port })| Listener { name: name.into(), host, port });
+    Node { node_id: voter.id.0, listeners: listener.into_iter().collect() }
 }
 
 fn refusal(request: DescribeQuorumRequest) -> DescribeQuorumResponse {

@@ -3,6 +3,8 @@ use std::path::{Path, PathBuf};
 
 use kasen_wire::{NodeId, Uuid};
 
+use crate::record::UnreadableRecords;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum QuorumError {
     #[error(
@@ -38,6 +40,27 @@ pub enum QuorumError {
     )]
     WrongCluster { stored: String, configured: String },
 
+    #[error(
+        "the controller at {address} belongs to {theirs}, but this node to {ours}; correct cluster.id or \
+         the controller.quorum settings, or give this node empty directories"
+    )]
+    Stranger { address: String, theirs: String, ours: String },
+
+    #[error("node.id {0} is in use by another node that is running; give this one an id of its own")]
+    DuplicateNode(NodeId),
+
+    #[error(
+        "`kasen cluster recover` has replaced this node's quorum; restart the node, which then follows \
+         the new one"
+    )]
+    Superseded,
+
+    #[error(
+        "the metadata in {} has run too far ahead of the quorum that `kasen cluster recover` founded; \
+         recover again with a copy of it, or give this node empty directories", .path.display()
+    )]
+    AheadOfRecovery { path: PathBuf },
+
     #[error("the metadata quorum stopped: {0}; restart the node")]
     Stopped(String),
 }
@@ -45,6 +68,10 @@ pub enum QuorumError {
 impl QuorumError {
     pub(super) fn disk(path: &Path, error: &io::Error) -> QuorumError {
         QuorumError::Disk { path: path.to_owned(), kind: error.kind(), cause: error.to_string() }
+    }
+
+    pub(super) fn newer(path: &Path, error: &UnreadableRecords) -> QuorumError {
+        QuorumError::Newer { path: path.to_owned(), reason: error.to_string() }
     }
 
     pub(super) fn stopped(cause: impl ToString) -> QuorumError {

@@ -14,7 +14,7 @@ use std::ops::Range;
 use crc_fast::crc32_iscsi as crc32c;
 
 const MAGIC: &[u8; 8] = b"KASENQRM";
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 const PREAMBLE_BYTES: usize = 12;
 pub(super) const HEADER_BYTES: usize = 12;
 
@@ -52,6 +52,7 @@ fn frame_at(file: &[u8], position: usize) -> Option<Range<usize>> {
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Scan {
+    pub version: u32,
     /// Never empty.
     pub payloads: Vec<Range<usize>>,
     /// Where the next frame goes.
@@ -70,11 +71,11 @@ pub(super) enum Unreadable {
 
 pub(super) fn scan(file: &[u8]) -> Result<Scan, Unreadable> {
     let version = file.strip_prefix(MAGIC).and_then(|rest| rest.first_chunk());
-    match version.map(|bytes| u32::from_be_bytes(*bytes)) {
-        Some(VERSION) => {}
+    let version = match version.map(|bytes| u32::from_be_bytes(*bytes)) {
+        None | Some(0) => return Err(Unreadable::DamagedAt(0)),
         Some(version) if version > VERSION => return Err(Unreadable::Newer(version)),
-        _ => return Err(Unreadable::DamagedAt(0)),
-    }
+        Some(version) => version,
+    };
     let mut payloads = Vec::new();
     let mut end = PREAMBLE_BYTES;
     while let Some(payload) = frame_at(file, end).filter(|payload| !payload.is_empty()) {
@@ -89,7 +90,7 @@ pub(super) fn scan(file: &[u8]) -> Result<Scan, Unreadable> {
     if payloads.is_empty() || used.is_some_and(is_followed) {
         return Err(Unreadable::DamagedAt(end));
     }
-    Ok(Scan { payloads, end, is_sealed, torn_bytes: used.map_or(0, |used| used - end) })
+    Ok(Scan { version, payloads, end, is_sealed, torn_bytes: used.map_or(0, |used| used - end) })
 }
 
 #[cfg(test)]
@@ -133,6 +134,6 @@ mod tests {
 
     #[test]
     fn a_newer_file_is_not_taken_for_damage() {
-        assert_eq!(scan(b"KASENQRM\0\0\0\x02anything"), Err(Unreadable::Newer(2)));
+        assert_eq!(scan(b"KASENQRM\0\0\0\x03anything"), Err(Unreadable::Newer(3)));
     }
 }

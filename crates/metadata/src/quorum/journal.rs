@@ -28,6 +28,20 @@ pub(super) fn path_in(dir: &Path) -> PathBuf {
     dir.join(FILE_NAME)
 }
 
+/// Copies the journal to a name that is not taken, and returns that. Without a journal it does nothing.
+pub(super) fn back_up(fs: &Arc<dyn FileSystem>, dir: &Path) -> io::Result<Option<PathBuf>> {
+    let bytes = match fs.read(&path_in(dir)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        bytes => bytes?,
+    };
+    let taken = fs.list(dir)?;
+    let mut names = (1..).map(|number| format!("{FILE_NAME}.before-recovery-{number}"));
+    let name = names.find(|name| taken.iter().all(|file| file.name != *name));
+    let backup = dir.join(name.expect("a directory has finitely many files"));
+    fs.replace(&backup, &bytes)?;
+    Ok(Some(backup))
+}
+
 pub(super) struct Journal {
     fs: Arc<dyn FileSystem>,
     dir: PathBuf,
@@ -59,6 +73,10 @@ impl Found {
                 Err(QuorumError::Newer { path, reason })
             }
         }
+    }
+
+    pub fn version(&self) -> u32 {
+        self.scan.version
     }
 
     pub fn payloads(&self) -> impl Iterator<Item = &[u8]> {

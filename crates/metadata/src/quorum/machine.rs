@@ -87,6 +87,7 @@ impl RaftStateMachine<Types> for Machine {
     async fn install_snapshot(&mut self, meta: &SnapshotMeta, image: Image) -> io::Result<()> {
         self.store.install_snapshot(Snapshot { meta: meta.clone(), snapshot: image.clone() }).await?;
         self.applied = meta.clone();
+        tracing::info!(index = image.index(), "installed a metadata snapshot");
         self.images.send_replace(Arc::new(image));
         Ok(())
     }

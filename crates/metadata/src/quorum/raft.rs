@@ -1,20 +1,22 @@
 //! The types and settings that openraft runs with.
 
 use std::fmt;
+use std::time::Duration;
 
 use kasen_wire::{NodeId, Uuid};
-use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
-use openraft::network::RPCOption;
-use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, VoteRequest, VoteResponse,
-};
 use openraft::type_config::alias;
-use openraft::{AnyError, EmptyNode, RaftNetworkFactory, RaftNetworkV2, SnapshotPolicy, TokioRuntime};
+use openraft::{EntryPayload, SnapshotPolicy, TokioRuntime};
 use openraft_rt::deterministic_rng::DeterministicRng;
 use serde::{Deserialize, Serialize};
 
-use crate::Image;
+use super::QuorumConfig;
 use crate::record::RecordBatch;
+use crate::{Endpoint, Image};
+
+/// More than Raft's log id and our framing add to an entry's records.
+pub(super) const ENTRY_OVERHEAD_BYTES: u64 = 64;
+/// More than a voter's ids and address take in a membership.
+pub(super) const VOTER_BYTES: u64 = 384;
 
 /// A node whose disk was wiped has forgotten its votes, so it must not pass for its old self.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -33,81 +35,59 @@ impl fmt::Display for VoterId {
 pub(super) type Runtime = DeterministicRng<TokioRuntime>;
 
 openraft::declare_raft_types!(
-    pub(super) Types: D = RecordBatch, R = (), NodeId = VoterId, Node = EmptyNode, AsyncRuntime = Runtime
+    pub(super) Types:
+        D = RecordBatch, R = (), NodeId = VoterId, Node = Option<Endpoint>, AsyncRuntime = Runtime
 );
 
 pub(super) type Entry = alias::EntryOf<Types>;
 pub(super) type LogId = alias::LogIdOf<Types>;
 pub(super) type Vote = alias::VoteOf<Types>;
 pub(super) type Membership = alias::StoredMembershipOf<Types>;
+pub(super) type Voters = openraft::Membership<VoterId, Option<Endpoint>>;
+pub(super) type Metrics = openraft::RaftMetrics<Types>;
 pub(super) type SnapshotMeta = alias::SnapshotMetaOf<Types>;
 pub(super) type Snapshot = alias::SnapshotOf<Types, Image>;
 
-pub(super) fn config() -> openraft::Config {
+/// At least what the entry takes in the journal or in a message.
+pub(super) fn entry_bytes(entry: &Entry) -> u64 {
+    let payload = match &entry.payload {
+        EntryPayload::Blank => 0,
+        EntryPayload::Normal(batch) => batch.size(),
+        EntryPayload::Membership(voters) => voters.nodes().count() as u64 * VOTER_BYTES,
+    };
+    payload + ENTRY_OVERHEAD_BYTES
+}
+
+pub(super) fn is_sole_voter(metrics: &Metrics) -> bool {
+    metrics.membership_config.voter_ids().eq([metrics.id])
+}
+
+pub(super) fn is_voter(metrics: &Metrics, id: VoterId) -> bool {
+    metrics.membership_config.get_node(&id).is_some()
+}
+
+pub(super) fn config(config: &QuorumConfig) -> openraft::Config {
+    let millis = |duration: Duration| u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);
+    let heartbeat_interval = millis(config.fetch_timeout / 3).max(1);
+    let lease = millis(config.stall_timeout()).max(heartbeat_interval + 2);
     openraft::Config {
         cluster_name: "metadata".into(),
-        // A sole voter has nobody to time out on, so it needs no clock and sleeps when idle.
+        // Only a leader with followers needs a clock, so a sole voter sleeps when idle.
         enable_tick: false,
+        heartbeat_interval,
+        // Elections are started in `election`, which has better evidence than a timer. These two then only
+        // say how long after a majority's last answer a leader still accepts entries.
+        enable_elect: false,
+        election_timeout_min: lease - 1,
+        election_timeout_max: lease,
         enable_pre_vote: Some(true),
         // The commit index is not stored. An election's first entry is what commits the log again.
         enable_leader_restore: Some(false),
+        // Otherwise a voter that was restored from a backup makes the leader panic.
+        allow_log_reversion: Some(true),
         // Only how often to ask: the state machine declines until the journal has grown enough.
         snapshot_policy: SnapshotPolicy::LogsSinceLast(8),
         max_in_snapshot_log_to_keep: 0,
         ..openraft::Config::default()
-    }
-}
-
-/// The network of a quorum with one voter, in which no other can be reached.
-pub(super) struct NoPeers;
-
-fn no_route() -> Unreachable<Types> {
-    Unreachable::new(&AnyError::error("this quorum has a single voter"))
-}
-
-impl RaftNetworkFactory<Types> for NoPeers {
-    type Network = NoPeers;
-
-    async fn new_client(&mut self, _: VoterId, _: &EmptyNode) -> NoPeers {
-        NoPeers
-    }
-}
-
-impl RaftNetworkV2<Types> for NoPeers {
-    type SnapshotData = Image;
-
-    async fn append_entries(
-        &mut self,
-        _: AppendEntriesRequest<Types>,
-        _: RPCOption,
-    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
-        Err(no_route().into())
-    }
-
-    async fn vote(
-        &mut self,
-        _: VoteRequest<Types>,
-        _: RPCOption,
-    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        Err(no_route().into())
-    }
-
-    // openraft's default would count as granted.
-    async fn pre_vote(
-        &mut self,
-        _: VoteRequest<Types>,
-        _: RPCOption,
-    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        Err(no_route().into())
-    }
-
-    async fn full_snapshot(
-        &mut self,
-        _: Vote,
-        _: Snapshot,
-        _: impl Future<Output = ReplicationClosed> + Send + 'static,
-        _: RPCOption,
-    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        Err(no_route().into())
     }
 }

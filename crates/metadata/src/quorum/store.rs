@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 use std::io;
-use std::ops::RangeBounds;
+use std::ops::{Range, RangeBounds};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -11,11 +11,16 @@ use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogState, RaftLogReader};
 use parking_lot::Mutex;
 
-use super::QuorumError;
+use super::cluster::Cluster;
 use super::journal::{self, Found, Journal, RewriteError};
-use super::raft::{Entry, LogId, Snapshot, Types, Vote, VoterId};
-use super::stored::{Change, Stored};
-use crate::record::encode;
+use super::raft::{Entry, LogId, Snapshot, Types, Vote, VoterId, entry_bytes};
+use super::stored::{Change, PackedSnapshot, Stored};
+use super::{QuorumConfig, QuorumError, frames};
+use crate::Endpoint;
+use crate::record::{UnreadableRecords, encode};
+
+/// A message carries entries until they take this much, so it may be one entry larger.
+const MESSAGE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone)]
 pub(super) struct Store(Arc<Shared>);
@@ -23,6 +28,8 @@ pub(super) struct Store(Arc<Shared>);
 struct Shared {
     path: PathBuf,
     disk: Blocking,
+    /// For encoding snapshots, which must hold up neither timers nor writes.
+    codec: Blocking,
     /// Held only on the `disk` pool, for the whole of a write.
     journal: Mutex<Journal>,
     /// Never held while waiting for the disk.
@@ -31,13 +38,14 @@ struct Shared {
 }
 
 impl Store {
-    pub async fn open(env: &Env, dir: PathBuf, owner: VoterId) -> Result<Store, QuorumError> {
+    pub async fn open(env: &Env, config: &QuorumConfig) -> Result<Store, QuorumError> {
         let disk = env.scheduler.blocking_pool("metadata", 1);
-        let path = journal::path_in(&dir);
-        let fs = env.fs.clone();
-        let (journal, stored) = disk.run(move || load(fs, dir, owner)).await?;
+        let codec = env.scheduler.blocking_pool("snapshots", 1);
+        let path = journal::path_in(&config.dir);
+        let (fs, config) = (env.fs.clone(), config.clone());
+        let (journal, stored) = disk.run(move || load(fs, config)).await?;
         let (journal, stored) = (Mutex::new(journal), Mutex::new(stored));
-        Ok(Store(Arc::new(Shared { path, disk, journal, stored, failure: OnceLock::new() })))
+        Ok(Store(Arc::new(Shared { path, disk, codec, journal, stored, failure: OnceLock::new() })))
     }
 
     /// The disk error that ended this store, if one did.
@@ -45,8 +53,65 @@ impl Store {
         self.0.failure.get().cloned()
     }
 
-    pub fn has_log(&self) -> bool {
-        self.0.stored.lock().last_log_id().is_some()
+    pub fn cluster(&self) -> Option<Cluster> {
+        self.0.stored.lock().cluster.clone()
+    }
+
+    /// Takes `cluster` as its own if it has none, and tells whether it now is. That reaches the disk
+    /// together with the first entries or snapshot.
+    pub fn join(&self, cluster: &Cluster) -> bool {
+        self.0.stored.lock().cluster.get_or_insert_with(|| cluster.clone()) == cluster
+    }
+
+    /// Keeps a copy of the journal, and changes to a recovered quorum whose snapshot is to replace it.
+    pub async fn defect(&self, env: &Env, dir: PathBuf, cluster: Cluster) -> Result<(), QuorumError> {
+        let fs = env.fs.clone();
+        let backup = self.0.disk.run(move || journal::back_up(&fs, &dir)).await;
+        let backup = backup.map_err(|error| QuorumError::disk(&self.0.path, &error))?;
+        let backup = backup.as_ref().map(|path| tracing::field::display(path.display()));
+        tracing::warn!(backup, "setting this node's metadata aside to follow the recovered quorum");
+        self.0.stored.lock().cluster = Some(cluster);
+        Ok(())
+    }
+
+    pub fn last_log_id(&self) -> Option<LogId> {
+        self.0.stored.lock().last_log_id()
+    }
+
+    /// In the newest membership, committed or not.
+    pub fn address_of(&self, voter: VoterId) -> Option<Endpoint> {
+        self.0.stored.lock().voters()?.get_node(&voter)?.clone()
+    }
+
+    /// Enough for one message, or `None` if a snapshot has replaced the first of them.
+    pub fn entries(&self, range: Range<u64>) -> Option<Vec<Entry>> {
+        let stored = self.0.stored.lock();
+        if stored.purged.is_some_and(|purged| range.start <= purged.index) {
+            return None;
+        }
+        let mut bytes = 0;
+        let entries = stored.entries.range(range.start..).map(|(_, entry)| entry).take_while(|entry| {
+            let has_room = bytes < MESSAGE_BYTES;
+            bytes += entry_bytes(entry);
+            has_room && entry.log_id.index < range.end
+        });
+        Some(entries.cloned().collect())
+    }
+
+    /// About what it takes to send [`Store::entries`], or else the snapshot.
+    pub fn backlog_bytes(&self, range: Range<u64>) -> u64 {
+        match self.entries(range) {
+            Some(entries) => entries.iter().map(entry_bytes).sum(),
+            None => self.0.stored.lock().base_bytes,
+        }
+    }
+
+    pub async fn pack(&self, snapshot: Snapshot) -> PackedSnapshot {
+        self.0.codec.run(move || PackedSnapshot::new(&snapshot)).await
+    }
+
+    pub async fn unpack(&self, packed: PackedSnapshot) -> Result<Snapshot, UnreadableRecords> {
+        self.0.codec.run(move || packed.unpack()).await
     }
 
     /// Sets space aside for the next entry. An error here does no harm.
@@ -126,28 +191,28 @@ impl Shared {
     }
 }
 
-fn load(fs: Arc<dyn FileSystem>, dir: PathBuf, owner: VoterId) -> Result<(Journal, Stored), QuorumError> {
-    let path = journal::path_in(&dir);
-    let (journal, stored) = match Found::read(&fs, &dir)? {
-        None => {
-            let stored = Stored::new(owner);
-            (Journal::create(fs, dir, &stored.encode_base()), stored)
-        }
-        Some(found) => {
-            let stored = Stored::replay(&path, found.payloads())?;
-            let VoterId { node, directory } = stored.owner;
-            if node != owner.node {
-                return Err(QuorumError::WrongNode { path, stored: node, configured: owner.node });
-            }
-            if directory != owner.directory {
-                return Err(QuorumError::WrongDirectory {
-                    path,
-                    stored: directory,
-                    configured: owner.directory,
-                });
-            }
-            (found.open(fs, dir), stored)
-        }
+fn load(fs: Arc<dyn FileSystem>, config: QuorumConfig) -> Result<(Journal, Stored), QuorumError> {
+    let path = journal::path_in(&config.dir);
+    let found = Found::read(&fs, &config.dir)?;
+    let stored = match &found {
+        Some(found) => Stored::replay(&path, found)?,
+        None => Stored::new(VoterId { node: config.node_id, directory: config.directory_id }),
+    };
+    let VoterId { node, directory } = stored.owner;
+    if node != config.node_id {
+        return Err(QuorumError::WrongNode { path, stored: node, configured: config.node_id });
+    }
+    if directory != config.directory_id {
+        return Err(QuorumError::WrongDirectory { path, stored: directory, configured: config.directory_id });
+    }
+    if let (Some(cluster), Some(configured)) = (&stored.cluster, config.cluster_id)
+        && cluster.id != configured
+    {
+        return Err(QuorumError::WrongCluster { stored: cluster.id.clone(), configured });
+    }
+    let journal = match found.filter(|found| found.version() == frames::VERSION) {
+        Some(found) => found.open(fs, config.dir),
+        None => Journal::create(fs, config.dir, &stored.encode_base()),
     };
     Ok((journal.map_err(|error| QuorumError::disk(&path, &error))?, stored))
 }
@@ -158,6 +223,10 @@ impl RaftLogReader<Types> for Store {
         R: RangeBounds<u64> + Clone + Debug + Send,
     {
         Ok(self.0.stored.lock().entries.range(range).map(|(_, entry)| entry.clone()).collect())
+    }
+
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
+        Ok(self.entries(start..end).unwrap_or_default())
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
@@ -186,7 +255,8 @@ impl RaftLogStorage<Types> for Store {
         I: IntoIterator<Item = Entry> + Send,
         I::IntoIter: Send,
     {
-        self.record(Change::Appended(entries.into_iter().collect())).await?;
+        let change = self.0.stored.lock().appending(entries.into_iter().collect());
+        self.record(change).await?;
         flushed.io_completed(Ok(()));
         Ok(())
     }
@@ -234,7 +304,8 @@ mod tests {
 
     async fn reopen(machine: &Machine) -> (Store, Vec<LogId>) {
         machine.disk.crash(Crash::PowerLoss);
-        let mut store = Store::open(&machine.env(), "/quorum".into(), OWNER).await.unwrap();
+        let config = QuorumConfig::new("/quorum".into(), OWNER.node, OWNER.directory);
+        let mut store = Store::open(&machine.env(), &config).await.unwrap();
         let ids = store.try_get_log_entries(..).await.unwrap().iter().map(|entry| entry.log_id).collect();
         (store, ids)
     }

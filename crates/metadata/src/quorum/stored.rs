@@ -1,23 +1,26 @@
-//! What a voter must remember, and how it is rebuilt from the frames of its journal.
+//! What a node must remember, and how it is rebuilt from the frames of its journal.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use openraft::EntryPayload;
+use openraft::{EntryPayload, LogIdOptionExt};
 use serde::{Deserialize, Serialize};
 
-use super::QuorumError;
-use super::raft::{Entry, LogId, Membership, Snapshot, SnapshotMeta, Vote, VoterId};
+use super::cluster::Cluster;
+use super::journal::Found;
+use super::raft::{Entry, LogId, Membership, Snapshot, SnapshotMeta, Vote, VoterId, Voters};
+use super::{QuorumError, format1};
 use crate::record::{RecordBatch, UnreadableRecords, encode};
 use crate::{Image, MetadataRecord, SUPPORTED_FEATURES};
 
 /// A journal's first frame: everything as it stood when the file was written.
 #[derive(Serialize, Deserialize)]
-struct Base {
-    owner: VoterId,
-    vote: Option<Vote>,
-    snapshot: Option<(Option<LogId>, Membership, RecordBatch)>,
-    entries: Vec<Entry>,
+pub(super) struct Base {
+    pub owner: VoterId,
+    pub cluster: Option<Cluster>,
+    pub vote: Option<Vote>,
+    pub snapshot: Option<PackedSnapshot>,
+    pub entries: Vec<Entry>,
 }
 
 /// Each later frame. Variants are stored by position.
@@ -26,11 +29,41 @@ pub(super) enum Change {
     Voted(Vote),
     Appended(Vec<Entry>),
     TruncatedAfter(Option<LogId>),
+    /// The first entries. No crash can part them from the cluster that they belong to.
+    Joined(Cluster, Vec<Entry>),
+}
+
+/// A snapshot as it is stored and sent.
+#[derive(Serialize, Deserialize)]
+pub(super) struct PackedSnapshot {
+    pub last_log_id: Option<LogId>,
+    pub last_membership: Membership,
+    pub records: RecordBatch,
+}
+
+impl PackedSnapshot {
+    pub fn new(Snapshot { meta, snapshot: image }: &Snapshot) -> PackedSnapshot {
+        let SnapshotMeta { last_log_id, last_membership } = meta.clone();
+        PackedSnapshot { last_log_id, last_membership, records: RecordBatch::new(&image.to_records()) }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.records.size()
+    }
+
+    pub fn unpack(self) -> Result<Snapshot, UnreadableRecords> {
+        let PackedSnapshot { last_log_id, last_membership, records } = self;
+        let mut image = Image::default();
+        records.records()?.iter().for_each(|record| image.apply(record));
+        image.index = last_log_id.map_or(0, |id| id.index);
+        Ok(Snapshot { meta: SnapshotMeta { last_log_id, last_membership }, snapshot: image })
+    }
 }
 
 #[derive(Clone)]
 pub(super) struct Stored {
     pub owner: VoterId,
+    pub cluster: Option<Cluster>,
     pub vote: Option<Vote>,
     pub snapshot: Option<Snapshot>,
     pub purged: Option<LogId>,
@@ -42,38 +75,46 @@ pub(super) struct Stored {
 
 impl Stored {
     pub fn new(owner: VoterId) -> Stored {
-        let entries = BTreeMap::new();
-        Stored { owner, vote: None, snapshot: None, purged: None, entries, base_bytes: 0, change_bytes: 0 }
+        Stored {
+            owner,
+            cluster: None,
+            vote: None,
+            snapshot: None,
+            purged: None,
+            entries: BTreeMap::new(),
+            base_bytes: 0,
+            change_bytes: 0,
+        }
     }
 
     /// The frames have passed their checksums, so one that makes no sense comes from a later version.
-    pub fn replay<'a>(path: &Path, frames: impl Iterator<Item = &'a [u8]>) -> Result<Stored, QuorumError> {
-        Stored::decode(frames)
-            .map_err(|error| QuorumError::Newer { path: path.into(), reason: error.to_string() })
+    pub fn replay(path: &Path, found: &Found) -> Result<Stored, QuorumError> {
+        Stored::decode(found).map_err(|error| QuorumError::newer(path, &error))
     }
 
-    fn decode<'a>(mut frames: impl Iterator<Item = &'a [u8]>) -> Result<Stored, UnreadableRecords> {
+    fn decode(found: &Found) -> Result<Stored, UnreadableRecords> {
+        let is_format_1 = found.version() == 1;
+        let mut frames = found.payloads();
         let first = frames.next().unwrap_or_default();
-        let Base { owner, vote, snapshot, entries } = postcard::from_bytes(first)?;
-        let mut stored = Stored { vote, base_bytes: first.len() as u64, ..Stored::new(owner) };
+        let Base { owner, cluster, vote, snapshot, entries } =
+            if is_format_1 { format1::base(first)? } else { postcard::from_bytes(first)? };
+        let mut stored = Stored { cluster, vote, base_bytes: first.len() as u64, ..Stored::new(owner) };
+        stored.purged = snapshot.as_ref().and_then(|snapshot| snapshot.last_log_id);
+        stored.snapshot = snapshot.map(PackedSnapshot::unpack).transpose()?;
         stored.apply(Change::Appended(entries));
         for frame in frames {
-            stored.apply(postcard::from_bytes(frame)?);
+            stored.apply(if is_format_1 { format1::change(frame)? } else { postcard::from_bytes(frame)? });
             stored.change_bytes += frame.len() as u64;
         }
-        if let Some((last_log_id, last_membership, batch)) = snapshot {
-            let mut image = Image::default();
-            batch.records()?.iter().for_each(|record| image.apply(record));
-            image.index = last_log_id.map_or(0, |id| id.index);
-            stored.snapshot =
-                Some(Snapshot { meta: SnapshotMeta { last_log_id, last_membership }, snapshot: image });
-            stored.purged = last_log_id;
-        }
-        // Checked now, so that what a later version wrote is refused untouched.
+        stored.check_features()?;
+        if is_format_1 { format1::name_cluster(stored) } else { Ok(stored) }
+    }
+
+    /// Checked on opening, so that what a later version wrote is refused untouched.
+    fn check_features(&self) -> Result<(), UnreadableRecords> {
         let mut features =
-            stored.snapshot.as_ref().map(|it| it.snapshot.features().clone()).unwrap_or_default();
-        for entry in stored.entries.values() {
-            let EntryPayload::Normal(batch) = &entry.payload else { continue };
+            self.snapshot.as_ref().map(|it| it.snapshot.features().clone()).unwrap_or_default();
+        for batch in self.batches() {
             for record in batch.records()? {
                 if let MetadataRecord::FeatureFinalized { name, level } = record {
                     features.insert(name, level);
@@ -86,7 +127,39 @@ impl Stored {
                 return Err(UnreadableRecords::Feature { name, level });
             }
         }
-        Ok(stored)
+        Ok(())
+    }
+
+    fn batches(&self) -> impl Iterator<Item = &RecordBatch> {
+        self.entries.values().filter_map(|entry| match &entry.payload {
+            EntryPayload::Normal(batch) => Some(batch),
+            _ => None,
+        })
+    }
+
+    /// What the image of a journal that was just read would be, if all its entries were committed.
+    pub fn newest_image(&self) -> Result<Image, UnreadableRecords> {
+        let mut image = self.snapshot.as_ref().map(|it| it.snapshot.clone()).unwrap_or_default();
+        for batch in self.batches() {
+            batch.records()?.iter().for_each(|record| image.apply(record));
+        }
+        Ok(image)
+    }
+
+    /// The newest membership, committed or not.
+    pub fn voters(&self) -> Option<&Voters> {
+        let in_entries = self.entries.values().rev().find_map(|entry| match &entry.payload {
+            EntryPayload::Membership(voters) => Some(voters),
+            _ => None,
+        });
+        in_entries.or(self.snapshot.as_ref().map(|it| it.meta.last_membership.membership()))
+    }
+
+    pub fn appending(&self, entries: Vec<Entry>) -> Change {
+        match &self.cluster {
+            Some(cluster) if self.last_log_id().is_none() => Change::Joined(cluster.clone(), entries),
+            _ => Change::Appended(entries),
+        }
     }
 
     pub fn apply(&mut self, change: Change) {
@@ -95,7 +168,11 @@ impl Stored {
             Change::Appended(entries) => {
                 self.entries.extend(entries.into_iter().map(|entry| (entry.log_id.index, entry)));
             }
-            Change::TruncatedAfter(last) => drop(self.entries.split_off(&index_after(last))),
+            Change::TruncatedAfter(last) => drop(self.entries.split_off(&last.next_index())),
+            Change::Joined(cluster, entries) => {
+                self.cluster = Some(cluster);
+                self.apply(Change::Appended(entries));
+            }
         }
     }
 
@@ -110,15 +187,9 @@ impl Stored {
 
     /// A first frame that stands for every frame so far.
     pub fn encode_base(&self) -> Vec<u8> {
-        let snapshot = self.snapshot.as_ref().map(|Snapshot { meta, snapshot: image }| {
-            (meta.last_log_id, meta.last_membership.clone(), RecordBatch::new(&image.to_records()))
-        });
-        let first_needed = index_after(snapshot.as_ref().and_then(|(last_log_id, ..)| *last_log_id));
+        let snapshot = self.snapshot.as_ref().map(PackedSnapshot::new);
+        let first_needed = snapshot.as_ref().and_then(|snapshot| snapshot.last_log_id).next_index();
         let entries = self.entries.range(first_needed..).map(|(_, entry)| entry.clone()).collect();
-        encode(&Base { owner: self.owner, vote: self.vote, snapshot, entries })
+        encode(&Base { owner: self.owner, cluster: self.cluster.clone(), vote: self.vote, snapshot, entries })
     }
-}
-
-fn index_after(id: Option<LogId>) -> u64 {
-    id.map_or(0, |id| id.index + 1)
 }
