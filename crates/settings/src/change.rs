@@ -83,6 +83,23 @@ fn distinct<'a>(items: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     items.filter(|item| seen.insert(*item)).collect()
 }
 
+/// The part of [`Settings::validate_dynamic`] that does not depend on a node's own settings.
+pub fn validate_live_values(scope: Scope, overrides: &Overrides) -> Result<(), SettingsError> {
+    for (name, text) in overrides {
+        let key = Resource::Broker.key(name)?;
+        let remedy = match (key.live, scope) {
+            (None, _) => "cannot change while the node runs; set it in the settings file and restart",
+            (Some(Scope::Broker), Scope::Cluster) => "cannot be set for the whole cluster; name a broker",
+            _ => {
+                key.accept(name, text)?;
+                continue;
+            }
+        };
+        return Err(SettingsError(format!("{} {remedy}", excerpt(name))));
+    }
+    Ok(())
+}
+
 impl Settings {
     /// Checks all that would be stored for a topic.
     pub fn validate_topic(&self, overrides: &Overrides) -> Result<(), SettingsError> {
@@ -99,23 +116,11 @@ impl Settings {
     /// Checks all that would be stored for this broker, or for every broker.
     pub fn validate_dynamic(&self, scope: Scope, overrides: &Overrides) -> Result<(), SettingsError> {
         let stored = if scope == Scope::Cluster { &self.layers.cluster } else { &self.layers.broker };
-        for (name, text) in overrides {
-            let key = Resource::Broker.key(name)?;
-            // A limit that has outlived its listener must not stand in the way of other changes.
-            if let Some(notice) = self.missing_listener(name)
-                && !stored.contains_key(name)
-            {
-                return Err(SettingsError(notice.to_string()));
-            }
-            let remedy = match (key.live, scope) {
-                (None, _) => "cannot change while the node runs; set it in the settings file and restart",
-                (Some(Scope::Broker), Scope::Cluster) => "cannot be set for the whole cluster; name a broker",
-                _ => {
-                    key.accept(name, text)?;
-                    continue;
-                }
-            };
-            return Err(SettingsError(format!("{} {remedy}", excerpt(name))));
+        validate_live_values(scope, overrides)?;
+        // A limit that has outlived its listener must not stand in the way of other changes.
+        let mut added = overrides.keys().filter(|name| !stored.contains_key(*name));
+        if let Some(notice) = added.find_map(|name| self.missing_listener(name)) {
+            return Err(SettingsError(notice.to_string()));
         }
         let changed = match scope {
             Scope::Cluster => self.with_dynamic(overrides, &self.layers.broker),

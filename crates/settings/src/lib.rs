@@ -21,7 +21,7 @@ mod topic;
 
 use std::collections::BTreeMap;
 
-pub use change::{Change, Resource, Scope, alter};
+pub use change::{Change, Resource, Scope, alter, validate_live_values};
 pub use cluster::{ElectionSettings, MembershipSettings, ReplicationSettings};
 pub use describe::{Entry, Synonym};
 pub use error::SettingsError;
