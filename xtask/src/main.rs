@@ -7,6 +7,7 @@ mod broker;
 #[cfg(target_os = "linux")]
 mod chaos;
 mod cluster;
+mod cluster_state;
 mod codegen;
 mod fuzz;
 mod host;

@@ -68,7 +68,7 @@ impl Footprint {
     /// Lets the broker settle for `idle`, and then watches it for as long again.
     fn of(bench: &Bench, server: &mut Server, idle: Duration) -> Result<Footprint> {
         let start_ms = time_to_first_record(bench, server)?;
-        let pid = server.pid()?;
+        let pid = server.pids()?[0];
         thread::sleep(idle);
         let cpu_before = proc::cpu_seconds(pid)?;
         thread::sleep(idle);
@@ -92,7 +92,7 @@ fn alternate<T>(bench: &Bench, mut measure: impl FnMut(&mut Server) -> Result<T>
     let mut rounds = Rounds::new();
     for round in 0..=bench.rounds {
         for &kind in &bench.brokers {
-            let measured = measure(&mut Server::prepare(kind, &bench.binaries)?)?;
+            let measured = measure(&mut Server::prepare(kind, bench, 1)?)?;
             if round > 0 {
                 rounds.push(kind, measured);
             }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::server::Server;
+use super::server::{Kind, Server};
 use crate::process::Run;
 
 const TIMEOUT: Duration = Duration::from_mins(10);
@@ -51,9 +51,20 @@ impl Generator {
     ) -> Result<Report> {
         let mut command = Command::new(&self.kasen);
         command.args(["bench", workload, "--json", "--bootstrap-server", &server.address()]).args(options);
-        command.args(["--requests", &requests.to_string(), "--broker-pid", &server.pid()?.to_string()]);
+        command.args([
+            "--requests",
+            &requests.to_string(),
+            "--replication-factor",
+            &server.replicas.to_string(),
+        ]);
+        command.args(server.pids()?.iter().map(|pid| format!("--broker-pid={pid}")));
         let output = command.run(TIMEOUT).with_context(|| format!("{workload} on {:?}", server.kind))?;
         server.wait_for_removal_of("kasen-bench-")?;
-        Ok(serde_json::from_str(&output)?)
+        let mut report: Report = serde_json::from_str(&output)?;
+        if server.kind == Kind::Floor {
+            // It keeps one copy, and each replica must do at least as much.
+            report.broker_cpu_seconds *= server.replicas as f64;
+        }
+        Ok(report)
     }
 }

@@ -2,8 +2,11 @@
 
 mod footprint;
 mod generator;
+mod outages;
 mod proc;
+mod saturation;
 mod server;
+mod spread_topic;
 mod table;
 mod workloads;
 
@@ -20,9 +23,11 @@ use crate::jvm::Jdk;
 use crate::process::{INSTALL_TIMEOUT, Run};
 use crate::workspace;
 
+const FLOOR: &str = "kasen-floor";
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// What to measure [default: all but latency, partitions and restart]
+    /// What to measure [default: bulk to footprint]
     #[arg(value_enum)]
     workloads: Vec<Workload>,
     /// Run only Kasen and the floor
@@ -40,9 +45,12 @@ pub struct Args {
     /// Take `kasen` and `kasen-floor` from this folder instead of building them
     #[arg(long, value_name = "FOLDER")]
     binaries: Option<PathBuf>,
+    /// Run this `kasen`, and the `kasen-floor` beside it if there is one
+    #[arg(long, value_name = "PATH", conflicts_with = "binaries")]
+    binary: Option<PathBuf>,
 }
 
-#[derive(ValueEnum, Clone, Copy, PartialEq)]
+#[derive(ValueEnum, Clone, Copy, PartialEq, PartialOrd)]
 enum Workload {
     Bulk,
     Small,
@@ -55,16 +63,28 @@ enum Workload {
     Fetch,
     /// Start time and memory
     Footprint,
+    /// On one node and on three
     Latency,
     /// Start time, memory and idle CPU with 10,000 partitions
     Partitions,
     /// Start time after kill -9 with 5 GB of log
     Restart,
+    /// `small` on three nodes, from one connection
+    Replicated,
+    /// The pause in acknowledgements after kill -9 of one node in three
+    Failover,
+    /// Failed sends while three nodes are restarted in turn
+    Rolling,
+    /// Needless elections in ten minutes without spare CPU
+    Saturation,
+    /// The controller's decisions for 1,000 brokers and 200,000 partitions
+    Controller,
 }
 
 /// What every measurement needs.
 struct Bench {
-    binaries: PathBuf,
+    kasen: PathBuf,
+    floor: Option<PathBuf>,
     generator: Generator,
     /// Kasen, and Kafka unless it is left out.
     brokers: Vec<Kind>,
@@ -81,7 +101,36 @@ impl Bench {
 
 pub fn run(args: Args) -> Result<()> {
     ensure!(args.scale > 0.0, "--scale must be above zero");
-    let binaries = match args.binaries {
+    let mut workloads = args.workloads.clone();
+    if workloads.is_empty() {
+        workloads.extend(Workload::value_variants().iter().filter(|&&it| it <= Workload::Footprint));
+    }
+    let (controller, others): (Vec<_>, Vec<_>) =
+        workloads.into_iter().partition(|&it| it == Workload::Controller);
+    let compared = if others.is_empty() { Ok(()) } else { compare(&args, &others) };
+    let alone = if controller.is_empty() { Ok(()) } else { controller_alone() };
+    compared.and(alone)
+}
+
+/// The program prints its own figures, and fails if it misses its target.
+fn controller_alone() -> Result<()> {
+    let run = ["run", "--quiet", "--release", "--package", "kasen-metadata", "--example", "controller_bench"];
+    let status = workspace::cargo().args(run).status()?;
+    ensure!(status.success(), "the controller's benchmark ended with {status}");
+    Ok(())
+}
+
+/// `kasen`, and `kasen-floor` unless it is missing beside a `--binary`.
+fn programs(args: &Args) -> Result<(PathBuf, Option<PathBuf>)> {
+    if let Some(binary) = &args.binary {
+        let kasen = std::path::absolute(binary)?;
+        let floor = Some(kasen.with_file_name(FLOOR)).filter(|floor| floor.exists());
+        if floor.is_none() {
+            eprintln!("there is no {FLOOR} beside {}, so the floor is left out", kasen.display());
+        }
+        return Ok((kasen, floor));
+    }
+    let folder = match &args.binaries {
         Some(folder) => std::path::absolute(folder)?,
         None => {
             eprintln!("building the release binaries");
@@ -90,30 +139,33 @@ pub fn run(args: Args) -> Result<()> {
             workspace::target().join("release")
         }
     };
+    Ok((folder.join("kasen"), Some(folder.join(FLOOR))))
+}
+
+fn compare(args: &Args, workloads: &[Workload]) -> Result<()> {
+    let (kasen, floor) = programs(args)?;
     let bench = Bench {
-        generator: Generator::new(binaries.join("kasen")),
-        binaries,
+        generator: Generator::new(kasen.clone()),
+        kasen,
+        floor,
         brokers: if args.no_kafka { vec![Kind::Kasen] } else { vec![Kind::Kasen, Kind::Kafka] },
         rounds: args.rounds.get(),
         scale: args.scale,
         with_peak: !args.no_peak,
     };
-    let mut workloads = args.workloads;
-    if workloads.is_empty() {
-        workloads.extend(Workload::value_variants());
-        workloads.retain(|w| !matches!(w, Workload::Latency | Workload::Partitions | Workload::Restart));
-    }
 
     let peer =
         if args.no_kafka { String::new() } else { format!(" Kafka on JDK {}.", Jdk::newest()?.version) };
     println!("{}.{peer} Median (range) of {} rounds.\n", proc::describe_machine()?, bench.rounds);
     let mut table = Table::start();
-    workloads::measure(&bench, &workloads, &mut table)?;
+    workloads::measure(&bench, workloads, &mut table)?;
+    outages::measure(&bench, workloads, &mut table)?;
     for workload in workloads {
         match workload {
             Workload::Footprint => footprint::empty(&bench, &mut table)?,
             Workload::Partitions => footprint::many_partitions(&bench, &mut table)?,
             Workload::Restart => footprint::restart(&bench, &mut table)?,
+            Workload::Saturation => saturation::measure(&bench, &mut table)?,
             _ => {}
         }
     }

@@ -1,14 +1,15 @@
 //! The three things that are compared.
 
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
+use super::Bench;
 use crate::broker::Broker;
+use crate::cluster::{Cluster, REPLICATED};
 use crate::process::{Process, wait_for};
 use crate::workspace;
 
@@ -46,73 +47,92 @@ pub enum Kind {
 
 pub struct Server {
     pub kind: Kind,
+    /// Of every partition, and so also the number of nodes. The floor is one process whatever this says.
+    pub replicas: usize,
     program: Program,
 }
 
 enum Program {
-    Broker(Box<Broker>),
+    Brokers(Cluster),
     Floor { process: Process, address: String, folder: TempDir },
 }
 
+/// Not started yet.
+pub fn three_nodes(kind: Kind, bench: &Bench) -> Result<Cluster> {
+    match kind {
+        Kind::Kasen => Cluster::kasen(&bench.kasen, REPLICATED),
+        Kind::Kafka => Cluster::kafka(KAFKA_FLAGS, &[KAFKA_SETTINGS, REPLICATED].concat()),
+        Kind::Floor => bail!("the floor forms no cluster"),
+    }
+}
+
 impl Server {
-    /// A broker then waits for [`Server::launch`]; the floor runs at once.
-    pub fn prepare(kind: Kind, binaries: &Path) -> Result<Server> {
-        let program = match kind {
-            Kind::Kasen => Program::Broker(Box::new(Broker::kasen(&binaries.join("kasen"), &[])?)),
-            Kind::Kafka => Program::Broker(Box::new(Broker::kafka(KAFKA_FLAGS, KAFKA_SETTINGS)?)),
-            Kind::Floor => {
-                let folder = workspace::scratch()?;
-                let mut process =
-                    Process::spawn(Command::new(binaries.join("kasen-floor")).arg(folder.path()), b"")?;
+    /// For one replica or three. Brokers then wait for [`Server::launch`]; the floor runs at once.
+    pub fn prepare(kind: Kind, bench: &Bench, replicas: usize) -> Result<Server> {
+        let program = match (kind, replicas) {
+            (Kind::Floor, _) => {
+                let (folder, floor) =
+                    (workspace::scratch()?, bench.floor.as_ref().context("there is no floor")?);
+                let mut process = Process::spawn(Command::new(floor).arg(folder.path()), b"")?;
                 let address = wait_for("the floor's address", TIMEOUT, || {
                     process.ensure_running()?;
                     Ok(process.stdout()?.strip_suffix('\n').map(str::to_owned))
                 })?;
                 Program::Floor { process, address, folder }
             }
+            (Kind::Kasen, 1) => Program::Brokers(Cluster::of(Broker::kasen(&bench.kasen, &[])?)),
+            (Kind::Kafka, 1) => Program::Brokers(Cluster::of(Broker::kafka(KAFKA_FLAGS, KAFKA_SETTINGS)?)),
+            _ => Program::Brokers(three_nodes(kind, bench)?),
         };
-        Ok(Server { kind, program })
+        Ok(Server { kind, replicas, program })
     }
 
-    pub fn start(kind: Kind, binaries: &Path) -> Result<Server> {
-        let mut server = Server::prepare(kind, binaries)?;
+    pub fn start(kind: Kind, bench: &Bench, replicas: usize) -> Result<Server> {
+        let mut server = Server::prepare(kind, bench, replicas)?;
         if kind != Kind::Floor {
             server.launch()?;
         }
         Ok(server)
     }
 
-    /// Starts a broker, after `kill -9` if it is running, and waits until it serves.
+    pub fn cluster(&mut self) -> Result<&mut Cluster> {
+        let Program::Brokers(cluster) = &mut self.program else { bail!("the floor has no nodes") };
+        Ok(cluster)
+    }
+
+    /// Starts the brokers, after `kill -9` if they are running, and waits until they serve.
     pub fn launch(&mut self) -> Result<()> {
-        let Program::Broker(broker) = &mut self.program else { bail!("the floor cannot restart") };
-        broker.spawn()?;
-        broker.wait_until_ready()
+        self.cluster()?.spawn()?;
+        self.cluster()?.wait_until_ready()
     }
 
     pub fn address(&self) -> String {
         match &self.program {
-            Program::Broker(broker) => broker.bootstrap(),
+            Program::Brokers(cluster) => cluster.bootstrap(),
             Program::Floor { address, .. } => address.clone(),
         }
     }
 
-    pub fn pid(&mut self) -> Result<u32> {
-        let process = match &mut self.program {
-            Program::Broker(broker) => broker.process()?,
-            Program::Floor { process, .. } => process,
+    pub fn pids(&mut self) -> Result<Vec<u32>> {
+        let processes = match &mut self.program {
+            Program::Brokers(cluster) => {
+                cluster.nodes.iter_mut().map(Broker::process).collect::<Result<_>>()?
+            }
+            Program::Floor { process, .. } => vec![process],
         };
-        process.ensure_running()?;
-        Ok(process.pid())
+        processes.into_iter().map(|process| process.ensure_running().map(|()| process.pid())).collect()
     }
 
     pub fn wait_for_removal_of(&self, topic_prefix: &str) -> Result<()> {
-        let folder = match &self.program {
-            Program::Broker(broker) => broker.log_dir(),
-            Program::Floor { folder, .. } => folder.path().to_owned(),
+        let folders = match &self.program {
+            Program::Brokers(cluster) => cluster.nodes.iter().map(Broker::log_dir).collect(),
+            Program::Floor { folder, .. } => vec![folder.path().to_owned()],
         };
-        wait_for("a deleted topic's files to go", TIMEOUT, || {
-            let mut names = fs::read_dir(&folder)?.flatten().map(|entry| entry.file_name());
-            Ok((!names.any(|name| name.to_string_lossy().starts_with(topic_prefix))).then_some(()))
+        folders.iter().try_for_each(|folder| {
+            wait_for("a deleted topic's files to go", TIMEOUT, || {
+                let mut names = fs::read_dir(folder)?.flatten().map(|entry| entry.file_name());
+                Ok((!names.any(|name| name.to_string_lossy().starts_with(topic_prefix))).then_some(()))
+            })
         })
     }
 }

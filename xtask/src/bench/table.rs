@@ -31,16 +31,19 @@ pub enum Target {
     Below(f64),
     /// At least Kafka's figure multiplied by this.
     Above(f64),
+    /// At most this in every round, whatever Kafka does.
+    Always(f64),
 }
 
 impl Target {
-    /// The arguments are Kasen's figure over each peer's. `None` if it takes a peer that did not run.
-    fn holds(self, over_kafka: Option<f64>, over_floor: Option<f64>) -> Option<bool> {
+    /// Takes Kasen's highest figure, and its median over each peer's. `None` if it takes a peer that did not run.
+    fn holds(self, most: f64, over_kafka: Option<f64>, over_floor: Option<f64>) -> Option<bool> {
         match self {
             Target::None => None,
             Target::CpuBelow(_) if over_floor.is_some_and(|ratio| ratio <= NEAR_FLOOR) => Some(true),
             Target::CpuBelow(times) | Target::Below(times) => over_kafka.map(|ratio| ratio <= 1.0 / times),
             Target::Above(times) => over_kafka.map(|ratio| ratio >= times),
+            Target::Always(limit) => Some(most <= limit),
         }
     }
 
@@ -49,6 +52,7 @@ impl Target {
             Target::None => String::new(),
             Target::CpuBelow(times) | Target::Below(times) => format!("≤ 1/{times}"),
             Target::Above(times) => format!("≥ {times}"),
+            Target::Always(limit) => format!("always ≤ {limit}"),
         }
     }
 }
@@ -106,19 +110,31 @@ impl Table {
         let measured = |spread: Option<Spread>| spread.map(|s| s.median).filter(|&median| median > 0.0);
         let ratios @ [over_kafka, over_floor] =
             [kafka, floor].map(|peer| Some(measured(kasen)? / measured(peer)?));
-        let verdict = match (target, target.holds(over_kafka, over_floor)) {
+        let most = kasen.map_or(f64::INFINITY, |spread| spread.most);
+        let verdict = match (target, target.holds(most, over_kafka, over_floor)) {
             (Target::None, _) => "",
             (_, None) => "unknown",
-            (_, Some(true)) if target.holds(over_kafka, None) == Some(true) => "yes",
+            (_, Some(true)) if target.holds(most, over_kafka, None) == Some(true) => "yes",
             (_, Some(true)) => "yes, by the floor",
-            (_, Some(false)) => {
-                self.missed.push(format!("{workload} ({figure})"));
-                "**no**"
-            }
+            (_, Some(false)) => self.miss(workload, figure),
         };
         let spreads = spreads.map(|spread| spread.map(Spread::describe).unwrap_or_default()).join(" | ");
         let ratios = ratios.map(|ratio| ratio.map(number).unwrap_or_default()).join(" | ");
         println!("| `{workload}` | {figure} | {spreads} | {ratios} | {} | {verdict} |", target.describe());
+    }
+
+    /// A row for events that must not happen, added up over the rounds.
+    pub fn count<T>(&mut self, workload: &str, figure: &str, rounds: &Rounds<T>, value: impl Fn(&T) -> f64) {
+        let sum = |kind| rounds.0.get(&kind).map(|rounds| rounds.iter().map(&value).sum::<f64>());
+        let sums @ [kasen, _] = [Kind::Kasen, Kind::Kafka].map(sum);
+        let verdict = if kasen == Some(0.0) { "yes" } else { self.miss(workload, figure) };
+        let sums = sums.map(|sum| sum.map(|sum| sum.to_string()).unwrap_or_default()).join(" | ");
+        println!("| `{workload}` | {figure} | {sums} |  |  |  | 0 | {verdict} |");
+    }
+
+    fn miss(&mut self, workload: &str, figure: &str) -> &'static str {
+        self.missed.push(format!("{workload} ({figure})"));
+        "**no**"
     }
 
     /// Fails if a target was missed.
@@ -144,7 +160,7 @@ mod tests {
             (Target::Above(8.0), Some(8.0), Some(0.5), Some(true)),
         ];
         for (target, over_kafka, over_floor, expected) in cases {
-            assert_eq!(target.holds(over_kafka, over_floor), expected, "{over_kafka:?} {over_floor:?}");
+            assert_eq!(target.holds(1.0, over_kafka, over_floor), expected, "{over_kafka:?} {over_floor:?}");
         }
     }
 
@@ -159,6 +175,21 @@ mod tests {
         };
         assert_eq!(finish(0.5), Ok(()));
         assert_eq!(finish(2.0), Err("targets missed: footprint (MB)".to_owned()));
+    }
+
+    #[test]
+    fn one_bad_round_misses_a_limit_and_one_event_a_count() {
+        let missed = |values: [f64; 3]| {
+            let (mut table, mut rounds) = (Table::start(), Rounds::new());
+            values.into_iter().for_each(|value| rounds.push(Kind::Kasen, value));
+            rounds.push(Kind::Kafka, 13.0);
+            table.row("failover", "pause", Target::Always(3.0), &rounds, |&value| value);
+            table.count("failover", "lost", &rounds, |&value| value);
+            table.missed
+        };
+        assert_eq!(missed([0.0, 0.0, 0.0]), [""; 0]);
+        assert_eq!(missed([0.0, 3.0, 0.0]), ["failover (lost)"]);
+        assert_eq!(missed([0.0, 3.1, 0.0]), ["failover (pause)", "failover (lost)"]);
     }
 
     #[test]

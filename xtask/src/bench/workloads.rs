@@ -33,11 +33,15 @@ fn latency(report: &Report) -> &Latency {
 
 const HALF: Target = Target::CpuBelow(2.0);
 const THIRD: Target = Target::CpuBelow(3.0);
+const LATENCIES: &[(Figure, Target)] = &[(P50, Target::None), (P99, Target::None), (P999, Target::None)];
 
 struct Load {
     part_of: Workload,
-    /// As `kasen bench` knows it.
+    /// In the table.
     name: &'static str,
+    /// The workload of `kasen bench`, and its options.
+    command: (&'static str, &'static [&'static str]),
+    nodes: usize,
     requests: u64,
     figures: &'static [(Figure, Target)],
     peak: Option<Figure>,
@@ -49,7 +53,7 @@ const fn load(
     requests: u64,
     figures: &'static [(Figure, Target)],
 ) -> Load {
-    Load { part_of, name, requests, figures, peak: None }
+    Load { part_of, name, command: (name, &[]), nodes: 1, requests, figures, peak: None }
 }
 
 pub const SMALL_REQUESTS: u64 = 20_000;
@@ -71,25 +75,40 @@ const LOADS: &[Load] = &[
     load(Workload::Fsync, "fsync", 32_000, &[(REQUEST_RATE, Target::Above(8.0))]),
     load(Workload::Fetch, "fetch", 4_000, &[(CPU_PER_GB, HALF)]),
     load(Workload::Fetch, "tail", 2_000, &[(CPU_PER_GB, HALF)]),
-    load(
-        Workload::Latency,
-        "latency",
-        2_000,
-        &[(P50, Target::None), (P99, Target::None), (P999, Target::None)],
-    ),
+    load(Workload::Latency, "latency", 2_000, LATENCIES),
+    Load {
+        command: ("small", &["--connections", "1"]),
+        nodes: 3,
+        ..load(
+            Workload::Replicated,
+            "replicated",
+            SMALL_REQUESTS,
+            &[(CPU_PER_RECORD, Target::CpuBelow(4.0)), (RECORD_RATE, Target::Above(4.0))],
+        )
+    },
+    Load {
+        command: ("latency", &[]),
+        nodes: 3,
+        ..load(Workload::Latency, "latency, 3 nodes", 2_000, LATENCIES)
+    },
 ];
 
 pub fn measure(bench: &Bench, workloads: &[Workload], table: &mut Table) -> Result<()> {
-    let loads: Vec<&Load> = LOADS.iter().filter(|load| workloads.contains(&load.part_of)).collect();
-    if loads.is_empty() {
-        return Ok(());
-    }
-    let kinds = bench.brokers.iter().chain([&Kind::Floor]);
+    let chosen: Vec<&Load> = LOADS.iter().filter(|load| workloads.contains(&load.part_of)).collect();
+    chosen
+        .chunk_by(|one, other| one.nodes == other.nodes)
+        .try_for_each(|loads| on_same_servers(bench, loads, table))
+}
+
+fn on_same_servers(bench: &Bench, loads: &[&Load], table: &mut Table) -> Result<()> {
+    let kinds = bench.brokers.iter().copied().chain(bench.floor.as_ref().map(|_| Kind::Floor));
     let mut servers: Vec<_> =
-        kinds.map(|&kind| Server::start(kind, &bench.binaries)).collect::<Result<_>>()?;
+        kinds.map(|kind| Server::start(kind, bench, loads[0].nodes)).collect::<Result<_>>()?;
 
     for server in servers.iter_mut().filter(|server| server.kind == Kind::Kafka) {
-        bench.generator.run(server, "single", bench.scaled(FIRST_REQUESTS), &[])?;
+        // With few connections, followers fetch often enough for that path to be compiled too.
+        let options: &[&str] = if server.replicas == 1 { &[] } else { &["--connections", "4"] };
+        bench.generator.run(server, "single", bench.scaled(FIRST_REQUESTS), options)?;
     }
     for load in loads {
         servers.iter_mut().try_for_each(|server| load.warm_up(bench, server))?;
@@ -98,7 +117,7 @@ pub fn measure(bench: &Bench, workloads: &[Workload], table: &mut Table) -> Resu
             table.row(load.name, figure, target, &rounds, value);
         }
         if let Some((figure, value)) = load.peak.filter(|_| bench.with_peak) {
-            let pids: Vec<u32> = servers.iter_mut().map(Server::pid).collect::<Result<_>>()?;
+            let pids = servers.iter_mut().map(Server::pids).collect::<Result<Vec<_>>>()?.concat();
             let rounds = proc::pinned(&pids, || load.alternate(bench, &mut servers))?;
             table.row(load.name, &format!("peak {figure}"), Target::None, &rounds, value);
         }
@@ -108,14 +127,14 @@ pub fn measure(bench: &Bench, workloads: &[Workload], table: &mut Table) -> Resu
 
 impl Load {
     fn round(&self, bench: &Bench, server: &mut Server) -> Result<Report> {
-        bench.generator.run(server, self.name, bench.scaled(self.requests), &[])
+        bench.generator.run(server, self.command.0, bench.scaled(self.requests), self.command.1)
     }
 
     /// Everyone gets a round to touch its memory, and Kafka as many as its compiler needs.
     fn warm_up(&self, bench: &Bench, server: &mut Server) -> Result<()> {
         if self.part_of == Workload::Latency {
             // At the measured rate, warming up would take many minutes.
-            bench.generator.run(server, self.name, bench.scaled(50_000), &["--rate", "5000"])?;
+            bench.generator.run(server, self.command.0, bench.scaled(50_000), &["--rate", "5000"])?;
         }
         let mut least_cost = self.round(bench, server)?.broker_cpu_seconds;
         if server.kind != Kind::Kafka {

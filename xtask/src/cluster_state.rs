@@ -1,0 +1,60 @@
+//! What a running cluster says about its quorum and its partitions.
+
+use anyhow::{Context, Result, bail, ensure};
+use kasen_wire::messages::describe_quorum_request::{PartitionData, TopicData};
+use kasen_wire::messages::metadata_response::MetadataResponseTopic;
+use kasen_wire::messages::{DescribeQuorumRequest, MetadataRequest};
+
+use crate::ask::ask;
+use crate::broker::Broker;
+use crate::cluster::Cluster;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Quorum {
+    pub leader: i32,
+    /// Rises with every election.
+    pub term: i32,
+}
+
+impl Broker {
+    pub fn quorum(&self) -> Result<Quorum> {
+        let partitions = vec![PartitionData { partition_index: 0 }];
+        let topics = vec![TopicData { topic_name: "__cluster_metadata".into(), partitions }];
+        let answer = ask(self.address, &DescribeQuorumRequest { topics })?;
+        let mut described = answer.topics.iter().flat_map(|topic| &topic.partitions);
+        let quorum = described.find(|quorum| !quorum.error_code.is_error());
+        let quorum = quorum.with_context(|| format!("node {} answers {answer:?}", self.id))?;
+        Ok(Quorum { leader: quorum.leader_id, term: quorum.leader_epoch })
+    }
+
+    pub fn topic(&self, name: &str) -> Result<MetadataResponseTopic> {
+        let all = ask(self.address, &MetadataRequest { topics: None, ..Default::default() })?.topics;
+        let topic =
+            all.into_iter().find(|topic| topic.name.as_deref() == Some(name) && !topic.partitions.is_empty());
+        topic.with_context(|| format!("node {} does not list the topic {name}", self.id))
+    }
+}
+
+impl Cluster {
+    /// Fails unless all nodes agree.
+    pub fn quorum(&self) -> Result<Quorum> {
+        let mut described = self.nodes.iter().map(Broker::quorum).collect::<Result<Vec<_>>>()?;
+        described.dedup();
+        let [quorum] = described[..] else { bail!("the nodes describe {described:?}") };
+        Ok(quorum)
+    }
+
+    /// Fails unless every node shows every node in sync, in every partition.
+    pub fn ensure_in_sync(&self, topic: &str) -> Result<()> {
+        for node in &self.nodes {
+            for partition in node.topic(topic)?.partitions {
+                ensure!(
+                    partition.isr_nodes.len() == self.nodes.len(),
+                    "node {} shows {partition:?}",
+                    node.id
+                );
+            }
+        }
+        Ok(())
+    }
+}
