@@ -48,7 +48,8 @@ pub(crate) fn throttled_replica(item: &str) -> Option<(u32, u32)> {
     Some((partition.parse().ok()?, broker.parse().ok()?))
 }
 
-/// A limit of `None` is no limit.
+/// A limit of `None` is no limit. `min.insync.replicas` and `unclean.leader.election.enable` are not here: every
+/// node must come to the same value, so the metadata decides them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TopicSettings {
     pub delete: bool,
@@ -59,8 +60,6 @@ pub struct TopicSettings {
     pub zstd_level: i32,
     pub max_message_bytes: usize,
     pub max_decompressed_bytes: usize,
-    pub min_insync_replicas: i32,
-    pub unclean_election: bool,
     pub leader_throttled: ThrottledReplicas,
     pub follower_throttled: ThrottledReplicas,
     pub segment_bytes: u64,
@@ -127,8 +126,6 @@ impl TopicValues {
             zstd_level: self.get("compression.zstd.level"),
             max_message_bytes: self.get("max.message.bytes"),
             max_decompressed_bytes: self.get("max.decompressed.message.bytes"),
-            min_insync_replicas: self.get("min.insync.replicas"),
-            unclean_election: self.get("unclean.leader.election.enable"),
             leader_throttled: ThrottledReplicas::new(&self.list("leader.replication.throttled.replicas")),
             follower_throttled: ThrottledReplicas::new(&self.list("follower.replication.throttled.replicas")),
             segment_bytes: self.get(if is_tiny { "internal.segment.bytes" } else { "segment.bytes" }),

@@ -28,7 +28,7 @@ pub(super) const SECTIONS: &[Section] = &[
             int("controller.quorum.election.timeout.ms")
                 .default("500")
                 .min(0)
-                .means("Most that is added to that at random, so that voters do not stand together"),
+                .means("How long an election is left to finish before the next may start"),
             int("controller.quorum.request.timeout.ms")
                 .default("2000")
                 .min(0)
@@ -53,7 +53,7 @@ pub(super) const SECTIONS: &[Section] = &[
             int("initial.broker.registration.timeout.ms")
                 .default("60000")
                 .min(0)
-                .means("How long a starting broker tries to register before it gives up"),
+                .means("How long a starting broker tries to register; a controller first waits for its quorum, without limit"),
             boolean("controlled.shutdown.enable")
                 .default("true")
                 .means("Whether a stopping broker first hands over the partitions that it leads"),

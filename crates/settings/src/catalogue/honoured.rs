@@ -27,7 +27,7 @@ pub(super) const SECTIONS: &[Section] = &[
             long("log.dir.failure.timeout.ms")
                 .default("30000")
                 .min(1)
-                .means("How long a node tries to tell the controller of a failed directory before it stops"),
+                .means("How long a directory may hang before it counts as failed"),
             long("replica.alter.log.dirs.io.max.bytes.per.second")
                 .min(0)
                 .live()

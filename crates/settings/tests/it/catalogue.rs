@@ -103,10 +103,10 @@ fn every_honoured_live_key_has_the_same_effect_at_run_time_as_at_the_start() {
     for key in BROKER.keys().filter(|key| key.support == Support::Honoured && key.live.is_some()) {
         let pairs = [(key.name, &*another_value(key))];
         Settings::default().validate_dynamic(Scope::Cluster, &stored(&pairs)).unwrap();
-        let mut changed = Settings::default().with_dynamic(&stored(&pairs), &stored(&[]));
-        let started = settings(&pairs);
-        changed.replication.static_min_insync_replicas = started.replication.static_min_insync_replicas;
-        assert_eq!(effect(&changed), effect(&started), "{}", key.name);
+        let changed = Settings::default().with_dynamic(&stored(&pairs), &stored(&[]));
+        // The metadata reads this one itself, and needs to be told only the node's own value.
+        let expected = if key.name == "min.insync.replicas" { Settings::default() } else { settings(&pairs) };
+        assert_eq!(effect(&changed), effect(&expected), "{}", key.name);
     }
 }
 
@@ -138,7 +138,9 @@ fn every_topic_key_has_an_effect_unless_it_is_harmless_or_refused() {
         let overrides = stored(&[(key.name, &another_value(key))]);
         assert_eq!(node.validate_topic(&overrides).is_err(), key.support == Support::Refused, "{}", key.name);
         let has_effect = node.topic(&overrides) != node.topic(&stored(&[]));
-        assert_eq!(has_effect, key.support == Support::Honoured, "{}", key.name);
+        let is_read_by_metadata =
+            ["min.insync.replicas", "unclean.leader.election.enable"].contains(&key.name);
+        assert_eq!(has_effect, key.support == Support::Honoured && !is_read_by_metadata, "{}", key.name);
     }
 }
 

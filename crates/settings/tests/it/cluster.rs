@@ -204,7 +204,6 @@ fn a_broker_registers_its_own_minimum_of_replicas_whatever_the_cluster_stores() 
     let node = settings(&[("min.insync.replicas", "2")]);
     let node = node.with_dynamic(&stored(&[("min.insync.replicas", "3")]), &stored(&[]));
     assert_eq!(node.replication.static_min_insync_replicas, 2);
-    assert_eq!(node.topic(&stored(&[])).min_insync_replicas, 3);
 }
 
 #[test]
