@@ -94,7 +94,8 @@ impl Default for LogConfig {
 }
 
 impl LogConfig {
-    pub(crate) fn flushes_by_count(&self) -> bool {
+    /// Whether `flush.messages` is set, so that only synced records can be committed.
+    pub fn flushes_by_count(&self) -> bool {
         self.flush_messages < i64::MAX as u64
     }
 

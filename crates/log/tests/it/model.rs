@@ -151,6 +151,8 @@ impl Run {
             }
         }
         self.synced = self.synced.max(log.offsets().synced.0);
+        // Only committed records are ever deleted.
+        self.committed = self.committed.max(log.offsets().start.0);
     }
 
     async fn append(&mut self) {
