@@ -1,7 +1,7 @@
 //! One client connection, served by one task.
 //!
-//! Requests take effect in arrival order and are answered in it. A produce that waits for the disk does
-//! not hold up later produces; any other request waits for the produces before it.
+//! Requests take effect in arrival order and are answered in it. A produce that waits for the disk or for
+//! followers does not hold up later produces; any other request waits for the produces before it.
 
 use std::io;
 use std::pin::Pin;
@@ -12,15 +12,20 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesOrdered;
 use futures_util::{FutureExt, StreamExt};
 use kasen_env::Socket;
-use kasen_net::{Connection, FrameError};
+use kasen_metadata::MAX_QUORUM_MESSAGE_BYTES;
+use kasen_net::{Call, Connection, FrameError};
 use kasen_settings::NetworkSettings;
 use kasen_wire::messages::{ApiVersionsRequest, FetchRequest, ProduceRequest};
 use kasen_wire::{ApiKey, DecodeError, Decoder, ErrorCode, RequestHeader, decode_request};
 use tokio::time::{Instant, Sleep, sleep, timeout};
+use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use crate::api::produce::Appends;
 use crate::api::{self, Caller};
+use crate::control;
 use crate::outbox::{Outbox, ReplyTo};
+use crate::replication::FollowerSession;
+use crate::retries::Retries;
 
 /// Produces that wait to be committed. Beyond this the socket is not read, which slows the producer.
 const MAX_WAITING_PRODUCES: usize = 256;
@@ -44,8 +49,8 @@ enum Hangup {
     NotServed { key: i16, version: i16 },
     #[error("a produce with acks=0 failed with {0}")]
     UnansweredFailure(ErrorCode),
-    #[error("a partition is offline, and its producer must send its batches again in order")]
-    OfflinePartition,
+    #[error("too many batches were refused, and their producers must send them again in order")]
+    TooManyRetries,
     #[error("nothing moved for connections.max.idle.ms")]
     Idle,
     #[error(transparent)]
@@ -57,20 +62,32 @@ struct Client {
     caller: Caller,
     outbox: Outbox,
     waiting: FuturesOrdered<BoxFuture<'static, (ReplyTo, Appends)>>,
+    retries: Retries,
+    follower_session: Option<Box<FollowerSession>>,
     max_idle: Duration,
     last_active: Instant,
     /// Moved only when it rings, because moving a timer for each request is costly.
     alarm: Pin<Box<Sleep>>,
     is_quiet: bool,
+    /// Once it resolves, the requests that have arrived are answered and no other is read.
+    closing: Pin<Box<WaitForCancellationFutureOwned>>,
 }
 
 pub async fn serve(socket: Box<dyn Socket>, caller: Caller, network: &NetworkSettings) {
     let max_idle = network.max_idle.min(LONGEST_IDLE);
+    let (max_request_bytes, closing) = if caller.on_controller_listener {
+        (MAX_QUORUM_MESSAGE_BYTES, &caller.broker.left_quorum)
+    } else {
+        (network.max_request_bytes, &caller.broker.draining)
+    };
     let mut client = Client {
-        connection: Connection::new(socket, network.max_request_bytes),
+        connection: Connection::new(socket, max_request_bytes),
+        closing: Box::pin(closing.child_token().cancelled_owned()),
         caller,
         outbox: Outbox::default(),
         waiting: FuturesOrdered::new(),
+        retries: Retries::default(),
+        follower_session: None,
         max_idle,
         last_active: Instant::now(),
         alarm: Box::pin(sleep(max_idle.min(QUIET_AFTER))),
@@ -100,6 +117,12 @@ impl Client {
     async fn run(&mut self) -> Result<(), Hangup> {
         let mut bytes_this_turn = 0;
         while let Some(frame) = self.next_request().await? {
+            if self.caller.on_controller_listener
+                && let Some(call) = Call::parse(&frame).filter(control::is_private)
+            {
+                self.answer_node(call).await?;
+                continue;
+            }
             self.caller.broker.traffic.count_request(frame.len());
             bytes_this_turn += frame.len();
             self.dispatch(frame).await?;
@@ -131,6 +154,7 @@ impl Client {
                         self.answer_produce(next)?;
                     }
                 }
+                () = &mut self.closing => return Ok(None),
                 frame = self.connection.read_frame(), if has_room => {
                     self.note_activity();
                     return Ok(frame?);
@@ -156,9 +180,9 @@ impl Client {
                 let request = decode_request::<FetchRequest>(&mut body, version)?;
                 drop(body);
                 self.settle().await?;
-                let abandoned = self.connection.closed();
+                let Client { caller, connection, follower_session, outbox, .. } = self;
                 let response =
-                    Box::pin(api::fetch::handle(&self.caller, request, abandoned, &mut self.outbox)).await;
+                    Box::pin(api::fetch::handle(caller, request, connection, follower_session, outbox)).await;
                 self.outbox.put::<FetchRequest>(reply_to, &response);
             }
             Some(key) => {
@@ -175,19 +199,27 @@ impl Client {
         Ok(())
     }
 
+    async fn answer_node(&mut self, call: Call) -> Result<(), Hangup> {
+        self.send().await?;
+        let answer = Box::pin(control::answer(&self.caller, call)).await;
+        timeout(self.max_idle, self.connection.write_all(&answer)).await.map_err(|_| Hangup::Idle)??;
+        self.note_activity();
+        Ok(())
+    }
+
     async fn produce(&mut self, reply_to: ReplyTo, request: ProduceRequest) -> Result<(), Hangup> {
-        let appends = api::produce::handle(&self.caller, request).await;
-        let may_be_overtaken = appends.may_be_overtaken;
+        let appends = api::produce::handle(&self.caller, request, &mut self.retries).await;
         if appends.is_committed() && self.waiting.is_empty() {
             self.answer_produce((reply_to, appends))?;
         } else {
             self.waiting.push_back(Box::pin(async move { (reply_to, appends.committed().await) }));
         }
-        if may_be_overtaken { Err(Hangup::OfflinePartition) } else { Ok(()) }
+        if self.retries.is_full() { Err(Hangup::TooManyRetries) } else { Ok(()) }
     }
 
-    fn answer_produce(&mut self, (reply_to, appends): (ReplyTo, Appends)) -> Result<(), Hangup> {
+    fn answer_produce(&mut self, (reply_to, mut appends): (ReplyTo, Appends)) -> Result<(), Hangup> {
         if appends.wants_response {
+            appends.hint_at_leaders(&self.caller);
             self.outbox.put::<ProduceRequest>(reply_to, &appends.response);
         } else if let Some(code) = appends.first_error() {
             // Closing is the only way to make such a producer look for the leader again.

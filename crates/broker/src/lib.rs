@@ -6,55 +6,76 @@ mod admin;
 mod api;
 mod cleanup;
 mod connection;
+mod control;
 mod directories;
 mod fetch;
 mod groups;
+mod high_watermarks;
+mod leader_hint;
+mod lifecycle;
 mod listener;
 mod log_settings;
 mod metrics;
 mod outbox;
+mod readiness;
 mod reconciler;
+mod replication;
+mod retries;
 mod start;
+mod storage;
 #[cfg(test)]
 mod storage_tests;
 mod view;
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use kasen_env::Env;
-use kasen_log::{LogDirectory, LogError};
-use kasen_metadata::{Decision, Image, Quorum};
-use kasen_wire::{ApiError, NodeId, Timestamp};
+use kasen_metadata::{BrokerEpoch, Image, Quorum, controller};
+use kasen_settings::Settings;
+use kasen_wire::{NodeId, Timestamp};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use lifecycle::ShutdownError;
 pub use listener::Endpoint;
+pub use readiness::NotReady;
 pub use start::StartError;
 use view::{View, Views};
 
-/// One running node.
+/// One running node, in any role.
 pub struct Broker {
+    this: Weak<Broker>,
     env: Env,
     node_id: NodeId,
+    /// Without the changes that were made live.
+    settings: Arc<Settings>,
     endpoints: Vec<Endpoint>,
     quorum: Quorum,
+    control: control::Control,
     views: Views,
-    /// `log.dirs`, and then `metadata.log.dir` if it is none of them.
-    directories: Vec<Arc<LogDirectory>>,
+    storage: storage::Storage,
+    replication: replication::Replication,
     groups: groups::Groups,
     admissions: Arc<listener::Admissions>,
     fetch_sessions: fetch::Sessions,
     /// What is left of the block that the controller last gave this node.
     producer_ids: tokio::sync::Mutex<Range<i64>>,
     traffic: metrics::Traffic,
+
+    unjoined: parking_lot::Mutex<Option<lifecycle::Unjoined>>,
+    phase: watch::Sender<lifecycle::Phase>,
+    epoch: OnceLock<BrokerEpoch>,
+    /// A shutdown's first signal: `clients` take no further request.
+    draining: CancellationToken,
+    clients: TaskTracker,
+    /// Its second: `tasks` end where they stand.
     stopping: CancellationToken,
     tasks: TaskTracker,
+    /// Its last: the controller listener closes.
+    left_quorum: CancellationToken,
 }
-
-#[derive(Debug, thiserror::Error)]
-#[error("not everything could be flushed, so the next start will run recovery: {0}")]
-pub struct ShutdownError(LogError);
 
 impl Broker {
     /// The client listeners, as advertised.
@@ -63,53 +84,40 @@ impl Broker {
     }
 
     pub fn cluster_id(&self) -> String {
-        self.view().image.cluster_id().to_owned()
+        self.quorum.image().cluster_id().to_owned()
     }
 
-    /// Partitions that failed to open or load do not count against it: the others can be served.
-    pub fn is_ready(&self) -> bool {
-        !self.stopping.is_cancelled() && self.groups.is_settled()
+    /// This node's part in the metadata quorum.
+    pub fn quorum(&self) -> &Quorum {
+        &self.quorum
     }
 
-    /// Resolves, with the cause, if the node cannot go on.
-    pub async fn failed(&self) -> String {
-        self.quorum.failed().await.to_string()
+    /// This run's registration.
+    fn epoch(&self) -> Option<BrokerEpoch> {
+        self.epoch.get().copied()
     }
 
-    /// Closes every connection and flushes every log.
-    pub async fn shutdown(&self) -> Result<(), ShutdownError> {
-        self.stopping.cancel();
-        self.tasks.close();
-        self.tasks.wait().await;
-        self.groups.shutdown().await;
-        // First, because closing a directory gives up its lock.
-        self.quorum.shutdown().await;
-        let closed =
-            futures_util::future::join_all(self.directories.iter().map(|directory| directory.close())).await;
-        closed.into_iter().collect::<Result<(), _>>().map_err(ShutdownError)
+    /// Whether it is this run that is unfenced, and not an earlier one.
+    fn is_unfenced_in(&self, image: &Image) -> bool {
+        let own =
+            self.epoch().and_then(|epoch| controller::check_registration(image, self.node_id, epoch).ok());
+        own.is_some_and(|own| !own.fenced)
     }
 
     fn view(&self) -> Arc<View> {
         self.views.current()
     }
 
+    /// With all the committed changes, which the view may not show yet.
+    fn live_settings(&self) -> Arc<Settings> {
+        let image = self.quorum.image();
+        Arc::new(
+            self.settings.with_dynamic(image.default_broker_configs(), image.broker_configs(self.node_id)),
+        )
+    }
+
     fn now(&self) -> Timestamp {
         Timestamp(self.env.clock.now_ms())
-    }
-
-    /// Commits a controller decision, and waits until this node has put it into effect.
-    async fn decide<T>(&self, decision: impl FnOnce(&Image) -> Decision<T>) -> Result<T, ApiError> {
-        let outcome = self.quorum.decide(decision).await;
-        // After a refusal too: a caller told that a topic exists expects to find it.
-        self.catch_up().await;
-        outcome
-    }
-
-    /// Waits until the view shows all that has been committed.
-    async fn catch_up(&self) {
-        let committed = self.quorum.image().index();
-        let mut views = self.views.subscribe();
-        views.wait_for(|view| view.image.index() >= committed).await.expect("the broker holds the sender");
     }
 
     /// Wraps a task so that shutdown ends it and waits for that.

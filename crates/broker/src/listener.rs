@@ -24,9 +24,15 @@ pub struct Endpoint {
     pub port: u16,
 }
 
+impl Endpoint {
+    pub(crate) fn address(&self) -> kasen_metadata::Endpoint {
+        kasen_metadata::Endpoint { host: self.host.clone(), port: self.port }
+    }
+}
+
 pub struct BoundListener {
     pub endpoint: Endpoint,
-    pub is_controller: bool,
+    is_controller: bool,
     name: Arc<str>,
     socket: Box<dyn kasen_env::Listener>,
 }
@@ -50,7 +56,12 @@ impl BoundListener {
         })
     }
 
-    pub async fn accept_connections(self, broker: Arc<Broker>) {
+    pub fn start(self, broker: &Arc<Broker>) {
+        let closing = if self.is_controller { &broker.left_quorum } else { &broker.draining };
+        tokio::spawn(closing.clone().run_until_cancelled_owned(self.accept_connections(broker.clone())));
+    }
+
+    async fn accept_connections(self, broker: Arc<Broker>) {
         loop {
             match self.socket.accept().await {
                 Ok(incoming) => self.admit(&broker, incoming),
@@ -76,7 +87,7 @@ impl BoundListener {
             client_id: String::new(),
             version: 0,
         };
-        broker.env.scheduler.spawn_io(Box::pin(broker.until_stopped(async move {
+        let serve = async move {
             let _admission = admission;
             let network = &settings.network;
             let socket = attach().and_then(|socket| {
@@ -88,7 +99,17 @@ impl BoundListener {
                 Ok(socket) => connection::serve(socket, caller, network).await,
                 Err(error) => tracing::debug!(%peer, %error, "lost a connection before its first request"),
             }
-        })));
+        };
+        if self.is_controller {
+            // It stays on this thread, with Raft, away from the event loops that move records.
+            let broker = broker.clone();
+            tokio::spawn(broker.left_quorum.child_token().run_until_cancelled_owned(async move {
+                serve.await;
+                broker.control.liveness.line_closed(peer);
+            }));
+        } else {
+            broker.env.scheduler.spawn_io(Box::pin(broker.until_stopped(broker.clients.track_future(serve))));
+        }
     }
 }
 
@@ -99,6 +120,8 @@ pub struct Admissions(Mutex<Counts>);
 #[derive(Default)]
 struct Counts {
     by_listener: BTreeMap<Arc<str>, usize>,
+    /// Those that the node's own limits apply to, which are also the ones in `by_address`.
+    limited: usize,
     by_address: BTreeMap<IpAddr, usize>,
 }
 
@@ -106,7 +129,8 @@ struct Counts {
 struct Admission {
     admissions: Arc<Admissions>,
     listener: Arc<str>,
-    address: IpAddr,
+    /// None if only its listener's limit applies.
+    address: Option<IpAddr>,
 }
 
 impl Admissions {
@@ -122,23 +146,38 @@ impl Admissions {
         address: IpAddr,
     ) -> Result<Admission, &'static str> {
         let mut counts = self.0.lock();
-        let own_limit =
-            settings.listeners.iter().find(|own| own.name == **listener).map(|own| own.max_connections);
-        if counts.by_listener.values().sum::<usize>() >= settings.network.max_connections {
-            return Err("max.connections");
-        }
-        if own_limit.is_some_and(|limit| counts.by_listener.get(listener).copied().unwrap_or(0) >= limit) {
+        let own = settings.listeners.iter().find(|own| own.name == **listener);
+        if own
+            .is_some_and(|own| counts.by_listener.get(listener).copied().unwrap_or(0) >= own.max_connections)
+        {
             return Err("the listener's max.connections");
         }
-        if counts.by_address.get(&address).copied().unwrap_or(0)
-            >= settings.network.max_connections_from(address)
-        {
-            return Err("max.connections.per.ip");
+        // However many clients come, nodes must still be able to reach each other.
+        let is_for_nodes = own.is_some_and(|own| own.is_controller) || is_for_replication(settings, listener);
+        let address = Some(address).filter(|_| !is_for_nodes);
+        if let Some(address) = address {
+            if counts.limited >= settings.network.max_connections {
+                return Err("max.connections");
+            }
+            if counts.by_address.get(&address).copied().unwrap_or(0)
+                >= settings.network.max_connections_from(address)
+            {
+                return Err("max.connections.per.ip");
+            }
+            counts.limited += 1;
+            *counts.by_address.entry(address).or_default() += 1;
         }
         *counts.by_listener.entry(listener.clone()).or_default() += 1;
-        *counts.by_address.entry(address).or_default() += 1;
         Ok(Admission { admissions: self.clone(), listener: listener.clone(), address })
     }
+}
+
+/// Whether it is the inter-broker listener of a cluster whose clients have another.
+fn is_for_replication(settings: &Settings, listener: &str) -> bool {
+    let has_peers = settings.quorum.voters.len() > 1 || !settings.quorum.bootstrap_servers.is_empty();
+    has_peers
+        && settings.replication.inter_broker_listener == listener
+        && settings.listeners.iter().any(|other| !other.is_controller && other.name != listener)
 }
 
 impl Drop for Admission {
@@ -151,6 +190,9 @@ impl Drop for Admission {
         }
         let mut counts = self.admissions.0.lock();
         release(&mut counts.by_listener, &self.listener);
-        release(&mut counts.by_address, &self.address);
+        if let Some(address) = &self.address {
+            counts.limited -= 1;
+            release(&mut counts.by_address, address);
+        }
     }
 }

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kasen_metadata::Partition;
-use kasen_wire::Offset;
+use kasen_metadata::{Partition, Topic};
+use kasen_wire::{NodeId, Offset};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
 use prometheus_client::metrics::MetricType;
@@ -65,7 +65,17 @@ impl Collector for Gauges {
 
 impl Broker {
     /// In the OpenMetrics text format.
-    pub fn metrics(&self) -> String {
+    pub async fn metrics(&self) -> String {
+        let view = self.view();
+        let (reported, unreported): (Vec<_>, Vec<_>) = self
+            .groups
+            .committed_offsets()
+            .into_iter()
+            .partition(|of| of.group.len() <= MAX_GROUP_LABEL_BYTES);
+        let consumed =
+            reported.iter().flat_map(|group| &group.offsets).map(|(partition, _)| partition).collect();
+        let high_watermarks = self.high_watermarks(&view, consumed).await;
+
         let mut registry = Registry::default();
         let traffic = &self.traffic;
         registry.register("kasen_requests", "Kafka requests received", traffic.requests.clone());
@@ -76,13 +86,54 @@ impl Broker {
             "Bytes sent without a copy",
             traffic.bytes_sent_from_files.clone(),
         );
+        registry.register(
+            "kasen_quorum_elections",
+            "Elections of the quorum that this node has won",
+            self.control.elections_won.clone(),
+        );
+        registry.register(
+            "kasen_fencings",
+            "Brokers that this node has fenced for a fault",
+            self.control.liveness.fencings.clone(),
+        );
+        let copied: Counter = Counter::default();
+        copied.inc_by(self.replication.bytes_copied());
+        registry.register("kasen_replicated_bytes", "Bytes that this node has copied from leaders", copied);
         let mut gauges =
             |name, help, samples| registry.register_collector(Box::new(Gauges { name, help, samples }));
 
-        let view = self.view();
         let single = |count: usize| vec![(Labels::new(), count as i64)];
         let offline = view.topics.values().map(|topic| topic.offline_count()).sum();
-        gauges("kafka_brokers", "Brokers in the cluster.", single(view.image.brokers().count()));
+        let fenced = view.image.brokers().filter(|info| info.fenced).count();
+        gauges("kafka_brokers", "Brokers that serve.", single(view.image.brokers().len() - fenced));
+        gauges("kasen_fenced_brokers", "Brokers that are registered but do not serve.", single(fenced));
+        let leadership = self.quorum.leadership().borrow().clone();
+        let leader = leadership.leader.map_or(NodeId::NONE, |leader| leader.id);
+        gauges(
+            "kasen_quorum_leader",
+            "The node that leads the quorum, or -1.",
+            vec![(Labels::new(), leader.0.into())],
+        );
+        gauges(
+            "kasen_quorum_term",
+            "The quorum's term.",
+            vec![(Labels::new(), leadership.term.cast_signed())],
+        );
+        let count = |is_counted: &dyn Fn(&Topic, &Partition) -> bool| {
+            let in_topic =
+                |topic: &Arc<Topic>| topic.partitions.iter().filter(|it| is_counted(topic, it)).count();
+            single(view.image.topics().map(in_topic).sum())
+        };
+        gauges(
+            "kasen_offline_partitions",
+            "Partitions without a leader.",
+            count(&|_, partition| partition.leader == NodeId::NONE),
+        );
+        gauges(
+            "kasen_under_min_isr_partitions",
+            "Partitions with too few replicas in sync to take writes with acks=all.",
+            count(&|topic, partition| partition.isr.len() < view.image.min_isr(topic, partition)),
+        );
         gauges("kasen_connections", "Open Kafka connections.", single(self.admissions.open_connections()));
         gauges("kasen_offline_replicas", "Replicas whose log cannot be opened.", single(offline));
         gauges(
@@ -99,36 +150,31 @@ impl Broker {
         gauges(
             "kafka_topic_partition_under_replicated_partition",
             "1 if a replica of the partition is out of sync.",
-            per_partition(&view, |partition| i64::from(partition.isr.len() < partition.replicas.len())),
+            per_partition(&view, |partition| i64::from(is_under_replicated(partition))),
         );
         gauges(
             "kafka_topic_partition_current_offset",
             "The partition's high watermark.",
-            per_replica(&view, |replica| replica.high_watermark().0),
+            per_replica(&view, |replica| replica.leader_epoch().map(|_| replica.high_watermark().0)),
         );
         gauges(
             "kafka_topic_partition_oldest_offset",
             "The partition's first offset.",
-            per_replica(&view, |replica| replica.log().offsets().start.0),
+            per_replica(&view, |replica| replica.leader_epoch().map(|_| replica.log().offsets().start.0)),
         );
         gauges(
             "kasen_log_size_bytes",
             "The size of the partition's log.",
-            per_replica(&view, |replica| replica.log().size() as i64),
+            per_replica(&view, |replica| Some(replica.log().size() as i64)),
         );
 
         let (mut committed, mut lag) = (Vec::new(), Vec::new());
-        let (reported, unreported): (Vec<_>, Vec<_>) = self
-            .groups
-            .committed_offsets()
-            .into_iter()
-            .partition(|of| of.group.len() <= MAX_GROUP_LABEL_BYTES);
         for GroupOffsets { group, offsets } in reported {
             for (partition, Offset(offset)) in offsets {
                 let mut labels = partition_labels(&partition.topic, partition.partition);
                 labels.insert(0, ("consumergroup", group.clone()));
-                if let Ok(replica) = view.replica(&partition.topic, partition.partition) {
-                    lag.push((labels.clone(), replica.high_watermark().0.saturating_sub(offset).max(0)));
+                if let Some(Offset(end)) = high_watermarks.get(&partition) {
+                    lag.push((labels.clone(), end.saturating_sub(offset).max(0)));
                 }
                 committed.push((labels, offset));
             }
@@ -147,6 +193,11 @@ impl Broker {
     }
 }
 
+/// A replica that a reassignment is still filling is not missed.
+fn is_under_replicated(partition: &Partition) -> bool {
+    partition.replicas.iter().any(|node| !partition.isr.contains(node) && !partition.adding.contains(node))
+}
+
 fn partition_labels(topic: &Arc<str>, partition: i32) -> Labels {
     vec![("topic", topic.clone()), ("partition", partition.to_string().into())]
 }
@@ -159,10 +210,13 @@ fn per_partition(view: &View, value: impl Fn(&Partition) -> i64) -> Vec<(Labels,
         .collect()
 }
 
-fn per_replica(view: &View, value: impl Fn(&kasen_replication::Replica) -> i64) -> Vec<(Labels, i64)> {
-    let samples = view.replicas().map(|(replica, _)| {
+fn per_replica(
+    view: &View,
+    value: impl Fn(&kasen_replication::Replica) -> Option<i64>,
+) -> Vec<(Labels, i64)> {
+    let samples = view.replicas().filter_map(|(replica, _)| {
         let partition = &replica.log().id().partition;
-        (partition_labels(&partition.topic, partition.partition), value(replica))
+        value(replica).map(|value| (partition_labels(&partition.topic, partition.partition), value))
     });
     samples.collect()
 }

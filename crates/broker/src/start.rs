@@ -1,26 +1,24 @@
-//! Starting a node, in an order that touches no data until the ports and locks are ours.
+//! Opening a node, in an order that touches no data until the ports and locks are ours.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use kasen_env::Env;
-use kasen_log::{ClusterIdentity, DirectoryError, LogDirectory};
-use kasen_metadata::controller::{self, Registration};
-use kasen_metadata::{Quorum, QuorumConfig, QuorumError};
+use kasen_log::DirectoryError;
+use kasen_metadata::{Endpoint, Peer, QUORUM_FOLDER, Quorum, QuorumConfig, QuorumError};
 use kasen_settings::{Address, Settings};
 use kasen_wire::{ApiError, NodeId, Uuid};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio::sync::watch;
 
+use crate::control::{self, Control};
 use crate::directories::Directories;
 use crate::groups::Groups;
+use crate::lifecycle::{Phase, Unjoined};
 use crate::listener::BoundListener;
-use crate::reconciler::Reconciler;
-use crate::{Broker, cleanup};
-
-const QUORUM_FOLDER: &str = "__cluster_metadata";
+use crate::view::Views;
+use crate::{Broker, reconciler};
 
 /// Each is one line that names the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +47,16 @@ pub enum StartError {
     AbandonedDirectoryPresent { path: String, id: Uuid },
     #[error("cannot register this node: {}", .0.message)]
     Register(ApiError),
+    #[error(
+        "could not register within initial.broker.registration.timeout.ms ({} ms); start a majority of the \
+         controllers, and check controller.quorum.voters or controller.quorum.bootstrap.servers",
+        .limit.as_millis()
+    )]
+    RegistrationTimedOut { limit: Duration },
+    #[error("another process has registered with node.id {node}; run only one, or give each its own id")]
+    Superseded { node: NodeId },
+    #[error("node {node} was unregistered from the cluster; start it again if it is to be a member")]
+    Unregistered { node: NodeId },
 }
 
 fn listen_advice(cause: &io::Error) -> String {
@@ -62,101 +70,93 @@ fn listen_advice(cause: &io::Error) -> String {
 }
 
 impl Broker {
-    /// Returns once the node serves. Its background tasks run on the caller's runtime.
+    /// [`Broker::open`] and [`Broker::join`] in one.
     pub async fn start(env: Env, settings: Settings) -> Result<Arc<Broker>, StartError> {
-        let node_id = NodeId(settings.node_id);
-        let mut listeners = Vec::new();
+        let broker = Broker::open(env, settings).await?;
+        broker.join().await?;
+        Ok(broker)
+    }
+
+    /// Takes the ports and directories, and starts the quorum, without waiting for any other node.
+    /// Background tasks run on the caller's runtime.
+    pub async fn open(env: Env, settings: Settings) -> Result<Arc<Broker>, StartError> {
+        let (mut controller_listeners, mut client_listeners) = (Vec::new(), Vec::new());
         for listener in &settings.listeners {
-            listeners.push(BoundListener::bind(&env, listener).await?);
+            let kind = if listener.is_controller { &mut controller_listeners } else { &mut client_listeners };
+            kind.push(BoundListener::bind(&env, listener).await?);
         }
-
         let mut directories = Directories::open_used(&env, &settings).await?;
-        let quorum_dir = settings.metadata_log_dir.join(QUORUM_FOLDER);
-        directories.refuse_second_founding(&quorum_dir).await?;
-        let directory_id = directories.open(&settings.metadata_log_dir).await?.identity().directory_id;
-        let config = QuorumConfig {
-            cluster_id: settings.cluster_id.clone(),
-            snapshot_after_bytes: settings.metadata_snapshot_bytes,
-            ..QuorumConfig::new(quorum_dir, node_id, directory_id)
-        };
+        let address = controller_listeners.first().map(|listener| listener.endpoint.address());
+        let config = quorum_config(&settings, address, &mut directories).await?;
+        let directory_id = config.directory_id;
         let quorum = Quorum::start(env.clone(), config).await?;
-        let endpoints = listeners.iter().map(|listener| {
-            let endpoint = &listener.endpoint;
-            (
-                endpoint.listener.clone(),
-                kasen_metadata::Endpoint { host: endpoint.host.clone(), port: endpoint.port },
-            )
-        });
-        let endpoints = BTreeMap::from_iter(endpoints);
-        let rack = settings.rack.clone();
-        let registration =
-            |log_directories| Registration { id: node_id, directory_id, log_directories, rack, endpoints };
-        let directories = match join(&quorum, node_id, directories, registration).await {
-            Ok(directories) => directories,
-            Err(error) => {
-                quorum.shutdown().await;
-                return Err(error);
-            }
-        };
 
-        let log_directories = directories[..settings.log_dirs.len()].to_vec();
-        let reconciler = Reconciler::start(env.clone(), settings, log_directories, &quorum).await;
-        let views = reconciler.views();
-        let client_listeners = listeners.iter().filter(|listener| !listener.is_controller);
-        let broker = Arc::new(Broker {
-            endpoints: client_listeners.map(|listener| listener.endpoint.clone()).collect(),
+        let views = Views::new(settings.clone());
+        let broker = Arc::new_cyclic(|this| Broker {
+            this: this.clone(),
+            node_id: NodeId(settings.node_id),
+            settings: Arc::new(settings),
+            endpoints: client_listeners.iter().map(|listener| listener.endpoint.clone()).collect(),
             groups: Groups::start(env.clone(), views.clone()),
             env,
-            node_id,
             quorum,
+            control: Control::new(),
             views,
-            directories,
+            storage: Default::default(),
+            replication: Default::default(),
             admissions: Default::default(),
             fetch_sessions: Default::default(),
             producer_ids: Default::default(),
             traffic: Default::default(),
-            stopping: CancellationToken::new(),
-            tasks: TaskTracker::new(),
+            unjoined: Some(Unjoined { directories, directory_id, client_listeners }).into(),
+            phase: watch::Sender::new(Phase::FindingQuorum),
+            epoch: Default::default(),
+            draining: Default::default(),
+            clients: Default::default(),
+            stopping: Default::default(),
+            tasks: Default::default(),
+            left_quorum: Default::default(),
         });
-        broker.run(reconciler, listeners);
+        controller_listeners.into_iter().for_each(|listener| listener.start(&broker));
+        reconciler::start(&broker);
+        if broker.settings.is_controller {
+            tokio::spawn(broker.until_stopped(control::lead(broker.clone())));
+        }
         Ok(broker)
-    }
-
-    fn run(self: &Arc<Self>, reconciler: Reconciler, listeners: Vec<BoundListener>) {
-        let broker = self.clone();
-        tokio::spawn(self.until_stopped(async move { reconciler.run(&broker.quorum).await }));
-        for (index, directory) in self.directories.iter().cloned().enumerate() {
-            tokio::spawn(async move { directory.maintain().await });
-            tokio::spawn(self.until_stopped(cleanup::enforce_retention(self.views.clone(), index)));
-            tokio::spawn(self.until_stopped(cleanup::compact(self.views.clone(), index)));
-        }
-        for listener in listeners {
-            tokio::spawn(self.until_stopped(listener.accept_connections(self.clone())));
-        }
     }
 }
 
-/// Registers this node, and returns all its directories.
-async fn join(
-    quorum: &Quorum,
-    node_id: NodeId,
-    mut directories: Directories<'_>,
-    registration: impl FnOnce(BTreeMap<Uuid, String>) -> Registration,
-) -> Result<Vec<Arc<LogDirectory>>, StartError> {
-    let image = quorum.image();
-    if let Some(last_run) = image.broker(node_id) {
-        directories.refuse_loss(last_run)?;
+async fn quorum_config(
+    settings: &Settings,
+    address: Option<Endpoint>,
+    directories: &mut Directories,
+) -> Result<QuorumConfig, StartError> {
+    let (node_id, quorum) = (NodeId(settings.node_id), &settings.quorum);
+    let peer = |id, at: &Address| Peer { id, address: Endpoint { host: at.host.clone(), port: at.port } };
+    let voters = quorum.voters.iter().map(|(&id, at)| peer(Some(NodeId(id)), at));
+    let peers: Vec<Peer> = voters.chain(quorum.bootstrap_servers.iter().map(|at| peer(None, at))).collect();
+
+    // A node that has lost its journal must neither found a second cluster nor vote twice in a term.
+    let dir = settings.metadata_log_dir.join(QUORUM_FOLDER);
+    if peers.iter().all(|peer| peer.id == Some(node_id) || Some(&peer.address) == address.as_ref()) {
+        directories.refuse_second_founding(&dir).await?;
     }
-    let all = directories.open_all().await?;
-    for directory in &all {
-        let cluster =
-            ClusterIdentity { founding_id: image.founding_id(), cluster_id: image.cluster_id().to_owned() };
-        directory.join_cluster(cluster).await?;
+    let identity = directories.open(&settings.metadata_log_dir).await?.identity();
+    if settings.is_controller && identity.cluster.is_some() {
+        directories.refuse_second_founding(&dir).await?;
     }
-    let registration = registration(directories.for_logs());
-    quorum
-        .decide(|image| controller::register_broker(image, registration))
-        .await
-        .map_err(StartError::Register)?;
-    Ok(all)
+    Ok(QuorumConfig {
+        cluster_id: settings.cluster_id.clone(),
+        snapshot_after_bytes: settings.metadata_snapshot_bytes,
+        is_controller: settings.is_controller,
+        address,
+        peers,
+        auto_join: quorum.auto_join,
+        member_of: directories.cluster().map(|cluster| cluster.founding_id),
+        fetch_timeout: quorum.fetch_timeout,
+        election_timeout: quorum.election_timeout,
+        request_timeout: quorum.request_timeout,
+        retry_backoff: quorum.retry_backoff,
+        ..QuorumConfig::new(dir, node_id, identity.directory_id)
+    })
 }

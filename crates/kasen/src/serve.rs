@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use kasen_broker::Broker;
@@ -11,8 +12,12 @@ use kasen_http::{Health, Limits, Server, health_routes};
 use kasen_settings::{Address, Notice, Settings, Sources};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::timeout;
 
 use crate::logging;
+
+/// A node that is not ready has acknowledged nothing, so its exit need not wait for a long recovery.
+const UNREADY_STOP_WITHIN: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 #[command(after_help = "Settings have Apache Kafka's names. KAFKA_* variables win over the file, and \
@@ -54,11 +59,18 @@ pub async fn run(args: Args) -> Result<()> {
         Server::start(&*env.net, &settings.http, Limits::default(), health_routes(node.clone())).await?;
     let data_dir = std::path::absolute(&settings.log_dirs[0])?;
     let broker = tokio::select! {
-        started = Broker::start(env, settings) => started?,
-        // Recovery can be long. An ephemeral node has none, and must be still before its directory goes.
+        opened = Broker::open(env, settings) => opened?,
+        // An ephemeral node opens at once, and must be still before its directory goes.
         _ = stop.next(), if !args.ephemeral => return Ok(()),
     };
     let broker = node.broker.get_or_init(|| broker);
+    tokio::select! {
+        joined = broker.join() => joined?,
+        signal = stop.next(), if !args.ephemeral => {
+            tracing::info!(signal, "stopping before it was ready");
+            return timeout(UNREADY_STOP_WITHIN, broker.shutdown()).await.unwrap_or(Ok(())).map_err(Into::into);
+        }
+    }
     // Not earlier, so that a start that fails prints its one line and nothing else.
     notices.iter().for_each(log_notice);
     announce(broker, &http, &data_dir, args.json || args.ephemeral);
@@ -101,6 +113,8 @@ fn ephemeral_overrides(scratch: &Path) -> Vec<(String, String)> {
         ("controller.listener.names", ""),
         ("controller.quorum.bootstrap.servers", ""),
         ("controller.quorum.voters", ""),
+        ("inter.broker.listener.name", ""),
+        ("process.roles", "broker,controller"),
         ("http.listeners", "http://localhost:0"),
     ];
     overrides.map(|(key, value)| (key.to_owned(), value.to_owned())).into()
@@ -122,8 +136,8 @@ fn announce(broker: &Broker, http: &Server, data_dir: &Path, as_json: bool) {
     let endpoints = broker.endpoints();
     let addresses: Vec<String> =
         endpoints.iter().map(|at| Address { host: at.host.clone(), port: at.port }.to_string()).collect();
-    let kafka = addresses.join(" and ");
-    let urls = if http.urls().is_empty() { "no address".to_owned() } else { http.urls().join(" and ") };
+    let list = |all: &[String]| if all.is_empty() { "no address".to_owned() } else { all.join(" and ") };
+    let (kafka, urls) = (list(&addresses), list(http.urls()));
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
         cluster_id = broker.cluster_id(),
@@ -148,19 +162,19 @@ fn announce(broker: &Broker, http: &Server, data_dir: &Path, as_json: bool) {
     let _ = writeln!(io::stdout(), "{line}");
 }
 
-/// The node as HTTP sees it, which is without a broker until that has started.
+/// The node as HTTP sees it, which is without a broker until that has been opened.
 #[derive(Default)]
 struct Node {
     broker: OnceLock<Arc<Broker>>,
 }
 
 impl Health for Node {
-    fn is_ready(&self) -> bool {
-        self.broker.get().is_some_and(|broker| broker.is_ready())
+    fn readiness(&self) -> Result<(), String> {
+        self.broker.get().ok_or("starting")?.readiness().map_err(|reason| reason.to_string())
     }
 
-    fn metrics(&self) -> Option<String> {
-        self.broker.get().map(|broker| broker.metrics())
+    async fn metrics(&self) -> Option<String> {
+        Some(self.broker.get()?.metrics().await)
     }
 }
 

@@ -1,6 +1,9 @@
 //! One file per request. Dispatch and the ApiVersions reply both derive from the list below.
 
+mod add_raft_voter;
 mod alter_configs;
+mod alter_partition_reassignments;
+mod alter_replica_log_dirs;
 pub mod api_versions;
 mod create_partitions;
 mod create_topics;
@@ -14,6 +17,7 @@ mod describe_log_dirs;
 mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
+mod elect_leaders;
 pub mod fetch;
 mod find_coordinator;
 mod heartbeat;
@@ -31,15 +35,18 @@ mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 pub mod produce;
+mod remove_raft_voter;
 mod sync_group;
+mod unregister_broker;
 mod update_features;
 
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use kasen_wire::{ApiKey, DecodeError, Decoder, Request, decode_request};
+use kasen_wire::{ApiKey, DecodeError, Decoder, Message, Request, decode_request, messages};
 
 use crate::Broker;
 use crate::outbox::{Outbox, ReplyTo};
@@ -68,8 +75,14 @@ pub struct Caller {
 
 /// Produce and Fetch are dispatched by the connection, because they need more of it than a `Caller`.
 macro_rules! serve {
-    ($($module:ident,)*) => {
-        static SERVED: &[Api] = &[produce::API, fetch::API, $($module::API),*];
+    (
+        here { $($here:ident,)* }
+        at_the_controller { $($forwarded:ident: $forwarded_request:ident,)* }
+        here_and_then_at_the_controller { $($both:ident,)* }
+    ) => {
+        static SERVED: &[Api] =
+            &[produce::API, fetch::API, $($here::API,)* $($forwarded::API,)* $($both::API,)*];
+        static FOR_THE_CONTROLLER: &[ApiKey] = &[$($forwarded::API.key,)* $($both::API.key,)*];
 
         pub fn answer<'a>(
             caller: &'a Caller,
@@ -78,52 +91,98 @@ macro_rules! serve {
             body: Decoder,
             outbox: &'a mut Outbox,
         ) -> BoxFuture<'a, Result<(), DecodeError>> {
-            $(if key == $module::API.key {
-                return Box::pin(respond(body, to, outbox, |request| $module::handle(caller, request)));
+            $(if key == $here::API.key {
+                return Box::pin(respond(body, to, outbox, |request| $here::handle(caller, request)));
+            })*
+            $(if key == $both::API.key {
+                return Box::pin(respond(body, to, outbox, |request| $both::handle(caller, request)));
+            })*
+            $(if key == $forwarded::API.key {
+                return Box::pin(respond(body, to, outbox, move |request: messages::$forwarded_request| async move {
+                    caller.broker.forward(caller.version, &request).await
+                }));
             })*
             unreachable!("{key:?} was found in SERVED")
+        }
+
+        /// Runs a handler on the active controller. None if it has none for that key and version.
+        pub fn answer_forwarded(
+            caller: &Caller,
+            key: i16,
+            request: Bytes,
+        ) -> Option<BoxFuture<'_, Result<Bytes, DecodeError>>> {
+            let is_for = |api: Api| api.key.code() == key && api.versions.contains(&caller.version);
+            $(if is_for($forwarded::API) {
+                return Some(Box::pin(respond_in_bytes(request, |request| $forwarded::handle(caller, request))));
+            })*
+            $(if is_for($both::API) {
+                return Some(Box::pin(respond_in_bytes(request, |request| $both::handle(caller, request))));
+            })*
+            None
         }
     };
 }
 
 serve! {
-    api_versions,
-    alter_configs,
-    create_partitions,
-    create_topics,
-    delete_topics,
-    describe_cluster,
-    describe_configs,
-    describe_quorum,
-    describe_topic_partitions,
-    incremental_alter_configs,
-    list_config_resources,
-    list_partition_reassignments,
-    metadata,
-    update_features,
-    delete_records,
-    describe_log_dirs,
-    describe_producers,
-    init_producer_id,
-    list_offsets,
-    offset_for_leader_epoch,
-    sync_group,
-    offset_fetch,
-    offset_delete,
-    offset_commit,
-    list_groups,
-    leave_group,
-    join_group,
-    heartbeat,
-    find_coordinator,
-    describe_groups,
-    delete_groups,
+    here {
+        alter_replica_log_dirs,
+        api_versions,
+        delete_groups,
+        delete_records,
+        describe_cluster,
+        describe_configs,
+        describe_groups,
+        describe_log_dirs,
+        describe_producers,
+        describe_topic_partitions,
+        find_coordinator,
+        heartbeat,
+        init_producer_id,
+        join_group,
+        leave_group,
+        list_config_resources,
+        list_groups,
+        list_offsets,
+        metadata,
+        offset_commit,
+        offset_delete,
+        offset_fetch,
+        offset_for_leader_epoch,
+        sync_group,
+    }
+    at_the_controller {
+        add_raft_voter: AddRaftVoterRequest,
+        alter_partition_reassignments: AlterPartitionReassignmentsRequest,
+        create_partitions: CreatePartitionsRequest,
+        create_topics: CreateTopicsRequest,
+        delete_topics: DeleteTopicsRequest,
+        describe_quorum: DescribeQuorumRequest,
+        elect_leaders: ElectLeadersRequest,
+        list_partition_reassignments: ListPartitionReassignmentsRequest,
+        remove_raft_voter: RemoveRaftVoterRequest,
+        unregister_broker: UnregisterBrokerRequest,
+        update_features: UpdateFeaturesRequest,
+    }
+    here_and_then_at_the_controller {
+        alter_configs,
+        incremental_alter_configs,
+    }
 }
 
 /// The requests that the caller's listener serves. A controller listener serves no records or groups.
 pub fn served_to(caller: &Caller) -> impl Iterator<Item = &'static Api> {
-    const ON_CONTROLLER: &[ApiKey] = &[ApiKey::ApiVersions, ApiKey::DescribeCluster, ApiKey::DescribeQuorum];
-    SERVED.iter().filter(|api| !caller.on_controller_listener || ON_CONTROLLER.contains(&api.key))
+    const ON_BOTH: &[ApiKey] = &[ApiKey::ApiVersions, ApiKey::DescribeCluster, ApiKey::DescribeConfigs];
+    SERVED.iter().filter(|api| {
+        !caller.on_controller_listener || ON_BOTH.contains(&api.key) || FOR_THE_CONTROLLER.contains(&api.key)
+    })
+}
+
+async fn respond_in_bytes<R: Request, F: Future<Output = R::Response>>(
+    request: Bytes,
+    handle: impl FnOnce(R) -> F,
+) -> Result<Bytes, DecodeError> {
+    let (version, request) = R::from_versioned_bytes(request)?;
+    Ok(handle(request).await.to_versioned_bytes(version))
 }
 
 async fn respond<R: Request, F: Future<Output = R::Response>>(

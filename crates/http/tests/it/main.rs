@@ -21,12 +21,12 @@ const NEVER: Duration = Duration::from_hours(1);
 struct Switch(AtomicBool);
 
 impl Health for Switch {
-    fn is_ready(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+    fn readiness(&self) -> Result<(), String> {
+        if self.0.load(Ordering::Relaxed) { Ok(()) } else { Err("switched off".to_owned()) }
     }
 
-    fn metrics(&self) -> Option<String> {
-        self.is_ready().then(|| "up 1\n".to_owned())
+    async fn metrics(&self) -> Option<String> {
+        self.readiness().ok().map(|()| "up 1\n".to_owned())
     }
 }
 
@@ -68,6 +68,7 @@ async fn a_starting_node_is_live_but_not_ready() {
     let server = start_on(0, false, Limits::default(), health_routes(health.clone())).await.unwrap();
     for (is_ready, statuses) in [(false, ["200", "503", "503"]), (true, ["200", "200", "200"])] {
         health.0.store(is_ready, Ordering::Relaxed);
+        assert_eq!(fetch(&server, "/ready").await.ends_with("not ready: switched off\n"), !is_ready);
         for (path, status) in ["/live", "/ready", "/metrics"].into_iter().zip(statuses) {
             assert_eq!(fetch(&server, path).await.split(' ').nth(1), Some(status), "{path}");
         }

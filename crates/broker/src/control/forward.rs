@@ -1,0 +1,69 @@
+//! Admin requests, which any node takes and the active controller carries out.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use kasen_wire::{ApiError, ErrorCode, Message};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout_at};
+
+use super::protocol::{ControllerRequest, Reply, unreadable};
+use super::refusals::Forwarded;
+use crate::Broker;
+use crate::api::{self, Caller};
+
+/// For requests that name no limit. Kafka's clients wait 30 s for a response.
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(25);
+/// A client waits as long as it tells the broker to, so an explanation must leave a little sooner.
+const SHARE_OF_CLIENT_TIME: f64 = 0.9;
+
+/// A Kafka request. Its bytes, and those of the response, start with their version.
+#[derive(Serialize, Deserialize)]
+pub struct Forward {
+    key: i16,
+    request: Vec<u8>,
+}
+
+impl ControllerRequest for Forward {
+    type Answer = Vec<u8>;
+
+    async fn serve(&self, broker: &Arc<Broker>, peer: SocketAddr) -> Result<Vec<u8>, ApiError> {
+        let listener = broker.settings.listeners.iter().find(|listener| listener.is_controller);
+        let caller = Caller {
+            broker: broker.clone(),
+            listener: listener.map_or("", |listener| &listener.name).into(),
+            on_controller_listener: true,
+            peer,
+            client_id: String::new(),
+            version: self.request.first_chunk().copied().map_or(-1, i16::from_be_bytes),
+        };
+        let Some(response) = api::answer_forwarded(&caller, self.key, Bytes::copy_from_slice(&self.request))
+        else {
+            let (key, version) = (self.key, caller.version);
+            let message =
+                format!("The controller does not serve version {version} of API {key}; upgrade it.");
+            return Err(ApiError::new(ErrorCode::UNSUPPORTED_VERSION, message));
+        };
+        response.await.map(Vec::from).map_err(unreadable)
+    }
+}
+
+impl Broker {
+    /// Has the active controller answer, and uses the time that is left to put the result into effect here.
+    pub(crate) async fn forward<R: Forwarded>(&self, version: i16, request: &R) -> R::Response {
+        // Clients send zero or less to mean "do not make me wait", not "do nothing".
+        let asked = u64::try_from(request.timeout_ms()).ok().filter(|&ms| ms > 0).map(Duration::from_millis);
+        let deadline =
+            Instant::now() + asked.map_or(DEFAULT_PATIENCE, |all| all.mul_f64(SHARE_OF_CLIENT_TIME));
+        let forward = Forward { key: R::KEY.code(), request: request.to_versioned_bytes(version).into() };
+        let response = async {
+            let Reply { index, outcome } = self.deliver(forward, deadline).await?;
+            // After a refusal too: a caller told that a topic exists expects to find it.
+            let _ = timeout_at(deadline, self.views.caught_up(index)).await;
+            R::Response::from_versioned_bytes(outcome?.into()).map_err(unreadable)
+        };
+        response.await.map_or_else(|error| request.refuse(&error), |(_, response)| response)
+    }
+}

@@ -1,0 +1,148 @@
+//! For each request that is forwarded: how long its client waits, and how it is refused as a whole.
+
+use kasen_wire::messages::alter_configs_response::AlterConfigsResourceResponse;
+use kasen_wire::messages::create_partitions_response::CreatePartitionsTopicResult;
+use kasen_wire::messages::create_topics_response::CreatableTopicResult;
+use kasen_wire::messages::delete_topics_response::DeletableTopicResult;
+use kasen_wire::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
+use kasen_wire::messages::*;
+use kasen_wire::{ApiError, Request, TopicId};
+
+/// A request that only the active controller can answer.
+pub trait Forwarded: Request {
+    /// Zero or less if the client named no limit.
+    fn timeout_ms(&self) -> i32 {
+        0
+    }
+
+    fn refuse(&self, error: &ApiError) -> Self::Response;
+}
+
+/// A response, or a part of one, that carries `$error`.
+macro_rules! refused {
+    ($error:expr, $($kind:ident)::+ { $($field:ident: $value:expr),* }) => {
+        $($kind)::+ {
+            error_code: $error.code,
+            error_message: Some($error.message.clone()),
+            $($field: $value,)*
+            ..Default::default()
+        }
+    };
+}
+
+/// For responses that have one error for the whole request.
+macro_rules! refused_at_the_top {
+    ($($request:ident $(within $timeout:ident)? => $response:ident,)*) => {$(
+        impl Forwarded for $request {
+            $(fn timeout_ms(&self) -> i32 {
+                self.$timeout
+            })?
+
+            fn refuse(&self, error: &ApiError) -> $response {
+                refused!(error, $response {})
+            }
+        }
+    )*};
+}
+
+refused_at_the_top! {
+    AddRaftVoterRequest within timeout_ms => AddRaftVoterResponse,
+    AlterPartitionReassignmentsRequest within timeout_ms => AlterPartitionReassignmentsResponse,
+    DescribeQuorumRequest => DescribeQuorumResponse,
+    ListPartitionReassignmentsRequest within timeout_ms => ListPartitionReassignmentsResponse,
+    RemoveRaftVoterRequest => RemoveRaftVoterResponse,
+    UnregisterBrokerRequest => UnregisterBrokerResponse,
+    UpdateFeaturesRequest within timeout_ms => UpdateFeaturesResponse,
+}
+
+impl Forwarded for CreateTopicsRequest {
+    fn timeout_ms(&self) -> i32 {
+        self.timeout_ms
+    }
+
+    fn refuse(&self, error: &ApiError) -> CreateTopicsResponse {
+        let topics = self
+            .topics
+            .iter()
+            .map(|topic| refused!(error, CreatableTopicResult { name: topic.name.clone() }));
+        CreateTopicsResponse { topics: topics.collect(), throttle_time_ms: 0 }
+    }
+}
+
+impl Forwarded for CreatePartitionsRequest {
+    fn timeout_ms(&self) -> i32 {
+        self.timeout_ms
+    }
+
+    fn refuse(&self, error: &ApiError) -> CreatePartitionsResponse {
+        let names = self.topics.iter().map(|topic| topic.name.clone());
+        let results = names.map(|name| refused!(error, CreatePartitionsTopicResult { name: name }));
+        CreatePartitionsResponse { results: results.collect(), throttle_time_ms: 0 }
+    }
+}
+
+impl Forwarded for DeleteTopicsRequest {
+    fn timeout_ms(&self) -> i32 {
+        self.timeout_ms
+    }
+
+    fn refuse(&self, error: &ApiError) -> DeleteTopicsResponse {
+        let by_name = self.topic_names.iter().map(|name| (Some(name.clone()), TopicId::ZERO));
+        let topics = self.topics.iter().map(|topic| (topic.name.clone(), topic.topic_id)).chain(by_name);
+        let responses = topics.map(|(name, topic_id)| DeletableTopicResult {
+            name,
+            topic_id,
+            error_code: error.code,
+            error_message: Some(error.message.clone()),
+        });
+        DeleteTopicsResponse { responses: responses.collect(), throttle_time_ms: 0 }
+    }
+}
+
+impl Forwarded for AlterConfigsRequest {
+    fn refuse(&self, error: &ApiError) -> AlterConfigsResponse {
+        let responses = self.resources.iter().map(|resource| AlterConfigsResourceResponse {
+            resource_type: resource.resource_type,
+            resource_name: resource.resource_name.clone(),
+            error_code: error.code,
+            error_message: Some(error.message.clone()),
+        });
+        AlterConfigsResponse { responses: responses.collect(), throttle_time_ms: 0 }
+    }
+}
+
+impl Forwarded for IncrementalAlterConfigsRequest {
+    fn refuse(&self, error: &ApiError) -> IncrementalAlterConfigsResponse {
+        use incremental_alter_configs_response::AlterConfigsResourceResponse;
+        let responses = self.resources.iter().map(|resource| AlterConfigsResourceResponse {
+            resource_type: resource.resource_type,
+            resource_name: resource.resource_name.clone(),
+            error_code: error.code,
+            error_message: Some(error.message.clone()),
+        });
+        IncrementalAlterConfigsResponse { responses: responses.collect(), throttle_time_ms: 0 }
+    }
+}
+
+impl Forwarded for ElectLeadersRequest {
+    fn timeout_ms(&self) -> i32 {
+        self.timeout_ms
+    }
+
+    /// Each partition repeats the error, because only they have room for a message.
+    fn refuse(&self, error: &ApiError) -> ElectLeadersResponse {
+        let results = self.topic_partitions.iter().flatten().map(|asked| {
+            let partitions = asked.partitions.iter().map(|&partition_id| PartitionResult {
+                partition_id,
+                error_code: error.code,
+                error_message: Some(error.message.clone()),
+            });
+            ReplicaElectionResult { topic: asked.topic.clone(), partition_result: partitions.collect() }
+        });
+        ElectLeadersResponse {
+            error_code: error.code,
+            replica_election_results: results.collect(),
+            throttle_time_ms: 0,
+        }
+    }
+}

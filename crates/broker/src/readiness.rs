@@ -1,0 +1,61 @@
+//! Whether a node is fit for clients, and for the next node of a rolling restart to be stopped.
+
+use crate::Broker;
+use crate::lifecycle::Phase;
+use crate::view::{HostedTopic, Hosting};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NotReady {
+    #[error("waiting for a quorum: a majority of the controllers must be up and in touch")]
+    NoQuorum,
+    #[error("registering with the controller")]
+    Registering,
+    #[error("opening its logs")]
+    OpeningLogs,
+    #[error("fenced, until the controller hears that it has caught up with the metadata")]
+    Fenced,
+    #[error("none of log.dirs works")]
+    NoDirectory,
+    #[error("{0} of its replicas are not in sync")]
+    CatchingUp(usize),
+    #[error("loading groups")]
+    LoadingGroups,
+    #[error("stopping")]
+    Stopping,
+}
+
+impl Broker {
+    /// Partitions that failed to open or load do not count against it: the others can be served.
+    pub fn readiness(&self) -> Result<(), NotReady> {
+        let require = |condition: bool, otherwise| condition.then_some(()).ok_or(otherwise);
+        let phase = *self.phase.borrow();
+        match phase {
+            Phase::Stopping => return Err(NotReady::Stopping),
+            Phase::FindingQuorum => return Err(NotReady::NoQuorum),
+            _ => require(self.quorum.leadership().borrow().leader.is_some(), NotReady::NoQuorum)?,
+        }
+        require(phase != Phase::Registering, NotReady::Registering)?;
+        if !self.settings.is_broker {
+            return Ok(());
+        }
+        require(phase != Phase::OpeningLogs, NotReady::OpeningLogs)?;
+        let view = self.view();
+        require(phase == Phase::Serving && self.is_unfenced_in(&view.image), NotReady::Fenced)?;
+        require(self.storage.has_working_directory(), NotReady::NoDirectory)?;
+        let behind = view.topics.values().map(|topic| self.replicas_behind(topic)).sum();
+        require(behind == 0, NotReady::CatchingUp(behind))?;
+        require(self.groups.is_settled(), NotReady::LoadingGroups)
+    }
+
+    /// A replica without a leader cannot catch up, and one that is being added was never relied on.
+    fn replicas_behind(&self, topic: &HostedTopic) -> usize {
+        let replicas = topic.partitions.iter().zip(&topic.metadata.partitions);
+        let behind = replicas.filter(|(hosting, partition)| {
+            matches!(hosting, Hosting::Online { .. } | Hosting::Opening)
+                && !partition.isr.is_empty()
+                && !partition.isr.contains(&self.node_id)
+                && !partition.adding.contains(&self.node_id)
+        });
+        behind.count()
+    }
+}
