@@ -21,14 +21,21 @@ def say(line: str) -> None:
         print(line, flush=True)
 
 
+def key_of(message: Message) -> str:
+    return (message.key() or b"").decode()
+
+
 def report(event: str, message: Message) -> None:
-    say(f"{event} {message.partition()} {message.offset()} {(message.key() or b'').decode()}")
+    say(f"{event} {message.partition()} {message.offset()} {key_of(message)}")
 
 
 def delivered(error: KafkaError | None, message: Message) -> None:
     if error:
         raise KafkaException(error)
-    report("acknowledged", message)
+    if message.offset() is None:
+        say(f"implied {key_of(message)}")
+    else:
+        report("acknowledged", message)
 
 
 def produce() -> None:

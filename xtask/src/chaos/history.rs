@@ -23,6 +23,12 @@ pub struct Record {
     number: u64,
 }
 
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:?}:{}", self.producer, self.number)
+    }
+}
+
 impl FromStr for Record {
     type Err = Error;
 
@@ -46,15 +52,17 @@ pub struct Sighting {
 
 impl fmt::Display for Sighting {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Sighting { partition, offset, record: Record { producer, number } } = self;
-        write!(f, "{producer:?}:{number} at offset {offset} of partition {partition}")
+        let Sighting { partition, offset, record } = self;
+        write!(f, "{record} at offset {offset} of partition {partition}")
     }
 }
 
 /// What one client's producer was told, and what its group of consumers was given.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Testimony {
     pub acknowledged: Vec<Sighting>,
+    /// Acknowledged without an offset, as librdkafka does when a later batch's success implies theirs.
+    pub implied: Vec<Record>,
     pub read: Vec<Sighting>,
 }
 
@@ -62,6 +70,8 @@ pub struct Testimony {
 pub enum Anomaly {
     #[error("{0} was acknowledged, but is not there")]
     Lost(Sighting),
+    #[error("{0} was acknowledged, but is nowhere")]
+    LostWithoutOffset(Record),
     #[error("{0} is in the topic once already")]
     Doubled(Sighting),
     #[error("{0} follows a record that was sent after it")]
@@ -90,6 +100,7 @@ pub fn anomalies(testimonies: &BTreeMap<Client, Testimony>, logs: &[Vec<Record>]
         testimonies.values().flat_map(|told| &told.acknowledged).copied().collect();
     let mut found: Vec<_> = acknowledged.iter().filter(is_gone).copied().map(Anomaly::Lost).collect();
 
+    let implied: BTreeSet<_> = testimonies.values().flat_map(|told| &told.implied).copied().collect();
     let (mut records, mut latest) = (BTreeSet::new(), BTreeMap::new());
     for sighting in stored() {
         let Record { producer, number } = sighting.record;
@@ -97,10 +108,11 @@ pub fn anomalies(testimonies: &BTreeMap<Client, Testimony>, logs: &[Vec<Record>]
             found.push(Anomaly::Doubled(sighting));
         } else if latest.insert((producer, sighting.partition), number) > Some(number) {
             found.push(Anomaly::Reordered(sighting));
-        } else if !acknowledged.contains(&sighting) {
+        } else if !acknowledged.contains(&sighting) && !implied.contains(&sighting.record) {
             found.push(Anomaly::Unclaimed(sighting));
         }
     }
+    found.extend(implied.difference(&records).copied().map(Anomaly::LostWithoutOffset));
 
     for (&client, testimony) in testimonies {
         // A group reads some records again after a rebalance, so only the set of them counts.
@@ -132,15 +144,19 @@ mod tests {
         seen.map(|(offset, key)| at(offset, key)).collect()
     }
 
-    /// Librdkafka's group reads the log as it is, and Java's reads `read`.
     fn check(acknowledged: &str, read: &str, log: &str) -> Vec<Anomaly> {
+        check_with_implied(acknowledged, "", read, log)
+    }
+
+    /// Librdkafka's group reads the log as it is, and Java's reads `read`.
+    fn check_with_implied(acknowledged: &str, implied: &str, read: &str, log: &str) -> Vec<Anomaly> {
+        let records = |keys| Vec::from_iter(sightings(keys).iter().map(|sighting| sighting.record));
         let testimony = |client, read| {
             let mut acknowledged = sightings(acknowledged);
             acknowledged.retain(|sighting| sighting.record.producer == client);
-            (client, Testimony { acknowledged, read: sightings(read).repeat(2) })
+            (client, Testimony { acknowledged, implied: records(implied), read: sightings(read).repeat(2) })
         };
-        let records = sightings(log).iter().map(|sighting| sighting.record).collect();
-        anomalies(&[testimony(Java, read), testimony(Librdkafka, log)].into(), &[records])
+        anomalies(&[testimony(Java, read), testimony(Librdkafka, log)].into(), &[records(log)])
     }
 
     #[test]
@@ -156,6 +172,16 @@ mod tests {
         assert_eq!(
             check(SOUND, overwritten, overwritten),
             [Lost(at(2, "Java:1")), Lost(at(3, "Librdkafka:1")), Unclaimed(at(2, "Librdkafka:1"))]
+        );
+    }
+
+    #[test]
+    fn a_record_that_is_acknowledged_without_an_offset_must_be_somewhere() {
+        let acknowledged = "Java:0 - Java:1 Librdkafka:1";
+        assert_eq!(check_with_implied(acknowledged, "Librdkafka:0", SOUND, SOUND), []);
+        assert_eq!(
+            check_with_implied(SOUND, "Librdkafka:2", SOUND, SOUND),
+            [LostWithoutOffset("Librdkafka:2".parse().unwrap())]
         );
     }
 

@@ -46,7 +46,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn play(&mut self, round: &Round) -> Result<()> {
-        let leader = self.retry("the quorum's leader", |run| topic::quorum_leader(&run.cluster))?;
+        let leader = self.retry("the quorum's leader", |run| run.cluster.quorum())?.leader;
         let mut ranked = NODES;
         ranked.sort_by_key(|&node| i32::from(node) != leader);
         for fault in &round.faults {
@@ -98,7 +98,7 @@ impl<'a> Run<'a> {
             }
             Ok(())
         })?;
-        self.retry("every replica to be in sync", |run| topic::ensure_in_sync(&run.cluster))?;
+        self.retry("every replica to be in sync", |run| run.cluster.ensure_in_sync(topic::NAME))?;
         self.cluster.stop()?;
 
         let (mut logs, mut handovers) = (Vec::new(), 0);

@@ -1,10 +1,8 @@
-//! The topic that a run writes to, and the questions that it asks the cluster.
+//! The topic that a run writes to, and the groups that read it.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use kasen_wire::Uuid;
 use kasen_wire::messages::create_topics_request::CreatableTopic;
-use kasen_wire::messages::describe_quorum_request::{PartitionData, TopicData};
-use kasen_wire::messages::metadata_response::MetadataResponseTopic;
 use kasen_wire::messages::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
 use kasen_wire::messages::*;
 
@@ -24,7 +22,7 @@ pub fn create(node: &Broker) -> Result<Uuid> {
         ..Default::default()
     };
     let answer = ask(node.address, &CreateTopicsRequest { topics: vec![topic], ..Default::default() })?;
-    Ok(describe(node).with_context(|| format!("after {answer:?}"))?.topic_id)
+    Ok(node.topic(NAME).with_context(|| format!("after {answer:?}"))?.topic_id)
 }
 
 /// Commits offset 0 of every partition. The group's consumers can then treat a missing or impossible offset
@@ -44,40 +42,4 @@ pub fn rewind_group(cluster: &Cluster, topic_id: Uuid, group: &str) -> Result<()
     let mut outcomes = answer.topics.iter().flat_map(|topic| &topic.partitions);
     ensure!(outcomes.all(|outcome| !outcome.error_code.is_error()), "cannot commit: {answer:?}");
     Ok(())
-}
-
-/// Fails unless every node shows every node in every partition's ISR.
-pub fn ensure_in_sync(cluster: &Cluster) -> Result<()> {
-    for node in &cluster.nodes {
-        for partition in describe(node)?.partitions {
-            ensure!(partition.isr_nodes.len() == cluster.nodes.len(), "node {} shows {partition:?}", node.id);
-        }
-    }
-    Ok(())
-}
-
-/// The leader of the metadata quorum, on whom all nodes must agree.
-pub fn quorum_leader(cluster: &Cluster) -> Result<i32> {
-    let partitions = vec![PartitionData { partition_index: 0 }];
-    let request = DescribeQuorumRequest {
-        topics: vec![TopicData { topic_name: "__cluster_metadata".into(), partitions }],
-    };
-    let leader_known_to = |node: &Broker| {
-        let answer = ask(node.address, &request)?;
-        let quorum =
-            answer.topics.iter().flat_map(|topic| &topic.partitions).find(|each| !each.error_code.is_error());
-        quorum.map(|quorum| quorum.leader_id).with_context(|| format!("node {} answers {answer:?}", node.id))
-    };
-    let mut leaders = cluster.nodes.iter().map(leader_known_to).collect::<Result<Vec<_>>>()?;
-    leaders.dedup();
-    let [leader] = leaders[..] else { bail!("the nodes name the leaders {leaders:?}") };
-    Ok(leader)
-}
-
-fn describe(node: &Broker) -> Result<MetadataResponseTopic> {
-    let all = ask(node.address, &MetadataRequest { topics: None, ..Default::default() })?.topics;
-    let whole = |topic: &MetadataResponseTopic| {
-        topic.name.as_deref() == Some(NAME) && topic.partitions.len() == PARTITIONS
-    };
-    all.into_iter().find(whole).with_context(|| format!("node {} does not list the topic", node.id))
 }

@@ -70,6 +70,10 @@ impl Workload {
         let (sightings, ends, place) = match line.split_once(' ') {
             Some(("acknowledged", place)) => (&mut self.testimony.acknowledged, &mut self.written, place),
             Some(("read", place)) => (&mut self.testimony.read, &mut self.read, place),
+            Some(("implied", key)) => {
+                self.testimony.implied.push(key.parse()?);
+                return Ok(());
+            }
             None if line == "flushed" => {
                 self.flushed = true;
                 return Ok(());
