@@ -49,6 +49,11 @@ pub enum DirectoryError {
     OtherCluster { path: PathBuf, owner: ClusterIdentity, cluster: ClusterIdentity },
 
     #[error(
+        "the data directory {0} was removed or unmounted; mount it again, or restart the node without it"
+    )]
+    Vanished(PathBuf),
+
+    #[error(
         "cannot use the data directory {path}: {cause}; check its permissions and free space, or choose \
          another directory with log.dirs"
     )]

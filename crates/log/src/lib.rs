@@ -18,7 +18,10 @@ mod segment;
 mod volume;
 
 pub use config::{DirectoryConfig, LogConfig};
-pub use directory::{ClusterIdentity, IDENTITY_FILE, Identity, LogDirectory};
+pub use directory::{
+    ClusterIdentity, IDENTITY_FILE, Identity, LogDirectory, Probe, Spare, SpareKind, Stamp,
+    TRANSFER_STEP_BYTES, Transfer, TransferProgress,
+};
 pub use error::{AppendError, DirectoryError, LogError, RecordError};
 pub use log::{Appended, Log, LogId, Offsets, RecordAt, Replicated, Slice};
 pub use producers::ProducerInfo;

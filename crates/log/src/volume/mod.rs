@@ -1,6 +1,7 @@
 //! What the logs of one directory share: threads, descriptors, timers, and the disk's state of health.
 
 mod agenda;
+mod faults;
 mod open_files;
 
 use std::io::{self, ErrorKind};
@@ -13,8 +14,10 @@ use std::sync::atomic::{AtomicBool, AtomicI64};
 use kasen_env::{Blocking, Env, FileSystem, OpenMode};
 use kasen_wire::Timestamp;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 pub use self::agenda::{Agenda, Chore};
+use self::faults::Faults;
 use self::open_files::OpenFiles;
 use crate::{DirectoryConfig, LogError};
 
@@ -22,6 +25,7 @@ use crate::{DirectoryConfig, LogError};
 pub const THREADS: usize = 16;
 /// Each may hold a batch inflated to the limit.
 const CODEC_THREADS: usize = 4;
+pub const IDENTITY_FILE: &str = "kasen.identity";
 pub const CLEAN_SHUTDOWN_FILE: &str = "kasen.clean-shutdown";
 const RESERVE_FILE: &str = "kasen.reserve";
 const RESERVE_BYTES: u64 = 1 << 20;
@@ -45,6 +49,8 @@ pub struct Volume {
     pub flushes: Agenda,
     pub upkeep: Agenda,
     pub has_clean_mark: Mutex<bool>,
+    pub faults: Faults,
+    pub corruption_found: Notify,
     /// Set from the moment that the reserve is given up until it is back.
     is_full: AtomicBool,
     reserve: Mutex<()>,
@@ -64,6 +70,8 @@ impl Volume {
             flushes: Agenda::default(),
             upkeep: Agenda::default(),
             has_clean_mark: Mutex::new(false),
+            faults: Faults::default(),
+            corruption_found: Notify::new(),
             is_full: AtomicBool::new(true),
             reserve: Mutex::new(()),
             debt_paid_at: AtomicI64::new(i64::MIN),
@@ -85,6 +93,13 @@ impl Volume {
 
     pub fn rename(&self, from: &Path, to: &Path) -> Result<(), LogError> {
         self.with_reserve(|| self.fs().rename(from, to).map_err(|error| self.fault("rename", from, error)))
+    }
+
+    /// Comes before a folder is created, which would otherwise bring back a directory that was removed,
+    /// or land under the mount point of a missing disk.
+    pub fn check_present(&self) -> Result<(), LogError> {
+        let path = self.path.join(IDENTITY_FILE);
+        self.fs().open(&path, OpenMode::Existing).map(drop).map_err(|error| self.fault("open", &path, error))
     }
 
     /// Comes before a log is recovered or created, and no earlier, so that a start which fails keeps the mark.
@@ -123,6 +138,7 @@ impl Volume {
 
     /// Logs `error`, unless another was logged a moment ago: clients retry without pause.
     pub fn report(&self, error: LogError) -> LogError {
+        self.faults.note(&self.path, &error);
         let now = self.now().0;
         let is_due = now.abs_diff(self.reported_at.load(Relaxed)) >= REPORT_INTERVAL_MS;
         if is_due {
@@ -194,6 +210,14 @@ impl Volume {
             self.debt_paid_at.store(paid_at.min(now + SLOW_DEBT_MS.end()), Relaxed);
         }
     }
+}
+
+/// Whether `error` says that something is in short supply, rather than broken.
+pub fn is_shortage(error: &io::Error) -> bool {
+    const OUT_OF_DESCRIPTORS: [Option<i32>; 2] = [Some(23), Some(24)];
+    is_out_of_space(error)
+        || error.kind() == ErrorKind::OutOfMemory
+        || OUT_OF_DESCRIPTORS.contains(&error.raw_os_error())
 }
 
 fn is_out_of_space(error: &io::Error) -> bool {
