@@ -37,5 +37,9 @@ async fn sync(caller: &Caller, request: SyncGroupRequest) -> Result<Synced, Erro
         assignments,
         waiter,
     };
-    caller.broker.groups.sync(named(&request.group_id)?, sync).await
+    match caller.broker.groups.sync(named(&request.group_id)?, sync).await {
+        // Older clients do not expect it here. The loaded group will not know of this rebalance anyway.
+        Err(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS) => Err(ErrorCode::REBALANCE_IN_PROGRESS),
+        outcome => outcome,
+    }
 }

@@ -32,12 +32,19 @@ impl Queued {
     }
 }
 
+#[derive(Default)]
+struct Progress {
+    committed: Mark,
+    /// What those are told who wait for more.
+    failure: Option<ErrorCode>,
+}
+
 /// Dropping it fails every reply that it still holds.
 #[derive(Default)]
 pub struct Journal {
     queue: VecDeque<Queued>,
     decided: Mark,
-    committed: watch::Sender<Mark>,
+    progress: watch::Sender<Progress>,
 }
 
 impl Journal {
@@ -65,32 +72,45 @@ impl Journal {
     }
 
     pub fn commit(&self, mark: Mark) {
-        self.committed.send_modify(|committed| *committed = mark.max(*committed));
+        self.progress.send_modify(|progress| progress.committed = mark.max(progress.committed));
+    }
+
+    /// Translates a producer's error as Kafka does. Either result makes a client find its coordinator again.
+    pub fn fail(&self, cause: ErrorCode) {
+        let error = match cause {
+            ErrorCode::NOT_ENOUGH_REPLICAS | ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND => {
+                ErrorCode::COORDINATOR_NOT_AVAILABLE
+            }
+            _ => ErrorCode::NOT_COORDINATOR,
+        };
+        self.progress.send_modify(|progress| progress.failure = Some(error));
     }
 
     pub fn is_full(&self) -> bool {
-        self.decided - *self.committed.borrow() >= MAX_BACKLOG_BYTES
+        self.decided - self.progress.borrow().committed >= MAX_BACKLOG_BYTES
     }
 
     /// Holds `value` until all that has been decided so far is committed.
     pub fn hold<T>(&self, value: T, timeout: Duration) -> Held<T> {
-        Held { value, until: self.decided, committed: self.committed.subscribe(), timeout }
+        Held { value, until: self.decided, progress: self.progress.subscribe(), timeout }
     }
 }
 
 pub struct Held<T> {
     value: T,
     until: Mark,
-    committed: watch::Receiver<Mark>,
+    progress: watch::Receiver<Progress>,
     timeout: Duration,
 }
 
 impl<T> Held<T> {
     pub async fn release(mut self) -> Result<T, ErrorCode> {
-        let committed = self.committed.wait_for(|committed| *committed >= self.until);
-        match tokio::time::timeout(self.timeout, committed).await {
-            Ok(Ok(_)) => Ok(self.value),
-            // Both errors make a client find its coordinator again and retry.
+        let is_committed = |progress: &Progress| progress.committed >= self.until;
+        let outcome = self.progress.wait_for(|progress| is_committed(progress) || progress.failure.is_some());
+        match tokio::time::timeout(self.timeout, outcome).await {
+            Ok(Ok(progress)) => {
+                progress.failure.filter(|_| !is_committed(&progress)).map_or(Ok(self.value), Err)
+            }
             Ok(Err(_)) => Err(ErrorCode::NOT_COORDINATOR),
             Err(_) => Err(ErrorCode::COORDINATOR_NOT_AVAILABLE),
         }

@@ -4,16 +4,19 @@
 //! written behind, so many share one append; a reply waits until all that it could reveal has committed.
 
 mod budget;
+mod deletions;
 mod journal;
-mod load;
 mod partition;
+mod replay;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use kasen_coordinator::{
     Identity, JoinOutcome, JoinRequest, Joined, Shard, Step, Summary, SyncRequest, Synced, TopicIds, Waiter,
     partition_for,
@@ -25,8 +28,9 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::view::Views;
+use crate::view::{View, Views};
 use budget::Budget;
+use deletions::Deletions;
 use partition::{Access, Partition};
 
 pub struct Groups {
@@ -47,12 +51,12 @@ pub enum Admission {
 
 impl Groups {
     pub fn start(env: Env, views: Views) -> Groups {
-        let partitions =
-            Arc::new(Partitions { env, views, budget: Budget::default(), by_index: Mutex::default() });
+        let shared = Arc::new(Shared { env, views, budget: Budget::default(), deletions: Mutex::default() });
+        let partitions = Arc::new(Partitions { shared, by_index: Mutex::default() });
         Groups { follower: AbortOnDropHandle::new(tokio::spawn(partitions.clone().follow())), partitions }
     }
 
-    /// Whether each partition has been loaded, or has failed to be.
+    /// Whether each partition has been loaded, has failed to be, or waits for other replicas.
     pub fn is_settled(&self) -> bool {
         self.partitions.all().iter().all(|partition| !partition.is_loading())
     }
@@ -149,21 +153,26 @@ impl Groups {
     }
 }
 
-struct Partitions {
+/// What all partitions share.
+struct Shared {
     env: Env,
     views: Views,
     budget: Budget,
+    deletions: Mutex<Deletions>,
+}
+
+struct Partitions {
+    shared: Arc<Shared>,
     by_index: Mutex<BTreeMap<i32, Arc<Partition>>>,
 }
 
 impl Partitions {
     fn count(&self) -> Option<i32> {
-        self.views.current().image.topic(OFFSETS_TOPIC).map(|topic| topic.partitions.len() as i32)
+        self.shared.views.current().image.topic(OFFSETS_TOPIC).map(|topic| topic.partitions.len() as i32)
     }
 
     fn get(&self, index: i32) -> Arc<Partition> {
-        let create =
-            || Arc::new(Partition::new(self.env.clone(), self.views.clone(), self.budget.clone(), index));
+        let create = || Arc::new(Partition::new(self.shared.clone(), index));
         self.by_index.lock().entry(index).or_insert_with(create).clone()
     }
 
@@ -179,27 +188,21 @@ impl Partitions {
 
     /// The one task that all partitions share. It follows leadership and deleted topics, and expires offsets.
     async fn follow(self: Arc<Self>) {
-        let mut views = self.views.subscribe();
-        let mut seen = views.borrow().image.clone();
+        let mut views = self.shared.views.subscribe();
+        let mut seen = Arc::<Image>::default();
         let mut last_sweep = Instant::now();
         loop {
             let view = views.borrow_and_update().clone();
             let interval = view.settings.offsets.retention_check_interval;
             let must_sweep = last_sweep.elapsed() >= interval;
-            let deletions = view.image.topic_changes(&seen).filter(|(_, after)| after.is_none());
-            let deleted: BTreeSet<_> = deletions.filter_map(|(before, _)| Some(before?.id)).collect();
+            self.shared.deletions.lock().learn(&seen, &view.image);
             seen = view.image.clone();
-            drop(view);
+            let mut pending_roles = pending_roles(view);
 
             let partitions = self.all();
             for partition in &partitions {
                 partition.follow();
-                if !deleted.is_empty() {
-                    partition.maintain(|shard, step| shard.forget_deleted_topics(&deleted, step));
-                }
-                if must_sweep {
-                    partition.maintain(Shard::expire);
-                }
+                partition.tidy(must_sweep);
             }
             if must_sweep {
                 last_sweep = Instant::now();
@@ -207,10 +210,20 @@ impl Partitions {
             tokio::select! {
                 biased;
                 _ = views.changed() => {}
+                Some(()) = pending_roles.next() => {}
                 () = tokio::time::sleep(interval.saturating_sub(last_sweep.elapsed())), if !partitions.is_empty() => {}
             }
         }
     }
+}
+
+/// A role may take effect after the view that brings it, once the writes of the one before have ended.
+fn pending_roles(view: Arc<View>) -> FuturesUnordered<impl Future<Output = ()>> {
+    let replicas = view.topic(OFFSETS_TOPIC).into_iter().flat_map(|topic| topic.replicas());
+    let pending = replicas
+        .map(|(replica, _)| replica.clone())
+        .filter(|replica| replica.settled().now_or_never().is_none());
+    pending.map(|replica| async move { replica.settled().await }).collect()
 }
 
 fn topic_ids(image: &Image) -> impl Fn(&str) -> Option<TopicId> {

@@ -2,6 +2,7 @@
 
 mod admin;
 mod durability;
+mod failover;
 mod limits;
 mod membership;
 mod offsets;

@@ -2,32 +2,29 @@
 //!
 //! Each of those is a task that exists only while it has work.
 
+mod load;
+mod write;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use kasen_coordinator::{Config, Joined, Now, Shard, Step, Synced, TopicIds};
-use kasen_env::Env;
 use kasen_metadata::OFFSETS_TOPIC;
-use kasen_replication::{Acks, Replica, Written};
+use kasen_replication::Replica;
 use kasen_wire::records::HEADER_BYTES;
-use kasen_wire::{ApiError, ErrorCode, LeaderEpoch, Timestamp};
+use kasen_wire::{ErrorCode, LeaderEpoch, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::budget::{Budget, Share};
-use super::journal::{Held, Journal, Mark, Queued, Waiters};
-use super::{load, topic_ids};
-use crate::view::Views;
+use self::load::Stage;
+use super::budget::Share;
+use super::journal::{Held, Journal, Waiters};
+use super::{Shared, topic_ids};
 
 /// Requests wait for a load that is younger than this, which is quicker than their client's retry.
 const LOAD_PATIENCE: Duration = Duration::from_secs(2);
-const FIRST_LOAD_RETRY: Duration = Duration::from_secs(1);
-const LAST_LOAD_RETRY: Duration = Duration::from_secs(300);
-/// After a failed write, changes are refused for this long, plus ten times what the reload took. So a
-/// full disk does not keep the shard reloading, and it can go on answering reads.
-const WRITE_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
@@ -54,11 +51,12 @@ pub struct Live {
     pub shard: Shard,
     pub joins: Waiters<Joined>,
     pub syncs: Waiters<Synced>,
-    replica: Arc<Replica>,
+    term: Term,
     journal: Journal,
     memory: Share,
     has_writer: bool,
     paused_until: Instant,
+    deletions_seen: usize,
     timer: Option<(Duration, AbortOnDropHandle<()>)>,
 }
 
@@ -68,7 +66,7 @@ enum Phase {
     Idle,
     Loading {
         since: Instant,
-        has_failed: bool,
+        stage: Stage,
         _task: AbortOnDropHandle<()>,
     },
     Serving(Box<Live>),
@@ -84,9 +82,7 @@ struct State {
 }
 
 pub struct Partition {
-    env: Env,
-    views: Views,
-    budget: Budget,
+    shared: Arc<Shared>,
     index: i32,
     /// Zero on the shard's steady clock.
     origin: Instant,
@@ -97,11 +93,9 @@ pub struct Partition {
 }
 
 impl Partition {
-    pub fn new(env: Env, views: Views, budget: Budget, index: i32) -> Partition {
+    pub fn new(shared: Arc<Shared>, index: i32) -> Partition {
         Partition {
-            env,
-            views,
-            budget,
+            shared,
             index,
             origin: Instant::now(),
             state: Mutex::default(),
@@ -113,20 +107,20 @@ impl Partition {
     /// Loads the shard if this node has become its leader, and drops it if it no longer is.
     pub fn follow(self: &Arc<Self>) {
         let mut state = self.state.lock();
-        let term = self.current_term();
-        if term != state.term && !matches!(state.phase, Phase::Closed) {
-            state.term = term;
+        if self.current_term() != state.term && !matches!(state.phase, Phase::Closed) {
             self.restart(&mut state, false);
         }
     }
 
+    /// One that waits for other replicas does not count, because those may be waiting for this node.
     pub fn is_loading(&self) -> bool {
         let state = self.state.lock();
-        state.term != self.current_term() || matches!(state.phase, Phase::Loading { has_failed: false, .. })
+        state.term != self.current_term()
+            || matches!(state.phase, Phase::Loading { stage: Stage::Reading, .. })
     }
 
     pub fn has_failed_to_load(&self) -> bool {
-        matches!(self.state.lock().phase, Phase::Loading { has_failed: true, .. })
+        matches!(self.state.lock().phase, Phase::Loading { stage: Stage::Failed, .. })
     }
 
     pub async fn close(&self) {
@@ -149,8 +143,10 @@ impl Partition {
                     return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
                 }
                 Phase::Serving(live) => break self.step(live, decide),
-                Phase::Loading { has_failed: false, since, .. } => *since + LOAD_PATIENCE,
-                Phase::Loading { has_failed: true, .. } => return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE),
+                Phase::Loading { stage: Stage::Failed, .. } => {
+                    return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
+                }
+                Phase::Loading { since, .. } => *since + LOAD_PATIENCE,
                 Phase::Idle | Phase::Closed => return Err(ErrorCode::NOT_COORDINATOR),
             };
             timeout_at(give_up_at, phase_changed)
@@ -176,25 +172,39 @@ impl Partition {
         }
     }
 
-    /// Takes a step that nobody waits for, if the shard is loaded.
-    pub fn maintain(self: &Arc<Self>, decide: impl FnOnce(&mut Shard, &mut Step)) {
+    /// Removes the offsets of deleted topics, and with `must_expire` those that are too old.
+    pub fn tidy(self: &Arc<Self>, must_expire: bool) {
         if let Phase::Serving(live) = &mut self.state.lock().phase {
-            self.step(live, |live, step| decide(&mut live.shard, step));
+            self.tidy_up(live, must_expire);
+        }
+    }
+
+    fn tidy_up(self: &Arc<Self>, live: &mut Live, must_expire: bool) {
+        // It can wait, whereas a write that fails costs a reload.
+        if live.refuses_writes() {
+            return;
+        }
+        let deleted = self.shared.deletions.lock().take_after(&mut live.deletions_seen);
+        if !deleted.is_empty() {
+            self.step(live, |live, step| live.shard.forget_deleted_topics(&deleted, step));
+        }
+        if must_expire {
+            self.step(live, |live, step| live.shard.expire(step));
         }
     }
 
     /// Call it under the lock: then the view knows every topic that the shard has heard of.
     fn with_topics<T>(&self, using: impl FnOnce(TopicIds) -> T) -> T {
-        using(&topic_ids(&self.views.current().image))
+        using(&topic_ids(&self.shared.views.current().image))
     }
 
     fn current_term(&self) -> Option<Term> {
-        let replica = self.views.current().replica(OFFSETS_TOPIC, self.index).ok()?.clone();
+        let replica = self.shared.views.current().replica(OFFSETS_TOPIC, self.index).ok()?.clone();
         Some(Term { epoch: replica.leader_epoch()?, replica })
     }
 
     fn step<T>(self: &Arc<Self>, live: &mut Live, decide: impl FnOnce(&mut Live, &mut Step) -> T) -> Held<T> {
-        let (view, log) = (self.views.current(), live.replica.log().config());
+        let (view, log) = (self.shared.views.current(), live.term.replica.log().config());
         let (groups, offsets) = (&view.settings.groups, &view.settings.offsets);
         let max_batch_bytes = log.max_message_bytes.min(log.segment_bytes.try_into().unwrap_or(usize::MAX));
         let config = Config {
@@ -207,7 +217,7 @@ impl Partition {
             max_write_bytes: max_batch_bytes.saturating_sub(HEADER_BYTES),
             spare_member_bytes: live.memory.spare_bytes(),
         };
-        let now = Now { wall: Timestamp(self.env.clock.now_ms()), steady: self.origin.elapsed() };
+        let now = Now { wall: Timestamp(self.shared.env.clock.now_ms()), steady: self.origin.elapsed() };
         let mut step = Step::new(config, now);
         let outcome = decide(live, &mut step);
 
@@ -232,7 +242,9 @@ impl Partition {
 
     async fn ring(self: Arc<Self>, at: Duration) {
         sleep_until(self.origin + at).await;
-        self.maintain(Shard::advance);
+        if let Phase::Serving(live) = &mut self.state.lock().phase {
+            self.step(live, |live, step| live.shard.advance(step));
+        }
     }
 
     fn enter(&self, state: &mut State, phase: Phase) {
@@ -240,106 +252,12 @@ impl Partition {
         state.phase = phase;
         self.phase_changed.notify_waiters();
     }
-
-    /// Drops the shard, and loads it again if this node leads.
-    fn restart(self: &Arc<Self>, state: &mut State, after_failure: bool) {
-        let phase = state.term.as_ref().map_or(Phase::Idle, |term| {
-            let load = self.clone().load(term.replica.clone(), state.life + 1, after_failure);
-            let _task = AbortOnDropHandle::new(tokio::spawn(load));
-            Phase::Loading { since: Instant::now(), has_failed: false, _task }
-        });
-        self.enter(state, phase);
-    }
-
-    async fn load(self: Arc<Self>, replica: Arc<Replica>, life: u64, after_failure: bool) {
-        let _turn = self.log_turn.lock().await;
-        let mut retry_after = FIRST_LOAD_RETRY;
-        let (shard, took) = loop {
-            let started = Instant::now();
-            match load::replay(&replica).await {
-                Ok(shard) => break (shard, started.elapsed()),
-                Err(error) => self.report_unreadable(life, &error),
-            }
-            sleep(retry_after).await;
-            retry_after = LAST_LOAD_RETRY.min(retry_after * 2);
-        };
-        let pause = if after_failure { WRITE_PAUSE + took * 10 } else { Duration::ZERO };
-        let mut live = Box::new(Live {
-            shard,
-            joins: Waiters::new(),
-            syncs: Waiters::new(),
-            replica,
-            journal: Journal::default(),
-            memory: self.budget.share(),
-            has_writer: false,
-            paused_until: Instant::now() + pause,
-            timer: None,
-        });
-        let mut state = self.state.lock();
-        if state.life == life {
-            self.step(&mut live, |live, step| live.shard.resume(step));
-            self.enter(&mut state, Phase::Serving(live));
-        }
-    }
-
-    fn report_unreadable(&self, life: u64, error: &load::LoadError) {
-        tracing::error!(
-            partition = %format_args!("{OFFSETS_TOPIC}-{}", self.index),
-            %error,
-            "cannot load this partition's groups, so they are unavailable; if its log is damaged, stop the \
-             node and restore the partition's directory, or remove it to give up those groups' offsets"
-        );
-        let mut state = self.state.lock();
-        if let (true, Phase::Loading { has_failed, .. }) = (state.life == life, &mut state.phase) {
-            *has_failed = true;
-            self.phase_changed.notify_waiters();
-        }
-    }
-
-    /// Appends until the queue is empty, without waiting for one batch to commit before the next.
-    async fn write(self: Arc<Self>) {
-        let _turn = self.log_turn.lock().await;
-        while let Some((replica, life, batch)) = self.next_batch() {
-            let end = batch.end;
-            match replica.append(&batch.encode().into(), Acks::All).await {
-                Ok(Written { commit: None, .. }) => self.conclude(life, end, Ok(())),
-                Ok(Written { commit: Some(commit), .. }) => {
-                    let partition = self.clone();
-                    tokio::spawn(async move { partition.conclude(life, end, commit.await) });
-                }
-                Err(refusal) => self.conclude(life, end, Err(refusal.error)),
-            }
-        }
-    }
-
-    fn next_batch(self: &Arc<Self>) -> Option<(Arc<Replica>, u64, Queued)> {
-        // What was decided in one term must not be written in the next.
-        self.follow();
-        let State { phase: Phase::Serving(live), life, .. } = &mut *self.state.lock() else { return None };
-        let batch = live.journal.take();
-        live.has_writer = batch.is_some();
-        Some((live.replica.clone(), *life, batch?))
-    }
-
-    fn conclude(self: &Arc<Self>, life: u64, end: Mark, outcome: Result<(), ApiError>) {
-        let mut state = self.state.lock();
-        let (true, Phase::Serving(live)) = (state.life == life, &state.phase) else { return };
-        match outcome {
-            Ok(()) => live.journal.commit(end),
-            Err(error) => {
-                tracing::warn!(
-                    partition = %format_args!("{OFFSETS_TOPIC}-{}", self.index),
-                    %error,
-                    "cannot store a change to a group; returning to the last stored state, and clients will retry"
-                );
-                self.restart(&mut state, true);
-            }
-        }
-    }
 }
 
 impl Live {
     fn refuses_writes(&self) -> bool {
-        self.journal.is_full() || Instant::now() < self.paused_until
+        self.journal.is_full()
+            || Instant::now() < self.paused_until
+            || self.term.replica.lacks_in_sync_replicas()
     }
 }

@@ -1,10 +1,7 @@
 //! Rebuilding a shard from its log.
 
-use std::sync::Arc;
-
 use kasen_coordinator::{Record, RecordError, Shard};
-use kasen_log::LogError;
-use kasen_replication::{Replica, Watch};
+use kasen_log::{Log, LogError};
 use kasen_wire::Offset;
 use kasen_wire::records::{BatchError, batches};
 
@@ -22,18 +19,10 @@ pub enum LoadError {
     Missing { from: Offset, end: Offset },
 }
 
-/// Replays the whole log, once all of it is committed. Nothing is skipped: a missing record could bring
+/// Replays the whole log, which must all be committed. Nothing is skipped: a missing record could bring
 /// back an older offset, or a member that was fenced.
-pub async fn replay(replica: &Arc<Replica>) -> Result<Shard, LoadError> {
-    let log = replica.log();
+pub async fn replay(log: &Log) -> Result<Shard, LoadError> {
     let end = log.offsets().end;
-    let watch = Watch::new(vec![replica.clone()]);
-    while replica.high_watermark() < end {
-        // If a failed fsync is what holds the commit back, this reports it rather than waiting in silence.
-        log.sync(end + -1).await?;
-        watch.changed().await;
-    }
-
     let (mut shard, mut scratch, mut next) = (Shard::default(), Vec::new(), log.offsets().start);
     while next < end {
         let bytes = log.read_bytes(next, end, READ_BYTES).await?;
