@@ -1,4 +1,6 @@
 //! Retention and compaction, paced for one log directory so that a hung disk delays no other.
+//!
+//! Leaders and followers each clean their own log, up to their own high watermark.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,21 +13,21 @@ use tokio::time::{Instant, timeout};
 
 use crate::view::Views;
 
-pub async fn enforce_retention(views: Views, directory: usize) {
-    pause(&views, |log| log.initial_task_delay).await;
+pub async fn enforce_retention(views: &Views, directory: usize) {
+    pause(views, |log| log.initial_task_delay).await;
     loop {
-        for replica in replicas_in(&views, directory) {
-            report("retention", &replica, replica.log().enforce_retention(replica.high_watermark()).await);
+        for replica in replicas_in(views, directory) {
+            report("retention", &replica, replica.log().enforce_retention().await);
         }
-        pause(&views, |log| log.retention_check_interval).await;
+        pause(views, |log| log.retention_check_interval).await;
     }
 }
 
-pub async fn compact(views: Views, directory: usize) {
+pub async fn compact(views: &Views, directory: usize) {
     while views.current().settings.log.cleaner_enabled {
-        pause(&views, |log| log.cleaner_backoff).await;
-        for replica in replicas_in(&views, directory) {
-            report("compaction", &replica, replica.log().compact(replica.high_watermark()).await);
+        pause(views, |log| log.cleaner_backoff).await;
+        for replica in replicas_in(views, directory) {
+            report("compaction", &replica, replica.log().compact().await);
         }
     }
 }

@@ -6,61 +6,72 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kasen_env::Env;
-use kasen_log::{IDENTITY_FILE, LogDirectory};
-use kasen_metadata::BrokerInfo;
+use kasen_log::{ClusterIdentity, DirectoryError, IDENTITY_FILE, LogDirectory};
+use kasen_metadata::{BrokerInfo, Holding, Image, Partition};
 use kasen_settings::Settings;
 use kasen_wire::{NodeId, Uuid};
 
 use crate::StartError;
 use crate::log_settings::directory_config;
+use crate::storage::{Attached, Disk, Found, Losses};
 
 /// A directory without an identity may be the mount point of a missing disk, so it is left untouched
-/// until the node knows that it misses none.
-pub struct Directories<'a> {
-    env: &'a Env,
-    settings: &'a Settings,
+/// until the node knows that it can do without.
+pub struct Directories {
+    env: Env,
+    settings: Settings,
     opened: BTreeMap<PathBuf, Arc<LogDirectory>>,
+    /// Entries of `log.dirs` whose disk gives errors or no answer.
+    failed: BTreeMap<PathBuf, DirectoryError>,
 }
 
-impl<'a> Directories<'a> {
+/// `None` if the directory has no identity.
+pub async fn open_if_used(
+    env: &Env,
+    settings: &Settings,
+    path: &Path,
+) -> Result<Option<Arc<LogDirectory>>, DirectoryError> {
+    let (fs, identity) = (env.fs.clone(), path.join(IDENTITY_FILE));
+    let pool = env.scheduler.blocking_pool("kasen-start", 1);
+    match tokio::time::timeout(settings.log.dir_failure_timeout, pool.run(move || fs.read(&identity))).await {
+        Ok(Err(error)) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Ok(_) => open(env, settings, path).await.map(Some),
+        Err(_) => Err(DirectoryError::Io { path: path.to_owned(), cause: ErrorKind::TimedOut.into() }),
+    }
+}
+
+async fn open(env: &Env, settings: &Settings, path: &Path) -> Result<Arc<LogDirectory>, DirectoryError> {
+    LogDirectory::open(env, path, NodeId(settings.node_id), directory_config(env, settings)).await
+}
+
+impl Directories {
     /// Opens those that have an identity.
-    pub async fn open_used(env: &'a Env, settings: &'a Settings) -> Result<Directories<'a>, StartError> {
-        let mut directories = Directories { env, settings, opened: BTreeMap::new() };
-        let pool = env.scheduler.blocking_pool("kasen-start", 1);
-        for path in paths(settings) {
-            let (fs, identity) = (env.fs.clone(), path.join(IDENTITY_FILE));
-            let read = pool.run(move || fs.read(&identity)).await;
-            if !read.is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-                directories.open(path).await?;
+    pub async fn open_used(env: &Env, settings: &Settings) -> Result<Directories, StartError> {
+        let (mut opened, mut failed) = (BTreeMap::new(), BTreeMap::new());
+        for path in log_paths(settings).iter().chain(metadata_path(settings)) {
+            match open_if_used(env, settings, path).await {
+                Ok(directory) => opened.extend(directory.map(|directory| (path.clone(), directory))),
+                Err(error @ DirectoryError::Io { .. }) if *path != settings.metadata_log_dir => {
+                    failed.insert(path.clone(), error);
+                }
+                Err(error) => return Err(error.into()),
             }
         }
-        Ok(directories)
+        Ok(Directories { env: env.clone(), settings: settings.clone(), opened, failed })
     }
 
     pub async fn open(&mut self, path: &Path) -> Result<Arc<LogDirectory>, StartError> {
         if let Some(directory) = self.opened.get(path) {
             return Ok(directory.clone());
         }
-        let config = directory_config(self.env, self.settings);
-        let directory = LogDirectory::open(self.env, path, NodeId(self.settings.node_id), config).await?;
+        let directory = open(&self.env, &self.settings, path).await?;
         self.opened.insert(path.to_owned(), directory.clone());
         Ok(directory)
     }
 
-    /// `log.dirs`, and then `metadata.log.dir` if it is none of them.
-    pub async fn open_all(&mut self) -> Result<Vec<Arc<LogDirectory>>, StartError> {
-        let mut all = Vec::new();
-        for path in paths(self.settings) {
-            all.push(self.open(path).await?);
-        }
-        Ok(all)
-    }
-
-    /// The path of each open entry of `log.dirs`, by its id.
-    pub fn for_logs(&self) -> BTreeMap<Uuid, String> {
-        let open = self.settings.log_dirs.iter().filter_map(|path| self.opened.get(path));
-        open.map(|directory| (directory.identity().directory_id, directory.path().display().to_string()))
-            .collect()
+    /// The cluster that they belong to. Such a node must never found another.
+    pub fn cluster(&self) -> Option<ClusterIdentity> {
+        self.opened.values().find_map(|directory| directory.identity().cluster)
     }
 
     /// An empty quorum would found a new cluster, to which the old one's logs would be unknown.
@@ -83,25 +94,118 @@ impl<'a> Directories<'a> {
         Ok(())
     }
 
-    /// The partitions of a directory that has gone would start again empty, at offset 0.
-    pub fn refuse_loss(&self, last_run: &BrokerInfo) -> Result<(), StartError> {
-        let present = self.for_logs();
-        let is_abandoned = |id: &Uuid| self.settings.abandoned_log_dirs.contains(&id.to_string());
-        if let Some((&id, path)) = present.iter().find(|(id, _)| is_abandoned(id)) {
-            return Err(StartError::AbandonedDirectoryPresent { path: path.clone(), id });
+    /// Opens the rest and binds them all to the cluster, unless a loss forbids that.
+    pub async fn join(mut self, image: &Image) -> Result<(Attached, Found), StartError> {
+        let last_run = image.broker(NodeId(self.settings.node_id)).filter(|_| self.settings.is_broker);
+        let losses =
+            last_run.map(|last_run| self.judge_losses(image, last_run)).transpose()?.unwrap_or_default();
+        let known = last_run.map(|last_run| last_run.log_directories.clone()).unwrap_or_default();
+
+        let mut disks = Vec::new();
+        for path in log_paths(&self.settings).to_vec() {
+            let (id, directory) = match self.failed.remove(&path) {
+                Some(error) => (self.tolerate(&path, error, &known)?, None),
+                None => {
+                    let directory = self.open(&path).await?;
+                    (directory.identity().directory_id, Some(directory))
+                }
+            };
+            disks.push(Disk { path, id, directory, was_in_use: known.contains_key(&id) });
         }
-        let gone = last_run.log_directories.iter().filter(|(id, _)| !present.contains_key(id));
-        if let Some((&id, path)) = gone.clone().find(|(id, _)| !is_abandoned(id)) {
+        let cluster =
+            ClusterIdentity { founding_id: image.founding_id(), cluster_id: image.cluster_id().to_owned() };
+        for (path, directory) in &self.opened {
+            directory.join_cluster(cluster.clone()).await?;
+            let may_join_a_quorum =
+                self.settings.is_controller && !self.settings.quorum.addresses().is_empty();
+            if may_join_a_quorum && *path == self.settings.metadata_log_dir {
+                directory.identify_to_kafka_tools().await?;
+            }
+        }
+
+        let closed_run =
+            |id: &Uuid| disks.iter().find(|disk| disk.id == *id)?.directory.as_ref()?.intact_run();
+        let epoch = last_run.map(|last_run| last_run.epoch);
+        let found = Found {
+            log_directories: disks.iter().map(|disk| (disk.id, disk.path.display().to_string())).collect(),
+            clean_epoch: epoch.filter(|epoch| known.keys().all(|id| closed_run(id) == Some(epoch.0))),
+        };
+        let metadata = metadata_path(&self.settings).and_then(|path| self.opened.remove(path));
+        Ok((Attached { disks, metadata, losses }, found))
+    }
+
+    /// A directory that has worked before may work again, so it keeps its id. Any other is a mistake.
+    fn tolerate(
+        &self,
+        path: &Path,
+        error: DirectoryError,
+        known: &BTreeMap<Uuid, String>,
+    ) -> Result<Uuid, StartError> {
+        match known.iter().find(|(id, earlier)| Path::new(earlier) == path && !self.is_abandoned(id)) {
+            Some((&id, _)) => {
+                tracing::error!(path = %path.display(), cause = %error, "a log directory has failed; its replicas are offline");
+                Ok(id)
+            }
+            None => Err(error.into()),
+        }
+    }
+
+    fn is_abandoned(&self, id: &Uuid) -> bool {
+        self.settings.abandoned_log_dirs.contains(&id.to_string())
+    }
+
+    fn judge_losses(&self, image: &Image, last_run: &BrokerInfo) -> Result<Losses, StartError> {
+        let id_at = |path: &PathBuf| Some(self.opened.get(path)?.identity().directory_id);
+        let present: BTreeMap<Uuid, &PathBuf> =
+            self.settings.log_dirs.iter().filter_map(|path| Some((id_at(path)?, path))).collect();
+        if let Some((&id, path)) = present.iter().find(|(id, _)| self.is_abandoned(id)) {
+            return Err(StartError::AbandonedDirectoryPresent { path: path.display().to_string(), id });
+        }
+        let gone: Vec<_> =
+            last_run.log_directories.iter().filter(|(id, _)| !present.contains_key(id)).collect();
+        // With nothing of its own left, it is a new machine in the old one's place.
+        let is_wiped = gone.len() == last_run.log_directories.len()
+            && id_at(&self.settings.metadata_log_dir) != Some(last_run.directory_id);
+        let missed = gone.iter().find(|(id, _)| !self.is_abandoned(id));
+        let mut partitions = image.topics().flat_map(|topic| &topic.partitions);
+        if let Some(&(&id, path)) = missed
+            && !is_wiped
+            && partitions.any(|partition| depends_on(partition, last_run.id))
+        {
             return Err(StartError::DirectoryMissing { path: path.clone(), id });
         }
-        for (id, path) in gone {
-            tracing::warn!(%id, path, "gave up a log directory; its partitions start again empty");
+
+        let mut has_lost_directory = !last_run.disks_intact;
+        for &(id, path) in gone.iter().filter(|(_, path)| !self.failed.contains_key(Path::new(path))) {
+            has_lost_directory = true;
+            if self.is_abandoned(id) {
+                tracing::warn!(%id, path, "gave up a log directory; partitions without another replica start again empty");
+            } else {
+                tracing::warn!(%id, path, "a log directory is missing; its replicas are rebuilt from their leaders");
+            }
         }
-        Ok(())
+        let is_accepted = missed.is_none() && !self.settings.abandoned_log_dirs.is_empty();
+        Ok(Losses { has_lost_directory, is_accepted })
     }
 }
 
-fn paths(settings: &Settings) -> impl Iterator<Item = &PathBuf> {
-    let metadata = Some(&settings.metadata_log_dir).filter(|path| !settings.log_dirs.contains(path));
-    settings.log_dirs.iter().chain(metadata)
+/// Whether `node` may hold committed records of the partition that no other replica does.
+fn depends_on(partition: &Partition, node: NodeId) -> bool {
+    let mut complete = partition.isr.iter().chain(&partition.elr).peekable();
+    let is_candidate = || {
+        partition
+            .candidates
+            .iter()
+            .any(|candidate| candidate.node == node && candidate.holding != Holding::Nothing)
+    };
+    if complete.peek().is_some() { complete.all(|other| *other == node) } else { is_candidate() }
+}
+
+fn log_paths(settings: &Settings) -> &[PathBuf] {
+    if settings.is_broker { &settings.log_dirs } else { &[] }
+}
+
+/// `metadata.log.dir`, unless it holds logs too.
+fn metadata_path(settings: &Settings) -> Option<&PathBuf> {
+    Some(&settings.metadata_log_dir).filter(|path| !log_paths(settings).contains(path))
 }

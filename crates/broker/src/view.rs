@@ -1,14 +1,19 @@
 //! Immutable snapshots of what this node has put into effect, which requests read without a lock.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use imbl::OrdMap;
+use kasen_log::TransferProgress;
 use kasen_metadata::{Image, Topic};
-use kasen_replication::Replica;
+use kasen_replication::{PartitionKey, Replica};
 use kasen_settings::Settings;
 use kasen_wire::{ErrorCode, TopicId};
 use tokio::sync::watch;
+
+/// An answer does not wait longer than this for logs to be removed.
+const DELETION_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct View {
@@ -16,6 +21,18 @@ pub struct View {
     /// With the changes that were made live.
     pub settings: Arc<Settings>,
     pub topics: OrdMap<Arc<str>, Arc<HostedTopic>>,
+    pub futures: OrdMap<PartitionKey, FutureReplica>,
+    /// A new replica cannot be written yet.
+    pub is_creating: bool,
+    /// Logs that are no longer used are being removed.
+    pub is_deleting: bool,
+}
+
+/// What a move to another directory has copied.
+#[derive(Clone)]
+pub struct FutureReplica {
+    pub directory: usize,
+    pub progress: watch::Receiver<TransferProgress>,
 }
 
 /// A topic and this node's share of it.
@@ -31,7 +48,9 @@ pub enum Hosting {
         replica: Arc<Replica>,
         directory: usize,
     },
-    /// Its log cannot be opened now.
+    /// It will be online in a moment.
+    Opening,
+    /// Its log cannot be used now.
     Offline,
     Elsewhere,
 }
@@ -41,7 +60,7 @@ impl HostedTopic {
         match usize::try_from(partition).ok().and_then(|index| self.partitions.get(index)) {
             Some(Hosting::Online { replica, .. }) => Ok(replica),
             Some(Hosting::Offline) => Err(ErrorCode::KAFKA_STORAGE_ERROR),
-            Some(Hosting::Elsewhere) => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
+            Some(Hosting::Opening | Hosting::Elsewhere) => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
             None => Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
         }
     }
@@ -50,7 +69,7 @@ impl HostedTopic {
     pub fn replicas(&self) -> impl Iterator<Item = (&Arc<Replica>, usize)> {
         self.partitions.iter().filter_map(|hosting| match hosting {
             Hosting::Online { replica, directory } => Some((replica, *directory)),
-            Hosting::Offline | Hosting::Elsewhere => None,
+            Hosting::Opening | Hosting::Offline | Hosting::Elsewhere => None,
         })
     }
 
@@ -89,8 +108,16 @@ struct Published {
 }
 
 impl Views {
-    pub fn new(view: View) -> Views {
-        let view = Arc::new(view);
+    /// Starts with an empty image.
+    pub fn new(settings: Settings) -> Views {
+        let view = Arc::new(View {
+            image: Arc::default(),
+            settings: Arc::new(settings),
+            topics: OrdMap::new(),
+            futures: OrdMap::new(),
+            is_creating: false,
+            is_deleting: false,
+        });
         Views(Arc::new(Published { current: ArcSwap::new(view.clone()), changes: watch::Sender::new(view) }))
     }
 
@@ -100,6 +127,14 @@ impl Views {
 
     pub fn subscribe(&self) -> watch::Receiver<Arc<View>> {
         self.0.changes.subscribe()
+    }
+
+    /// Waits until the image with this index is in effect, so that the topics that it created can be written.
+    pub async fn caught_up(&self, index: u64) {
+        // Neither can fail, since the sender is here.
+        let mut views = self.subscribe();
+        drop(views.wait_for(|view| view.image.index() >= index && !view.is_creating).await);
+        drop(tokio::time::timeout(DELETION_PATIENCE, views.wait_for(|view| !view.is_deleting)).await);
     }
 
     pub fn publish(&self, view: View) {

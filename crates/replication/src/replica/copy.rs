@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use kasen_env::planted::{self, Bug};
 use kasen_log::{AppendError, LogError, Offsets};
 use kasen_wire::{LeaderEpoch, NodeId, Offset};
 
@@ -71,18 +72,23 @@ impl Replica {
     pub async fn position(self: &Arc<Self>, tenure: Tenure) -> Result<Position, CopyError> {
         self.settled().await;
         let _write = self.begin_copy(tenure)?;
+        if planted::has(Bug::TruncateToHighWatermark) && !self.is_fed() {
+            self.log.truncate(self.high_watermark()).await?;
+        }
         let (last_epoch, end) = self.log.position();
-        if counted_end(&self.log) < end {
+        if counted_end(&self.log) < end && !planted::has(Bug::ReportBeforeSync) {
             self.log.sync(end + -1).await?;
         }
         let log_start = self.log.offsets().start;
-        let state = self.state.lock();
-        let is_fed = matches!(state.standing, Standing::Following { is_fed: true, .. });
         Ok(Position {
             reader: Reader { epoch: tenure.epoch, offset: end, last_epoch },
             log_start,
-            high_watermark: if is_fed { state.high_watermark } else { Offset::NONE },
+            high_watermark: if self.is_fed() { self.high_watermark() } else { Offset::NONE },
         })
+    }
+
+    fn is_fed(&self) -> bool {
+        matches!(self.state.lock().standing, Standing::Following { is_fed: true, .. })
     }
 
     /// Stores what the leader sent after agreeing with this replica's position.
@@ -95,7 +101,7 @@ impl Replica {
         let _write = self.begin_copy(tenure)?;
         if !records.is_empty() {
             let copied = self.log.append_replicated(records, tenure.epoch).await?;
-            if copied.must_sync {
+            if copied.must_sync && !planted::has(Bug::ReportBeforeSync) {
                 self.log.sync(copied.end + -1).await?;
             }
         }
@@ -105,6 +111,7 @@ impl Replica {
             self.log.delete_before(leader.log_start.min(offsets.end)).await?;
         }
         let mut state = self.state.lock();
+        state.leader_high_watermark = leader.high_watermark;
         self.raise_high_watermark(&mut state, leader.high_watermark.min(offsets.end));
         if let Standing::Following { is_fed, .. } = &mut state.standing {
             *is_fed = true;

@@ -9,6 +9,7 @@ mod supply;
 use std::cmp::Ordering;
 use std::sync::Arc;
 
+use kasen_env::planted::{self, Bug};
 use kasen_log::{Log, LogError};
 use kasen_wire::{ErrorCode, LeaderEpoch, Offset};
 use parking_lot::Mutex;
@@ -37,6 +38,8 @@ struct State {
     roles: u64,
     /// Everything below it is committed. Only a truncation lowers it.
     high_watermark: Offset,
+    /// As a leader last told it.
+    leader_high_watermark: Offset,
     unconfirmed: Option<Proposal>,
     watchers: Vec<Arc<Notify>>,
     is_sync_retry_due: bool,
@@ -123,6 +126,7 @@ impl Replica {
             writes: 0,
             roles: 0,
             high_watermark: committed.max(log.offsets().start),
+            leader_high_watermark: Offset::NONE,
             unconfirmed,
             watchers: Vec::new(),
             is_sync_retry_due: false,
@@ -226,8 +230,26 @@ impl Replica {
         self.check_leader(LeaderEpoch::NONE).ok().map(|(epoch, _)| epoch)
     }
 
+    /// Whether it leads, but would refuse `acks=all` for want of in-sync replicas.
+    pub fn lacks_in_sync_replicas(&self) -> bool {
+        matches!(&self.state.lock().standing, Standing::Leading(leader) if !leader.terms.has_enough_in_sync())
+    }
+
     pub fn high_watermark(&self) -> Offset {
-        self.state.lock().high_watermark
+        if planted::has(Bug::ServeUncommitted) {
+            self.log.offsets().end
+        } else {
+            self.state.lock().high_watermark
+        }
+    }
+
+    /// How many committed offsets a follower is known to lack.
+    pub fn lag(&self) -> i64 {
+        let state = self.state.lock();
+        match state.standing {
+            Standing::Following { .. } => (state.leader_high_watermark - self.log.offsets().end).max(0),
+            _ => 0,
+        }
     }
 
     /// The current epoch and high watermark, for a request whose sender believes in the given epoch.
