@@ -1,20 +1,27 @@
 //! The handle on a cluster: its settings, its brokers' addresses, and connections to them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use kasen_env::Env;
 use kasen_wire::messages::metadata_request::MetadataRequestTopic;
 use kasen_wire::messages::{MetadataRequest, MetadataResponse};
 use kasen_wire::{ErrorCode, NodeId, Request};
 use parking_lot::Mutex;
+use tokio::time::sleep;
 
 use crate::connection::{Address, Connection};
 use crate::error::check;
+use crate::routing::Sightings;
 use crate::{ClientConfig, Error, Result};
+
+/// How long a broker has to itself, before the next is asked the same question.
+pub(crate) const HEAD_START: Duration = Duration::from_millis(250);
 
 /// A handle on a cluster, from which producers, consumers and admins are made.
 ///
@@ -30,6 +37,9 @@ struct Cluster {
     env: Env,
     bootstrap: Vec<Address>,
     brokers: Mutex<BTreeMap<NodeId, Address>>,
+    /// Gets the requests that any broker could answer, so that what was changed there is also read there.
+    informant: Mutex<Option<Address>>,
+    sightings: Mutex<Sightings>,
 }
 
 /// Locked while connecting, so that callers share one attempt.
@@ -52,7 +62,8 @@ impl Client {
             })
         };
         let bootstrap = config.bootstrap_servers.iter().map(parse).collect::<Result<_>>()?;
-        let cluster = Cluster { config, env, bootstrap, brokers: Mutex::default() };
+        let (brokers, informant, sightings) = Default::default();
+        let cluster = Cluster { config, env, bootstrap, brokers, informant, sightings };
         Ok(Client { cluster: Arc::new(cluster), connections: Arc::default() })
     }
 
@@ -96,6 +107,23 @@ impl Client {
         connection.call(request, version, self.config().request_timeout).await
     }
 
+    /// Like `send_any`, for a request that may be repeated freely, so that a silent broker need not be waited for.
+    pub(crate) async fn ask_around<R: Request>(
+        &self,
+        request: &R,
+        versions: impl RangeBounds<i16> + Clone,
+    ) -> Result<R::Response> {
+        self.first_answer(|address| {
+            let versions = versions.clone();
+            async move {
+                let connection = self.connection_at(&address).await?;
+                let version = connection.version::<R>(versions)?;
+                connection.call(request, version, self.config().request_timeout).await
+            }
+        })
+        .await
+    }
+
     /// For a request that the broker may hold for `wait` before it answers.
     pub(crate) async fn send_patiently<R: Request>(
         &self,
@@ -118,7 +146,7 @@ impl Client {
             ..Default::default()
         };
         // Before version 4, asking about a topic always creates it.
-        let response = self.send_any(&request, 4..).await?;
+        let response = self.ask_around(&request, 4..).await?;
         check("the cluster's metadata", response.error_code, None)?;
         for broker in &response.brokers {
             self.note_broker(NodeId(broker.node_id), &broker.host, broker.port);
@@ -132,6 +160,16 @@ impl Client {
         if let Ok(port) = port.try_into() {
             self.cluster.brokers.lock().insert(broker, Address { host: host.to_owned(), port });
         }
+    }
+
+    /// Has `broker` answer what any could. With `None`, one is picked at random.
+    pub(crate) fn turn_to(&self, broker: Option<NodeId>) {
+        let address = broker.and_then(|broker| self.cluster.brokers.lock().get(&broker).cloned());
+        *self.cluster.informant.lock() = address;
+    }
+
+    pub(crate) fn sightings(&self) -> &Mutex<Sightings> {
+        &self.cluster.sightings
     }
 
     pub(crate) fn env(&self) -> &Env {
@@ -160,25 +198,51 @@ impl Client {
         Ok(slot.insert(Arc::new(connection)).clone())
     }
 
-    /// An open connection if there is one, else the first broker or bootstrap server that answers.
     async fn any_connection(&self) -> Result<Arc<Connection>> {
-        let open = |slot: &Arc<Slot>| slot.try_lock().ok()?.clone().filter(|connection| connection.is_open());
-        let mut connections: Vec<_> = self.connections.lock().values().filter_map(open).collect();
-        if !connections.is_empty() {
-            // By chance, so that one broker with a stale view cannot mislead the client for ever.
-            return Ok(connections.swap_remove(self.random_below(connections.len())));
-        }
-        let mut addresses: Vec<_> = self.cluster.brokers.lock().values().cloned().collect();
-        addresses.extend_from_slice(&self.cluster.bootstrap);
-        addresses.sort();
-        addresses.dedup();
+        self.first_answer(|address| async move { self.connection_at(&address).await }).await
+    }
+
+    /// Tries one broker after another, without giving up on those that are slow. The first to succeed
+    /// becomes the informant.
+    async fn first_answer<T, F>(&self, attempt: impl Fn(Address) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let mut untried = self.candidates();
+        let mut attempts = FuturesUnordered::new();
         loop {
-            let address = addresses.swap_remove(self.random_below(addresses.len()));
-            match self.connection_at(&address).await {
-                Err(error) if !addresses.is_empty() => tracing::debug!(%error, "trying another broker"),
-                result => return result,
+            if let Some(address) = untried.pop() {
+                let outcome = attempt(address.clone());
+                attempts.push(async move { (outcome.await, address) });
+            }
+            let head_start = HEAD_START * attempts.len() as u32;
+            tokio::select! {
+                biased;
+                Some((outcome, address)) = attempts.next() => match outcome {
+                    Ok(answer) => {
+                        *self.cluster.informant.lock() = Some(address);
+                        return Ok(answer);
+                    }
+                    Err(error @ Error::Connection { .. }) if untried.len() + attempts.len() > 0 => {
+                        tracing::debug!(%error, "trying another broker");
+                    }
+                    Err(error) => return Err(error),
+                },
+                () = sleep(head_start), if !untried.is_empty() => {}
             }
         }
+    }
+
+    /// Every known address in random order, but with the informant's last.
+    fn candidates(&self) -> Vec<Address> {
+        let informant = self.cluster.informant.lock().clone();
+        let mut others: BTreeSet<_> = self.cluster.brokers.lock().values().cloned().collect();
+        others.extend(self.cluster.bootstrap.iter().cloned());
+        let mut addresses: Vec<_> =
+            others.into_iter().filter(|other| Some(other) != informant.as_ref()).collect();
+        addresses.sort_by_cached_key(|_| self.env().random.u64());
+        addresses.extend(informant);
+        addresses
     }
 
     pub(crate) fn random_below(&self, bound: usize) -> usize {

@@ -150,6 +150,12 @@ fn meaning(code: ErrorCode) -> Option<&'static str> {
         ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => "it does not exist; check the name, or create it",
         ErrorCode::INVALID_TOPIC_EXCEPTION => "use a name of up to 249 letters, digits, '.', '_' and '-'",
         ErrorCode::LEADER_NOT_AVAILABLE => "it has no leader; check that its brokers are running",
+        ErrorCode::NOT_ENOUGH_REPLICAS | ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND => {
+            "fewer replicas are in sync than min.insync.replicas asks for; check that its brokers are running"
+        }
+        ErrorCode::OFFSET_NOT_AVAILABLE => {
+            "its new leader is waiting for followers; check that its brokers are running"
+        }
         ErrorCode::MESSAGE_TOO_LARGE => "the batch is too large; raise the topic's max.message.bytes",
         ErrorCode::OFFSET_OUT_OF_RANGE => "the offset lies outside the partition",
         ErrorCode::GROUP_ID_NOT_FOUND => "it does not exist; check the name",

@@ -45,8 +45,8 @@ mod routing;
 
 pub use admin::{
     Admin, Broker, ClusterDescription, ConfigChange, ConfigEntry, ConfigSource, GroupDescription,
-    GroupListing, GroupMember, LogDir, NewTopic, PartitionDescription, Quorum, QuorumReplica, Resource,
-    TopicDescription,
+    GroupListing, GroupMember, LogDir, NewTopic, PartitionDescription, Quorum, QuorumReplica, Reassignment,
+    Resource, TopicDescription,
 };
 pub use bytes::Bytes;
 pub use client::Client;

@@ -4,15 +4,24 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until, timeout_at};
 
+use crate::client::HEAD_START;
 use crate::{Client, Error, Result};
 
 impl Client {
     /// When to try again after `failures` in a row: doubling, and spread so that clients fall out of step.
+    ///
+    /// The cause may be one broker's stale view of the cluster, so the next question goes to any of them.
     pub(crate) fn retry_at(&self, failures: u32) -> Instant {
+        self.turn_to(None);
         let config = self.config();
         let doubled = config.retry_backoff.saturating_mul(1 << failures.saturating_sub(1).min(20));
         let percent = 80 + (self.env().random.u64() % 41) as u32;
         Instant::now() + doubled.min(config.retry_backoff_max) * percent / 100
+    }
+
+    /// How late an answer may be before the client looks whether the partition has another leader.
+    pub(crate) fn suspicion_delay(&self) -> Duration {
+        self.config().retry_backoff_max.max(HEAD_START)
     }
 
     /// Repeats `attempt` until it succeeds, fails for good, or the API timeout passes.

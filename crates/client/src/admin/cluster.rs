@@ -1,12 +1,14 @@
 //! Brokers, their disks, and the quorum that keeps the metadata.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use kasen_wire::messages::describe_cluster_response::DescribeClusterBroker;
 use kasen_wire::messages::describe_log_dirs_response::DescribeLogDirsResult;
 use kasen_wire::messages::describe_quorum_request::{PartitionData, TopicData};
 use kasen_wire::messages::describe_quorum_response::ReplicaState;
 use kasen_wire::messages::metadata_response::MetadataResponseBroker;
-use kasen_wire::messages::{DescribeLogDirsRequest, DescribeQuorumRequest};
+use kasen_wire::messages::{DescribeClusterRequest, DescribeLogDirsRequest, DescribeQuorumRequest};
 use kasen_wire::{ErrorCode, NodeId, Offset, TopicPartition};
 
 use super::{Admin, only};
@@ -23,7 +25,7 @@ pub struct ClusterDescription {
     pub brokers: Vec<Broker>,
 }
 
-/// A live broker.
+/// A broker.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Broker {
@@ -77,6 +79,8 @@ pub struct QuorumReplica {
     pub id: NodeId,
     /// How far it has got, if the leader knows.
     pub end_offset: Option<Offset>,
+    /// How long ago the leader last heard from it, if it ever has and says so.
+    pub silent_for: Option<Duration>,
 }
 
 impl Admin {
@@ -90,6 +94,26 @@ impl Admin {
         let mut brokers: Vec<_> = response.brokers.into_iter().map(broker).collect();
         brokers.sort_by_key(|broker| broker.id);
         Ok(ClusterDescription { id: response.cluster_id, brokers })
+    }
+
+    /// The brokers that are registered but out of service, by id. Brokers older than Kafka 4.0 cannot say, and
+    /// give [`Error::Protocol`](crate::Error::Protocol).
+    pub async fn fenced_brokers(&self) -> Result<Vec<Broker>> {
+        let request = DescribeClusterRequest { include_fenced_brokers: true, ..Default::default() };
+        let attempt = || async {
+            let response = self.client.ask_around(&request, 2..).await?;
+            check("the cluster", response.error_code, response.error_message.as_deref())?;
+            Ok(response.brokers.into_iter().filter(|broker| broker.is_fenced))
+        };
+        let broker = |DescribeClusterBroker { broker_id, host, port, rack, .. }| Broker {
+            id: NodeId(broker_id),
+            host,
+            port: port.try_into().unwrap_or_default(),
+            rack,
+        };
+        let mut brokers: Vec<_> = self.client.retry(attempt).await?.map(broker).collect();
+        brokers.sort_by_key(|broker| broker.id);
+        Ok(brokers)
     }
 
     /// A broker's data directories and what they hold.
@@ -110,15 +134,21 @@ impl Admin {
             topics: vec![TopicData { topic_name: "__cluster_metadata".into(), partitions }],
         };
         let attempt = || async {
-            let response = self.client.send_any(&request, ..).await?;
+            let response = self.client.ask_around(&request, ..).await?;
             check("the quorum", response.error_code, response.error_message.as_deref())?;
             let answer = only(only(response.topics)?.partitions)?;
             check("the quorum", answer.error_code, answer.error_message.as_deref()).map(|()| answer)
         };
         let answer = self.client.retry(attempt).await?;
+        // The leader gives its own clock's time for itself.
+        let now =
+            answer.current_voters.iter().map(|voter| voter.last_fetch_timestamp).max().unwrap_or_default();
+        let since =
+            |time: i64| Duration::from_millis(now.saturating_sub(time).try_into().unwrap_or_default());
         let replica = |state: &ReplicaState| QuorumReplica {
             id: NodeId(state.replica_id),
             end_offset: (state.log_end_offset >= 0).then_some(Offset(state.log_end_offset)),
+            silent_for: (state.last_fetch_timestamp >= 0).then(|| since(state.last_fetch_timestamp)),
         };
         Ok(Quorum {
             leader: NodeId(answer.leader_id),

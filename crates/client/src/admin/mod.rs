@@ -13,7 +13,7 @@ use kasen_wire::{NodeId, Request};
 pub use cluster::{Broker, ClusterDescription, LogDir, Quorum, QuorumReplica};
 pub use configs::{ConfigChange, ConfigEntry, ConfigSource, Resource};
 pub use groups::{GroupDescription, GroupListing, GroupMember};
-pub use topics::{NewTopic, PartitionDescription, TopicDescription};
+pub use topics::{NewTopic, PartitionDescription, Reassignment, TopicDescription};
 
 use crate::retry::millis;
 use crate::{Client, Error, Result};
@@ -40,7 +40,12 @@ impl Admin {
     ) -> Result<R::Response> {
         match self.client.metadata(Some(&[]), false).await?.controller_id {
             ..0 => self.client.send_any(request, versions).await,
-            controller => self.client.send(NodeId(controller), request, versions).await,
+            controller => {
+                let response = self.client.send(NodeId(controller), request, versions).await?;
+                // That broker is the first to show the change.
+                self.client.turn_to(Some(NodeId(controller)));
+                Ok(response)
+            }
         }
     }
 

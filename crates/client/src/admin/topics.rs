@@ -4,7 +4,9 @@ use kasen_wire::messages::create_partitions_request::CreatePartitionsTopic;
 use kasen_wire::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kasen_wire::messages::delete_topics_request::DeleteTopicState;
 use kasen_wire::messages::metadata_response::{MetadataResponsePartition, MetadataResponseTopic};
-use kasen_wire::messages::{CreatePartitionsRequest, CreateTopicsRequest, DeleteTopicsRequest};
+use kasen_wire::messages::{
+    CreatePartitionsRequest, CreateTopicsRequest, DeleteTopicsRequest, ListPartitionReassignmentsRequest,
+};
 use kasen_wire::{NodeId, TopicPartition, Uuid};
 
 use super::{Admin, only};
@@ -71,6 +73,18 @@ pub struct PartitionDescription {
     pub in_sync: Vec<NodeId>,
 }
 
+/// A partition that is moving between brokers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reassignment {
+    /// Which partition.
+    pub partition: TopicPartition,
+    /// The brokers that are copying it.
+    pub adding: Vec<NodeId>,
+    /// Those that give it up once the others are in sync.
+    pub removing: Vec<NodeId>,
+}
+
 impl Admin {
     /// Creates a topic, and waits until its partitions have leaders.
     pub async fn create_topic(&self, topic: &NewTopic) -> Result<()> {
@@ -128,6 +142,26 @@ impl Admin {
         self.client
             .retry(|| async { describe(only(self.client.metadata(Some(&[name]), false).await?.topics)?) })
             .await
+    }
+
+    /// The reassignments in progress, by partition.
+    pub async fn list_reassignments(&self) -> Result<Vec<Reassignment>> {
+        let request = ListPartitionReassignmentsRequest { timeout_ms: self.timeout_ms(), topics: None };
+        let attempt = || async {
+            let response = self.send_to_controller(&request, ..).await?;
+            check("the reassignments", response.error_code, response.error_message.as_deref())?;
+            Ok(response.topics)
+        };
+        let mut reassignments = Vec::new();
+        for topic in self.client.retry(attempt).await? {
+            reassignments.extend(topic.partitions.into_iter().map(|moving| Reassignment {
+                partition: TopicPartition::new(&*topic.name, moving.partition_index),
+                adding: moving.adding_replicas.into_iter().map(NodeId).collect(),
+                removing: moving.removing_replicas.into_iter().map(NodeId).collect(),
+            }));
+        }
+        reassignments.sort_by(|a, b| a.partition.cmp(&b.partition));
+        Ok(reassignments)
     }
 
     /// Brokers learn of a change a moment after the controller confirms it, for all its partitions at once.

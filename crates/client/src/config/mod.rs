@@ -219,6 +219,8 @@ pub struct ConsumerConfig {
     pub fetch_max_bytes: usize,
     /// `max.partition.fetch.bytes`: the same for each partition.
     pub partition_max_bytes: usize,
+    /// `client.rack`: lets a leader refer this consumer to a replica whose `broker.rack` is the same.
+    pub rack: Option<String>,
 }
 
 impl Default for ConsumerConfig {
@@ -238,6 +240,7 @@ impl Default for ConsumerConfig {
             fetch_max_wait: Duration::from_millis(500),
             fetch_max_bytes: 50 << 20,
             partition_max_bytes: 1 << 20,
+            rack: None,
         }
     }
 }
@@ -248,6 +251,7 @@ impl ConsumerConfig {
             require(id.as_deref() != Some(""), &format!("{key} is empty; give it a name or leave it out"))?;
             require_short(key, id.as_deref().unwrap_or_default())?;
         }
+        require_short("client.rack", self.rack.as_deref().unwrap_or_default())?;
         require(!self.assignors.is_empty(), "partition.assignment.strategy must name an assignor")?;
         require(self.max_poll_records > 0, "max.poll.records must be at least 1")?;
         require(

@@ -28,7 +28,6 @@ const FIXED_FLAGS: &[(&str, bool)] = &[
 /// Keys that only tune Java's client, or its metrics.
 const TUNING: &[&str] = &[
     "auto.include.jmx.reporter",
-    "client.rack",
     "compression.gzip.level",
     "compression.lz4.level",
     "compression.zstd.level",
@@ -154,6 +153,7 @@ impl Config {
             "fetch.max.wait.ms" => consumer.fetch_max_wait = millis(value)?,
             "fetch.max.bytes" => consumer.fetch_max_bytes = number(value)?,
             "max.partition.fetch.bytes" => consumer.partition_max_bytes = number(value)?,
+            "client.rack" => consumer.rack = (!value.is_empty()).then(|| value.to_owned()),
 
             // Records are plain bytes here, as in Kafka's console tools.
             "key.serializer" | "value.serializer" | "key.deserializer" | "value.deserializer" => {
@@ -271,6 +271,7 @@ mod tests {
         assert_eq!(config.client.bootstrap_servers, ["a:1", "b:2"]);
         assert_eq!(config.consumer.assignors, [Assignor::CooperativeSticky]);
         assert_eq!(config.producer.max_block, MAX_DURATION);
-        assert_eq!(config.unused_keys, ["client.rack", "enable.metrics.push", "value.serializer"]);
+        assert_eq!(config.consumer.rack.as_deref(), Some("east"));
+        assert_eq!(config.unused_keys, ["enable.metrics.push", "value.serializer"]);
     }
 }

@@ -1,20 +1,20 @@
-//! The assigned partitions: where each is being read, and what has been fetched but not handed out.
+//! Keeps the assigned partitions located and fetched.
 //!
 //! State changes only between awaits, so a poll can be cancelled at any time without losing records.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::BTreeMap;
 
-use kasen_wire::{ErrorCode, LeaderEpoch, NodeId, Offset, TopicPartition};
+use kasen_wire::{ErrorCode, NodeId, TopicPartition};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::cursor::{Cursor, Source};
 use super::requests::{self, Answer, Fetched, Place, Ticket};
 use super::{FetchedBatch, Position};
 use crate::group::Offsets;
 use crate::offsets::Bookmark;
 use crate::retry::sleep_until_some;
-use crate::routing::Leader;
-use crate::{Client, ConsumerConfig, ConsumerRecord, Error, OffsetReset, Result};
+use crate::{Client, ConsumerConfig, ConsumerRecord, Error, Result};
 
 pub(super) struct Fetcher {
     pub config: ConsumerConfig,
@@ -23,87 +23,13 @@ pub(super) struct Fetcher {
     /// Connections for fetches alone, which brokers hold until there is something to read.
     fetching: Client,
     errands: JoinSet<Answer>,
-    busy_brokers: BTreeSet<NodeId>,
+    /// Those with a fetch under way, and when it is overdue.
+    busy_brokers: BTreeMap<NodeId, Instant>,
     locating: bool,
     locate_after: Instant,
     failures: u32,
     /// Hands out serials and turns.
     counter: u64,
-}
-
-#[derive(Default)]
-pub(super) struct Cursor {
-    pub paused: bool,
-    /// What is handed out next. `None` is wherever the group, or else the reset policy, says.
-    pub position: Option<Position>,
-    /// The leader epoch of what was last read, which shows up a log that has been cut and refilled since.
-    epoch: Option<LeaderEpoch>,
-    /// The log was found not to lead up to the position, so the next seek is taken on trust.
-    is_astray: bool,
-    leader: Option<Leader>,
-    serial: u64,
-    /// When it last received data. Those that have waited longest go first in a fetch.
-    turn: u64,
-    batches: VecDeque<FetchedBatch>,
-    /// What is left of the first batch, once that has been decoded.
-    records: VecDeque<ConsumerRecord>,
-}
-
-impl Cursor {
-    pub fn offset(&self) -> Option<Offset> {
-        match self.position? {
-            Position::At(offset) => Some(offset),
-            Position::Beginning | Position::End => None,
-        }
-    }
-
-    pub fn bookmark(&self) -> Option<Bookmark> {
-        Some(Bookmark { offset: self.offset()?, epoch: self.epoch.unwrap_or(LeaderEpoch::NONE) })
-    }
-
-    /// The epoch vouches for every offset up to the position, and for none beyond.
-    pub fn bookmark_at(&self, offset: Offset) -> Bookmark {
-        let reached = self.bookmark().filter(|reached| offset <= reached.offset);
-        reached.map_or(offset.into(), |reached| Bookmark { offset, ..reached })
-    }
-
-    fn move_to(&mut self, Bookmark { offset, epoch }: Bookmark) {
-        (self.position, self.epoch, self.is_astray) = (Some(Position::At(offset)), Some(epoch), false);
-    }
-
-    fn place(&self) -> Option<Place> {
-        Some(Place { leader: self.leader?, at: self.bookmark()? })
-    }
-
-    /// Goes back to where the log agrees with what was read, if that lies before the position.
-    fn rejoin(&mut self, partition: &TopicPartition, agreed: Bookmark, reset: OffsetReset) -> Result<()> {
-        let from = self.offset().unwrap_or(agreed.offset);
-        if agreed.offset < from {
-            if reset == OffsetReset::Fail {
-                (self.is_astray, self.leader) = (true, None);
-                return Err(Error::Truncated { partition: partition.clone(), offset: agreed.offset });
-            }
-            tracing::warn!(%partition, %from, to = %agreed.offset, "the log has lost records; going back");
-        }
-        self.move_to(Bookmark { offset: from.min(agreed.offset), ..agreed });
-        Ok(())
-    }
-
-    fn take_records(&mut self, taken: &mut Vec<ConsumerRecord>, limit: usize) -> Result<()> {
-        while let Some(batch) = self.batches.front().filter(|_| taken.len() < limit) {
-            if self.records.is_empty() {
-                self.records = batch.records()?.into();
-            }
-            let count = self.records.len().min(limit - taken.len());
-            taken.extend(self.records.drain(..count));
-            let next = self.records.front().map_or(batch.next_offset(), |record| record.offset);
-            self.move_to(Bookmark { offset: next, epoch: batch.leader_epoch() });
-            if self.records.is_empty() {
-                self.batches.pop_front();
-            }
-        }
-        Ok(())
-    }
 }
 
 impl Fetcher {
@@ -114,7 +40,7 @@ impl Fetcher {
             client: client.clone(),
             fetching: client.isolated(),
             errands: JoinSet::new(),
-            busy_brokers: BTreeSet::new(),
+            busy_brokers: BTreeMap::new(),
             locating: false,
             locate_after: Instant::now(),
             failures: 0,
@@ -136,12 +62,12 @@ impl Fetcher {
         self.counter += 1;
         let serial = self.counter;
         let cursor = self.cursor(partition)?;
-        let (paused, leader) = (cursor.paused, cursor.leader);
+        let (paused, source) = (cursor.paused, cursor.source);
         let epoch = match position {
             Position::At(offset) if !cursor.is_astray => Some(cursor.bookmark_at(offset).epoch),
             _ => None,
         };
-        *cursor = Cursor { paused, leader, serial, epoch, position: Some(position), ..Cursor::default() };
+        *cursor = Cursor { paused, source, serial, epoch, position: Some(position), ..Cursor::default() };
         Ok(())
     }
 
@@ -195,27 +121,27 @@ impl Fetcher {
             self.locating = true;
         }
         let mut shares: BTreeMap<NodeId, Vec<_>> = BTreeMap::new();
-        for (partition, cursor) in self.cursors.iter().filter(|(_, cursor)| !cursor.paused) {
-            if let Some(place) =
-                cursor.place().filter(|place| !self.busy_brokers.contains(&place.leader.broker))
+        for (partition, cursor) in self.cursors.iter_mut().filter(|(_, cursor)| !cursor.paused) {
+            if let (Some(place), Some(Source { broker, .. })) = (cursor.place(), cursor.source)
+                && !self.busy_brokers.contains_key(&broker)
             {
-                shares.entry(place.leader.broker).or_default().push((partition, cursor, place));
+                shares.entry(broker).or_default().push((partition, cursor, place));
             }
         }
+        // A fetch for only the quiet partitions would keep the busy ones waiting behind it.
+        shares.retain(|_, share| share.iter().all(|(_, cursor, _)| cursor.batches.is_empty()));
         for (broker, mut share) in shares {
-            // A fetch for only the quiet partitions would keep the busy ones waiting behind it.
-            if share.iter().all(|(_, cursor, _)| cursor.batches.is_empty()) {
-                share.sort_by_key(|(_, cursor, _)| cursor.turn);
-                let wanted =
-                    share.iter().map(|(partition, cursor, place)| (ticket(partition, cursor), *place));
-                self.errands.spawn(requests::fetch(
-                    self.fetching.clone(),
-                    &self.config,
-                    broker,
-                    wanted.collect(),
-                ));
-                self.busy_brokers.insert(broker);
+            share.sort_by_key(|(_, cursor, _)| cursor.turn);
+            self.counter += 1;
+            let mut wanted = Vec::new();
+            for (partition, cursor, place) in share {
+                // A fetch from an earlier source may still be under way.
+                cursor.serial = self.counter;
+                wanted.push((ticket(partition, cursor), place));
             }
+            self.errands.spawn(requests::fetch(self.fetching.clone(), &self.config, broker, wanted));
+            let patience = self.config.fetch_max_wait + self.client.suspicion_delay();
+            self.busy_brokers.insert(broker, Instant::now() + patience);
         }
     }
 
@@ -226,7 +152,7 @@ impl Fetcher {
 
     /// Waits until an errand has ended, or another is due. Fails with what retrying will not mend.
     pub async fn progress(&mut self) -> Result<()> {
-        let next_lookup = self.next_lookup();
+        let (next_lookup, overdue_at) = (self.next_lookup(), self.busy_brokers.values().min().copied());
         tokio::select! {
             biased;
             Some(answer) = self.errands.join_next() => match answer {
@@ -235,6 +161,21 @@ impl Fetcher {
                 Err(_) => Err(Error::Closed),
             },
             () = sleep_until_some(next_lookup) => Ok(()),
+            () = sleep_until_some(overdue_at) => {
+                self.doubt_slow_brokers();
+                Ok(())
+            }
+        }
+    }
+
+    /// A broker that hangs never says that it has been replaced.
+    fn doubt_slow_brokers(&mut self) {
+        let now = Instant::now();
+        for (broker, overdue_at) in self.busy_brokers.iter_mut().filter(|(_, at)| **at <= now) {
+            *overdue_at = now + self.client.suspicion_delay();
+            for cursor in self.cursors.values_mut() {
+                cursor.source.take_if(|source| source.broker == *broker);
+            }
         }
     }
 
@@ -250,7 +191,7 @@ impl Fetcher {
                             if cursor.offset().is_none() {
                                 cursor.move_to(at);
                             }
-                            cursor.leader = Some(leader);
+                            cursor.source = Some(Source::new(leader, leader.broker));
                         }
                         (Some(_), Err(error)) => errors.push(error),
                         (None, _) => {}
@@ -260,7 +201,9 @@ impl Fetcher {
             Answer::Fetched(broker, results) => {
                 self.busy_brokers.remove(&broker);
                 errors.extend(
-                    results.into_iter().filter_map(|(ticket, result)| self.store(&ticket, result).err()),
+                    results
+                        .into_iter()
+                        .filter_map(|(ticket, result)| self.store(&ticket, broker, result).err()),
                 );
                 if errors.is_empty() {
                     self.failures = 0;
@@ -278,20 +221,49 @@ impl Fetcher {
         errors.into_iter().find(is_final).map_or(Ok(()), Err)
     }
 
-    fn store(&mut self, ticket: &Ticket, fetched: Result<Fetched>) -> Result<()> {
+    fn store(&mut self, ticket: &Ticket, broker: NodeId, fetched: Result<Fetched>) -> Result<()> {
         let Some(cursor) = holder(&mut self.cursors, ticket) else { return Ok(()) };
+        let leader = cursor.source.map(|source| source.leader).filter(|leader| leader.broker == broker);
+        let config = self.client.config();
         match fetched {
-            Ok(Fetched::Diverged(agreed)) => {
-                cursor.rejoin(&ticket.partition, agreed, self.config.offset_reset)
+            Ok(Fetched::Batches(batches)) if batches.is_empty() => {
+                // A broker that is cut off from the cluster finds nothing new for ever.
+                if cursor
+                    .source
+                    .take_if(|source| source.useful_at.elapsed() >= config.request_timeout)
+                    .is_some()
+                {
+                    self.client.turn_to(None);
+                }
+                Ok(())
             }
-            Ok(Fetched::Batches(batches)) if batches.is_empty() => Ok(()),
             Ok(Fetched::Batches(batches)) => {
                 self.counter += 1;
                 (cursor.batches, cursor.turn) = (batches.into(), self.counter);
+                cursor.source.iter_mut().for_each(|source| source.useful_at = Instant::now());
+                // A follower may have fallen out of sync since.
+                cursor.source.take_if(|source| {
+                    leader.is_none() && source.chosen_at.elapsed() >= config.metadata_max_age
+                });
                 Ok(())
             }
+            Ok(Fetched::Referred(replica)) => {
+                cursor.source = leader.map(|leader| Source::new(leader, replica));
+                Ok(())
+            }
+            // A follower may just be behind. Only the leader can say that the position is wrong.
+            Ok(Fetched::Diverged(_)) | Err(Error::Broker { code: ErrorCode::OFFSET_OUT_OF_RANGE, .. })
+                if leader.is_none() =>
+            {
+                cursor.source = None;
+                let subject = format_args!("partition {} on broker {broker}", ticket.partition);
+                Err(Error::refused(subject, ErrorCode::OFFSET_NOT_AVAILABLE, None))
+            }
+            Ok(Fetched::Diverged(agreed)) => {
+                cursor.rejoin(&ticket.partition, agreed, self.config.offset_reset)
+            }
             Err(error) => {
-                cursor.leader = None;
+                cursor.source = None;
                 if error.code() != Some(ErrorCode::OFFSET_OUT_OF_RANGE) {
                     return Err(error);
                 }

@@ -1,6 +1,7 @@
 //! Reading records.
 
 mod batch;
+mod cursor;
 mod fetcher;
 mod requests;
 

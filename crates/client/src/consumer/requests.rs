@@ -18,7 +18,7 @@ use crate::{Client, ConsumerConfig, Error, OffsetReset, OffsetSpec, Result};
 /// The last version that names topics.
 const MAX_FETCH_VERSION: i16 = 12;
 
-/// A partition, as of one assignment or seek. Answers for an earlier one are dropped.
+/// A partition, as of one assignment, seek or fetch. Answers for an earlier one are dropped.
 #[derive(Clone)]
 pub(super) struct Ticket {
     pub partition: TopicPartition,
@@ -35,6 +35,8 @@ pub(super) enum Fetched {
     Batches(Vec<FetchedBatch>),
     /// The log does not lead up to the position. This is its nearest epoch, and where that ends.
     Diverged(Bookmark),
+    /// The leader names a replica in the consumer's rack.
+    Referred(NodeId),
 }
 
 pub(super) enum Answer {
@@ -73,6 +75,11 @@ pub(super) async fn locate(
         },
         (None, Err(error)) => Err(error.clone()),
     };
+
+    // A deposed leader would call an offset of its successor's out of range.
+    for (partition, at) in committed.iter().flatten() {
+        client.sightings().lock().hint(partition, at.epoch, None);
+    }
 
     let topics: Vec<&str> = wanted.iter().map(|(ticket, _)| &*ticket.partition.topic).collect();
     let routes = match client.routes(topics, false).await {
@@ -134,6 +141,7 @@ pub(super) fn fetch(
         topics: by_topic(partitions)
             .map(|(topic, partitions)| FetchTopic { topic, partitions, ..Default::default() })
             .collect(),
+        rack_id: config.rack.clone().unwrap_or_default(),
         ..Default::default()
     };
     read(client, broker, request, config.fetch_max_wait, wanted)
@@ -165,6 +173,9 @@ async fn read(
         let (offset, epoch) = (answer.diverging_epoch.end_offset, answer.diverging_epoch.epoch);
         if offset >= 0 {
             return Ok(Fetched::Diverged(Bookmark { offset: Offset(offset), epoch: LeaderEpoch(epoch) }));
+        }
+        if answer.preferred_read_replica >= 0 && answer.preferred_read_replica != broker.0 {
+            return Ok(Fetched::Referred(NodeId(answer.preferred_read_replica)));
         }
         let bytes = answer.records.clone().map(Records::into_bytes).unwrap_or_default();
         FetchedBatch::split(partition, from, &bytes).map(Fetched::Batches)

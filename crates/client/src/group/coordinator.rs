@@ -69,7 +69,7 @@ impl Coordinator {
 
     async fn find(&self) -> Result<NodeId> {
         let request = FindCoordinatorRequest { key: self.group_id.clone(), ..Default::default() };
-        let found = self.client.send_any(&request, ..=3).await?;
+        let found = self.client.ask_around(&request, ..=3).await?;
         check(format_args!("group {}", self.group_id), found.error_code, found.error_message.as_deref())?;
         self.client.note_broker(NodeId(found.node_id), &found.host, found.port);
         Ok(NodeId(found.node_id))

@@ -157,6 +157,13 @@ impl Buffer {
         self.senders.values().for_each(|sender| sender.notify_one());
     }
 
+    /// Whether the partition is known to be led by a broker other than `broker`.
+    pub fn has_left(&self, partition: &TopicPartition, broker: NodeId) -> bool {
+        let queue =
+            self.topics.get(&partition.topic).map(|topic| &topic.queues[partition.partition as usize]);
+        queue.and_then(|queue| queue.leader).is_some_and(|leader| leader != broker)
+    }
+
     /// When `broker` next has something to be sent.
     pub fn next_send(&mut self, broker: NodeId, config: &ProducerConfig) -> Option<Instant> {
         let now = Instant::now();

@@ -22,6 +22,14 @@ use crate::{Error, ProducerConfig, Result};
 /// second batch in flight could overtake a refused first.
 const REMEMBERED_FOR: Duration = Duration::from_secs(60);
 
+/// What a leader may answer although it has appended the batch.
+const MAY_FOLLOW_APPEND: [ErrorCode; 4] = [
+    ErrorCode::REQUEST_TIMED_OUT,
+    ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+    ErrorCode::NOT_LEADER_OR_FOLLOWER,
+    ErrorCode::KAFKA_STORAGE_ERROR,
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Sequence {
     pub producer: ProducerId,
@@ -44,7 +52,8 @@ pub(super) struct Batch {
     sequence: Option<Sequence>,
     attempts: u32,
     in_flight: bool,
-    /// An attempt got no answer, and so may reach the broker at any time.
+    /// An attempt got no answer, and so may reach the broker at any time; or it may lie in the log of a
+    /// replica that is elected later.
     may_arrive_late: bool,
 }
 
@@ -203,7 +212,7 @@ impl Queue {
         };
         let batch = &mut self.batches[index];
         batch.in_flight = false;
-        batch.may_arrive_late |= error.code().is_none();
+        batch.may_arrive_late |= error.code().is_none_or(|code| MAY_FOLLOW_APPEND.contains(&code));
         let out_of_sequence = attempt.sequence.is_some()
             && matches!(
                 error.code(),

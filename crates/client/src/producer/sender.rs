@@ -8,7 +8,7 @@ use futures_util::future::{BoxFuture, OptionFuture};
 use kasen_wire::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kasen_wire::messages::produce_response::PartitionProduceResponse;
 use kasen_wire::messages::{ProduceRequest, ProduceResponse};
-use kasen_wire::{ErrorCode, NodeId, Offset, Timestamp, TopicPartition};
+use kasen_wire::{ErrorCode, LeaderEpoch, NodeId, Offset, Timestamp, TopicPartition};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
@@ -26,8 +26,17 @@ const MAX_VERSION: i16 = 12;
 
 struct Flight {
     attempts: Vec<Attempt>,
+    overdue_at: Instant,
     /// `None` if no response was asked for.
     response: BoxFuture<'static, Result<Option<ProduceResponse>>>,
+}
+
+impl Flight {
+    /// Whether waiting on would only keep its batches from their new leaders.
+    fn is_futile(&self, shared: &Shared, broker: NodeId) -> bool {
+        let has_left = |attempt: &Attempt| shared.buffer.lock().has_left(&attempt.partition, broker);
+        self.overdue_at <= Instant::now() && self.attempts.iter().all(has_left)
+    }
 }
 
 pub(super) async fn run(shared: Arc<Shared>, broker: NodeId, wake: Arc<Notify>) {
@@ -35,6 +44,12 @@ pub(super) async fn run(shared: Arc<Shared>, broker: NodeId, wake: Arc<Notify>) 
     let mut flights: VecDeque<Flight> = VecDeque::new();
     let mut failures = 0;
     loop {
+        if let Some(flight) = flights.pop_front_if(|flight| flight.is_futile(&shared, broker)) {
+            let detail = Some("it fell silent, and no longer leads");
+            let error = Error::refused(format_args!("broker {broker}"), ErrorCode::REQUEST_TIMED_OUT, detail);
+            land(&shared, &flight.attempts, &Err(error));
+            continue;
+        }
         let open = connection.as_ref().filter(|connection| connection.is_open());
         // What was in flight on a lost connection is settled before anything goes out on a new one.
         let has_room = flights.is_empty() || (open.is_some() && flights.len() < shared.config.max_in_flight);
@@ -102,7 +117,7 @@ fn launch(shared: &Shared, broker: NodeId, connection: &Connection) -> Flight {
         }
         Err(error) => std::future::ready(Err(error)).boxed(),
     };
-    Flight { attempts, response }
+    Flight { attempts, overdue_at: Instant::now() + shared.client.suspicion_delay(), response }
 }
 
 fn land(shared: &Shared, attempts: &[Attempt], response: &Result<Option<ProduceResponse>>) {
@@ -110,11 +125,20 @@ fn land(shared: &Shared, attempts: &[Attempt], response: &Result<Option<ProduceR
     for topic in response.iter().flatten().flat_map(|response| &response.responses) {
         answers.extend(topic.partition_responses.iter().map(|answer| ((&*topic.name, answer.index), answer)));
     }
+    for node in response.iter().flatten().flat_map(|response| &response.node_endpoints) {
+        shared.client.note_broker(NodeId(node.node_id), &node.host, node.port);
+    }
     let mut buffer = shared.buffer.lock();
     for attempt in attempts {
         let partition = &attempt.partition;
+        let answer = answers.get(&(&*partition.topic, partition.partition)).copied();
+        // A former leader names its successor (KIP-951).
+        if let Some(hint) = answer.map(|answer| &answer.current_leader).filter(|hint| hint.leader_id >= 0) {
+            let (epoch, broker) = (LeaderEpoch(hint.leader_epoch), NodeId(hint.leader_id));
+            shared.client.sightings().lock().hint(partition, epoch, Some(broker));
+        }
         let result = match response {
-            Ok(Some(_)) => stored(partition, answers.get(&(&*partition.topic, partition.partition)).copied()),
+            Ok(Some(_)) => stored(partition, answer),
             Ok(None) => Ok(Stored::default()),
             Err(error) => Err(error.clone()),
         };

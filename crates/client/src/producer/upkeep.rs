@@ -15,7 +15,7 @@ use crate::error::check;
 use crate::{Error, Result};
 
 pub(super) async fn run(shared: Arc<Shared>) {
-    tokio::join!(keep_routes(&shared), expire_batches(&shared));
+    tokio::join!(keep_routes(&shared), watch_batches(&shared));
 }
 
 async fn keep_routes(shared: &Arc<Shared>) {
@@ -129,12 +129,15 @@ fn hold_up(shared: &Shared, error: &Error, affects: impl Fn(&Queue) -> bool) {
     }
 }
 
-async fn expire_batches(shared: &Shared) {
+/// Fails the batches whose time is up, and doubts the leaders of those that are late.
+async fn watch_batches(shared: &Shared) {
     loop {
         let oldest =
             shared.buffer.lock().queues().filter_map(|queue| Some(queue.batches.front()?.deadline)).min();
         match oldest {
-            Some(deadline) => sleep_until(deadline).await,
+            Some(deadline) => {
+                sleep_until(deadline.min(Instant::now() + shared.client.suspicion_delay())).await
+            }
             None => shared.signals.batch_started.notified().await,
         }
         let now = Instant::now();
@@ -142,6 +145,22 @@ async fn expire_batches(shared: &Shared) {
             .buffer
             .lock()
             .fail_where(|queue, batch| (batch.deadline <= now).then(|| expired(shared, queue)));
+        doubt_slow_leaders(shared, now);
+    }
+}
+
+/// A leader that hangs, or is cut off, never says that it has been replaced.
+fn doubt_slow_leaders(shared: &Shared, now: Instant) {
+    let allowed = shared.config.linger + shared.client.suspicion_delay();
+    let is_late = |queue: &Queue| {
+        queue
+            .batches
+            .front()
+            .is_some_and(|batch| batch.deadline + allowed <= now + shared.config.delivery_timeout)
+    };
+    for topic in shared.buffer.lock().topics.values_mut().filter(|topic| topic.queues.iter().any(is_late)) {
+        topic.stale = true;
+        shared.signals.upkeep.notify_one();
     }
 }
 

@@ -3,6 +3,7 @@
 mod admin;
 mod consume;
 mod produce;
+mod status;
 
 use std::io::{Seek, Write};
 use std::process::{Command, Output};
@@ -110,13 +111,12 @@ fn the_command_config_is_obeyed_or_refused() {
 #[test]
 fn keys_that_only_tune_are_listed_once_and_stop_nothing() {
     let shell = Shell::new(1);
-    let tuned = file_of(b"reconnect.backoff.ms=50\nsend.buffer.bytes=131072\nclient.rack=east\n");
+    let tuned = file_of(b"reconnect.backoff.ms=50\nsend.buffer.bytes=131072\nmetrics.num.samples=3\n");
     for command in
         ["topic list", "produce orders", "consume orders --until-end", "group list", "cluster status"]
     {
         let output = shell.run(&format!("{command} --command-config {}", tuned.path().display()), b"a\n");
-        let notice =
-            "note: these keys of --command-config have no effect here: client.rack, reconnect.backoff.ms\n";
+        let notice = "note: these keys of --command-config have no effect here: metrics.num.samples, reconnect.backoff.ms\n";
         assert_eq!(
             (output.status.code(), &*String::from_utf8_lossy(&output.stderr)),
             (Some(0), notice),
