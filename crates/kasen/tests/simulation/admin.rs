@@ -1,4 +1,4 @@
-//! An administrator who keeps changing a few topics, and expects every acknowledged change to last.
+//! A lone node's administrator, who keeps changing a few topics, and expects every acknowledged change to last.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use kasen_client::{
 use kasen_env::Env;
 
 use crate::audit;
-use crate::clients::{self, persist};
+use crate::clients::{self, insist, persist};
 use crate::story::{Event, Story};
 
 /// Few, so that deleted names come back.
@@ -31,7 +31,7 @@ pub struct Model(BTreeMap<&'static str, Scratch>);
 
 /// Makes changes until it has made one after the faults ended.
 pub async fn run(env: &Env, story: &Story) -> Model {
-    let client = clients::connect(env, "administrator");
+    let client = clients::connect(env, story.plan, "administrator");
     let mut model = Model::default();
     loop {
         let is_last = story.is_calm();
@@ -43,16 +43,6 @@ pub async fn run(env: &Env, story: &Story) -> Model {
             return model;
         }
     }
-}
-
-/// Repeats a change until it is acknowledged. `already_done` is what a repeat gets if an earlier attempt
-/// worked unacknowledged.
-async fn insist(already_done: &[ErrorCode], mut change: impl AsyncFnMut() -> kasen_client::Result<()>) {
-    let attempt = async || match change().await {
-        Err(error) if error.code().is_some_and(|code| already_done.contains(&code)) => Ok(()),
-        outcome => outcome,
-    };
-    persist(attempt).await.unwrap();
 }
 
 impl Model {

@@ -1,24 +1,49 @@
 //! A partition at the end of a run, against what its producers were told.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use kasen_client::{
-    Admin, Client, Consumer, ConsumerConfig, ConsumerRecord, Offset, OffsetReset, OffsetSpec, TopicPartition,
+    Admin, Client, Consumer, ConsumerConfig, ConsumerRecord, NodeId, Offset, OffsetReset, OffsetSpec,
+    TopicPartition,
 };
+use kasen_env::sim::SimDisk;
+use kasen_wire::records;
 
 use crate::clients::{RETENTION_BYTES, Topic, persist};
 use crate::producers::{MAX_PADDING, Sent};
-use crate::story::{Event, Story};
+use crate::story::{BROKEN, Event, Story, promise};
 
 /// More than a record takes even in a batch of its own.
 const MAX_RECORD_BYTES: usize = MAX_PADDING as usize + 150;
 
+#[derive(Debug, PartialEq)]
+pub struct Stored {
+    pub id: String,
+    key: Option<String>,
+    value: Option<String>,
+}
+
+impl Stored {
+    fn new(id: Option<&[u8]>, key: Option<&[u8]>, value: Option<&[u8]>) -> Stored {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Stored { id: text(id.unwrap_or_default()), key: key.map(text), value: value.map(text) }
+    }
+
+    pub fn of(record: &ConsumerRecord) -> Stored {
+        Stored::new(record.headers[0].value.as_deref(), record.key.as_deref(), record.value.as_deref())
+    }
+}
+
 pub struct Log {
+    /// Says which copy of the partition this is.
+    name: String,
+    pub topic: Topic,
     pub partition: TopicPartition,
-    start: Offset,
-    end: Offset,
-    pub records: BTreeMap<Offset, ConsumerRecord>,
+    pub start: Offset,
+    pub end: Offset,
+    pub records: BTreeMap<Offset, Stored>,
 }
 
 pub async fn offset(admin: &Admin, partition: &TopicPartition, which: OffsetSpec) -> Offset {
@@ -27,7 +52,8 @@ pub async fn offset(admin: &Admin, partition: &TopicPartition, which: OffsetSpec
 }
 
 impl Log {
-    pub async fn read(client: &Client, partition: TopicPartition) -> Log {
+    /// As a consumer finds it.
+    pub async fn read(client: &Client, topic: Topic, partition: TopicPartition) -> Log {
         let admin = Admin::new(client);
         let end = offset(&admin, &partition, OffsetSpec::Latest).await;
         let mut config = ConsumerConfig::default();
@@ -39,38 +65,76 @@ impl Log {
         while consumer.position(&partition).await.unwrap() < end {
             for record in consumer.poll(Duration::from_millis(100)).await.unwrap() {
                 let last = records.keys().next_back();
-                assert!(
+                promise!(
                     last < Some(&record.offset),
                     "{partition} gave offset {} after {last:?}",
                     record.offset
                 );
-                records.insert(record.offset, record);
+                records.insert(record.offset, Stored::of(&record));
             }
         }
         // Retention goes on meanwhile.
         let start = offset(&admin, &partition, OffsetSpec::Earliest).await;
-        Log { partition, start, end, records: records.split_off(&start) }
+        Log { name: partition.to_string(), topic, partition, start, end, records: records.split_off(&start) }
     }
 
-    pub fn verify(&self, topic: Topic, sent: &[Sent], story: &Story) {
-        let Log { partition, start, end, records } = self;
+    /// The same partition, as a replica's files hold it.
+    pub fn copy_on(&self, node: NodeId, disk: &SimDisk) -> Log {
+        let folder = self.partition.to_string();
+        let is_segment = |path: &PathBuf| {
+            path.extension().is_some_and(|extension| extension == "log")
+                && path.parent().is_some_and(|parent| parent.ends_with(&folder))
+        };
+        let (mut records, mut scratch) = (BTreeMap::new(), Vec::new());
+        for path in disk.files().into_iter().filter(is_segment) {
+            for batch in records::batches(&disk.contents(path)).map(Result::unwrap) {
+                batch.verify_checksum().unwrap();
+                for mut record in batch.records(&mut scratch).unwrap().map(Result::unwrap) {
+                    let id = record.headers.next().and_then(|header| header.value);
+                    records.insert(record.offset, Stored::new(id, record.key, record.value));
+                }
+            }
+        }
+        // Each replica deletes in its own time, and `verify` knows how much it may.
+        let start = records
+            .keys()
+            .next()
+            .filter(|_| self.topic != Topic::Compacted)
+            .map_or(self.start, |first| self.start.max(*first));
+        let (name, partition) = (format!("{folder} on node {node}"), self.partition.clone());
+        Log { name, partition, start, records: records.split_off(&start), ..*self }
+    }
+
+    /// Also covers the records that nobody acknowledged.
+    pub fn verify_agreement(&self, leaders: &Log) {
+        for (offset, record) in &self.records {
+            let theirs = leaders.records.get(offset);
+            let agree = theirs
+                .map_or(self.topic == Topic::Compacted && *offset < self.end, |theirs| theirs == record);
+            promise!(agree, "{} has {record:?} at {offset}, and its leader {theirs:?}", self.name);
+        }
+    }
+
+    /// Returns the excuse of each acknowledged record that is gone. Those below `purged` were deleted on purpose.
+    pub fn verify(&self, sent: &[Sent], purged: Offset, story: &Story) -> Vec<Event> {
+        let Log { name, topic, partition, start, end, records } = self;
         let span = (end.0 - start.0) as usize;
         match topic {
+            // In a cluster, retention also counts bytes that are later truncated.
+            Topic::Trimmed if !story.plan.is_alone() => {}
             Topic::Trimmed if start.0 > 0 => {
-                assert!(
-                    span >= RETENTION_BYTES / MAX_RECORD_BYTES,
-                    "retention left {partition} {span} records"
-                );
+                promise!(span >= RETENTION_BYTES / MAX_RECORD_BYTES, "retention left {name} {span} records");
             }
-            _ => assert_eq!(*start, Offset(0), "{partition} has lost its beginning"),
+            _ => promise!(*start <= purged, "{name} has lost its beginning, up to {start}"),
         }
-        assert!(
-            topic == Topic::Compacted || records.len() == span,
-            "{partition} has a gap in {start}..{end}"
+        promise!(
+            *topic == Topic::Compacted || records.len() == span,
+            "{name} has {} records in {start}..{end}",
+            records.len()
         );
 
-        let own = sent.iter().filter(|sent| sent.topic == topic && sent.partition == partition.partition);
-        let mut unseen: BTreeMap<&[u8], &Sent> = own.map(|sent| (sent.id.as_bytes(), sent)).collect();
+        let own = sent.iter().filter(|sent| sent.partition == *partition);
+        let mut unseen: BTreeMap<&str, &Sent> = own.map(|sent| (&*sent.id, sent)).collect();
         let mut deletions = BTreeMap::new();
         for tombstone in unseen.values().filter(|sent| sent.value.is_none()) {
             let last = deletions.entry(&tombstone.key).or_default();
@@ -80,38 +144,39 @@ impl Log {
         let mut last_numbers = BTreeMap::new();
         let mut last_offsets = BTreeMap::new();
         for (&offset, record) in records {
-            let Some(sent) = record.headers[0].value.as_deref().and_then(|id| unseen.remove(id)) else {
-                panic!("{record:?} is doubled, or was never sent");
+            let Some(sent) = unseen.remove(&*record.id) else {
+                panic!("{BROKEN}: {record:?} at {offset} of {name} is doubled, or was never sent");
             };
-            assert_eq!(record.key.as_deref(), Some(sent.key.as_bytes()), "the key of {sent:?}");
-            assert_eq!(
-                record.value.as_deref(),
-                sent.value.as_deref().map(str::as_bytes),
-                "the value of {sent:?}"
+            promise!(
+                record.key.as_ref() == Some(&sent.key) && record.value == sent.value,
+                "{sent:?} became {record:?}"
             );
-            assert!(
+            promise!(
                 sent.acknowledged_at.is_none_or(|at| at == offset),
-                "{sent:?} has moved to offset {offset}"
+                "{sent:?} has moved to {offset} of {name}"
             );
             let last = last_numbers.insert(sent.producer, sent.number);
-            assert!(last < Some(sent.number), "{sent:?} was overtaken by record {last:?}");
+            promise!(last < Some(sent.number), "{sent:?} was overtaken by record {last:?} in {name}");
             last_offsets.insert(&sent.key, offset);
         }
 
-        for sent in unseen.into_values() {
-            let Some(offset) = sent.acknowledged_at else { continue };
+        let excuse = |sent: &Sent| {
+            let offset = sent.acknowledged_at?;
             let (kept, deleted) = (last_offsets.get(&sent.key), deletions.get(&sent.key).copied().flatten());
-            let excuse = match topic {
+            Some(match topic {
                 Topic::Compacted if kept > Some(&offset) || deleted > Some(offset) => {
                     Event::RecordCompactedAway
                 }
                 // Had an older record been kept, the deleted key would be back.
-                Topic::Compacted if sent.value.is_none() && kept.is_none() => Event::TombstoneExpired,
+                Topic::Compacted if story.plan.is_alone() && sent.value.is_none() && kept.is_none() => {
+                    Event::TombstoneExpired
+                }
                 Topic::Trimmed if offset < *start => Event::RecordPastRetention,
+                Topic::Purged if offset < *start => Event::RecordPurged,
                 Topic::Cached if sent.era < story.era.get() => Event::UnsyncedRecordLost,
-                _ => panic!("{sent:?} is lost; {partition} spans {start}..{end}"),
-            };
-            story.count(excuse, 1);
-        }
+                _ => panic!("{BROKEN}: {sent:?} is lost; {name} spans {start}..{end}"),
+            })
+        };
+        unseen.into_values().filter_map(excuse).collect()
     }
 }

@@ -4,67 +4,99 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::future::join;
-use kasen_client::{Admin, Client, ClientConfig, NewTopic, TopicPartition};
+use kasen_client::{Admin, Client, ClientConfig, ErrorCode, NewTopic, NodeId, TopicPartition};
 use kasen_env::Env;
-use kasen_env::sim::turmoil;
+use kasen_env::sim::SimDisk;
 use tokio::time::sleep;
 
+use crate::audit::Log;
 use crate::group::Group;
+use crate::operator::Operator;
+use crate::plan::{self, DATA_PORT, Plan};
+use crate::readers::Readers;
 use crate::story::{Phase, Story};
-use crate::{admin, audit, node, producers};
+use crate::{admin, logs, producers};
 
-pub const PARTITIONS: i32 = 2;
+pub const HOST: &str = "clients";
 pub const RETENTION_BYTES: usize = 4000;
 
 /// The topics that the producers write to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
-    Synced,
-    /// The only one without `flush.messages=1`.
+    Plain,
+    /// On a lone node, the only one without `flush.messages=1`.
     Cached,
     Compacted,
     /// Keeps [`RETENTION_BYTES`].
     Trimmed,
+    /// The operator deletes its oldest records.
+    Purged,
+}
+
+/// The partition that the plots are about.
+pub fn focus() -> TopicPartition {
+    TopicPartition::new(Topic::Plain.name(), 0)
 }
 
 impl Topic {
-    pub const ALL: [Topic; 4] = [Topic::Synced, Topic::Cached, Topic::Compacted, Topic::Trimmed];
+    fn all(plan: Plan) -> [Topic; 4] {
+        [
+            Topic::Plain,
+            Topic::Compacted,
+            Topic::Trimmed,
+            if plan.is_alone() { Topic::Cached } else { Topic::Purged },
+        ]
+    }
+
+    pub fn all_partitions(plan: Plan) -> impl Iterator<Item = (Topic, TopicPartition)> {
+        let of =
+            move |topic: Topic| topic.partitions(plan).into_iter().map(move |partition| (topic, partition));
+        Topic::all(plan).into_iter().flat_map(of)
+    }
 
     pub fn name(self) -> &'static str {
         match self {
-            Topic::Synced => "synced",
+            Topic::Plain => "plain",
             Topic::Cached => "cached",
             Topic::Compacted => "compacted",
             Topic::Trimmed => "trimmed",
+            Topic::Purged => "purged",
         }
     }
 
-    pub fn partitions(self) -> Vec<TopicPartition> {
-        (0..PARTITIONS).map(|index| TopicPartition::new(self.name(), index)).collect()
+    pub fn partitions(self, plan: Plan) -> Vec<TopicPartition> {
+        let count = if plan.is_alone() || self == Topic::Plain { 2 } else { 1 };
+        (0..count).map(|index| TopicPartition::new(self.name(), index)).collect()
     }
 
     fn definition(self, story: &Story) -> NewTopic {
-        let segment_bytes = story.pick(&["2000", "5000"]);
-        let topic = NewTopic::new(self.name()).partitions(PARTITIONS).config("index.interval.bytes", "500");
-        let synced =
-            topic.clone().config("internal.segment.bytes", segment_bytes).config("flush.messages", "1");
+        let is_alone = story.plan.is_alone();
+        // Closed segments get synced, so a large one leaves more to lose.
+        let may_lose = self == Topic::Cached || (self == Topic::Plain && !is_alone);
+        let segment_bytes = story.pick(&["5000", if may_lose { "1000000" } else { "2000" }]);
+        let mut topic = NewTopic::new(self.name())
+            .partitions(self.partitions(story.plan).len() as i32)
+            .config("index.interval.bytes", "500")
+            .config("internal.segment.bytes", segment_bytes);
+        if is_alone {
+            topic = topic.config("flush.messages", if may_lose { i64::MAX } else { 1 }.to_string());
+        }
         match self {
-            Topic::Synced => synced,
-            Topic::Cached => topic
-                .config("internal.segment.bytes", story.pick(&[segment_bytes, "1000000"]))
-                .config("flush.messages", i64::MAX.to_string()),
-            Topic::Compacted => synced
+            Topic::Compacted => topic
                 .config("cleanup.policy", "compact")
                 .config("min.cleanable.dirty.ratio", "0.1")
-                .config("delete.retention.ms", "3000"),
-            Topic::Trimmed => synced.config("retention.bytes", RETENTION_BYTES.to_string()),
+                // A replica that is away for longer would miss tombstones.
+                .config("delete.retention.ms", if is_alone { "3000" } else { "3600000" }),
+            Topic::Trimmed => topic.config("retention.bytes", RETENTION_BYTES.to_string()),
+            Topic::Plain | Topic::Cached | Topic::Purged => topic,
         }
     }
 }
 
 /// A client that gives up on a silent connection within a typical fault.
-pub fn connect(env: &Env, name: &str) -> Client {
-    let mut config = ClientConfig::new(node::ADDRESS);
+pub fn connect(env: &Env, plan: Plan, name: &str) -> Client {
+    let brokers: Vec<_> = plan.brokers().map(|id| format!("{}:{DATA_PORT}", plan::host_name(id))).collect();
+    let mut config = ClientConfig::new(&brokers.join(","));
     config.client_id = name.to_owned();
     config.connect_timeout = Duration::from_millis(500);
     config.request_timeout = Duration::from_secs(1);
@@ -85,31 +117,62 @@ pub async fn persist<T>(mut call: impl AsyncFnMut() -> kasen_client::Result<T>) 
     }
 }
 
-pub async fn run(env: Env, story: Rc<Story>) -> turmoil::Result {
-    let admin = Admin::new(&connect(&env, "setup"));
-    for topic in Topic::ALL {
-        admin.create_topic(&topic.definition(&story)).await.unwrap();
+/// Repeats a change until it is acknowledged. `already_done` is what a repeat gets if an earlier attempt
+/// worked unacknowledged.
+pub async fn insist(already_done: &[ErrorCode], mut change: impl AsyncFnMut() -> kasen_client::Result<()>) {
+    let attempt = async || match change().await {
+        Err(error) if error.code().is_some_and(|code| already_done.contains(&code)) => Ok(()),
+        outcome => outcome,
+    };
+    persist(attempt).await.unwrap();
+}
+
+pub async fn run(env: Env, story: Rc<Story>, disks: Vec<(NodeId, SimDisk)>) {
+    logs::sign_as(HOST);
+    let plan = story.plan;
+    let admin = Admin::new(&connect(&env, plan, "setup"));
+    for topic in Topic::all(plan) {
+        insist(&[ErrorCode::TOPIC_ALREADY_EXISTS], async || {
+            admin.create_topic(&topic.definition(&story)).await
+        })
+        .await;
     }
+    // Asking creates the offsets topic, which needs three live brokers.
+    persist(async || admin.group_offsets("nobody").await).await.unwrap();
     story.phase.set(Phase::Trouble);
 
-    let group = Group::new(&env, &story);
-    let (sent, model) = join(group.run_beside(producers::run(&env, &story)), admin::run(&env, &story)).await;
+    let (group, readers, operator) =
+        (Group::new(&env, &story), Readers::new(&env, &story), Operator::new(&env, &story));
+    let writing = group.run_beside(producers::run(&env, &story));
+    let (sent, model) = if plan.is_alone() {
+        let (sent, model) = join(writing, admin::run(&env, &story)).await;
+        (sent, Some(model))
+    } else {
+        (join(readers.run_beside(writing), operator.run()).await.0, None)
+    };
 
     story.phase.set(Phase::Restart);
     while story.phase.get() != Phase::Audit {
-        sleep(Duration::from_millis(100)).await;
+        sleep(Duration::from_millis(50)).await;
     }
-    let client = connect(&env, "auditor");
-    model.verify(&Admin::new(&client)).await;
+    let client = connect(&env, plan, "auditor");
+    if let Some(model) = model {
+        model.verify(&Admin::new(&client)).await;
+    }
     group.verify_commits().await;
-    for topic in Topic::ALL {
-        for partition in topic.partitions() {
-            let log = audit::Log::read(&client, partition).await;
-            log.verify(topic, &sent, &story);
-            if topic == Topic::Synced {
-                group.verify_reads(&log);
-            }
+    operator.verify().await;
+    for (topic, partition) in Topic::all_partitions(plan) {
+        let log = Log::read(&client, topic, partition).await;
+        let purged = operator.verify_purge(&log);
+        log.verify(&sent, purged, &story).into_iter().for_each(|excuse| story.count(excuse, 1));
+        readers.seen.verify(&log);
+        group.seen.verify(&log);
+        let replicas = story.partition(&log.partition).replicas.clone();
+        for (node, disk) in disks.iter().filter(|(node, _)| !plan.is_alone() && replicas.contains(node)) {
+            let copy = log.copy_on(*node, disk);
+            copy.verify(&sent, purged, &story);
+            copy.verify_agreement(&log);
         }
     }
-    Ok(())
+    story.phase.set(Phase::Done);
 }

@@ -3,17 +3,24 @@
 use std::time::Duration;
 
 use kasen_env::Clock;
-use kasen_env::sim::{Crash, Host, Operation};
+use kasen_env::sim::{Crash, Host, Operation, Route};
+use kasen_wire::NodeId;
 
-use crate::run::{CLIENTS, NODE, World};
-use crate::story::{Event, Story};
+use crate::clients::focus;
+use crate::node::Node;
+use crate::plan::{CONTROL_PORT, DATA_PORT};
+use crate::plots::Plot;
+use crate::run::Run;
+use crate::story::Event;
 
 #[derive(Clone, Copy, Debug)]
-enum Fault {
+pub enum Fault {
+    /// At once, or in the middle of some work on the disk.
     Crash(Crash),
     /// Strikes again while the node recovers.
     CrashTwice(Crash),
     Stop,
+    Pause,
     FullDisk,
     FailedSync,
     DiskError,
@@ -21,13 +28,14 @@ enum Fault {
     ColdCache,
     ClockJump,
     Reset,
-    /// Messages are dropped.
+    /// To or from some of the other hosts, and perhaps only for data or only for control.
     Partition,
-    /// Messages wait, and then all arrive at once.
-    Congestion,
+    Delay,
+    /// Holds up the connections that exist, so that retries overtake.
+    Stall,
 }
 
-const FAULTS: &[Fault] = &[
+const ANYWHERE: &[Fault] = &[
     Fault::Crash(Crash::Kill),
     Fault::Crash(Crash::PowerLoss),
     Fault::CrashTwice(Crash::Kill),
@@ -41,8 +49,11 @@ const FAULTS: &[Fault] = &[
     Fault::ClockJump,
     Fault::Reset,
     Fault::Partition,
-    Fault::Congestion,
+    Fault::Delay,
 ];
+
+/// A lone node's administrator expects its requests to take effect in order.
+const IN_A_CLUSTER: &[Fault] = &[Fault::Pause, Fault::Stall, Fault::Partition];
 
 const OPERATIONS: &[Operation] = &[
     Operation::Open,
@@ -55,97 +66,143 @@ const OPERATIONS: &[Operation] = &[
 
 /// Parts of paths, so that rarely used files fail too.
 const VICTIMS: &[&str] =
-    &["", "synced-", "cached-", "compacted-", "__consumer_offsets", "__cluster_metadata", ".tmp"];
+    &["", "plain-", "cached-", "compacted-", "__consumer_offsets", "__cluster_metadata", ".tmp"];
 
-const USUAL_JOB_DELAY: Duration = Duration::from_millis(2);
+impl Run {
+    pub fn make_trouble(&mut self) {
+        let story = self.story.clone();
+        let calm_at = self.world.elapsed() + story.plan.trouble;
+        let all = [ANYWHERE, if story.plan.is_alone() { &[] } else { IN_A_CLUSTER }].concat();
+        // A seed has only some kinds, since a power loss excuses losses that a kill must not cause.
+        let mut kinds: Vec<Fault> = all.iter().copied().filter(|_| story.random.one_in(2)).collect();
+        kinds.push(story.pick(&all));
 
-pub struct Faults {
-    node: Host,
-    clients: Host,
-    /// A seed has only some kinds, since a power loss excuses losses that a kill must not cause.
-    kinds: Vec<Fault>,
-    next_at: Duration,
-    /// Faults that last, and until when. They may overlap with others.
-    lasting: Vec<(Fault, Duration)>,
-}
-
-impl Faults {
-    pub fn new(story: &Story, node: Host, clients: Host) -> Faults {
-        let mut kinds: Vec<Fault> = FAULTS.iter().copied().filter(|_| story.random.one_in(2)).collect();
-        kinds.push(story.pick(FAULTS));
-        Faults { node, clients, kinds, next_at: Duration::ZERO, lasting: Vec::new() }
-    }
-
-    pub fn advance(&mut self, world: &mut World) {
-        let now = world.sim.elapsed();
-        let over: Vec<_> = self.lasting.extract_if(.., |(_, until)| *until <= now).collect();
-        over.into_iter().for_each(|(fault, _)| self.mend(fault, world));
-        if now >= self.next_at {
-            let fault = world.story.pick(&self.kinds);
-            self.inflict(fault, world);
-            self.lasting.push((fault, now + world.story.millis(100..2000)));
-            self.next_at = now + world.story.millis(50..1500);
+        if let Some(plot) = story.plan.opening {
+            self.wait(500..1000);
+            self.stage(plot);
+        }
+        while self.world.elapsed() < calm_at {
+            if !story.plan.is_alone() && story.random.one_in(10) {
+                self.stage(story.pick(&Plot::ALL));
+            } else {
+                self.inflict(story.pick(&kinds), self.victim());
+            }
+            self.wait(if story.plan.is_alone() { 50..1500 } else { 0..900 });
         }
     }
 
-    pub fn end(self, world: &mut World) {
-        self.lasting.iter().for_each(|&(fault, _)| self.mend(fault, world));
-        self.node.machine.disk.heal();
-        world.node.restart_if_pages_were_lost();
+    /// Leaders suffer most.
+    pub fn victim(&self) -> NodeId {
+        let anyone = self.story.shuffled(self.story.plan.nodes())[0];
+        let leader = Some(self.story.partition(&focus()).leader).filter(|leader| *leader != NodeId::NONE);
+        self.story.pick(&[anyone, anyone, leader.unwrap_or(anyone), self.story.controller.get()])
     }
 
-    fn inflict(&self, fault: Fault, world: &mut World) {
-        tracing::info!(?fault, "a fault begins");
-        let World { sim, node, story, .. } = world;
-        let (machine, random) = (&self.node.machine, &story.random);
+    /// The promise: one replica at a time may lose what it has not synced, and with `flush.messages=1` all may.
+    pub fn may_lose_data(&self, id: NodeId) -> bool {
+        self.story.plan.flushes || !self.story.plan.is_broker(id) || self.are_others_sound(id)
+    }
+
+    pub fn are_others_sound(&self, id: NodeId) -> bool {
+        self.nodes.iter().all(|node| node.id == id || !node.is_at_risk())
+    }
+
+    /// A power loss that the promise does not cover becomes a kill.
+    fn within_promise(&self, id: NodeId, crash: Crash) -> Crash {
+        if self.may_lose_data(id) { crash } else { Crash::Kill }
+    }
+
+    pub fn crash(&mut self, id: NodeId, crash: Crash, downtime: Duration) {
+        let crash = self.within_promise(id, crash);
+        let (node, world) = self.node_in_world(id);
+        node.crash(world, crash);
+        node.start_at(world.elapsed() + downtime);
+    }
+
+    pub fn route(&self, from: NodeId, to: NodeId) -> Route {
+        Route::new(&self.node(from).host, &self.node(to).host)
+    }
+
+    pub fn inflict(&mut self, fault: Fault, id: NodeId) {
+        let story = self.story.clone();
+        let (random, duration) = (&story.random, story.millis(100..2000));
+        tracing::info!(?fault, node = %id, ?duration, "a fault begins");
+        let machine = self.node(id).host.machine.clone();
         match fault {
-            Fault::Crash(crash) if random.one_in(3) => node.crash(sim, crash),
-            Fault::Crash(crash) => node.crash_after(random.below(60), crash),
+            Fault::Crash(crash) if random.one_in(3) => self.crash(id, crash, story.millis(0..1000)),
+            Fault::Crash(crash) => {
+                let crash = self.within_promise(id, crash);
+                self.harm_disk(id, duration).crash_after(random.below(60), crash);
+            }
             Fault::CrashTwice(crash) => {
-                node.crash(sim, story.pick(&[Crash::Kill, crash]));
-                node.crash_after(random.below(12), crash);
+                self.crash(id, story.pick(&[Crash::Kill, crash]), story.millis(0..100));
+                let crash = self.within_promise(id, crash);
+                self.harm_disk(id, duration).crash_after(random.below(12), crash);
             }
-            Fault::Stop => node.stop(),
+            Fault::Stop => self.node(id).stop(),
+            Fault::Pause => {
+                let (node, world) = self.node_in_world(id);
+                node.pause(world, duration);
+            }
             Fault::FullDisk => {
-                machine.disk.set_capacity(Some(machine.disk.used_bytes() + random.below(1000)))
+                let disk = self.harm_disk(id, duration).disk();
+                disk.set_capacity(Some(disk.used_bytes() + random.below(1000)));
             }
-            Fault::FailedSync => machine.disk.fail_next(Operation::Sync, story.pick(VICTIMS)),
-            Fault::DiskError => {
+            Fault::FailedSync if self.may_lose_data(id) => {
+                self.harm_disk(id, duration).fail_sync(story.pick(VICTIMS))
+            }
+            Fault::FailedSync | Fault::DiskError => {
+                let disk = self.harm_disk(id, duration).disk();
                 for _ in 0..=random.below(4) {
-                    machine.disk.fail_next(story.pick(OPERATIONS), story.pick(VICTIMS));
+                    disk.fail_next(story.pick(OPERATIONS), story.pick(VICTIMS));
                 }
             }
-            Fault::SlowDisk => machine.set_max_job_delay(story.millis(10..150)),
-            Fault::ColdCache => node.evict_cache(),
+            Fault::SlowDisk => {
+                self.harm_disk(id, duration).host.machine.set_max_job_delay(story.millis(10..150))
+            }
+            Fault::ColdCache => self.node_in_world(id).0.evict_cache(),
             Fault::ClockJump => {
                 machine.clock.set_ms(machine.clock.now_ms() + random.below(60_000) as i64 - 30_000)
             }
             Fault::Reset => {
-                let host = story.pick(&[&self.node, &self.clients]);
-                story.count(Event::ConnectionReset, host.reset_connections() as u64);
+                let host = story.pick(&[&self.node(id).host, &self.clients]);
+                story.count(Event::ConnectionReset, self.world.network.reset(host) as u64);
             }
             Fault::Partition => {
                 story.count(Event::NetworkOutage, 1);
-                match random.below(3) {
-                    0 => sim.partition(NODE, CLIENTS),
-                    1 => sim.partition_oneway(NODE, CLIENTS),
-                    _ => sim.partition_oneway(CLIENTS, NODE),
+                self.some_routes(id).into_iter().for_each(|route| self.world.network.cut(route, duration));
+            }
+            Fault::Delay => {
+                for route in self.some_routes(id) {
+                    self.world.network.slow(route, story.millis(20..600), duration);
                 }
             }
-            Fault::Congestion => sim.hold(NODE, CLIENTS),
+            Fault::Stall => {
+                self.some_routes(id).into_iter().for_each(|route| self.world.network.stall(route, duration))
+            }
         }
     }
 
-    fn mend(&self, fault: Fault, world: &World) {
-        match fault {
-            Fault::FullDisk => self.node.machine.disk.set_capacity(None),
-            Fault::SlowDisk => self.node.machine.set_max_job_delay(USUAL_JOB_DELAY),
-            Fault::Partition | Fault::Congestion => {
-                world.sim.release(NODE, CLIENTS);
-                world.sim.repair(NODE, CLIENTS);
-            }
-            _ => return,
-        }
-        tracing::info!(?fault, "a fault ends");
+    /// The node, whose disk is to be mended after `duration`.
+    fn harm_disk(&mut self, id: NodeId, duration: Duration) -> &mut Node {
+        let (node, world) = self.node_in_world(id);
+        node.mend_at(world.elapsed() + duration);
+        node
+    }
+
+    fn some_routes(&self, id: NodeId) -> Vec<Route> {
+        let (story, host) = (&self.story, &self.node(id).host);
+        let others = self.nodes.iter().filter(|node| node.id != id).map(|node| &node.host);
+        let mut others: Vec<&Host> = story.shuffled(others.chain([&self.clients]));
+        others.truncate(1 + story.random.below(others.len() as u64) as usize);
+        let (outward, inward) = story.pick(&[(true, true), (true, false), (false, true)]);
+        let port =
+            story.pick(&[None, None, Some(DATA_PORT), Some(CONTROL_PORT)]).filter(|_| !story.plan.is_alone());
+        let ways =
+            |other| [outward.then(|| Route::new(host, other)), inward.then(|| Route::new(other, host))];
+        let routes = others.into_iter().flat_map(ways).flatten();
+        let routes = routes.map(|route| port.map_or(route, |port| route.port(port))).collect();
+        tracing::info!(?routes, "the network suffers");
+        routes
     }
 }

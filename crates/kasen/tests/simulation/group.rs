@@ -1,4 +1,4 @@
-//! A consumer group on the synced topic, whose members come and go.
+//! A consumer group on the plain topic, whose members come and go.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use futures_util::future::join4;
 use kasen_client::{
-    Admin, Assignor, Bytes, Consumer, ConsumerConfig, Error, ErrorCode, Offset, OffsetReset, OffsetSpec,
+    Admin, Assignor, Consumer, ConsumerConfig, Error, ErrorCode, Offset, OffsetReset, OffsetSpec,
     TopicPartition,
 };
 use kasen_env::Env;
 
-use crate::audit::Log;
 use crate::clients::{self, Topic, persist};
-use crate::story::{Event, Story};
+use crate::readers::Seen;
+use crate::story::{Event, Story, promise};
 
 const GROUP: &str = "readers";
 
@@ -24,8 +24,8 @@ pub struct Group<'a> {
     story: &'a Story,
     admin: Admin,
     assignor: Assignor,
-    /// The values that any member has been given.
-    seen: RefCell<BTreeMap<(TopicPartition, Offset), Option<Bytes>>>,
+    /// What any member has been given.
+    pub seen: Seen,
     /// The highest acknowledged commits of each era.
     committed: RefCell<BTreeMap<u64, Offsets>>,
     is_drained: Cell<bool>,
@@ -36,9 +36,9 @@ impl<'a> Group<'a> {
         Group {
             env,
             story,
-            admin: Admin::new(&clients::connect(env, "watcher")),
+            admin: Admin::new(&clients::connect(env, story.plan, "watcher")),
             assignor: story.pick(&[Assignor::Range, Assignor::CooperativeSticky]),
-            seen: RefCell::default(),
+            seen: Seen::default(),
             committed: RefCell::default(),
             is_drained: Cell::new(false),
         }
@@ -48,7 +48,7 @@ impl<'a> Group<'a> {
     pub async fn run_beside<T>(&self, producing: impl Future<Output = T>) -> T {
         let draining = async {
             let outcome = producing.await;
-            let partitions = Topic::Synced.partitions();
+            let partitions = Topic::Plain.partitions(self.story.plan);
             let ends = persist(async || self.admin.list_offsets(&partitions, OffsetSpec::Latest).await)
                 .await
                 .unwrap();
@@ -59,7 +59,7 @@ impl<'a> Group<'a> {
             outcome
         };
         let watching = async {
-            while !self.story.is_calm() {
+            while self.story.plan.is_alone() && !self.story.is_calm() {
                 self.verify_commits().await;
                 self.story.pause(0..400).await;
             }
@@ -69,7 +69,7 @@ impl<'a> Group<'a> {
 
     /// Commits outlive the era in which they were made only if they are synced.
     fn era(&self) -> u64 {
-        if self.story.syncs_offsets { 0 } else { self.story.era.get() }
+        if self.story.plan.flushes { 0 } else { self.story.era.get() }
     }
 
     /// Returns the group's offsets, having checked that none is behind an acknowledged commit.
@@ -79,31 +79,12 @@ impl<'a> Group<'a> {
         let found = persist(async || self.admin.group_offsets(GROUP).await).await.unwrap();
         for (partition, offset) in &acknowledged {
             let found = found.get(partition);
-            assert!(
+            promise!(
                 found >= Some(offset) || self.era() != era,
                 "{partition} is back from {offset} at {found:?}"
             );
         }
         found
-    }
-
-    /// The members together have read just what the log holds in the end.
-    pub fn verify_reads(&self, log: &Log) {
-        let seen = self.seen.borrow();
-        let seen: BTreeMap<Offset, &Option<Bytes>> = seen
-            .iter()
-            .filter(|((partition, _), _)| *partition == log.partition)
-            .map(|(at, value)| (at.1, value))
-            .collect();
-        for (offset, record) in &log.records {
-            assert_eq!(
-                seen.get(offset),
-                Some(&&record.value),
-                "the group's view of {} at {offset}",
-                log.partition
-            );
-        }
-        assert_eq!(seen.len(), log.records.len(), "the group read records that {} has lost", log.partition);
     }
 
     /// One member after another. Some leave, and some just vanish.
@@ -116,8 +97,9 @@ impl<'a> Group<'a> {
             (config.session_timeout, config.heartbeat_interval) =
                 (Duration::from_secs(2), Duration::from_millis(300));
             config.max_poll_interval = Duration::from_secs(5);
-            let mut consumer = Consumer::new(&clients::connect(self.env, name), config).unwrap();
-            consumer.subscribe([Topic::Synced.name()]).unwrap();
+            let mut consumer =
+                Consumer::new(&clients::connect(self.env, self.story.plan, name), config).unwrap();
+            consumer.subscribe([Topic::Plain.name()]).unwrap();
 
             while !self.is_drained.get() && (self.story.is_calm() || !self.story.random.one_in(50)) {
                 self.poll_and_commit(&mut consumer).await.unwrap_or_else(|error| self.tolerate(&error));
@@ -131,12 +113,7 @@ impl<'a> Group<'a> {
 
     async fn poll_and_commit(&self, consumer: &mut Consumer) -> kasen_client::Result<()> {
         for record in consumer.poll(Duration::from_millis(300)).await? {
-            let at = (record.partition.clone(), record.offset);
-            let earlier = self.seen.borrow_mut().insert(at, record.value.clone());
-            assert!(
-                earlier.as_ref().is_none_or(|value| *value == record.value),
-                "{record:?} was once {earlier:?}"
-            );
+            self.seen.note(&record);
         }
         let mut positions = Offsets::new();
         for partition in consumer.assignment() {
@@ -146,6 +123,10 @@ impl<'a> Group<'a> {
         let era = self.era();
         consumer.commit_offsets(positions.clone()).await?;
         self.story.count(Event::OffsetCommitted, positions.len() as u64);
+        // In a cluster a deposed coordinator may answer, and a delayed commit may undo a later one.
+        if !self.story.plan.is_alone() {
+            return Ok(());
+        }
         let mut committed = self.committed.borrow_mut();
         for (partition, offset) in positions {
             let highest = committed.entry(era).or_default().entry(partition).or_insert(offset);

@@ -7,12 +7,12 @@ use kasen_client::{
     Admin, Client, Consumer, ConsumerConfig, ErrorCode, NewTopic, Offset, OffsetReset, Producer,
     ProducerConfig, Record,
 };
-use kasen_env::sim::{self, Host, Trace};
+use kasen_env::sim::{Trace, World};
 use kasen_settings::Settings;
 use tokio::time::sleep;
 
 use crate::clients;
-use crate::run::{CLIENTS, NODE};
+use crate::plan::Plan;
 
 const TOPIC: &str = "orders";
 const GROUP: &str = "billing";
@@ -24,27 +24,22 @@ const MARGIN: Duration = Duration::from_secs(1);
 
 /// Runs `test` on a node without faults, with a member that has just read all of `TOPIC`.
 fn with_member(test: impl AsyncFnOnce(Admin, Consumer) + 'static) {
-    let mut sim = sim::builder(0)
-        .tick_duration(Duration::from_millis(5))
-        .max_message_latency(Duration::from_millis(10))
-        .simulation_duration(MAX_POLL_INTERVAL * 3)
-        .build();
-    let [node, client] =
-        [(NODE, 1), (CLIENTS, 2)].map(|(name, seed)| Host::new(name, seed, &Trace::default()));
-    sim.host(NODE, move || {
-        let env = node.env();
-        async move {
-            let settings = Settings::from_pairs(&[
-                ("listeners", "PLAINTEXT://node:9092"),
-                ("log.dirs", "/data"),
-                ("offsets.topic.num.partitions", "1"),
-            ]);
-            let broker = Broker::start(env, settings.unwrap()).await.unwrap();
-            Err(broker.failed().await.into())
-        }
+    let plan = Plan::alone(0);
+    let mut world = World::new(0, Duration::from_millis(5), &Trace::default());
+    world.network.set_max_latency(Duration::from_millis(10));
+    let [node, client] = ["node-1", "clients"].map(|name| world.add_host(name));
+    let (node_env, client_env) = (node.env(), client.env());
+    world.start(&node, async move {
+        let settings = Settings::from_pairs(&[
+            ("listeners", "PLAINTEXT://node-1:9092"),
+            ("log.dirs", "/data"),
+            ("offsets.topic.num.partitions", "1"),
+        ]);
+        let broker = Broker::start(node_env, settings.unwrap()).await.unwrap();
+        panic!("{}", broker.failed().await);
     });
-    sim.client(CLIENTS, async move {
-        let client = clients::connect(&client.env(), "member");
+    world.run(&client, MAX_POLL_INTERVAL * 3, async move {
+        let client = clients::connect(&client_env, plan, "member");
         let admin = Admin::new(&client);
         admin.create_topic(&NewTopic::new(TOPIC)).await.unwrap();
         let producer = Producer::new(&client, ProducerConfig::default()).unwrap();
@@ -56,9 +51,7 @@ fn with_member(test: impl AsyncFnOnce(Admin, Consumer) + 'static) {
         let mut member = member(&client);
         read_all(&mut member).await;
         test(admin, member).await;
-        Ok(())
     });
-    sim.run().unwrap();
 }
 
 fn member(client: &Client) -> Consumer {

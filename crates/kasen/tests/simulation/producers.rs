@@ -3,16 +3,17 @@
 use std::time::Duration;
 
 use futures_util::future::{join, join_all};
-use kasen_client::{Compression, Error, Header, Offset, Producer, ProducerConfig, Record};
+use kasen_client::{Compression, Error, Header, Offset, Producer, ProducerConfig, Record, TopicPartition};
 use kasen_env::Env;
 use tokio::task::spawn_local;
 
-use crate::clients::{self, PARTITIONS, Topic};
+use crate::clients::{self, Topic};
 use crate::story::{Event, Story};
 
 pub const MAX_PADDING: u64 = 300;
 /// It outlasts every fault, so all its records are acknowledged.
 const PATIENT: &str = "patient";
+const PATIENCE: Duration = Duration::from_mins(10);
 
 #[derive(Debug)]
 pub struct Sent {
@@ -21,8 +22,7 @@ pub struct Sent {
     pub producer: &'static str,
     /// Rises with each of the producer's records.
     pub number: u64,
-    pub topic: Topic,
-    pub partition: i32,
+    pub partition: TopicPartition,
     pub key: String,
     /// `None` for a tombstone.
     pub value: Option<String>,
@@ -34,10 +34,12 @@ pub struct Sent {
 
 /// Writes until the faults have ended, and returns once every record's fate is known.
 pub async fn run(env: &Env, story: &Story) -> Vec<Sent> {
-    let patient = produce(env, story, PATIENT, Duration::from_mins(10));
+    let patient = produce(env, story, PATIENT, PATIENCE);
     let hasty = produce(env, story, "hasty", Duration::from_millis(1500));
     let (mut sent, hasty) = join(patient, hasty).await;
     sent.extend(hasty);
+    // Once these are acknowledged, so is whatever the hasty producer left behind.
+    sent.extend(produce(env, story, "last", PATIENCE).await);
     sent
 }
 
@@ -47,10 +49,10 @@ async fn produce(env: &Env, story: &Story, name: &'static str, patience: Duratio
     config.batch_bytes = 1000;
     config.linger = story.millis(0..20);
     (config.delivery_timeout, config.max_block) = (patience, patience);
-    let producer = Producer::new(&clients::connect(env, name), config).unwrap();
+    let producer = Producer::new(&clients::connect(env, story.plan, name), config).unwrap();
 
     let (mut sent, mut deliveries) = (Vec::new(), Vec::new());
-    let mut send = async |topic: Topic, partition: i32| {
+    let mut send = async |partition: TopicPartition| {
         let number = sent.len() as u64;
         let id = format!("{name}-{number}");
         // Keys fall out of use, so that old segments keep records that nothing supersedes.
@@ -61,32 +63,25 @@ async fn produce(env: &Env, story: &Story, name: &'static str, patience: Duratio
         let era = story.era.get();
 
         let headers = [Header::new("id", id.clone())];
-        let record = Record::new(topic.name()).partition(partition).key(&key).headers(&headers);
+        let record = Record::new(&partition.topic).partition(partition.partition).key(&key).headers(&headers);
         let queued = producer.send(value.iter().fold(record, Record::value)).await;
-        sent.push(Sent {
-            id,
-            producer: name,
-            number,
-            topic,
-            partition,
-            key,
-            value,
-            era,
-            acknowledged_at: None,
-        });
+        sent.push(Sent { id, producer: name, number, partition, key, value, era, acknowledged_at: None });
         deliveries.push(spawn_local(async move { queued?.await }));
     };
+    let partitions: Vec<_> = Topic::all_partitions(story.plan).map(|(_, partition)| partition).collect();
     while !story.is_calm() {
-        for _ in 0..=story.random.below(4) {
-            send(story.pick(&Topic::ALL), story.random.below(PARTITIONS as u64) as i32).await;
+        // The plots need records in flight whenever they strike.
+        if !story.plan.is_alone() {
+            send(clients::focus()).await;
+        }
+        for _ in 0..story.random.below(if story.plan.is_alone() { 6 } else { 3 }) {
+            send(partitions[story.random.below(partitions.len() as u64) as usize].clone()).await;
         }
         story.pause(0..200).await;
     }
-    // The node may still be starting, but the patient producer must get through to every partition.
-    for topic in Topic::ALL {
-        for partition in 0..PARTITIONS {
-            send(topic, partition).await;
-        }
+    // Nodes may still be starting, but a patient producer must get through to every partition.
+    for partition in partitions {
+        send(partition).await;
     }
 
     for (record, outcome) in sent.iter_mut().zip(join_all(deliveries).await) {
@@ -95,7 +90,7 @@ async fn produce(env: &Env, story: &Story, name: &'static str, patience: Duratio
                 record.acknowledged_at = Some(receipt.offset.expect("an acknowledgement names the offset"));
                 story.count(Event::RecordAcknowledged, 1);
             }
-            Err(Error::TimedOut { .. }) if name != PATIENT => story.count(Event::RecordTimedOut, 1),
+            Err(Error::TimedOut { .. }) if patience < PATIENCE => story.count(Event::RecordTimedOut, 1),
             Err(error) => panic!("{record:?} failed: {error}"),
         }
     }

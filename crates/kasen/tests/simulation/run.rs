@@ -1,43 +1,21 @@
 //! One seed, from the first start to the audit.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::fmt;
+use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
-use kasen_env::sim::turmoil::Sim;
-use kasen_env::sim::{self, Crash, Host, SimRandom, Trace};
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::fmt::format::Writer;
-use tracing_subscriber::layer::SubscriberExt;
+use kasen_env::sim::{Crash, Host, Trace, World};
+use kasen_wire::NodeId;
 
-use crate::clients;
-use crate::faults::Faults;
 use crate::node::Node;
+use crate::plan::Plan;
 use crate::story::{Event, Phase, Story};
+use crate::{clients, logs};
 
-pub const NODE: &str = "node";
-pub const CLIENTS: &str = "clients";
-
-const TICK: Duration = Duration::from_millis(4);
-const TROUBLE: Duration = Duration::from_secs(20);
+const TICK: Duration = Duration::from_millis(5);
 /// How long any phase without faults may take.
 const PATIENCE: Duration = Duration::from_secs(60);
-
-thread_local! {
-    /// For log lines, which are also written where turmoil has no time to give.
-    static NOW: Cell<Duration> = const { Cell::new(Duration::ZERO) };
-}
-
-/// Prints the faults, and what the node and the clients log, with the simulated time.
-pub fn with_logs<T>(run: impl FnOnce() -> T) -> T {
-    let timer: fn(&mut Writer<'_>) -> fmt::Result = |out| write!(out, "{:8.3}", NOW.get().as_secs_f64());
-    let logs = tracing_subscriber::fmt().with_test_writer().with_ansi(false).with_timer(timer);
-    let ours = Targets::new().with_targets([("kasen", Level::DEBUG), ("simulation", Level::DEBUG)]);
-    tracing::subscriber::with_default(logs.with_max_level(Level::DEBUG).finish().with(ours), run)
-}
 
 pub struct Outcome {
     pub events: BTreeMap<Event, u64>,
@@ -46,79 +24,118 @@ pub struct Outcome {
 }
 
 /// Panics if a promise is broken.
-pub fn run(seed: u64, trace: &Trace) -> Outcome {
-    if !cfg!(tokio_unstable) {
-        panic!(
-            "tokio's choices are seeded only with `--cfg tokio_unstable`; add that to RUSTFLAGS, or unset it"
-        );
-    }
-    let story = Rc::new(Story::new(SimRandom::new(seed)));
-    let mut sim = sim::builder(seed)
-        .tick_duration(TICK)
-        .max_message_latency(story.millis(1..30))
-        .simulation_duration(Duration::MAX)
-        .build();
-    let [node_host, client_host] =
-        [NODE, CLIENTS].map(|name| Host::new(name, story.random.below(u64::MAX), trace));
-    let node = Node::install(&mut sim, node_host.clone(), &story);
-    sim.client(CLIENTS, clients::run(client_host.env(), story.clone()));
-    let mut world = World { sim, node, story: story.clone(), trace: trace.clone(), are_clients_done: false };
+pub fn run(plan: Plan, trace: &Trace) -> Outcome {
+    logs::listen();
+    tracing::info!(?plan, "a run begins");
+    let story = Rc::new(Story::new(plan));
+    let mut world = World::new(story.random.below(u64::MAX), TICK, trace);
+    world.network.set_max_latency(story.millis(0..30));
+    let nodes = plan.nodes().map(|id| Node::new(id, &mut world, &story)).collect();
+    let clients = world.add_host(clients::HOST);
+    let mut run = Run { world, nodes, clients, story: story.clone(), has_wiped: false };
 
-    world.run_until("the topics to be created", |world| world.story.phase.get() == Phase::Trouble);
-    let mut faults = Faults::new(&story, node_host.clone(), client_host);
-    let calm_at = world.sim.elapsed() + TROUBLE;
-    while world.sim.elapsed() < calm_at {
-        faults.advance(&mut world);
-        world.step();
-    }
+    run.expect("the nodes to start", Run::is_healthy);
+    let disks = run.nodes.iter().map(|node| (node.id, node.disk().clone())).collect();
+    run.world.start(&run.clients, clients::run(run.clients.env(), story.clone(), disks));
+    run.expect("the topics to be created", |_| story.phase.get() == Phase::Trouble);
+    run.make_trouble();
 
     tracing::info!("the faults end");
-    faults.end(&mut world);
+    run.world.network.heal();
+    run.nodes.iter_mut().for_each(|node| node.mend(&mut run.world));
     story.phase.set(Phase::Calm);
-    world.run_until("the clients to finish", |world| world.story.phase.get() == Phase::Restart);
+    run.expect("the clients to finish", |_| story.phase.get() == Phase::Restart);
+    run.expect("every replica to be in sync", Run::is_healthy);
 
-    // Either way, what the page cache hid is gone: the audit reads what reached the disk or still will.
-    if story.random.one_in(2) {
-        world.node.stop();
-        world.run_until("the node to stop", |world| world.node.is_down());
-        world.node.crash(&mut world.sim, Crash::PowerLoss);
-    } else {
-        world.node.crash(&mut world.sim, Crash::Kill);
-        world.node.evict_cache();
-    }
+    run.restart_cold();
+    run.expect("every replica to be in sync after a restart", Run::is_healthy);
     story.phase.set(Phase::Audit);
-    world.run_until("the audit", |world| world.are_clients_done);
+    run.expect("the audit", |_| story.phase.get() == Phase::Done);
 
-    let disk = node_host.machine.disk.counters();
-    story.count(Event::TornFile, disk.torn_files);
-    story.count(Event::LostDirectoryChange, disk.lost_dir_changes);
-    story.count(Event::FailedSync, disk.failed_syncs);
-    story.count(Event::OtherDiskError, disk.injected_failures - disk.failed_syncs);
-    story.count(Event::RefusedForSpace, disk.refused_for_space);
+    for disk in run.nodes.iter().map(|node| node.disk().counters()) {
+        story.count(Event::TornFile, disk.torn_files);
+        story.count(Event::LostDirectoryChange, disk.lost_dir_changes);
+        story.count(Event::FailedSync, disk.failed_syncs);
+        story.count(Event::OtherDiskError, disk.injected_failures - disk.failed_syncs);
+        story.count(Event::RefusedForSpace, disk.refused_for_space);
+    }
+    logs::EVENTS.take().into_iter().for_each(|event| story.count(event, 1));
     Outcome { events: story.events.take(), trace: trace.lines() }
 }
 
-pub struct World {
-    pub sim: Sim<'static>,
-    pub node: Node,
+pub struct Run {
+    pub world: World,
+    /// By id.
+    pub nodes: Vec<Node>,
+    pub clients: Host,
     pub story: Rc<Story>,
-    trace: Trace,
-    are_clients_done: bool,
+    /// Two wiped voters could be a majority that has forgotten something.
+    pub has_wiped: bool,
 }
 
-impl World {
-    fn step(&mut self) {
-        NOW.set(self.sim.elapsed());
-        self.trace.record(format_args!("{:?}", self.sim.elapsed()));
-        self.are_clients_done = self.sim.step().expect("hosts fail only by panicking");
-        self.node.supervise(&mut self.sim);
+impl Run {
+    pub fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id.0 as usize - 1]
     }
 
-    fn run_until(&mut self, what: &str, is_done: impl Fn(&World) -> bool) {
-        let deadline = self.sim.elapsed() + PATIENCE;
+    pub fn node_in_world(&mut self, id: NodeId) -> (&mut Node, &mut World) {
+        (&mut self.nodes[id.0 as usize - 1], &mut self.world)
+    }
+
+    /// Steps until `is_done`, and returns whether that came within `limit`.
+    pub fn wait_until(&mut self, limit: Duration, is_done: impl Fn(&Run) -> bool) -> bool {
+        let deadline = self.world.elapsed() + limit;
         while !is_done(self) {
-            assert!(self.sim.elapsed() < deadline, "without faults, waited {PATIENCE:?} in vain for {what}");
-            self.step();
+            if self.world.elapsed() >= deadline {
+                return false;
+            }
+            self.world.step();
+            logs::NOW.set(self.world.elapsed());
+            self.nodes.iter_mut().for_each(|node| node.supervise(&mut self.world));
+        }
+        true
+    }
+
+    pub fn wait(&mut self, millis: Range<u64>) {
+        self.wait_until(self.story.millis(millis), |_| false);
+    }
+
+    fn expect(&mut self, what: &str, is_done: impl Fn(&Run) -> bool) {
+        if !self.wait_until(PATIENCE, is_done) {
+            let absent: Vec<_> =
+                self.nodes.iter().filter(|node| !node.is_serving()).map(|node| node.id).collect();
+            let mut lagging = self.story.partitions();
+            lagging.retain(|(_, state)| state.isr.len() < state.replicas.len());
+            panic!(
+                "without faults, waited in vain for {what}; not serving: {absent:?}; not in sync: {lagging:?}"
+            );
+        }
+    }
+
+    fn is_healthy(&self) -> bool {
+        let image = self.story.image.borrow();
+        let mut partitions = image.topics().flat_map(|topic| &topic.partitions);
+        self.nodes.iter().all(Node::is_serving)
+            && self.story.plan.brokers().all(|broker| image.is_active(broker))
+            && partitions.all(|state| state.isr.len() == state.replicas.len() && !state.is_reassigning())
+    }
+
+    /// Either way, what the page cache hid is gone: the audit reads what reached the disks or still will.
+    fn restart_cold(&mut self) {
+        if self.story.random.one_in(if self.story.plan.is_alone() { 2 } else { 4 }) {
+            self.nodes.iter().for_each(Node::stop);
+            while self.nodes.iter().any(|node| !node.is_down()) {
+                self.nodes.iter().for_each(|node| node.start_at(Duration::MAX));
+                let running = |run: &Run| run.nodes.iter().filter(|node| !node.is_down()).count();
+                let before = running(self);
+                self.expect("the nodes to stop", |run| running(run) < before);
+            }
+            self.nodes.iter_mut().for_each(|node| node.crash(&mut self.world, Crash::PowerLoss));
+        } else {
+            for node in &mut self.nodes {
+                node.crash(&mut self.world, Crash::Kill);
+                node.evict_cache();
+            }
         }
     }
 }

@@ -1,11 +1,16 @@
-//! What the clients, the node and the faults of one run share.
+//! What the clients, the nodes and the faults of one run share.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kasen_env::sim::SimRandom;
+use kasen_metadata::{Election, Image, Partition};
+use kasen_wire::{NodeId, TopicPartition};
+
+use crate::plan::Plan;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
@@ -14,67 +19,97 @@ pub enum Phase {
     Trouble,
     /// The faults have ended, and every client must get its work done.
     Calm,
-    /// The clients are done, and the node restarts with a cold cache.
+    /// The clients are done, and the nodes restart with cold caches.
     Restart,
-    /// What the disk holds is compared with what was acknowledged.
+    /// What the disks hold is compared with what was acknowledged.
     Audit,
+    Done,
 }
 
 macro_rules! events {
-    ($($event:ident),* $(,)?) => {
+    ($($list:ident: $($event:ident),*;)*) => {
         /// What must happen in some seed, or the checks that depend on it would prove nothing.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum Event { $($event),* }
+        pub enum Event { $($($event,)*)* }
 
         impl Event {
-            pub const ALL: &[Event] = &[$(Event::$event),*];
+            $(pub const $list: &[Event] = &[$(Event::$event),*];)*
         }
     };
 }
 
-events![
-    Kill,
-    PowerLoss,
-    CleanStop,
-    CrashWhileStarting,
-    TornFile,
-    TornTailCut,
-    LostDirectoryChange,
-    FailedSync,
-    OtherDiskError,
-    RefusedForSpace,
-    ConnectionReset,
-    NetworkOutage,
-    RecordAcknowledged,
-    RecordTimedOut,
-    RecordCompactedAway,
-    TombstoneExpired,
-    RecordPastRetention,
-    UnsyncedRecordLost,
-    OffsetCommitted,
-    MemberReplaced,
-    AdminChange,
-];
+events! {
+    ANYWHERE: Kill, PowerLoss, CleanStop, CrashWhileStarting, TornFile, TornTailCut, FailedSync, OtherDiskError,
+        ConnectionReset, NetworkOutage, RecordAcknowledged, RecordTimedOut, RecordCompactedAway,
+        RecordPastRetention, OffsetCommitted, MemberReplaced, AdminChange;
+    ALONE: LostDirectoryChange, RefusedForSpace, TombstoneExpired, UnsyncedRecordLost;
+    IN_A_CLUSTER: Truncation, EligibleElection, CandidateElection, SnapshotInstall, QuorumElection, Pause, Wipe,
+        Reassignment, RecordPurged, RecordRead;
+}
+
+/// Marks a failure as a wrong result, rather than a crash or a lack of progress.
+pub const BROKEN: &str = "a promise is broken";
+
+/// Like `assert!`, for what the product promises.
+macro_rules! promise {
+    ($holds:expr, $($reason:tt)*) => {
+        assert!($holds, "{}: {}", $crate::story::BROKEN, format_args!($($reason)*))
+    };
+}
+pub(crate) use promise;
 
 pub struct Story {
+    pub plan: Plan,
     pub random: SimRandom,
     pub phase: Cell<Phase>,
-    /// Rises whenever unsynced data may vanish with nobody at fault: at a power loss or a failed fsync.
+    /// Rises whenever unsynced data may vanish with nobody at fault: at a lone node's power loss or failed fsync.
     pub era: Cell<u64>,
-    /// Whether `flush.messages=1` is the node's default, and so covers committed offsets.
-    pub syncs_offsets: bool,
+    /// The newest metadata that any node has seen committed.
+    pub image: RefCell<Arc<Image>>,
+    /// The node that last became the active controller.
+    pub controller: Cell<NodeId>,
     pub events: RefCell<BTreeMap<Event, u64>>,
 }
 
 impl Story {
-    pub fn new(random: SimRandom) -> Story {
+    pub fn new(plan: Plan) -> Story {
         Story {
-            syncs_offsets: random.one_in(2),
-            random,
+            plan,
+            random: SimRandom::new(plan.seed).fork(),
             phase: Cell::new(Phase::Setup),
             era: Cell::new(0),
+            image: RefCell::default(),
+            controller: Cell::new(NodeId(1)),
             events: RefCell::default(),
         }
+    }
+
+    pub fn note_image(&self, image: Arc<Image>) {
+        if image.index() <= self.image.borrow().index() {
+            return;
+        }
+        self.image.replace(image);
+        for (name, state) in self.partitions() {
+            let is_clean = !matches!(state.election, Election::Unclean | Election::Empty);
+            promise!(is_clean, "{name} had an unclean election: {state:?}");
+        }
+    }
+
+    pub fn partitions(&self) -> Vec<(TopicPartition, Arc<Partition>)> {
+        let mut all = Vec::new();
+        for topic in self.image.borrow().topics() {
+            let named = |(state, index)| (TopicPartition::new(topic.name.clone(), index), state);
+            all.extend(topic.partitions.iter().cloned().zip(0..).map(named));
+        }
+        all
+    }
+
+    pub fn partition(&self, partition: &TopicPartition) -> Arc<Partition> {
+        self.image.borrow().topic(&partition.topic).unwrap().partitions[partition.partition as usize].clone()
+    }
+
+    pub fn lose_unsynced_data(&self) {
+        self.era.update(|era| era + u64::from(self.plan.is_alone()));
     }
 
     pub fn count(&self, event: Event, times: u64) {
@@ -87,6 +122,12 @@ impl Story {
 
     pub fn pick<T: Copy>(&self, choices: &[T]) -> T {
         choices[self.random.below(choices.len() as u64) as usize]
+    }
+
+    pub fn shuffled<T>(&self, items: impl IntoIterator<Item = T>) -> Vec<T> {
+        let mut items = Vec::from_iter(items);
+        items.sort_by_cached_key(|_| self.random.below(u64::MAX));
+        items
     }
 
     pub fn millis(&self, range: Range<u64>) -> Duration {

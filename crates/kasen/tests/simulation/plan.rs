@@ -1,0 +1,155 @@
+//! What a seed fixes before its run starts: the nodes, and their settings.
+
+use std::time::Duration;
+
+use kasen_env::sim::SimRandom;
+use kasen_settings::Settings;
+use kasen_wire::NodeId;
+
+use crate::plots::Plot;
+
+pub const DATA_PORT: u16 = 9092;
+pub const CONTROL_PORT: u16 = 9093;
+
+/// Background work comes round often enough to be interrupted in a run of seconds.
+const EVERYWHERE: &[(&str, &str)] = &[
+    ("auto.create.topics.enable", "false"),
+    ("group.min.session.timeout.ms", "1000"),
+    ("group.initial.rebalance.delay.ms", "0"),
+    ("offsets.topic.num.partitions", "2"),
+    ("offsets.topic.segment.bytes", "2000"),
+    ("log.initial.task.delay.ms", "200"),
+    ("log.retention.check.interval.ms", "500"),
+    ("log.cleaner.backoff.ms", "500"),
+    ("log.flush.offset.checkpoint.interval.ms", "1500"),
+    ("metadata.log.max.record.bytes.between.snapshots", "1000"),
+];
+
+/// A failure is noticed in half a second, so that a run has time for many.
+const IN_A_CLUSTER: &[(&str, &str)] = &[
+    ("default.replication.factor", "3"),
+    ("offsets.topic.replication.factor", "3"),
+    ("min.insync.replicas", "2"),
+    ("replica.selector.class", "org.apache.kafka.common.replica.RackAwareReplicaSelector"),
+    ("controller.listener.names", "CONTROLLER"),
+    ("controller.quorum.voters", "1@node-1:9093,2@node-2:9093,3@node-3:9093"),
+    ("controller.quorum.fetch.timeout.ms", "500"),
+    ("controller.quorum.election.timeout.ms", "200"),
+    ("broker.heartbeat.interval.ms", "200"),
+    ("broker.session.timeout.ms", "700"),
+    ("replica.lag.time.max.ms", "600"),
+    ("replica.fetch.wait.max.ms", "250"),
+    ("replica.fetch.backoff.ms", "100"),
+    ("replica.socket.timeout.ms", "1000"),
+    ("offsets.commit.timeout.ms", "1000"),
+    ("leader.imbalance.check.interval.seconds", "4"),
+];
+
+/// Nodes count from 1, and the voters come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    Alone,
+    /// Three nodes with both roles.
+    Combined,
+    /// Those, and a fourth broker.
+    ExtraBroker,
+    /// Three controllers and three brokers.
+    Separate,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    pub seed: u64,
+    pub layout: Layout,
+    pub log_dirs: &'static [&'static str],
+    /// Whether `flush.messages=1` is the nodes' default, and so also covers committed offsets.
+    pub flushes: bool,
+    /// Whether the operator moves things about.
+    pub has_chores: bool,
+    /// What the faults begin with.
+    pub opening: Option<Plot>,
+    pub trouble: Duration,
+}
+
+pub fn host_name(node: NodeId) -> String {
+    format!("node-{node}")
+}
+
+pub fn rack(node: NodeId) -> String {
+    format!("rack-{}", node.0 % 3)
+}
+
+impl Plan {
+    pub fn alone(seed: u64) -> Plan {
+        let flushes = SimRandom::new(seed).one_in(2);
+        let trouble = Duration::from_secs(20);
+        Plan {
+            seed,
+            layout: Layout::Alone,
+            log_dirs: &["/data"],
+            flushes,
+            has_chores: false,
+            opening: None,
+            trouble,
+        }
+    }
+
+    pub fn cluster(seed: u64) -> Plan {
+        let random = SimRandom::new(!seed);
+        Plan {
+            seed,
+            layout: match random.below(8) {
+                0 => Layout::Separate,
+                1 | 2 => Layout::ExtraBroker,
+                _ => Layout::Combined,
+            },
+            log_dirs: if random.one_in(4) { &["/data", "/more"] } else { &["/data"] },
+            flushes: random.one_in(3),
+            has_chores: random.one_in(2),
+            // In turn, so that any short range of seeds has them all.
+            opening: Some(Plot::ALL[seed as usize % Plot::ALL.len()]),
+            trouble: Duration::from_secs(10),
+        }
+    }
+
+    pub fn is_alone(self) -> bool {
+        self.layout == Layout::Alone
+    }
+
+    pub fn nodes(self) -> impl Iterator<Item = NodeId> {
+        let count = match self.layout {
+            Layout::Alone => 1,
+            Layout::Combined => 3,
+            Layout::ExtraBroker => 4,
+            Layout::Separate => 6,
+        };
+        (1..=count).map(NodeId)
+    }
+
+    pub fn brokers(self) -> impl Iterator<Item = NodeId> {
+        self.nodes().filter(move |node| self.is_broker(*node))
+    }
+
+    pub fn is_broker(self, node: NodeId) -> bool {
+        self.layout != Layout::Separate || node.0 > 3
+    }
+
+    pub fn settings(self, node: NodeId) -> Settings {
+        let host = host_name(node);
+        let data = self.is_broker(node).then(|| ("broker", format!("PLAINTEXT://{host}:{DATA_PORT}")));
+        let control = (node.0 <= 3).then(|| ("controller", format!("CONTROLLER://{host}:{CONTROL_PORT}")));
+        let (roles, listeners): (Vec<_>, Vec<_>) =
+            data.into_iter().chain(control.filter(|_| !self.is_alone())).unzip();
+        let (id, rack, roles, listeners) =
+            (node.to_string(), rack(node), roles.join(","), listeners.join(","));
+        let log_dirs = self.log_dirs.join(",");
+
+        let mut pairs =
+            [EVERYWHERE, &[("node.id", &id), ("listeners", &listeners), ("log.dirs", &log_dirs)]].concat();
+        if !self.is_alone() {
+            pairs.extend([IN_A_CLUSTER, &[("process.roles", &roles), ("broker.rack", &rack)]].concat());
+        }
+        pairs.extend(self.flushes.then_some(("log.flush.interval.messages", "1")));
+        Settings::from_pairs(&pairs).unwrap()
+    }
+}
