@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use kasen_env::planted::{self, Bug};
 use kasen_wire::{LeaderEpoch, NodeId, Offset};
 use tokio::time::Instant;
 
@@ -125,7 +126,7 @@ impl Leader {
                 || unconfirmed.is_some_and(|proposal| proposal.in_sync_followers.contains(&follower.node))
         };
         let least = self.followers.iter().filter(counts).map(position).fold(own, Offset::min);
-        self.terms.has_enough_in_sync().then_some(least)
+        (self.terms.has_enough_in_sync() || planted::has(Bug::CommitBelowMinimum)).then_some(least)
     }
 
     /// The ISR that the followers' progress calls for, if it is not the committed one.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use kasen_env::planted::{self, Bug};
 use kasen_log::{AppendError, LogError};
 use kasen_wire::{ApiError, ErrorCode, LeaderEpoch, Offset, Timestamp};
 
@@ -72,6 +73,7 @@ impl Replica {
         batch: &Bytes,
         acks: Acks,
     ) -> Result<Written, Refusal> {
+        let acks = if planted::has(Bug::AcknowledgeBeforeFollowers) { Acks::Leader } else { acks };
         let (epoch, awaits_followers, write) = {
             let mut state = self.state.lock();
             let terms = &state.standing.leader(epoch).map_err(epoch_ended)?.terms;

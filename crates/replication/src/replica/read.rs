@@ -1,5 +1,6 @@
 //! Whether a reader may read here, and whether its place is one that this log knows.
 
+use kasen_env::planted::{self, Bug};
 use kasen_log::Log;
 use kasen_wire::{ErrorCode, LeaderEpoch, NodeId, Offset};
 
@@ -60,6 +61,9 @@ impl Replica {
         state.standing.check_epoch(reader.epoch)?;
         let ask_the_leader = Mismatch::Refused(ErrorCode::NOT_LEADER_OR_FOLLOWER);
         match state.standing {
+            Standing::Leading(_) if planted::has(Bug::ServeUncommitted) => {
+                reader.find(&self.log, self.log.offsets().end)
+            }
             Standing::Leading(_) => reader.find(&self.log, state.high_watermark),
             // Only the leader can tell that a place is wrong, and not just unknown here so far.
             Standing::Following { terms, is_fed: true } if terms.is_in_sync && may_use_follower => {

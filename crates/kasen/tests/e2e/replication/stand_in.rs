@@ -90,15 +90,19 @@ fn a_follower_joins_only_when_it_is_unfenced_and_has_all_that_may_be_committed()
     cluster.cut(FOLLOWER, 2);
     cluster.spawn(FOLLOWER);
     cluster.wait_for_brokers(&[1, 2, 3]);
+    cluster.wait_for_partition(TOPIC, 0, "its replica is online", |state| state.offline.is_empty());
     assert_eq!(isr_after_a_round_trip(&cluster, "restarted"), [1, 2]);
 
     cluster.produce(TOPIC, 0, &["b"]);
+    let epoch_of_b = kasen_wire::records::BatchHeader::parse(&cluster.stored_batches(1, TOPIC, 0)[1])
+        .unwrap()
+        .leader_epoch();
     take_down(&mut cluster, 1);
     cluster.wait_for_leader(TOPIC, 0, 2);
     let follower = StandIn::for_follower(&cluster, topic_id);
     follower.fetch(&cluster, 1, first);
     assert_eq!(isr_after_a_round_trip(&cluster, "behind"), [2]);
-    follower.fetch(&cluster, 2, first);
+    follower.fetch(&cluster, 2, epoch_of_b.0);
     cluster.wait_for_isr(TOPIC, 0, &[2, 3]);
 }
 
