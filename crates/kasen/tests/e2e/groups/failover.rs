@@ -221,22 +221,20 @@ fn any_node_creates_a_replicated_offsets_topic_and_every_coordinator_forgets_a_d
 
 #[test]
 fn a_followers_copy_is_compacted_and_still_holds_everything() {
-    let builder = brokers(&[("log.cleaner.backoff.ms", "20")]);
+    let builder = brokers(&[("log.cleaner.backoff.ms", "20"), ("offset.metadata.max.bytes", "30000")]);
     let mut cluster = start_cluster(builder, &[("segment.bytes", "1048576")]);
     let mut admin = cluster[1].connect();
     assert_eq!(commit(&mut admin, GROUP, "refunds", 7), OK);
     // Two and a third segments.
-    for offset in 1..=600 {
+    for offset in 1..=80 {
         let mut request = commit_request(GROUP, "orders", offset);
-        request.topics[0].partitions[0].committed_metadata = Some("x".repeat(4000));
+        request.topics[0].partitions[0].committed_metadata = Some("x".repeat(30_000));
         assert_eq!(commit_errors(&admin.call(9, &request)), [OK]);
     }
     for follower in [2, 3] {
-        eventually("its copy is compacted", || {
-            cluster.stored_batches(follower, OFFSETS_TOPIC, 0).len() < 400
-        });
+        eventually("its copy is compacted", || cluster.stored_batches(follower, OFFSETS_TOPIC, 0).len() < 40);
     }
 
     cluster.stop(1);
-    assert_eq!(committed(&mut coordinator(&cluster, GROUP).1, GROUP), ["orders-0=600", "refunds-0=7"]);
+    assert_eq!(committed(&mut coordinator(&cluster, GROUP).1, GROUP), ["orders-0=80", "refunds-0=7"]);
 }
