@@ -13,9 +13,11 @@ pub struct LeaderHint {
 
 impl LeaderHint {
     pub fn find(caller: &Caller, topic: &TopicRef, partition: i32) -> Option<LeaderHint> {
-        let view = caller.broker.view();
-        let partition = topic.find(&view).ok()?.metadata.partition(partition)?;
-        let leader = view.image.broker(partition.leader)?;
+        // A replica changes its role before the view shows why, so the view could name the old leader.
+        let image = caller.broker.quorum.image();
+        let id = topic.find(&caller.broker.view()).ok()?.metadata.id;
+        let partition = image.topic_by_id(id)?.partition(partition)?;
+        let leader = image.broker(partition.leader)?;
         let endpoint = leader.endpoints.get(&*caller.listener)?;
         Some(LeaderHint {
             node_id: leader.id.0,

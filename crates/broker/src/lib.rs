@@ -19,6 +19,7 @@ mod metrics;
 mod outbox;
 mod readiness;
 mod reconciler;
+mod recovery;
 mod replication;
 mod retries;
 mod start;
@@ -33,7 +34,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use kasen_env::Env;
 use kasen_metadata::{BrokerEpoch, Image, Quorum, controller};
 use kasen_settings::Settings;
-use kasen_wire::{NodeId, Timestamp};
+use kasen_wire::{NodeId, Timestamp, Uuid};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -41,6 +42,7 @@ use tokio_util::task::TaskTracker;
 pub use lifecycle::ShutdownError;
 pub use listener::Endpoint;
 pub use readiness::NotReady;
+pub use recovery::{PlannedRecovery, RecoverError};
 pub use start::StartError;
 use view::{View, Views};
 
@@ -49,6 +51,8 @@ pub struct Broker {
     this: Weak<Broker>,
     env: Env,
     node_id: NodeId,
+    /// Of the directory that holds its metadata.
+    directory_id: Uuid,
     /// Without the changes that were made live.
     settings: Arc<Settings>,
     endpoints: Vec<Endpoint>,

@@ -35,7 +35,6 @@ pub enum Phase {
 /// What a node holds between being opened and joining.
 pub struct Unjoined {
     pub directories: Directories,
-    pub directory_id: Uuid,
     pub client_listeners: Vec<BoundListener>,
 }
 
@@ -61,7 +60,7 @@ impl Broker {
             // It waits however long it takes, because leaving would only keep the quorum from forming.
             self.quorum.joined().await?;
         }
-        let epoch = timeout(limit, self.register(unjoined.directories, unjoined.directory_id));
+        let epoch = timeout(limit, self.register(unjoined.directories));
         if let Some(epoch) = epoch.await.map_err(too_slow)?? {
             self.epoch.set(epoch).expect("a node joins once");
             self.phase.send_replace(Phase::OpeningLogs);
@@ -79,11 +78,7 @@ impl Broker {
     }
 
     /// A node without the broker role gets no epoch.
-    async fn register(
-        &self,
-        directories: Directories,
-        directory_id: Uuid,
-    ) -> Result<Option<BrokerEpoch>, StartError> {
+    async fn register(&self, directories: Directories) -> Result<Option<BrokerEpoch>, StartError> {
         self.quorum.joined().await?;
         self.phase.send_replace(Phase::Registering);
         let settings = &self.settings;
@@ -97,7 +92,7 @@ impl Broker {
         let registration = Registration {
             id: self.node_id,
             incarnation: Uuid::from_random(self.env.random.bytes()),
-            directory_id,
+            directory_id: self.directory_id,
             log_directories: found.log_directories,
             rack: settings.rack.clone(),
             endpoints: self.endpoints.iter().map(|at| (at.listener.clone(), at.address())).collect(),

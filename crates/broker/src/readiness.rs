@@ -10,6 +10,8 @@ pub enum NotReady {
     NoQuorum,
     #[error("registering with the controller")]
     Registering,
+    #[error("copying the metadata, before it becomes a voter")]
+    NotYetVoting,
     #[error("opening its logs")]
     OpeningLogs,
     #[error("fenced, until the controller hears that it has caught up with the metadata")]
@@ -35,6 +37,7 @@ impl Broker {
             _ => require(self.quorum.leadership().borrow().leader.is_some(), NotReady::NoQuorum)?,
         }
         require(phase != Phase::Registering, NotReady::Registering)?;
+        require(!self.awaits_its_vote(), NotReady::NotYetVoting)?;
         if !self.settings.is_broker {
             return Ok(());
         }
@@ -45,6 +48,17 @@ impl Broker {
         let behind = view.topics.values().map(|topic| self.replicas_behind(topic)).sum();
         require(behind == 0, NotReady::CatchingUp(behind))?;
         require(self.groups.is_settled(), NotReady::LoadingGroups)
+    }
+
+    /// Until a new or wiped voter has its vote, stopping another could cost the quorum its majority.
+    fn awaits_its_vote(&self) -> bool {
+        let voters = self.quorum.status().voters;
+        let own = Vec::from_iter(voters.iter().filter(|voter| voter.id == self.node_id));
+        let is_listed = self.settings.quorum.voters.contains_key(&self.node_id.0);
+        let is_expected = !own.is_empty() || is_listed && !self.quorum.image().is_retired_voter(self.node_id);
+        self.settings.is_controller
+            && is_expected
+            && own.iter().all(|voter| voter.directory_id != self.directory_id)
     }
 
     /// A replica without a leader cannot catch up, and one that is being added was never relied on.

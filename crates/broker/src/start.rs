@@ -95,6 +95,7 @@ impl Broker {
         let broker = Arc::new_cyclic(|this| Broker {
             this: this.clone(),
             node_id: NodeId(settings.node_id),
+            directory_id,
             settings: Arc::new(settings),
             endpoints: client_listeners.iter().map(|listener| listener.endpoint.clone()).collect(),
             groups: Groups::start(env.clone(), views.clone()),
@@ -108,7 +109,7 @@ impl Broker {
             fetch_sessions: Default::default(),
             producer_ids: Default::default(),
             traffic: Default::default(),
-            unjoined: Some(Unjoined { directories, directory_id, client_listeners }).into(),
+            unjoined: Some(Unjoined { directories, client_listeners }).into(),
             phase: watch::Sender::new(Phase::FindingQuorum),
             epoch: Default::default(),
             draining: Default::default(),

@@ -102,18 +102,7 @@ fn duplicate(node: NodeId) -> ApiError {
 impl Broker {
     /// Records the feature levels that this controller can run.
     pub(crate) async fn register_controller(&self) -> Result<(), StartError> {
-        let features = supported_features();
-        while self.quorum.image().controller_features(self.node_id) != Some(&features) {
-            match self
-                .ask_controller(RegisterController { node: self.node_id, features: features.clone() })
-                .await
-            {
-                Err(error) if !is_passing(&error) => return Err(StartError::Register(error)),
-                Err(error) => tracing::warn!(cause = error.message, "cannot register yet; will try again"),
-                Ok(()) => break,
-            }
-        }
-        Ok(())
+        self.insist(|| RegisterController { node: self.node_id, features: supported_features() }).await
     }
 
     /// Returns once this node's image shows the registration, which is fenced.
@@ -121,14 +110,17 @@ impl Broker {
         &self,
         registration: Registration,
     ) -> Result<BrokerEpoch, StartError> {
+        let last_run = || self.quorum.image().broker(self.node_id).map(|info| info.epoch);
+        self.insist(|| RegisterBroker { registration: registration.clone(), replaces: last_run() }).await
+    }
+
+    async fn insist<R: ControllerRequest>(&self, request: impl Fn() -> R) -> Result<R::Answer, StartError> {
         loop {
-            let replaces = self.quorum.image().broker(self.node_id).map(|last_run| last_run.epoch);
-            match self.ask_controller(RegisterBroker { registration: registration.clone(), replaces }).await {
-                Ok(epoch) => return Ok(epoch),
+            match self.ask_controller(request()).await {
                 Err(error) if is_passing(&error) || error.code == ErrorCode::STALE_BROKER_EPOCH => {
                     tracing::warn!(cause = error.message, "cannot register yet; will try again");
                 }
-                Err(error) => return Err(StartError::Register(error)),
+                outcome => return outcome.map_err(StartError::Register),
             }
         }
     }

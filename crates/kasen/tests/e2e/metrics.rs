@@ -7,6 +7,28 @@ use kasen_wire::messages::{DescribeLogDirsRequest, FindCoordinatorRequest, Offse
 
 use crate::harness::*;
 
+/// Of partition 0 of `t`, on a node that coordinates the group.
+fn commit_first_record(connection: &mut Connection, group_id: &str) {
+    let partitions = vec![OffsetCommitRequestPartition { committed_offset: 1, ..Default::default() }];
+    let topics = vec![OffsetCommitRequestTopic { name: "t".into(), partitions, ..Default::default() }];
+    let commit = OffsetCommitRequest { group_id: group_id.into(), topics, ..Default::default() };
+    eventually("the offset is committed", || {
+        connection.call(2, &FindCoordinatorRequest { key: group_id.into(), ..Default::default() });
+        connection.call(8, &commit).topics[0].partitions[0].error_code == ErrorCode::NONE
+    });
+}
+
+#[test]
+fn a_coordinator_reports_the_lag_on_partitions_that_it_does_not_hold() {
+    let cluster = Cluster::builder().combined(&[1]).brokers(&[2]).start();
+    cluster.create_topic("__consumer_offsets", &[&[1]], &[]);
+    cluster.create_topic("t", &[&[2]], &[]);
+    cluster.produce("t", 0, &["a", "b", "c"]);
+    commit_first_record(&mut cluster[1].connect(), "g");
+    assert_eq!(cluster[1].metric(r#"kafka_consumergroup_lag{consumergroup="g",topic="t",partition="0"}"#), 2);
+    assert_eq!(cluster[2].metric(r#"kafka_topic_partition_current_offset{topic="t",partition="0"}"#), 3);
+}
+
 #[test]
 fn metrics_carry_the_common_names_and_escape_group_ids() {
     let node = Node::start();
@@ -15,13 +37,7 @@ fn metrics_carry_the_common_names_and_escape_group_ids() {
     let sent = batch(&["a", "b", "c"]);
     connection.produce("t", 0, sent.clone());
     let group_id = "a \"quoted\"\\\ngroup";
-    let partitions = vec![OffsetCommitRequestPartition { committed_offset: 1, ..Default::default() }];
-    let topics = vec![OffsetCommitRequestTopic { name: "t".into(), partitions, ..Default::default() }];
-    let commit = OffsetCommitRequest { group_id: group_id.into(), topics, ..Default::default() };
-    eventually("the offset is committed", || {
-        connection.call(2, &FindCoordinatorRequest { key: group_id.into(), ..Default::default() });
-        connection.call(8, &commit).topics[0].partitions[0].error_code == ErrorCode::NONE
-    });
+    commit_first_record(&mut connection, group_id);
 
     let (_, metrics) = node.http_get("/metrics");
     for line in [

@@ -110,7 +110,10 @@ fn a_bad_or_unsupported_setting_is_named_before_anything_is_written() {
         ("num.partitions=1\n2", &[r"num.partitions=1\n2"]),
         ("listeners=SSL://localhost:0", &["SSL", "use PLAINTEXT"]),
         ("authorizer.class.name=StandardAuthorizer", &["authorizer.class.name", "permissions", "remove"]),
-        ("controller.quorum.voters=1@a:1,2@b:1,3@c:1", &["controller.quorum.voters", "one node"]),
+        (
+            "controller.quorum.voters=1@a:1,2@b:1,3@c:1",
+            &["controller.quorum.voters", "no controller listener"],
+        ),
     ];
     for (setting, mentions) in cases {
         let home = TempDir::new().unwrap();
