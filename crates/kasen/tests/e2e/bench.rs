@@ -59,6 +59,15 @@ fn every_workload_reads_back_what_it_wrote_and_deletes_its_topic() {
 }
 
 #[test]
+fn a_replicated_load_goes_to_each_partitions_leader_and_is_read_back() {
+    let cluster = Cluster::start(3);
+    for (workload, records) in [("small", 160), ("keyed", 400), ("latency", 1)] {
+        let report = report(&cluster[2], &format!("{workload} --requests 23 --replication-factor 3"));
+        assert_eq!(report["records_read"], 23 * records, "{report}");
+    }
+}
+
+#[test]
 fn a_signal_ends_the_run_and_deletes_only_a_topic_of_its_own() {
     let node = Node::start();
     let cases: [(_, _, &[&str]); 3] = [

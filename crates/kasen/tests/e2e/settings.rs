@@ -2,8 +2,9 @@
 
 use std::fs;
 
+use kasen_wire::messages::create_topics_request::CreatableTopic;
 use kasen_wire::messages::describe_configs_request::DescribeConfigsResource;
-use kasen_wire::messages::{DescribeConfigsRequest, MetadataRequest, MetadataResponse};
+use kasen_wire::messages::{CreateTopicsRequest, DescribeConfigsRequest, MetadataRequest, MetadataResponse};
 use tempfile::TempDir;
 
 use crate::harness::*;
@@ -18,6 +19,10 @@ struct Configured {
 
 impl Configured {
     fn start(file: &str, environment: &[(&str, &str)], arguments: &[&str]) -> Configured {
+        Configured::spawn(file, environment, arguments).once_ready()
+    }
+
+    fn spawn(file: &str, environment: &[(&str, &str)], arguments: &[&str]) -> Configured {
         let home = TempDir::new().unwrap();
         fs::write(home.path().join("server.properties"), file).unwrap();
         let mut command = kasen();
@@ -25,8 +30,12 @@ impl Configured {
         command
             .args(["serve", "server.properties", "--json", "--override", "http.listeners="])
             .args(arguments);
-        let mut process = Process::spawn(&mut command);
-        Configured { ready: serde_json::from_str(&process.ready_line()).unwrap(), process, home }
+        Configured { process: Process::spawn(&mut command), ready: serde_json::Value::Null, home }
+    }
+
+    fn once_ready(mut self) -> Configured {
+        self.ready = serde_json::from_str(&self.process.ready_line()).unwrap();
+        self
     }
 
     fn connect(&self) -> Connection {
@@ -98,6 +107,73 @@ fn the_variables_of_a_docker_set_up_work_and_each_listener_advertises_its_own_ad
         assert_eq!(response.cluster_id.as_deref(), Some("kasenKASENkasenKASEN0w"));
     }
     assert!(!node.process.stderr().contains("WARN"));
+}
+
+#[test]
+fn a_broker_and_a_controller_that_are_set_up_as_in_kafkas_samples_find_each_other() {
+    let port = reserve_port();
+    let at = format!("localhost:{}", port.number);
+    let both = format!("controller.quorum.bootstrap.servers={at}\ncontroller.listener.names=CONTROLLER\n");
+    let broker = format!(
+        "{both}process.roles=broker\nnode.id=2\nlisteners=PLAINTEXT://localhost:0\n\
+         inter.broker.listener.name=PLAINTEXT\nlistener.security.protocol.map=CONTROLLER:PLAINTEXT,SSL:SSL"
+    );
+    let controller = format!(
+        "{both}process.roles=controller\nnode.id=1\nlisteners=CONTROLLER://127.0.0.1:{}\n\
+         advertised.listeners=CONTROLLER://{at}",
+        port.number
+    );
+    let nodes =
+        [broker, controller].map(|file| Configured::spawn(&file, &[], &[])).map(Configured::once_ready);
+    let mut connection = nodes[0].connect();
+    connection.create_topic("orders", 1, &[]);
+    assert_eq!(connection.partition("orders", 0).unwrap().replicas, [2]);
+}
+
+#[test]
+fn the_variables_of_three_containers_form_a_cluster_that_replicates_on_its_inner_listener() {
+    let ports = [1, 2, 3].map(|id| (id, reserve_port(), reserve_port()));
+    let closed = reserve_port();
+    let voters = ports.each_ref().map(|(id, controller, _)| format!("{id}@localhost:{}", controller.number));
+    let nodes = ports.each_ref().map(|(id, controller, inner)| {
+        let (controller, inner) = (controller.number, inner.number);
+        let listeners =
+            format!("HOST://127.0.0.1:0,CONTROLLER://127.0.0.1:{controller},INNER://127.0.0.1:{inner}");
+        // Nothing listens where clients are sent, so followers that went there would never catch up.
+        let advertised = format!("HOST://localhost:{},INNER://localhost:{inner}", closed.number);
+        let environment = [
+            ("CLUSTER_ID", "kasenKASENkasenKASEN0w"),
+            ("KAFKA_NODE_ID", &id.to_string()),
+            ("KAFKA_PROCESS_ROLES", "broker,controller"),
+            ("KAFKA_CONTROLLER_QUORUM_VOTERS", &voters.join(",")),
+            ("KAFKA_CONTROLLER_LISTENER_NAMES", "CONTROLLER"),
+            ("KAFKA_LISTENERS", &listeners),
+            ("KAFKA_ADVERTISED_LISTENERS", &advertised),
+            ("KAFKA_LISTENER_SECURITY_PROTOCOL_MAP", "CONTROLLER:PLAINTEXT,INNER:PLAINTEXT,HOST:PLAINTEXT"),
+            ("KAFKA_INTER_BROKER_LISTENER_NAME", "INNER"),
+            ("KAFKA_DEFAULT_REPLICATION_FACTOR", "3"),
+            ("KAFKA_MIN_INSYNC_REPLICAS", "3"),
+            ("KAFKA_BROKER_SESSION_TIMEOUT_MS", "120000"),
+        ];
+        Configured::spawn("", &environment, &[])
+    });
+    let nodes = nodes.map(Configured::once_ready);
+    let connect =
+        |id: i32| Connection::open(nodes[id as usize - 1].ready["listeners"]["INNER"].as_str().unwrap());
+    eventually("node 1 lists all three", || metadata(connect(1)).brokers.len() == 3);
+
+    let topic = CreatableTopic {
+        name: "orders".into(),
+        num_partitions: 1,
+        replication_factor: -1,
+        ..Default::default()
+    };
+    connect(1).call(7, &CreateTopicsRequest { topics: vec![topic], ..Default::default() });
+    let state = retry("the topic exists", || connect(1).partition("orders", 0).ok_or("it does not".into()));
+    assert_eq!(state.isr, [1, 2, 3]);
+    eventually("all three take a record", || {
+        !connect(state.leader).try_produce("orders", 0, batch(&["copied"])).error_code.is_error()
+    });
 }
 
 #[test]

@@ -24,10 +24,9 @@ pub(super) const SECTIONS: &[Section] = &[
                 .default("")
                 .hidden()
                 .means("Ids of lost log directories to start without; their replicas start again empty"),
-            long("log.dir.failure.timeout.ms")
-                .default("30000")
-                .min(1)
-                .means("How long a directory may hang before it counts as failed"),
+            long("log.dir.failure.timeout.ms").default("30000").min(1).means(
+                "How long a directory may hang before it has failed, or a log fail before it is rebuilt",
+            ),
             long("replica.alter.log.dirs.io.max.bytes.per.second")
                 .min(0)
                 .live()
