@@ -73,8 +73,11 @@ impl Broker {
     /// [`Broker::open`] and [`Broker::join`] in one.
     pub async fn start(env: Env, settings: Settings) -> Result<Arc<Broker>, StartError> {
         let broker = Broker::open(env, settings).await?;
-        broker.join().await?;
-        Ok(broker)
+        let Err(cause) = broker.join().await else { return Ok(broker) };
+        if let Err(error) = broker.shutdown().await {
+            tracing::error!(%error, "cannot close the node after its failed start");
+        }
+        Err(cause)
     }
 
     /// Takes the ports and directories, and starts the quorum, without waiting for any other node.

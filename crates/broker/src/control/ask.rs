@@ -152,12 +152,15 @@ impl Broker {
         }
     }
 
-    fn explain_silence(&self, obstacle: Option<ApiError>) -> ApiError {
+    pub(super) fn explain_silence(&self, obstacle: Option<ApiError>) -> ApiError {
         let Some(leader) = self.quorum.leadership().borrow().leader.clone() else {
             return timed_out(
                 "There is no quorum: a majority of the controllers must be up and in touch".into(),
             );
         };
+        if self.quorum.leadership().borrow().is_active {
+            return timed_out("The change was not committed in time".into());
+        }
         let obstacle = obstacle.map(|error| format!(" ({})", error.message.trim_end_matches('.')));
         timed_out(format!(
             "The controller, node {}, did not answer in time{}; it may have no quorum",

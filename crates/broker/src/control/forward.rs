@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use kasen_wire::{ApiError, ErrorCode, Message};
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::protocol::{ControllerRequest, Reply, unreadable};
 use super::refusals::Forwarded;
@@ -18,6 +18,9 @@ use crate::api::{self, Caller};
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(25);
 /// A client waits as long as it tells the broker to, so an explanation must leave a little sooner.
 const SHARE_OF_CLIENT_TIME: f64 = 0.9;
+const PAUSE_AFTER_RESIGNATION: Duration = Duration::from_millis(50);
+/// Each takes a connection to the controller. Others wait for their turn.
+pub const MAX_AT_ONCE: usize = 64;
 
 /// A Kafka request. Its bytes, and those of the response, start with their version.
 #[derive(Serialize, Deserialize)]
@@ -57,13 +60,35 @@ impl Broker {
         let asked = u64::try_from(request.timeout_ms()).ok().filter(|&ms| ms > 0).map(Duration::from_millis);
         let deadline =
             Instant::now() + asked.map_or(DEFAULT_PATIENCE, |all| all.mul_f64(SHARE_OF_CLIENT_TIME));
-        let forward = Forward { key: R::KEY.code(), request: request.to_versioned_bytes(version).into() };
         let response = async {
-            let Reply { index, outcome } = self.deliver(forward, deadline).await?;
+            let (index, response) = self.relay(version, request, deadline).await?;
             // After a refusal too: a caller told that a topic exists expects to find it.
             let _ = timeout_at(deadline, self.views.caught_up(index)).await;
-            R::Response::from_versioned_bytes(outcome?.into()).map_err(unreadable)
+            Ok(response)
         };
-        response.await.map_or_else(|error| request.refuse(&error), |(_, response)| response)
+        response.await.unwrap_or_else(|error| request.refuse(&error))
+    }
+
+    /// Asks again if the controller loses the lead on the way. Returns the index that shows the result.
+    async fn relay<R: Forwarded>(
+        &self,
+        version: i16,
+        request: &R,
+        deadline: Instant,
+    ) -> Result<(u64, R::Response), ApiError> {
+        let _turn = timeout_at(deadline, self.control.forwards.acquire())
+            .await
+            .map_err(|_| self.explain_silence(None))?;
+        loop {
+            let forward = Forward { key: R::KEY.code(), request: request.to_versioned_bytes(version).into() };
+            let Reply { index, outcome } = self.deliver(forward, deadline).await?;
+            let (_, response) = R::Response::from_versioned_bytes(outcome?.into()).map_err(unreadable)?;
+            if R::error_codes(&response).all(|code| code != ErrorCode::NOT_CONTROLLER) {
+                return Ok((index, response));
+            }
+            timeout_at(deadline, sleep(PAUSE_AFTER_RESIGNATION))
+                .await
+                .map_err(|_| self.explain_silence(None))?;
+        }
     }
 }

@@ -20,14 +20,16 @@ use kasen_metadata::QUORUM_API_KEY;
 use kasen_net::Call;
 use prometheus_client::metrics::counter::Counter;
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 
 pub use self::refusals::Forwarded;
 use crate::Broker;
 use crate::api::Caller;
 
 pub struct Control {
-    pub runtime: Handle,
+    runtime: Handle,
     links: ask::Links,
+    forwards: Semaphore,
     pub liveness: liveness::Liveness,
     /// Terms in which this node has been the active controller.
     pub elections_won: Counter,
@@ -38,6 +40,7 @@ impl Control {
         Control {
             runtime: Handle::current(),
             links: Default::default(),
+            forwards: Semaphore::new(forward::MAX_AT_ONCE),
             liveness: Default::default(),
             elections_won: Counter::default(),
         }

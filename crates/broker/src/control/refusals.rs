@@ -1,4 +1,4 @@
-//! For each request that is forwarded: how long its client waits, and how it is refused as a whole.
+//! For each request that is forwarded: how long its client waits, and where its response keeps errors.
 
 use kasen_wire::messages::alter_configs_response::AlterConfigsResourceResponse;
 use kasen_wire::messages::create_partitions_response::CreatePartitionsTopicResult;
@@ -6,7 +6,7 @@ use kasen_wire::messages::create_topics_response::CreatableTopicResult;
 use kasen_wire::messages::delete_topics_response::DeletableTopicResult;
 use kasen_wire::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
 use kasen_wire::messages::*;
-use kasen_wire::{ApiError, Request, TopicId};
+use kasen_wire::{ApiError, ErrorCode, Request, TopicId};
 
 /// A request that only the active controller can answer.
 pub trait Forwarded: Request {
@@ -16,6 +16,9 @@ pub trait Forwarded: Request {
     }
 
     fn refuse(&self, error: &ApiError) -> Self::Response;
+
+    /// Enough of a response's codes to show a failure of the whole request.
+    fn error_codes(response: &Self::Response) -> impl Iterator<Item = ErrorCode>;
 }
 
 /// A response, or a part of one, that carries `$error`.
@@ -40,6 +43,10 @@ macro_rules! refused_at_the_top {
 
             fn refuse(&self, error: &ApiError) -> $response {
                 refused!(error, $response {})
+            }
+
+            fn error_codes(response: &$response) -> impl Iterator<Item = ErrorCode> {
+                [response.error_code].into_iter()
             }
         }
     )*};
@@ -67,6 +74,10 @@ impl Forwarded for CreateTopicsRequest {
             .map(|topic| refused!(error, CreatableTopicResult { name: topic.name.clone() }));
         CreateTopicsResponse { topics: topics.collect(), throttle_time_ms: 0 }
     }
+
+    fn error_codes(response: &CreateTopicsResponse) -> impl Iterator<Item = ErrorCode> {
+        response.topics.iter().map(|topic| topic.error_code)
+    }
 }
 
 impl Forwarded for CreatePartitionsRequest {
@@ -78,6 +89,10 @@ impl Forwarded for CreatePartitionsRequest {
         let names = self.topics.iter().map(|topic| topic.name.clone());
         let results = names.map(|name| refused!(error, CreatePartitionsTopicResult { name: name }));
         CreatePartitionsResponse { results: results.collect(), throttle_time_ms: 0 }
+    }
+
+    fn error_codes(response: &CreatePartitionsResponse) -> impl Iterator<Item = ErrorCode> {
+        response.results.iter().map(|topic| topic.error_code)
     }
 }
 
@@ -97,6 +112,10 @@ impl Forwarded for DeleteTopicsRequest {
         });
         DeleteTopicsResponse { responses: responses.collect(), throttle_time_ms: 0 }
     }
+
+    fn error_codes(response: &DeleteTopicsResponse) -> impl Iterator<Item = ErrorCode> {
+        response.responses.iter().map(|topic| topic.error_code)
+    }
 }
 
 impl Forwarded for AlterConfigsRequest {
@@ -108,6 +127,10 @@ impl Forwarded for AlterConfigsRequest {
             error_message: Some(error.message.clone()),
         });
         AlterConfigsResponse { responses: responses.collect(), throttle_time_ms: 0 }
+    }
+
+    fn error_codes(response: &AlterConfigsResponse) -> impl Iterator<Item = ErrorCode> {
+        response.responses.iter().map(|resource| resource.error_code)
     }
 }
 
@@ -121,6 +144,10 @@ impl Forwarded for IncrementalAlterConfigsRequest {
             error_message: Some(error.message.clone()),
         });
         IncrementalAlterConfigsResponse { responses: responses.collect(), throttle_time_ms: 0 }
+    }
+
+    fn error_codes(response: &IncrementalAlterConfigsResponse) -> impl Iterator<Item = ErrorCode> {
+        response.responses.iter().map(|resource| resource.error_code)
     }
 }
 
@@ -144,5 +171,10 @@ impl Forwarded for ElectLeadersRequest {
             replica_election_results: results.collect(),
             throttle_time_ms: 0,
         }
+    }
+
+    fn error_codes(response: &ElectLeadersResponse) -> impl Iterator<Item = ErrorCode> {
+        let partitions = response.replica_election_results.iter().flat_map(|topic| &topic.partition_result);
+        partitions.map(|partition| partition.error_code).chain([response.error_code])
     }
 }

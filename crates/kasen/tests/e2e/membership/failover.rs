@@ -128,6 +128,24 @@ fn clients_that_use_up_the_connections_do_not_keep_nodes_apart() {
 }
 
 #[test]
+fn an_inter_broker_listener_of_its_own_is_exempt_from_the_limits_on_clients() {
+    let port = reserve_port();
+    let controller = format!("127.0.0.1:{}", port.number);
+    let node = Node::with(&[
+        ("listeners", &format!("PLAINTEXT://127.0.0.1:0,NODES://127.0.0.1:0,CONTROLLER://{controller}")),
+        ("listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,NODES:PLAINTEXT,CONTROLLER:PLAINTEXT"),
+        ("controller.listener.names", "CONTROLLER"),
+        ("controller.quorum.bootstrap.servers", &controller),
+        ("inter.broker.listener.name", "NODES"),
+        ("max.connections", "1"),
+    ]);
+    let mut client = node.connect();
+    client.create_topic(TOPIC, 1, &[]);
+    node.connect().expect_close();
+    assert!(Connection::open(&node.listener("NODES")).partition(TOPIC, 0).is_some());
+}
+
+#[test]
 fn leadership_returns_to_the_preferred_replica_by_itself() {
     let mut cluster = Cluster::builder()
         .combined(&[1])

@@ -70,6 +70,17 @@ fn the_last_of_three_refuses_changes_and_acknowledges_no_replicated_write() {
 }
 
 #[test]
+fn a_controller_that_loses_its_majority_midway_confirms_nothing() {
+    let mut cluster = Cluster::builder().combined(&[1, 2, 3]).short_timeouts().start();
+    let controller = cluster.quorum_leader();
+    all_but(&cluster, controller).into_iter().for_each(|id| cluster.pause(id));
+    let refused = cluster[controller].connect().call(7, &creation(TOPIC, 4000)).topics.remove(0);
+    assert_eq!(refused.error_code, ErrorCode::REQUEST_TIMED_OUT);
+    assert_mentions(&refused.error_message.unwrap(), &["may still take effect"]);
+    wait_for_readiness(&cluster[controller], 503, "waiting for a quorum");
+}
+
+#[test]
 fn a_change_that_waits_for_a_quorum_is_made_when_there_is_one() {
     let mut cluster = Cluster::builder().controllers(&[100]).brokers(&[1]).start();
     cluster.kill(100);
