@@ -60,11 +60,16 @@ pub struct BrokerInfo {
 pub struct BrokerDefaults {
     pub min_insync_replicas: i32,
     pub unclean_leader_election: bool,
+    pub offsets_replication_factor: Option<i16>,
 }
 
 impl Default for BrokerDefaults {
     fn default() -> BrokerDefaults {
-        BrokerDefaults { min_insync_replicas: 1, unclean_leader_election: false }
+        BrokerDefaults {
+            min_insync_replicas: 1,
+            unclean_leader_election: false,
+            offsets_replication_factor: None,
+        }
     }
 }
 

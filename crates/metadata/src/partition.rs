@@ -35,8 +35,6 @@ pub enum Election {
     Eligible,
     /// The candidate with the longest log.
     Candidate,
-    /// Every replica was lost, so there was nothing to choose between.
-    Empty,
     Unclean,
 }
 
@@ -56,6 +54,7 @@ pub enum Holding {
     /// It has not reported, and its log may be gone.
     Unknown,
     Log(LogPosition),
+    /// Its log was lost, or its broker was unregistered.
     Nothing,
 }
 
@@ -70,6 +69,10 @@ pub struct LogPosition {
 impl Candidate {
     pub(crate) fn has_reported(&self) -> bool {
         matches!(self.holding, Holding::Log(_) | Holding::Nothing)
+    }
+
+    pub(crate) fn may_be_complete(&self) -> bool {
+        !self.wiped && self.holding != Holding::Nothing
     }
 
     pub(crate) fn position(&self) -> Option<LogPosition> {
@@ -128,12 +131,12 @@ impl Partition {
     /// Whether an empty log may replace the one that this broker stopped using in epoch `lost_in`. The
     /// leader of that epoch may still believe in the old one.
     pub fn may_recreate(&self, node: NodeId, lost_in: LeaderEpoch) -> bool {
-        let is_harmless = if self.leader == node {
-            matches!(self.election, Election::Empty | Election::Unclean) && self.isr == [node]
-        } else {
-            self.has_leader() && !self.is_relied_on(node)
-        };
-        is_harmless && self.leader_epoch > lost_in
+        if self.leader == node {
+            return self.leader_epoch > lost_in && self.election == Election::Unclean && self.isr == [node];
+        }
+        // Coming back online raises the epoch too.
+        let is_forgotten = self.leader_epoch > lost_in || self.offline.contains(&node);
+        is_forgotten && self.has_leader() && !self.is_relied_on(node)
     }
 
     /// Whether a committed reassignment took this broker's replica away, which lets it delete the log.
@@ -145,6 +148,6 @@ impl Partition {
     pub(crate) fn is_relied_on(&self, node: NodeId) -> bool {
         self.isr.contains(&node)
             || self.elr.contains(&node)
-            || self.candidate(node).is_some_and(|candidate| !candidate.wiped)
+            || self.candidate(node).is_some_and(Candidate::may_be_complete)
     }
 }

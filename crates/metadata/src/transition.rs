@@ -56,17 +56,17 @@ impl<'a> Transition<'a> {
         next.isr = isr;
     }
 
-    /// Stops counting this replica as complete.
+    /// Stops counting this replica as complete, if it was.
     pub fn doubt(&mut self, node: NodeId, holding: Holding) {
-        let is_lost = holding == Holding::Nothing;
-        let earlier = self.next.candidate(node).copied();
-        // Any loss is noted, to tell when no replica is left at all.
-        if is_lost || earlier.is_some() || self.next.is_relied_on(node) {
-            let wiped = is_lost || earlier.is_some_and(|earlier| earlier.wiped);
-            self.forget(node);
-            let place = self.next.candidates.partition_point(|candidate| candidate.node < node);
-            self.next.candidates.insert(place, Candidate { node, holding, wiped });
+        let earlier = self.next.candidate(node);
+        if earlier.is_some() || self.next.is_relied_on(node) {
+            self.demote(Candidate { node, holding, wiped: earlier.is_some_and(|earlier| earlier.wiped) });
         }
+    }
+
+    /// It is noted even of a replica that was behind, so that an unclean election passes it over.
+    pub fn note_loss(&mut self, node: NodeId) {
+        self.demote(Candidate { node, holding: Holding::Nothing, wiped: true });
     }
 
     /// Takes these replicas away, unless that would leave committed records with fewer replicas than the
@@ -126,6 +126,12 @@ impl<'a> Transition<'a> {
         Some(next)
     }
 
+    fn demote(&mut self, candidate: Candidate) {
+        self.forget(candidate.node);
+        let place = self.next.candidates.partition_point(|other| other.node < candidate.node);
+        self.next.candidates.insert(place, candidate);
+    }
+
     fn forget(&mut self, node: NodeId) {
         let next = &mut self.next;
         next.isr.retain(|&other| other != node);
@@ -169,35 +175,33 @@ impl<'a> Transition<'a> {
     fn choose_cleanly(&self) -> Option<(NodeId, Election)> {
         let Partition { isr, elr, .. } = &self.next;
         if !isr.is_empty() {
-            Some((self.first_able(|node| isr.contains(&node))?, Election::InSync))
+            Some((self.first_usable(|node| isr.contains(&node))?, Election::InSync))
         } else if !elr.is_empty() {
-            Some((self.first_able(|node| elr.contains(&node))?, Election::Eligible))
+            Some((self.first_usable(|node| elr.contains(&node))?, Election::Eligible))
         } else {
-            self.choose_candidate()
+            Some((self.choose_candidate()?, Election::Candidate))
         }
     }
 
     /// If any candidate still has every committed record, then the one with the greatest position does.
-    fn choose_candidate(&self) -> Option<(NodeId, Election)> {
+    fn choose_candidate(&self) -> Option<NodeId> {
         let Partition { candidates, replicas, .. } = &self.next;
         let needs_no_report = matches!(candidates[..], [Candidate { holding: Holding::Presumed, .. }]);
-        // A replica that fell behind long ago may have more than these, but choosing it is unclean.
-        let would_erase_others = candidates.iter().all(|it| it.wiped) && candidates.len() < replicas.len();
-        if would_erase_others || !(needs_no_report || candidates.iter().all(Candidate::has_reported)) {
+        // Otherwise a replica that is behind, or a disk that comes back, may have more than the best of these.
+        let is_credible = candidates.iter().any(Candidate::may_be_complete)
+            || candidates.iter().filter_map(Candidate::position).count() == replicas.len();
+        if !is_credible || !(needs_no_report || candidates.iter().all(Candidate::has_reported)) {
             return None;
         }
         let best = candidates.iter().map(Candidate::position).max()?;
-        let leader =
-            self.first_able(|node| self.next.candidate(node).is_some_and(|it| it.position() == best))?;
-        let is_empty = candidates.iter().all(|candidate| candidate.holding == Holding::Nothing);
-        Some((leader, if is_empty { Election::Empty } else { Election::Candidate }))
+        self.first_usable(|node| self.next.candidate(node).is_some_and(|it| it.position() == best))
     }
 
-    fn first_able(&self, qualifies: impl Fn(NodeId) -> bool) -> Option<NodeId> {
-        self.next.replicas.iter().copied().find(|&node| qualifies(node) && self.can_lead(node))
+    fn first_usable(&self, qualifies: impl Fn(NodeId) -> bool) -> Option<NodeId> {
+        self.next.replicas.iter().copied().find(|&node| qualifies(node) && self.is_usable(node))
     }
 
-    /// A lost replica is offline only until it may start an empty log, which its election allows.
+    /// A lost replica is offline only until it may start an empty log, which an unclean election allows.
     fn can_lead(&self, node: NodeId) -> bool {
         let is_lost = self.next.candidate(node).is_some_and(|it| it.holding == Holding::Nothing);
         self.is_usable(node) || (is_lost && self.image.is_active(node))

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kasen_env::planted::{self, Bug};
 use kasen_wire::{ApiError, ErrorCode, NodeId, Uuid};
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +33,7 @@ impl Registration {
         match previous.filter(has_disks_of) {
             None => Start::OtherDisks,
             Some(previous) if self.clean_shutdown_of == Some(previous.epoch) => Start::Clean,
+            Some(_) if planted::has(Bug::TrustUncleanRestart) => Start::Clean,
             Some(_) => Start::Unclean,
         }
     }

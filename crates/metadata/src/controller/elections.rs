@@ -5,7 +5,7 @@ use kasen_wire::{ApiError, ErrorCode};
 use super::Decision;
 use super::changes::Changes;
 use crate::transition::Transition;
-use crate::{Election, Image};
+use crate::{Election, Image, Partition};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ElectionType {
@@ -13,6 +13,15 @@ pub enum ElectionType {
     Preferred,
     /// Gives a partition that has no leader to any live replica, even if records are lost.
     Unclean,
+}
+
+impl ElectionType {
+    pub fn is_needed_by(self, partition: &Partition) -> bool {
+        match self {
+            ElectionType::Preferred => partition.leader != partition.replicas[0],
+            ElectionType::Unclean => !partition.has_leader(),
+        }
+    }
 }
 
 /// There is an outcome for each topic name and partition, in order.
@@ -31,17 +40,14 @@ pub fn elect_leaders(
 
 fn elect(change: &mut Transition<'_>, kind: ElectionType) -> Result<(), ApiError> {
     let (code, message) = match kind {
-        ElectionType::Preferred if change.next.leader == change.next.replicas[0] => {
-            (ErrorCode::ELECTION_NOT_NEEDED, "The preferred replica already leads.")
+        _ if !kind.is_needed_by(&change.next) => {
+            (ErrorCode::ELECTION_NOT_NEEDED, "The partition already has such a leader.")
         }
         ElectionType::Preferred if elect_preferred(change) => return Ok(()),
         ElectionType::Preferred => (
             ErrorCode::PREFERRED_LEADER_NOT_AVAILABLE,
             "The preferred replica is not in sync; start its broker and let it catch up.",
         ),
-        ElectionType::Unclean if change.next.has_leader() => {
-            (ErrorCode::ELECTION_NOT_NEEDED, "The partition has a leader.")
-        }
         ElectionType::Unclean if change.elect_uncleanly() => return Ok(()),
         ElectionType::Unclean => (
             ErrorCode::ELIGIBLE_LEADERS_NOT_AVAILABLE,

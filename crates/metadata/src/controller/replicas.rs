@@ -113,7 +113,10 @@ fn note(change: &mut Transition<'_>, broker: NodeId, state: ReplicaState) {
         change.next.offline.push(broker);
         change.next.offline.sort();
     }
-    change.doubt(broker, holding);
+    match holding {
+        Holding::Nothing => change.note_loss(broker),
+        _ => change.doubt(broker, holding),
+    }
     // Even outside the ISR, the leader may be about to propose it on the strength of its old log.
     let is_news = if before.has_leader() {
         is_online || !before.offline.contains(&broker)

@@ -17,6 +17,7 @@ pub struct Upkeep {
     pub unclean_leader_election: bool,
     /// Whether it is time to move leadership back to preferred replicas.
     pub prefer_leaders: bool,
+    /// Likewise `offsets.topic.replication.factor`. The highest that it or any broker has set counts.
     pub offsets_replication_factor: Option<i16>,
 }
 
@@ -25,7 +26,9 @@ pub struct Upkeep {
 pub fn upkeep(image: &Image, upkeep: Upkeep) -> Decision<bool> {
     let mut changes = Changes::new(image);
     if let Some(topic) = image.topic(OFFSETS_TOPIC) {
-        grow(image, &mut changes, topic, upkeep.offsets_replication_factor.unwrap_or(INTERNAL_REPLICAS));
+        let of_brokers = image.brokers().map(|broker| broker.defaults.offsets_replication_factor);
+        let factor = of_brokers.chain([upkeep.offsets_replication_factor]).flatten().max();
+        grow(image, &mut changes, topic, factor.unwrap_or(INTERNAL_REPLICAS));
     }
     for topic in image.topics() {
         for (index, partition) in (0..).zip(&topic.partitions) {

@@ -14,7 +14,7 @@ impl Image {
             for (index, (old, new)) in (0..).zip(before.partitions.iter().zip(&after.partitions)) {
                 let is_new = new.has_leader() && (new.leader, new.election) != (old.leader, old.election);
                 // The only replica comes back this way at every restart.
-                let is_routine = new.replicas.len() == 1 && new.election != Election::Empty;
+                let is_routine = new.replicas.len() == 1 && new.election != Election::Unclean;
                 if is_new && !is_routine {
                     let example = || (0, TopicPartition::new(after.name.clone(), index));
                     held.entry(new.election).or_insert_with(example).0 += 1;
@@ -29,9 +29,6 @@ impl Image {
                 }
                 Election::Candidate => {
                     tracing::info!(partitions, %example, "elected the candidates with the longest logs");
-                }
-                Election::Empty => {
-                    tracing::warn!(partitions, %example, "every replica was lost; the partitions start again empty");
                 }
                 Election::Unclean => {
                     tracing::warn!(partitions, %example, "elected leaders uncleanly; records may be lost");

@@ -1,12 +1,11 @@
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kasen_env::sim::SimRandom;
-use kasen_metadata::controller::{self, FeatureUpdate, Layout};
+use kasen_metadata::controller::{self, Layout};
 use kasen_metadata::{Image, MetadataRecord};
-use kasen_wire::{ErrorCode, LeaderEpoch, NodeId, ProducerId};
+use kasen_wire::{ErrorCode, NodeId, ProducerId};
 
-use crate::steps::{Step, apply, create, id};
+use crate::steps::{Step, apply, create, id, nodes};
 
 /// Three brokers and the topic `old.topic`, with two partitions of two replicas.
 fn cluster() -> Image {
@@ -15,10 +14,6 @@ fn cluster() -> Image {
         step.run(&mut image).unwrap();
     }
     image
-}
-
-fn nodes(ids: &[i32]) -> Vec<NodeId> {
-    ids.iter().copied().map(NodeId).collect()
 }
 
 #[test]
@@ -73,29 +68,13 @@ fn requests_get_kafkas_error_codes() {
 }
 
 #[test]
-fn leaders_are_spread_evenly_even_by_single_partition_topics() {
-    let mut image = cluster();
-    for number in 2..9 {
-        create(&format!("t{number}"), number, 1, 3).run(&mut image).unwrap();
-    }
-    let partitions = || image.topics().flat_map(|topic| &topic.partitions);
-    for broker in nodes(&[1, 2, 3]) {
-        assert_eq!(partitions().filter(|partition| partition.leader == broker).count(), 3);
-    }
-    assert!(partitions().all(|it| BTreeSet::from_iter(&it.replicas).len() == it.replicas.len()));
-}
-
-#[test]
-fn a_restart_starts_new_epochs_for_what_that_broker_leads() {
+fn a_restart_leaves_the_topics_of_other_brokers_untouched() {
     let mut image = cluster();
     create("elsewhere", 2, 1, 1).run(&mut image).unwrap();
     let before = image.clone();
     Step::Register(1).run(&mut image).unwrap();
-
-    let partitions = image.topic("old.topic").unwrap().partitions.iter();
-    let epochs: Vec<_> = partitions.map(|partition| (partition.leader, partition.leader_epoch)).collect();
-    assert_eq!(epochs, [(NodeId(1), LeaderEpoch(1)), (NodeId(2), LeaderEpoch(0))]);
     assert!(image.broker(NodeId(1)).unwrap().epoch > before.broker(NodeId(1)).unwrap().epoch);
+    assert_ne!(image.topic("old.topic"), before.topic("old.topic"));
     assert!(Arc::ptr_eq(image.topic("elsewhere").unwrap(), before.topic("elsewhere").unwrap()));
 }
 
@@ -118,22 +97,6 @@ fn each_item_of_a_request_sees_those_before_it() {
     let (records, outcomes) = controller::each(&cluster(), steps, |image, step| step.decide(image)).unwrap();
     assert_eq!(outcomes.iter().map(Result::is_ok).collect::<Vec<_>>(), [true, false, true]);
     assert!(matches!(records[..], [MetadataRecord::TopicCreated(_), MetadataRecord::PartitionsAdded { .. }]));
-}
-
-#[test]
-fn only_supported_feature_levels_can_be_finalized() {
-    let mut image = Image::default();
-    let (records, ()) = controller::found_cluster(&image, "cluster".into(), id(5)).unwrap();
-    apply(&mut image, &records);
-    assert_eq!(*image.features(), [("kasen.version".to_owned(), 1)].into());
-
-    let update = |name, level| {
-        controller::update_feature(&image, FeatureUpdate { name, level, allow_downgrade: true })
-    };
-    assert_eq!(update("kasen.version", 1).unwrap().0, []);
-    for (name, level) in [("kasen.version", 0), ("kasen.version", 2), ("transaction.version", 2)] {
-        assert_eq!(update(name, level).unwrap_err().code, ErrorCode::INVALID_UPDATE_VERSION);
-    }
 }
 
 #[test]

@@ -1,5 +1,12 @@
 //! The controller's rules, and the quorum on a simulated disk.
 
+mod board;
+mod brokers;
 mod decisions;
+mod elections;
+mod model_replicas;
+mod network;
+mod placement;
 mod quorum;
+mod reassignment;
 mod steps;

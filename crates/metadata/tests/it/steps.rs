@@ -2,12 +2,14 @@
 
 use kasen_env::sim::SimRandom;
 use kasen_metadata::controller::{self, Layout, NewTopic, Registration};
-use kasen_metadata::{ConfigResource, Configs, Decision, Image, MetadataRecord};
+use kasen_metadata::{ConfigResource, Configs, Decision, Image, MetadataRecord, supported_features};
 use kasen_wire::{ApiError, LeaderEpoch, NodeId, TopicId, Uuid};
 
 #[derive(Clone, Debug)]
 pub enum Step {
+    /// Registers a new run of this broker, and unfences it.
     Register(i32),
+    Fence(i32),
     Create(String, TopicId, Layout),
     Grow(String, i32, Option<Vec<Vec<NodeId>>>),
     Delete(String),
@@ -23,6 +25,26 @@ pub fn id(number: u64) -> Uuid {
     Uuid(u128::from(number).to_be_bytes())
 }
 
+pub fn nodes(ids: &[i32]) -> Vec<NodeId> {
+    ids.iter().copied().map(NodeId).collect()
+}
+
+/// Of a new run with the same disks, after a crash.
+pub fn registration(image: &Image, node: i32) -> Registration {
+    let earlier = image.broker(NodeId(node));
+    Registration {
+        id: NodeId(node),
+        incarnation: id(earlier.map_or(0, |broker| broker.epoch.0.cast_unsigned()) + 1),
+        directory_id: earlier.map_or(id(1), |broker| broker.directory_id),
+        log_directories: earlier.map_or([(id(1), "/data".into())].into(), |it| it.log_directories.clone()),
+        rack: None,
+        endpoints: [].into(),
+        defaults: Default::default(),
+        features: supported_features(),
+        clean_shutdown_of: None,
+    }
+}
+
 pub fn create(name: &str, number: u64, partitions: i32, replication_factor: i16) -> Step {
     Step::Create(name.into(), id(number), Layout::Counts { partitions, replication_factor })
 }
@@ -32,7 +54,7 @@ impl Step {
         let name = ["a", "b", "c.d", "c_d", "e"][random.below(5) as usize].to_owned();
         let small = random.below(3) as i32 + 1;
         let value = "7".repeat(random.below(900) as usize);
-        match random.below(12) {
+        match random.below(13) {
             0 => Step::Register(small),
             1..=3 => create(&name, random.below(u64::MAX), small, random.below(2) as i16 + 1),
             4 => Step::Grow(name, small + 2, None),
@@ -42,6 +64,7 @@ impl Step {
             8 => Step::Configure(ConfigResource::Broker(NodeId(small)), value),
             9 => Step::Configure(ConfigResource::Cluster, value),
             10 => Step::RaiseEpochs(name, small),
+            11 => Step::Fence(small),
             _ => Step::AllocateProducerIds,
         }
     }
@@ -55,15 +78,13 @@ impl Step {
             |resource, value| controller::set_configs(image, resource, [("key".into(), value)].into());
         match self {
             Step::Register(node) => {
-                let registration = Registration {
-                    id: NodeId(node),
-                    directory_id: id(1),
-                    log_directories: [(id(1), "/data".into())].into(),
-                    rack: None,
-                    endpoints: [].into(),
-                };
-                records(controller::register_broker(image, registration))
+                let (mut all, epoch) = controller::register_broker(image, registration(image, node))?;
+                let mut registered = image.clone();
+                apply(&mut registered, &all);
+                all.extend(controller::unfence_broker(&registered, NodeId(node), epoch)?.0);
+                Ok((all, ()))
             }
+            Step::Fence(node) => controller::fence_brokers(image, &[NodeId(node)]),
             Step::Create(name, id, layout) => records(controller::create_topic(
                 image,
                 NewTopic { name: &name, id, layout, configs: Configs::new() },
