@@ -1,4 +1,9 @@
 //! The resources that have settings, and the one way in which both alter requests change them.
+//!
+//! A broker's settings include its own file, so a change to them is checked on the broker that was asked.
+//! The controller then checks only what holds for every node, and commits it.
+
+use std::collections::BTreeSet;
 
 use kasen_metadata::{ConfigResource, Configs, Decision, Image, OFFSETS_TOPIC, controller};
 use kasen_settings::{Change, Resource, Scope, Settings, SettingsError};
@@ -28,22 +33,29 @@ const MAX_VALUE_BYTES: usize = i16::MAX as usize;
 #[derive(Clone, Copy)]
 pub enum Target<'a> {
     Topic(&'a str),
-    ThisBroker,
+    Broker(NodeId),
     Cluster,
 }
 
 impl Target<'_> {
-    /// A broker's settings include its own file, so only that broker can describe or check them.
-    pub fn parse(kind: i8, name: &str, this_node: NodeId) -> Result<Target<'_>, ApiError> {
+    /// Refuses every broker but this one.
+    pub fn parse_here(kind: i8, name: &str, this_node: NodeId) -> Result<Target<'_>, ApiError> {
+        match Target::parse(kind, name)? {
+            Target::Broker(id) if id != this_node => Err(invalid_request(format!(
+                "This is broker {this_node}, not {id}; send the request to that broker."
+            ))),
+            target => Ok(target),
+        }
+    }
+
+    fn parse(kind: i8, name: &str) -> Result<Target<'_>, ApiError> {
         let refusal = match kind {
             resource_type::TOPIC => return Ok(Target::Topic(name)),
             resource_type::BROKER if name.is_empty() => return Ok(Target::Cluster),
-            resource_type::BROKER if name.parse() == Ok(this_node.0) => return Ok(Target::ThisBroker),
-            resource_type::BROKER => {
-                format!(
-                    "This is broker {this_node}, not '{name}'; name it, or '' for the cluster's defaults."
-                )
-            }
+            resource_type::BROKER => match name.parse() {
+                Ok(id @ 0..) => return Ok(Target::Broker(NodeId(id))),
+                _ => format!("'{name}' is not a broker's id; give one, or '' for the cluster's defaults."),
+            },
             resource_type::BROKER_LOGGER => {
                 "Kasen has no Log4j loggers; set logging.level instead.".to_owned()
             }
@@ -66,60 +78,133 @@ pub struct Alteration<'a> {
     pub changes: Result<Vec<(&'a str, Change<'a>)>, ApiError>,
 }
 
+impl Alteration<'_> {
+    fn key(&self) -> (i8, &str) {
+        (self.kind, self.name)
+    }
+
+    fn check_form(&self, repeats: &BTreeSet<(i8, &str)>) -> Result<(), ApiError> {
+        if repeats.contains(&self.key()) {
+            return Err(named_twice());
+        }
+        let changes = self.changes.as_ref().map_err(Clone::clone)?;
+        match repeated(changes.iter().map(|(key, _)| key)).first() {
+            Some(key) => Err(invalid_request(format!("{key} is changed twice; change it once."))),
+            None => Ok(()),
+        }
+    }
+
+    fn applied_to(&self, kind: Resource, stored: Option<&Configs>) -> Result<Configs, ApiError> {
+        let mut configs = stored.filter(|_| !self.replaces_all).cloned().unwrap_or_default();
+        for &(key, change) in self.changes.as_ref().map_err(Clone::clone)? {
+            kasen_settings::alter(kind, &mut configs, key, change).map_err(invalid_config)?;
+        }
+        check_sizes(&configs).map(|()| configs)
+    }
+}
+
 pub fn required<'a>(key: &str, value: &'a Option<String>) -> Result<&'a str, ApiError> {
     value.as_deref().ok_or_else(|| invalid_request(format!("{key} is null; give it a value, or delete it.")))
 }
 
-/// There is an outcome for each alteration, in order. Those that succeed are in effect here on return.
-pub async fn alter(
+/// The handler of either request. They differ in how a change is spelled, and in the names of their types.
+macro_rules! alter_configs_handler {
+    ($request:ident => $response:ident of $result:ident, replaces_all: $replaces_all:literal, $change:path) => {
+        pub async fn handle(caller: &$crate::api::Caller, mut request: $request) -> $response {
+            use $crate::admin::{code_and_message, configs};
+
+            let alterations = Vec::from_iter(request.resources.iter().map(|resource| configs::Alteration {
+                kind: resource.resource_type,
+                name: &resource.resource_name,
+                replaces_all: $replaces_all,
+                changes: resource.configs.iter().map($change).collect(),
+            }));
+            let outcomes = if caller.on_controller_listener {
+                configs::commit(&caller.broker, &alterations, request.validate_only).await
+            } else {
+                configs::check_here(&caller.broker, &alterations)
+            };
+            let mut responses =
+                Vec::from_iter(alterations.iter().zip(&outcomes).map(|(alteration, outcome)| {
+                    let (error_code, error_message) = code_and_message(outcome);
+                    let (resource_type, resource_name) = (alteration.kind, alteration.name.to_owned());
+                    $result { error_code, error_message, resource_type, resource_name }
+                }));
+            if !caller.on_controller_listener && outcomes.iter().any(Result::is_ok) {
+                let mut has_passed = outcomes.iter().map(Result::is_ok);
+                request.resources.retain(|_| has_passed.next() == Some(true));
+                let decided = caller.broker.forward(caller.version, &request).await.responses;
+                let passed = responses.iter_mut().filter(|response| !response.error_code.is_error());
+                passed.zip(decided).for_each(|(response, decided)| *response = decided);
+            }
+            $response { responses, throttle_time_ms: 0 }
+        }
+    };
+}
+pub(crate) use alter_configs_handler;
+
+/// Which alterations the controller may be asked for. There is an outcome for each, in order.
+pub fn check_here(broker: &Broker, alterations: &[Alteration<'_>]) -> Vec<Result<(), ApiError>> {
+    let repeats = repeated(alterations.iter().map(Alteration::key));
+    let view = broker.view();
+    let check = |alteration: &Alteration<'_>| {
+        alteration.check_form(&repeats)?;
+        let (scope, stored) = match Target::parse_here(alteration.kind, alteration.name, broker.node_id)? {
+            Target::Topic(_) => return Ok(()),
+            Target::Broker(id) => (Scope::Broker, view.image.broker_configs(id)),
+            Target::Cluster => (Scope::Cluster, view.image.default_broker_configs()),
+        };
+        let configs = alteration.applied_to(Resource::Broker, Some(stored))?;
+        view.settings.validate_dynamic(scope, &configs).map_err(invalid_broker_config)
+    };
+    alterations.iter().map(check).collect()
+}
+
+/// On the active controller. There is an outcome for each alteration, in order.
+pub async fn commit(
     broker: &Broker,
     alterations: &[Alteration<'_>],
     validate_only: bool,
 ) -> Vec<Result<(), ApiError>> {
-    let repeats = repeated(alterations.iter().map(|alteration| (alteration.kind, alteration.name)));
-    let settings = broker.view().settings.clone();
+    let repeats = repeated(alterations.iter().map(Alteration::key));
     let decide = |image: &Image, alteration: &Alteration<'_>| {
-        if repeats.contains(&(alteration.kind, alteration.name)) {
-            return Err(named_twice());
-        }
-        decide(image, &settings, alteration)
+        alteration.check_form(&repeats)?;
+        decide(image, &broker.settings, alteration)
     };
     broker.change_each(Terms { validate_only, ..Terms::default() }, alterations, |_| Ok(()), decide).await
 }
 
 fn decide(image: &Image, settings: &Settings, alteration: &Alteration<'_>) -> Decision<()> {
-    let changes = alteration.changes.as_ref().map_err(Clone::clone)?;
-    if let Some(key) = repeated(changes.iter().map(|(key, _)| key)).first() {
-        return Err(invalid_request(format!("{key} is changed twice; change it once.")));
-    }
-    let this_node = NodeId(settings.node_id);
-    let target = Target::parse(alteration.kind, alteration.name, this_node)?;
-    let (kind, resource) = match target {
-        Target::Topic("") => {
-            return Err(invalid_request("Name a topic; defaults for topics are broker settings."));
+    let (scope, resource) = match Target::parse(alteration.kind, alteration.name)? {
+        Target::Topic(name) => return decide_for_topic(image, settings, name, alteration),
+        Target::Broker(id) if image.broker(id).is_none() && image.controller_features(id).is_none() => {
+            let message = format!("No node with the id {id} is registered.");
+            return Err(ApiError::new(ErrorCode::BROKER_ID_NOT_REGISTERED, message));
         }
-        Target::Topic(name) => {
-            controller::check_topic_name(name)?;
-            (Resource::Topic, image.topic(name).map(|topic| ConfigResource::Topic(topic.id)))
-        }
-        Target::ThisBroker => (Resource::Broker, Some(ConfigResource::Broker(this_node))),
-        Target::Cluster => (Resource::Broker, Some(ConfigResource::Cluster)),
+        Target::Broker(id) => (Scope::Broker, ConfigResource::Broker(id)),
+        Target::Cluster => (Scope::Cluster, ConfigResource::Cluster),
     };
+    let configs = alteration.applied_to(Resource::Broker, image.configs(resource))?;
+    kasen_settings::validate_live_values(scope, &configs).map_err(invalid_broker_config)?;
+    controller::set_configs(image, resource, configs)
+}
 
-    let kept = resource.filter(|_| !alteration.replaces_all).and_then(|resource| image.configs(resource));
-    let mut configs = kept.cloned().unwrap_or_default();
-    for &(key, change) in changes {
-        kasen_settings::alter(kind, &mut configs, key, change).map_err(invalid_config)?;
+fn decide_for_topic(
+    image: &Image,
+    settings: &Settings,
+    name: &str,
+    alteration: &Alteration<'_>,
+) -> Decision<()> {
+    if name.is_empty() {
+        return Err(invalid_request("Name a topic; defaults for topics are broker settings."));
     }
-    // The view may be behind the decisions that came just before this one.
-    let settings = || settings.with_dynamic(image.default_broker_configs(), image.broker_configs(this_node));
-    match target {
-        Target::Topic(name) => check_topic_configs(&settings(), name, &configs)?,
-        Target::ThisBroker => check_broker_configs(&settings(), Scope::Broker, &configs)?,
-        Target::Cluster => check_broker_configs(&settings(), Scope::Cluster, &configs)?,
-    }
+    controller::check_topic_name(name)?;
+    let topic = image.topic(name);
+    let configs = alteration.applied_to(Resource::Topic, topic.map(|topic| &topic.configs))?;
+    let own = image.broker_configs(NodeId(settings.node_id));
+    check_topic_configs(&settings.with_dynamic(image.default_broker_configs(), own), name, &configs)?;
     // As in Kafka, a bad value is reported ahead of a missing topic.
-    controller::set_configs(image, resource.ok_or_else(|| absence(alteration.name))?, configs)
+    controller::set_configs(image, ConfigResource::Topic(topic.ok_or_else(|| absence(name))?.id), configs)
 }
 
 pub fn check_topic_configs(settings: &Settings, name: &str, configs: &Configs) -> Result<(), ApiError> {
@@ -139,10 +224,9 @@ pub fn check_topic_configs(settings: &Settings, name: &str, configs: &Configs) -
     Ok(())
 }
 
-fn check_broker_configs(settings: &Settings, scope: Scope, configs: &Configs) -> Result<(), ApiError> {
-    check_sizes(configs)?;
-    // Kafka's code for a bad broker setting is not INVALID_CONFIG.
-    settings.validate_dynamic(scope, configs).map_err(|error| invalid_request(error.to_string()))
+/// Kafka's code for a bad broker setting is not INVALID_CONFIG.
+fn invalid_broker_config(error: SettingsError) -> ApiError {
+    invalid_request(error.to_string())
 }
 
 fn check_sizes(configs: &Configs) -> Result<(), ApiError> {

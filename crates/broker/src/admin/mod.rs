@@ -1,6 +1,7 @@
 //! What the requests that describe or change the cluster have in common.
 
 pub mod configs;
+pub mod states;
 pub mod topics;
 
 use std::collections::BTreeSet;
@@ -8,7 +9,6 @@ use std::time::Duration;
 
 use kasen_metadata::{Decision, Image, controller};
 use kasen_wire::{ApiError, ErrorCode, NodeId};
-use tokio::time::{Instant, timeout_at};
 
 use crate::Broker;
 
@@ -34,26 +34,48 @@ pub struct Terms {
     pub timeout_ms: i32,
 }
 
+impl Terms {
+    pub fn within(timeout_ms: i32) -> Terms {
+        Terms { validate_only: false, timeout_ms }
+    }
+}
+
 impl Broker {
-    /// Commits a decision within the request's time, and uses what is left to put it into effect here.
+    /// Commits a decision within the request's time. Only the active controller can.
     pub(crate) async fn change<T>(
         &self,
         terms: Terms,
         decide: impl FnOnce(&Image) -> Decision<T>,
     ) -> Result<T, ApiError> {
         let timeout = u64::try_from(terms.timeout_ms).ok().filter(|&ms| ms > 0).map(Duration::from_millis);
-        let deadline = Instant::now() + timeout.unwrap_or(DEFAULT_TIMEOUT);
         let decision = self.quorum.decide(|image| {
             let (records, answer) = decide(image)?;
             Ok((if terms.validate_only { Vec::new() } else { records }, answer))
         });
-        let outcome = timeout_at(deadline, decision).await.map_err(|_| {
+        tokio::time::timeout(timeout.unwrap_or(DEFAULT_TIMEOUT), decision).await.map_err(|_| {
             let message = "The change was not committed in time, but may still be; check before retrying.";
             ApiError::new(ErrorCode::REQUEST_TIMED_OUT, message)
-        })?;
-        // A committed change is a success even if its logs are still being opened.
-        let _ = timeout_at(deadline, self.catch_up()).await;
-        outcome
+        })?
+    }
+
+    /// Like `change`, for any number of partitions, which take as many decisions as they need. There is an
+    /// outcome for each, in order.
+    pub(crate) async fn change_partitions<I>(
+        &self,
+        timeout_ms: i32,
+        partitions: &[I],
+        decide: impl Fn(&Image, &[I]) -> Decision<Vec<Result<(), ApiError>>>,
+    ) -> Result<Vec<Result<(), ApiError>>, ApiError> {
+        let mut outcomes = Vec::new();
+        for chunk in partitions.chunks(controller::MAX_PARTITION_CHANGES) {
+            outcomes.extend(self.change(Terms::within(timeout_ms), |image| decide(image, chunk)).await?);
+        }
+        Ok(outcomes)
+    }
+
+    /// The image, once a majority has confirmed that there is no newer one.
+    pub(crate) async fn newest_image(&self, timeout_ms: i32) -> Result<Image, ApiError> {
+        self.change(Terms::within(timeout_ms), |image| Ok((Vec::new(), image.clone()))).await
     }
 
     /// Like `change`, for items that succeed or fail alone. There is an outcome for each, in order.
@@ -110,4 +132,8 @@ pub fn code_and_message<T>(outcome: &Result<T, ApiError>) -> (ErrorCode, Option<
 
 pub fn node_ids(ids: &[i32]) -> Vec<NodeId> {
     ids.iter().copied().map(NodeId).collect()
+}
+
+pub fn numbers(ids: &[NodeId]) -> Vec<i32> {
+    ids.iter().map(|id| id.0).collect()
 }

@@ -1,21 +1,20 @@
-//! Topics that the broker creates by itself, and partitions as clients are told of them.
+//! Topics that the broker asks the controller for by itself.
 
-use kasen_metadata::controller::{self, Layout, MAX_NEW_PARTITIONS, NewTopic};
-use kasen_metadata::{Configs, OFFSETS_TOPIC, Topic};
+use kasen_metadata::controller::{self, INTERNAL_REPLICAS, MAX_NEW_PARTITIONS};
+use kasen_metadata::{Configs, OFFSETS_TOPIC};
 use kasen_settings::OffsetSettings;
-use kasen_wire::{ApiError, ErrorCode, NodeId, TopicId, Uuid};
+use kasen_wire::messages::CreateTopicsRequest;
+use kasen_wire::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kasen_wire::{ApiError, ErrorCode};
 
-use super::Terms;
 use crate::Broker;
-use crate::view::{Hosting, View};
 
-const INTERNAL_REPLICAS: i16 = 3;
+/// The oldest version that has all that is sent. Later ones answer with every setting of each topic.
+const CREATE_TOPICS_VERSION: i16 = 4;
+/// The client's other requests wait meanwhile, and it will ask again.
+const CREATION_TIMEOUT_MS: i32 = 5000;
 
 impl Broker {
-    pub(crate) fn new_topic_id(&self) -> TopicId {
-        Uuid::from_random(self.env.random.bytes())
-    }
-
     /// Does nothing if it exists.
     pub(crate) async fn create_offsets_topic(&self) -> Result<(), ApiError> {
         let offsets = self.view().settings.offsets.clone();
@@ -33,57 +32,59 @@ impl Broker {
         replication_factor: i16,
         configs: Configs,
     ) -> Result<(), ApiError> {
-        self.decide(|image| {
-            if image.topic(name).is_some() {
-                return Ok((Vec::new(), ()));
-            }
-            let brokers = i16::try_from(image.brokers().len()).unwrap_or(i16::MAX);
-            let layout = Layout::Counts { partitions, replication_factor: replication_factor.min(brokers) };
-            let topic = NewTopic { name, id: self.new_topic_id(), layout, configs };
-            controller::create_topic(image, topic).map(|(records, _)| (records, ()))
-        })
-        .await
+        let image = self.view().image.clone();
+        if image.topic(name).is_some() {
+            return Ok(());
+        }
+        let configs =
+            configs.into_iter().map(|(name, value)| CreatableTopicConfig { name, value: Some(value) });
+        let topic = CreatableTopic {
+            name: name.to_owned(),
+            num_partitions: partitions,
+            replication_factor: replication_factor.min(image.brokers().len().try_into().unwrap_or(i16::MAX)),
+            assignments: Vec::new(),
+            configs: configs.collect(),
+        };
+        self.ensure_topics(vec![topic]).await.next().map_or(Ok(()), |(_, error)| Err(error))
     }
 
     /// Creates topics with the default layout, up to one request's allowance of partitions. The client
     /// asks again for those that it does not find, so failures are only logged.
     pub(crate) async fn auto_create_topics(&self, names: &[&str]) {
         let policy = self.view().settings.topics.clone();
-        let (partitions, replication_factor) = (policy.default_partitions, policy.default_replication_factor);
-        let allowance = (MAX_NEW_PARTITIONS / partitions.max(1) as usize).max(1);
-        let names = &names[..names.len().min(allowance)];
-        let outcomes = self.change_each(
-            Terms::default(),
-            names,
-            |_| Ok(()),
-            |image, name| {
-                let layout = Layout::Counts { partitions, replication_factor };
-                controller::create_topic(
-                    image,
-                    NewTopic { name, id: self.new_topic_id(), layout, configs: Configs::new() },
-                )
-            },
-        );
-        for (topic, outcome) in names.iter().zip(outcomes.await) {
-            match outcome {
-                Ok(created) => {
-                    tracing::info!(topic, id = %created.id, partitions, "created a topic on first use")
-                }
-                Err(error) if error.code == ErrorCode::TOPIC_ALREADY_EXISTS => {}
-                Err(error) => {
-                    tracing::warn!(topic, error = error.message, "cannot create a topic on first use")
-                }
-            }
+        let allowance = (MAX_NEW_PARTITIONS / policy.default_partitions.max(1) as usize).max(1);
+        let topics = names.iter().take(allowance).map(|&name| CreatableTopic {
+            name: name.to_owned(),
+            num_partitions: policy.default_partitions,
+            replication_factor: policy.default_replication_factor,
+            ..Default::default()
+        });
+        if let Some((topic, error)) = self.ensure_topics(topics.collect()).await.next() {
+            tracing::warn!(topic, error = error.message, "cannot create a topic on first use");
         }
+    }
+
+    /// Answers with those that may still be missing.
+    async fn ensure_topics(&self, topics: Vec<CreatableTopic>) -> impl Iterator<Item = (String, ApiError)> {
+        let request = CreateTopicsRequest { topics, timeout_ms: CREATION_TIMEOUT_MS, validate_only: false };
+        let results = self.forward(CREATE_TOPICS_VERSION, &request).await.topics.into_iter();
+        results
+            .filter(|result| ![ErrorCode::NONE, ErrorCode::TOPIC_ALREADY_EXISTS].contains(&result.error_code))
+            .map(|it| (it.name, ApiError::new(it.error_code, it.error_message.unwrap_or_default())))
     }
 }
 
 /// What the offsets topic is created with, whoever creates it.
 pub fn offsets_topic_configs(offsets: &OffsetSettings) -> Configs {
+    // offsets.topic.segment.bytes may be below the least that a topic's segment.bytes allows.
+    let is_tiny = offsets.topic_segment_bytes < 1 << 20;
     let configs = [
         ("cleanup.policy", "compact".to_owned()),
         ("compression.type", "producer".to_owned()),
-        ("segment.bytes", offsets.topic_segment_bytes.to_string()),
+        (
+            if is_tiny { "internal.segment.bytes" } else { "segment.bytes" },
+            offsets.topic_segment_bytes.to_string(),
+        ),
     ];
     configs.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
 }
@@ -92,45 +93,5 @@ pub fn offsets_topic_configs(offsets: &OffsetSettings) -> Configs {
 pub fn absence(name: &str) -> ApiError {
     controller::check_topic_name(name).err().unwrap_or_else(|| {
         ApiError::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, format!("Topic '{name}' does not exist."))
-    })
-}
-
-/// The fields that Metadata and DescribeTopicPartitions share.
-pub struct PartitionState {
-    pub error_code: ErrorCode,
-    pub index: i32,
-    pub leader: i32,
-    pub leader_epoch: i32,
-    pub replicas: Vec<i32>,
-    pub isr: Vec<i32>,
-    pub offline: Vec<i32>,
-}
-
-/// From partition `first` on. One whose log this node cannot open has no leader here.
-pub fn partition_states<'a>(
-    view: &'a View,
-    topic: &'a Topic,
-    first: usize,
-) -> impl Iterator<Item = PartitionState> {
-    let this_node = NodeId(view.settings.node_id);
-    let hosted = view.topic(&topic.name).map_or(&[][..], |hosted| &hosted.partitions);
-    let numbers = |ids: &[NodeId]| ids.iter().map(|id| id.0).collect();
-    topic.partitions.iter().enumerate().skip(first).map(move |(index, partition)| {
-        let is_offline = matches!(hosted.get(index), Some(Hosting::Offline));
-        let leader =
-            if is_offline && partition.leader == this_node { NodeId::NONE } else { partition.leader };
-        PartitionState {
-            error_code: if leader == NodeId::NONE {
-                ErrorCode::LEADER_NOT_AVAILABLE
-            } else {
-                ErrorCode::NONE
-            },
-            index: index as i32,
-            leader: leader.0,
-            leader_epoch: partition.leader_epoch.0,
-            replicas: numbers(&partition.replicas),
-            isr: numbers(&partition.isr),
-            offline: if is_offline { vec![this_node.0] } else { Vec::new() },
-        }
     })
 }

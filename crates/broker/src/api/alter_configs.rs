@@ -8,28 +8,12 @@ use kasen_wire::messages::alter_configs_response::AlterConfigsResourceResponse;
 use kasen_wire::messages::{AlterConfigsRequest, AlterConfigsResponse};
 use kasen_wire::{ApiError, ApiKey};
 
-use crate::admin::code_and_message;
-use crate::admin::configs::{self, Alteration, required};
-use crate::api::{Api, Caller};
+use crate::admin::configs::{alter_configs_handler, required};
+use crate::api::Api;
 
 pub const API: Api = Api::new(ApiKey::AlterConfigs, 0..=2);
 
-pub async fn handle(caller: &Caller, request: AlterConfigsRequest) -> AlterConfigsResponse {
-    let alterations = request.resources.iter().map(|resource| Alteration {
-        kind: resource.resource_type,
-        name: &resource.resource_name,
-        replaces_all: true,
-        changes: resource.configs.iter().map(change).collect(),
-    });
-    let alterations: Vec<_> = alterations.collect();
-    let outcomes = configs::alter(&caller.broker, &alterations, request.validate_only).await;
-    let responses = alterations.iter().zip(outcomes).map(|(alteration, outcome)| {
-        let (error_code, error_message) = code_and_message(&outcome);
-        let (resource_type, resource_name) = (alteration.kind, alteration.name.to_owned());
-        AlterConfigsResourceResponse { error_code, error_message, resource_type, resource_name }
-    });
-    AlterConfigsResponse { responses: responses.collect(), throttle_time_ms: 0 }
-}
+alter_configs_handler!(AlterConfigsRequest => AlterConfigsResponse of AlterConfigsResourceResponse, replaces_all: true, change);
 
 fn change(config: &AlterableConfig) -> Result<(&str, Change<'_>), ApiError> {
     Ok((&config.name, Change::Set(required(&config.name, &config.value)?)))

@@ -11,7 +11,7 @@ use kasen_settings::{Settings, TopicPolicy};
 use kasen_wire::messages::create_topics_request::CreatableTopic;
 use kasen_wire::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
 use kasen_wire::messages::{CreateTopicsRequest, CreateTopicsResponse};
-use kasen_wire::{ApiError, ApiKey, ErrorCode};
+use kasen_wire::{ApiError, ApiKey, ErrorCode, Uuid};
 
 use crate::admin::configs::check_topic_configs;
 use crate::admin::topics::offsets_topic_configs;
@@ -25,7 +25,7 @@ const FIRST_VERSION_WITH_CONFIGS: i16 = 5;
 pub async fn handle(caller: &Caller, request: CreateTopicsRequest) -> CreateTopicsResponse {
     let CreateTopicsRequest { mut topics, timeout_ms, validate_only } = request;
     let broker = &caller.broker;
-    let settings = broker.view().settings.clone();
+    let settings = broker.live_settings();
     let repeats = drop_repeats(&mut topics, |topic| topic.name.clone());
 
     let total = topics.iter().map(|topic| partition_count(topic, &settings.topics)).sum();
@@ -36,10 +36,8 @@ pub async fn handle(caller: &Caller, request: CreateTopicsRequest) -> CreateTopi
         controller::check_topic_is_new(image, &topic.name)?;
         let configs = configs(topic, &settings)?;
         let layout = layout(topic, &settings.topics)?;
-        controller::create_topic(
-            image,
-            NewTopic { name: &topic.name, id: broker.new_topic_id(), layout, configs },
-        )
+        let id = Uuid::from_random(broker.env.random.bytes());
+        controller::create_topic(image, NewTopic { name: &topic.name, id, layout, configs })
     };
     let check_total = |_: &Image| controller::check_new_partition_count(total);
     let outcomes =

@@ -18,9 +18,9 @@ pub async fn handle(caller: &Caller, request: DeleteTopicsRequest) -> DeleteTopi
     let DeleteTopicsRequest { mut topics, topic_names, timeout_ms } = request;
     let by_name = |name| DeleteTopicState { name: Some(name), topic_id: TopicId::ZERO };
     topics.extend(topic_names.into_iter().map(by_name));
-    let view = caller.broker.view();
+    let known = caller.broker.quorum.image();
 
-    let key = |topic: &DeleteTopicState| match (&topic.name, view.image.topic_by_id(topic.topic_id)) {
+    let key = |topic: &DeleteTopicState| match (&topic.name, known.topic_by_id(topic.topic_id)) {
         (None, Some(found)) => (Some(found.name.to_string()), TopicId::ZERO),
         _ => (topic.name.clone(), topic.topic_id),
     };
@@ -31,8 +31,8 @@ pub async fn handle(caller: &Caller, request: DeleteTopicsRequest) -> DeleteTopi
         }
         controller::delete_topic(image, resolve(image, topic)?)
     };
-    let check_allowed = |_: &Image| check_allowed(view.settings.topics.allow_delete, caller.version);
-    let terms = Terms { validate_only: false, timeout_ms };
+    let check_allowed = |_: &Image| check_allowed(caller.broker.settings.topics.allow_delete, caller.version);
+    let terms = Terms::within(timeout_ms);
     let outcomes = caller.broker.change_each(terms, &topics, check_allowed, delete).await;
 
     let responses = topics.into_iter().zip(outcomes).map(|(asked, outcome)| {

@@ -3,10 +3,12 @@
 //! Nodes are given at their address for the listener that was asked. The client says whether it means to
 //! speak to a broker or a controller, and is told if it reached the other kind.
 
+use kasen_metadata::Endpoint;
 use kasen_wire::messages::describe_cluster_response::DescribeClusterBroker;
 use kasen_wire::messages::{DescribeClusterRequest, DescribeClusterResponse};
-use kasen_wire::{ApiKey, ErrorCode};
+use kasen_wire::{ApiKey, ErrorCode, NodeId};
 
+use crate::admin::states::Outlook;
 use crate::admin::{CLUSTER_OPERATIONS, OPERATIONS_OMITTED};
 use crate::api::{Api, Caller};
 
@@ -37,24 +39,32 @@ pub async fn handle(caller: &Caller, request: DescribeClusterRequest) -> Describ
         };
     }
 
-    let brokers = view.image.brokers().filter_map(|info| {
-        let endpoint = info.endpoints.get(&*caller.listener)?;
-        let (host, port) = (endpoint.host.clone(), endpoint.port.into());
-        Some(DescribeClusterBroker {
-            broker_id: info.id.0,
-            host,
-            port,
+    let (controller_id, brokers) = if caller.on_controller_listener {
+        let quorum = caller.broker.quorum.status();
+        let voters = quorum.voters.iter().filter_map(|voter| Some(node(voter.id, voter.address.as_ref()?)));
+        (quorum.leader.unwrap_or(NodeId::NONE).0, voters.collect())
+    } else {
+        let outlook = Outlook { view: &view, listener: &caller.listener };
+        let wanted = outlook.brokers().filter(|(info, _)| request.include_fenced_brokers || !info.fenced);
+        let brokers = wanted.map(|(info, endpoint)| DescribeClusterBroker {
             rack: info.rack.clone(),
-            is_fenced: false,
-        })
-    });
+            is_fenced: info.fenced,
+            ..node(info.id, endpoint)
+        });
+        (outlook.controller_id(), brokers.collect())
+    };
     let wants_operations = request.include_cluster_authorized_operations;
     DescribeClusterResponse {
         endpoint_type: request.endpoint_type,
         cluster_id: view.image.cluster_id().to_owned(),
-        controller_id: caller.broker.node_id.0,
-        brokers: brokers.collect(),
+        controller_id,
+        brokers,
         cluster_authorized_operations: if wants_operations { CLUSTER_OPERATIONS } else { OPERATIONS_OMITTED },
         ..Default::default()
     }
+}
+
+fn node(id: NodeId, endpoint: &Endpoint) -> DescribeClusterBroker {
+    let (host, port) = (endpoint.host.clone(), endpoint.port.into());
+    DescribeClusterBroker { broker_id: id.0, host, port, rack: None, is_fenced: false }
 }

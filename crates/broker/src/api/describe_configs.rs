@@ -58,11 +58,11 @@ pub async fn handle(caller: &Caller, request: DescribeConfigsRequest) -> Describ
 
 fn entries(view: &View, resource: &DescribeConfigsResource) -> Result<Vec<Entry>, ApiError> {
     let settings = &view.settings;
-    Ok(match Target::parse(resource.resource_type, &resource.resource_name, NodeId(settings.node_id))? {
+    Ok(match Target::parse_here(resource.resource_type, &resource.resource_name, NodeId(settings.node_id))? {
         Target::Topic(name) => {
             settings.describe_topic(&view.image.topic(name).ok_or_else(|| absence(name))?.configs)
         }
-        Target::ThisBroker => settings.describe_broker(),
+        Target::Broker(_) => settings.describe_broker(),
         Target::Cluster => settings.describe_cluster_defaults(),
     })
 }

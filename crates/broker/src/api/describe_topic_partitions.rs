@@ -11,10 +11,10 @@ use kasen_wire::messages::describe_topic_partitions_response::{
 use kasen_wire::messages::{DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse};
 use kasen_wire::{ApiKey, ErrorCode};
 
-use crate::admin::TOPIC_OPERATIONS;
-use crate::admin::topics::{PartitionState, absence, partition_states};
+use crate::admin::states::{Outlook, PartitionState};
+use crate::admin::topics::absence;
+use crate::admin::{TOPIC_OPERATIONS, numbers};
 use crate::api::{Api, Caller};
-use crate::view::View;
 
 pub const API: Api = Api::new(ApiKey::DescribeTopicPartitions, 0..=0);
 
@@ -35,15 +35,16 @@ pub async fn handle(
             _ => return refusal(&request),
         },
     };
+    let outlook = Outlook { view: &view, listener: &caller.listener };
     if names.is_empty() {
-        page(&view, view.image.topics().map(|topic| &*topic.name), start, limit)
+        page(outlook, view.image.topics().map(|topic| &*topic.name), start, limit)
     } else {
-        page(&view, names.into_iter(), start, limit)
+        page(outlook, names.into_iter(), start, limit)
     }
 }
 
 fn page<'a>(
-    view: &View,
+    outlook: Outlook<'_>,
     names: impl Iterator<Item = &'a str>,
     (first_name, first_index): (&str, usize),
     mut room: usize,
@@ -62,10 +63,10 @@ fn page<'a>(
             topic_authorized_operations: TOPIC_OPERATIONS,
             ..Default::default()
         };
-        if let Some(topic) = view.image.topic(name) {
+        if let Some(topic) = outlook.view.image.topic(name) {
             let first = if name == first_name { first_index } else { 0 };
             answer.topic_id = topic.id;
-            answer.partitions = partition_states(view, topic, first).take(room).map(partition).collect();
+            answer.partitions = outlook.partitions(topic, first).take(room).map(partition).collect();
             room -= answer.partitions.len();
             let next = first + answer.partitions.len();
             if next < topic.partitions.len() {
@@ -82,17 +83,17 @@ fn page<'a>(
     response
 }
 
-fn partition(state: PartitionState) -> DescribeTopicPartitionsResponsePartition {
+fn partition(state: PartitionState<'_>) -> DescribeTopicPartitionsResponsePartition {
     DescribeTopicPartitionsResponsePartition {
         // Here a missing leader is a fact to report, not an error.
         error_code: ErrorCode::NONE,
         partition_index: state.index,
-        leader_id: state.leader,
-        leader_epoch: state.leader_epoch,
-        replica_nodes: state.replicas,
-        isr_nodes: state.isr,
-        eligible_leader_replicas: Some(Vec::new()),
-        last_known_elr: Some(Vec::new()),
+        leader_id: state.leader.unwrap_or(-1),
+        leader_epoch: state.metadata.leader_epoch.0,
+        replica_nodes: numbers(&state.metadata.replicas),
+        isr_nodes: numbers(&state.metadata.isr),
+        eligible_leader_replicas: Some(numbers(&state.metadata.elr)),
+        last_known_elr: Some(state.metadata.candidates.iter().map(|candidate| candidate.node.0).collect()),
         offline_replicas: state.offline,
     }
 }

@@ -8,31 +8,13 @@ use kasen_wire::messages::incremental_alter_configs_response::AlterConfigsResour
 use kasen_wire::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 use kasen_wire::{ApiError, ApiKey};
 
-use crate::admin::configs::{self, Alteration, required};
-use crate::admin::{code_and_message, invalid_request};
-use crate::api::{Api, Caller};
+use crate::admin::configs::{alter_configs_handler, required};
+use crate::admin::invalid_request;
+use crate::api::Api;
 
 pub const API: Api = Api::new(ApiKey::IncrementalAlterConfigs, 0..=1);
 
-pub async fn handle(
-    caller: &Caller,
-    request: IncrementalAlterConfigsRequest,
-) -> IncrementalAlterConfigsResponse {
-    let alterations = request.resources.iter().map(|resource| Alteration {
-        kind: resource.resource_type,
-        name: &resource.resource_name,
-        replaces_all: false,
-        changes: resource.configs.iter().map(change).collect(),
-    });
-    let alterations: Vec<_> = alterations.collect();
-    let outcomes = configs::alter(&caller.broker, &alterations, request.validate_only).await;
-    let responses = alterations.iter().zip(outcomes).map(|(alteration, outcome)| {
-        let (error_code, error_message) = code_and_message(&outcome);
-        let (resource_type, resource_name) = (alteration.kind, alteration.name.to_owned());
-        AlterConfigsResourceResponse { error_code, error_message, resource_type, resource_name }
-    });
-    IncrementalAlterConfigsResponse { responses: responses.collect(), throttle_time_ms: 0 }
-}
+alter_configs_handler!(IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse of AlterConfigsResourceResponse, replaces_all: false, change);
 
 fn change(config: &AlterableConfig) -> Result<(&str, Change<'_>), ApiError> {
     let value = || required(&config.name, &config.value);

@@ -1,7 +1,7 @@
 //! Metadata (key 3), versions 0-13.
 //!
-//! Brokers are given at their address for the listener that was asked. A topic that is created on first
-//! use is in the same answer, where Kafka makes the client ask again.
+//! Unfenced brokers are given at their address for the listener that was asked. A topic that is created on
+//! first use is in the same answer, where Kafka makes the client ask again.
 
 use std::collections::BTreeSet;
 
@@ -14,15 +14,16 @@ use kasen_wire::messages::{MetadataRequest, MetadataResponse};
 use kasen_wire::{ApiKey, ErrorCode, TopicId};
 
 use crate::Broker;
-use crate::admin::topics::{absence, partition_states};
-use crate::admin::{CLUSTER_OPERATIONS, OPERATIONS_OMITTED, TOPIC_OPERATIONS};
+use crate::admin::states::{Outlook, PartitionState};
+use crate::admin::topics::absence;
+use crate::admin::{CLUSTER_OPERATIONS, OPERATIONS_OMITTED, TOPIC_OPERATIONS, numbers};
 use crate::api::{Api, Caller};
-use crate::view::View;
 
 pub const API: Api = Api::new(ApiKey::Metadata, 0..=13);
 
 /// Versions 10 and 11 have the fields for asking by id, but not the permission.
 const FIRST_VERSION_WITH_IDS: i16 = 12;
+const FIRST_VERSION_WITH_LISTENER_ERRORS: i16 = 6;
 
 enum Wanted<'a> {
     All,
@@ -43,27 +44,27 @@ pub async fn handle(caller: &Caller, request: MetadataRequest) -> MetadataRespon
 
     let view = broker.view();
     let image = &view.image;
+    let outlook = Outlook { view: &view, listener: &caller.listener };
+    let version = caller.version;
     let mut topics: Vec<_> = match wanted {
-        Wanted::All => image.topics().map(|topic| describe(&view, topic)).collect(),
-        Wanted::Names(names) => names.into_iter().map(|name| describe_name(&view, name)).collect(),
-        Wanted::Ids(ids) => ids.into_iter().map(|id| describe_id(&view, id)).collect(),
+        Wanted::All => image.topics().map(|topic| describe(outlook, version, topic)).collect(),
+        Wanted::Names(names) => names.into_iter().map(|name| describe_name(outlook, version, name)).collect(),
+        Wanted::Ids(ids) => ids.into_iter().map(|id| describe_id(outlook, version, id)).collect(),
     };
     if request.include_topic_authorized_operations {
         for topic in topics.iter_mut().filter(|topic| topic.name.is_some()) {
             topic.topic_authorized_operations = TOPIC_OPERATIONS;
         }
     }
-    let brokers = image.brokers().filter_map(|info| {
-        let endpoint = info.endpoints.get(&*caller.listener)?;
+    let brokers = outlook.brokers().filter(|(info, _)| !info.fenced).map(|(info, endpoint)| {
         let (host, port) = (endpoint.host.clone(), endpoint.port.into());
-        Some(MetadataResponseBroker { node_id: info.id.0, host, port, rack: info.rack.clone() })
+        MetadataResponseBroker { node_id: info.id.0, host, port, rack: info.rack.clone() }
     });
     let wants_operations = request.include_cluster_authorized_operations;
     MetadataResponse {
         brokers: brokers.collect(),
         cluster_id: Some(image.cluster_id().to_owned()),
-        // Clients send admin requests to this broker, and any broker takes them.
-        controller_id: broker.node_id.0,
+        controller_id: outlook.controller_id(),
         topics,
         cluster_authorized_operations: if wants_operations { CLUSTER_OPERATIONS } else { OPERATIONS_OMITTED },
         ..Default::default()
@@ -107,9 +108,9 @@ async fn create_missing(broker: &Broker, names: &BTreeSet<&str>) {
     }
 }
 
-fn describe_name(view: &View, name: &str) -> MetadataResponseTopic {
-    match view.image.topic(name) {
-        Some(topic) => describe(view, topic),
+fn describe_name(outlook: Outlook<'_>, version: i16, name: &str) -> MetadataResponseTopic {
+    match outlook.view.image.topic(name) {
+        Some(topic) => describe(outlook, version, topic),
         None => MetadataResponseTopic {
             error_code: absence(name).code,
             name: Some(name.to_owned()),
@@ -119,9 +120,9 @@ fn describe_name(view: &View, name: &str) -> MetadataResponseTopic {
     }
 }
 
-fn describe_id(view: &View, topic_id: TopicId) -> MetadataResponseTopic {
-    match view.image.topic_by_id(topic_id) {
-        Some(topic) => describe(view, topic),
+fn describe_id(outlook: Outlook<'_>, version: i16, topic_id: TopicId) -> MetadataResponseTopic {
+    match outlook.view.image.topic_by_id(topic_id) {
+        Some(topic) => describe(outlook, version, topic),
         None => MetadataResponseTopic {
             error_code: ErrorCode::UNKNOWN_TOPIC_ID,
             name: None,
@@ -131,16 +132,8 @@ fn describe_id(view: &View, topic_id: TopicId) -> MetadataResponseTopic {
     }
 }
 
-fn describe(view: &View, topic: &Topic) -> MetadataResponseTopic {
-    let partitions = partition_states(view, topic, 0).map(|state| MetadataResponsePartition {
-        error_code: state.error_code,
-        partition_index: state.index,
-        leader_id: state.leader,
-        leader_epoch: state.leader_epoch,
-        replica_nodes: state.replicas,
-        isr_nodes: state.isr,
-        offline_replicas: state.offline,
-    });
+fn describe(outlook: Outlook<'_>, version: i16, topic: &Topic) -> MetadataResponseTopic {
+    let partitions = outlook.partitions(topic, 0).map(|state| describe_partition(version, state));
     MetadataResponseTopic {
         name: Some(topic.name.to_string()),
         topic_id: topic.id,
@@ -148,6 +141,31 @@ fn describe(view: &View, topic: &Topic) -> MetadataResponseTopic {
         partitions: partitions.collect(),
         ..Default::default()
     }
+}
+
+fn describe_partition(version: i16, state: PartitionState<'_>) -> MetadataResponsePartition {
+    let mut partition = MetadataResponsePartition {
+        error_code: match state.leader {
+            Ok(_) => ErrorCode::NONE,
+            Err(code) if version >= FIRST_VERSION_WITH_LISTENER_ERRORS => code,
+            Err(_) => ErrorCode::LEADER_NOT_AVAILABLE,
+        },
+        partition_index: state.index,
+        leader_id: state.leader.unwrap_or(-1),
+        leader_epoch: state.metadata.leader_epoch.0,
+        replica_nodes: numbers(&state.metadata.replicas),
+        isr_nodes: numbers(&state.metadata.isr),
+        offline_replicas: state.offline,
+    };
+    // Clients of version 0 expect to find every replica among the brokers.
+    if version == 0 && !partition.offline_replicas.is_empty() {
+        partition.replica_nodes.retain(|id| !partition.offline_replicas.contains(id));
+        partition.isr_nodes.retain(|id| !partition.offline_replicas.contains(id));
+        if state.leader.is_ok() {
+            partition.error_code = ErrorCode::REPLICA_NOT_AVAILABLE;
+        }
+    }
+    partition
 }
 
 fn refusal(request: MetadataRequest) -> MetadataResponse {

@@ -1,14 +1,14 @@
 //! UpdateFeatures (key 57), versions 0-2.
 //!
-//! The updates are made all together or not at all. Only features that Kasen has can be finalized, since
-//! clients change their behaviour on seeing one.
+//! The updates are made all together or not at all. A level can be finalized only if every voter and
+//! every registered broker supports it.
 
 use kasen_metadata::controller::{self, FeatureUpdate};
 use kasen_metadata::{Decision, Image};
 use kasen_wire::messages::update_features_request::FeatureUpdateKey;
 use kasen_wire::messages::update_features_response::UpdatableFeatureResult;
 use kasen_wire::messages::{UpdateFeaturesRequest, UpdateFeaturesResponse};
-use kasen_wire::{ApiError, ApiKey, ErrorCode};
+use kasen_wire::{ApiError, ApiKey, ErrorCode, NodeId};
 
 use crate::admin::{Terms, code_and_message};
 use crate::api::{Api, Caller};
@@ -18,7 +18,9 @@ pub const API: Api = Api::new(ApiKey::UpdateFeatures, 0..=2);
 pub async fn handle(caller: &Caller, request: UpdateFeaturesRequest) -> UpdateFeaturesResponse {
     let UpdateFeaturesRequest { timeout_ms, feature_updates, validate_only } = request;
     let update_all = |image: &Image| {
-        let (records, outcomes) = controller::each(image, &feature_updates, update)?;
+        let voters: Vec<_> = caller.broker.quorum.status().voters.iter().map(|voter| voter.id).collect();
+        let (records, outcomes) =
+            controller::each(image, &feature_updates, |image, asked| update(image, &voters, asked))?;
         outcomes.into_iter().collect::<Result<(), _>>().map(|()| (records, ()))
     };
     let outcome = caller.broker.change(Terms { validate_only, timeout_ms }, update_all).await;
@@ -29,7 +31,7 @@ pub async fn handle(caller: &Caller, request: UpdateFeaturesRequest) -> UpdateFe
     UpdateFeaturesResponse { error_code, error_message, results: results.collect(), throttle_time_ms: 0 }
 }
 
-fn update(image: &Image, update: &FeatureUpdateKey) -> Decision<()> {
+fn update(image: &Image, voters: &[NodeId], update: &FeatureUpdateKey) -> Decision<()> {
     // Version 0 has the flag, and later versions the type: an upgrade, or a safe or unsafe downgrade.
     let allow_downgrade = match update.upgrade_type {
         1 => update.allow_downgrade,
@@ -43,6 +45,7 @@ fn update(image: &Image, update: &FeatureUpdateKey) -> Decision<()> {
     };
     controller::update_feature(
         image,
+        voters,
         FeatureUpdate { name: &update.feature, level: update.max_version_level, allow_downgrade },
     )
 }

@@ -103,7 +103,8 @@ fn a_restart_keeps_the_ids_and_starts_a_new_leader_epoch() {
     let mut node = Node::start();
     let id = node.connect().create_topic("orders", 1, &[]);
     let cluster_id = node.connect().call(12, &every_topic()).cluster_id;
-    for epoch in 0..3 {
+    // One epoch is spent without a leader.
+    for epoch in [0, 2, 4] {
         let response = node.connect().call(12, &every_topic());
         let partition = &response.topics[0].partitions[0];
         assert_eq!((&response.cluster_id, response.topics[0].topic_id), (&cluster_id, id));
@@ -237,9 +238,9 @@ fn features_that_kasen_lacks_cannot_be_finalized() {
                 .call(version, &UpdateFeaturesRequest { feature_updates: vec![key], ..Default::default() });
             (response.error_code, response.results.len())
         };
-        assert_eq!(update("kasen.version", 1), (ErrorCode::NONE, usize::from(version < 2)));
+        assert_eq!(update("kasen.version", 2), (ErrorCode::NONE, usize::from(version < 2)));
         for (feature, level) in
-            [("kasen.version", 0), ("kasen.version", 2), ("transaction.version", 2), ("group.version", 1)]
+            [("kasen.version", 0), ("kasen.version", 3), ("transaction.version", 2), ("group.version", 1)]
         {
             assert_eq!(update(feature, level), (ErrorCode::INVALID_UPDATE_VERSION, 0));
         }
@@ -249,6 +250,6 @@ fn features_that_kasen_lacks_cannot_be_finalized() {
         .call(4, &ApiVersionsRequest { client_software_name, client_software_version, ..Default::default() });
     let finalized: Vec<_> =
         versions.finalized_features.iter().map(|it| (&*it.name, it.max_version_level)).collect();
-    assert_eq!(finalized, [("kasen.version", 1)]);
+    assert_eq!(finalized, [("kasen.version", 2)]);
     assert!(versions.finalized_features_epoch >= 0);
 }

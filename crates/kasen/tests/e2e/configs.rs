@@ -20,18 +20,18 @@ const ORDERS: Resource = (2, "orders");
 const BROKER: Resource = (4, "1");
 const CLUSTER: Resource = (4, "");
 
-const SET: i8 = 0;
+pub const SET: i8 = 0;
 const DELETE: i8 = 1;
 const APPEND: i8 = 2;
 const SUBTRACT: i8 = 3;
 
-const FROM_TOPIC: i8 = 1;
-const FROM_BROKER: i8 = 2;
-const FROM_CLUSTER: i8 = 3;
+pub const FROM_TOPIC: i8 = 1;
+pub const FROM_BROKER: i8 = 2;
+pub const FROM_CLUSTER: i8 = 3;
 const FROM_FILE: i8 = 4;
 const FROM_DEFAULT: i8 = 5;
 
-fn alteration(resources: &[(Resource, &[Change])]) -> IncrementalAlterConfigsRequest {
+pub fn alteration(resources: &[(Resource, &[Change])]) -> IncrementalAlterConfigsRequest {
     let config = |&(key, config_operation, value): &Change| incremental::AlterableConfig {
         name: key.into(),
         config_operation,
@@ -47,7 +47,7 @@ fn alteration(resources: &[(Resource, &[Change])]) -> IncrementalAlterConfigsReq
 }
 
 #[track_caller]
-fn alter(connection: &mut Connection, resource: Resource, change: Change) {
+pub fn alter(connection: &mut Connection, resource: Resource, change: Change) {
     let response = connection.call(1, &alteration(&[(resource, &[change])])).responses.remove(0);
     assert_eq!(response.error_code, ErrorCode::NONE, "{:?}", response.error_message);
 }
@@ -66,7 +66,7 @@ fn describe(connection: &mut Connection, resource: Resource, keys: Option<&[&str
 }
 
 #[track_caller]
-fn assert_setting(connection: &mut Connection, resource: Resource, key: &str, value: &str, source: i8) {
+pub fn assert_setting(connection: &mut Connection, resource: Resource, key: &str, value: &str, source: i8) {
     let configs = describe(connection, resource, Some(&[key])).configs;
     let found: Vec<_> = configs.iter().map(|it| (&*it.name, it.value.as_deref(), it.config_source)).collect();
     assert_eq!(found, [(key, Some(value), source)]);
