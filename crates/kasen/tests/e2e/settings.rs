@@ -154,6 +154,8 @@ fn the_variables_of_three_containers_form_a_cluster_that_replicates_on_its_inner
             ("KAFKA_DEFAULT_REPLICATION_FACTOR", "3"),
             ("KAFKA_MIN_INSYNC_REPLICAS", "3"),
             ("KAFKA_BROKER_SESSION_TIMEOUT_MS", "120000"),
+            ("KAFKA_REPLICA_LAG_TIME_MAX_MS", "120000"),
+            ("KAFKA_CONTROLLER_QUORUM_FETCH_TIMEOUT_MS", "10000"),
         ];
         Configured::spawn("", &environment, &[])
     });
