@@ -128,15 +128,14 @@ impl Partition {
             })
     }
 
-    /// Whether an empty log may replace the one that this broker stopped using in epoch `lost_in`. The
-    /// leader of that epoch may still believe in the old one.
-    pub fn may_recreate(&self, node: NodeId, lost_in: LeaderEpoch) -> bool {
+    /// Whether an empty log may replace one that this broker has lost. Ask only an image that has ended the
+    /// old log's standing, by a registration or by listing it offline.
+    pub fn may_recreate(&self, node: NodeId) -> bool {
         if self.leader == node {
-            return self.leader_epoch > lost_in && self.election == Election::Unclean && self.isr == [node];
+            self.election == Election::Unclean && self.isr == [node]
+        } else {
+            self.has_leader() && !self.is_relied_on(node)
         }
-        // Coming back online raises the epoch too.
-        let is_forgotten = self.leader_epoch > lost_in || self.offline.contains(&node);
-        is_forgotten && self.has_leader() && !self.is_relied_on(node)
     }
 
     /// Whether a committed reassignment took this broker's replica away, which lets it delete the log.

@@ -86,9 +86,8 @@ impl Assignment<'_> {
         self.is_listed_offline() && self.is_led_elsewhere() && self.may_start_empty()
     }
 
-    /// The image has ended the old standing by then, so no epoch has to be passed.
     pub fn may_start_empty(&self) -> bool {
-        self.partition.may_recreate(self.node, LeaderEpoch::NONE)
+        self.partition.may_recreate(self.node)
     }
 
     /// What the controller believes of this replica, if it is a candidate.

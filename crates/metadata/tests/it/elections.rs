@@ -4,7 +4,7 @@ use kasen_metadata::controller::ElectionType::{Preferred, Unclean};
 use kasen_metadata::controller::ReplicaState::{Corrupt, Lost, Offline};
 use kasen_metadata::controller::{IsrChange, Upkeep};
 use kasen_metadata::{BrokerEpoch, ConfigResource, controller};
-use kasen_wire::{ErrorCode, LeaderEpoch, NodeId};
+use kasen_wire::{ErrorCode, NodeId};
 
 use crate::board::Event::*;
 use crate::board::{Board, Event, MIN_ISR, UNCLEAN, holds, outcome, replace_disk};
@@ -120,7 +120,7 @@ fn a_missing_disk_is_remembered_until_the_broker_has_reported() {
     assert!(!board.image.broker(NodeId(1)).unwrap().disks_intact);
     board.play(Unfence(1)).unwrap();
     assert!(board.partition().wants_report(NodeId(1)));
-    assert!(!board.partition().may_recreate(NodeId(1), LeaderEpoch::NONE));
+    assert!(!board.partition().may_recreate(NodeId(1)));
 
     board.play(Report(1, Lost)).unwrap();
     assert_eq!(board.summary(false), "none; candidates 1; offline 1");
@@ -130,9 +130,7 @@ fn a_missing_disk_is_remembered_until_the_broker_has_reported() {
 
     board.play(Elect(Unclean)).unwrap();
     assert_eq!(board.summary(false), "1 Unclean; isr 1");
-    let elected_in = board.partition().leader_epoch;
-    assert!(board.partition().may_recreate(NodeId(1), LeaderEpoch::NONE));
-    assert!(!board.partition().may_recreate(NodeId(1), elected_in), "a second loss needs its own report");
+    assert!(board.partition().may_recreate(NodeId(1)));
 }
 
 #[test]
@@ -157,9 +155,8 @@ fn a_report_voids_what_the_leader_knew_and_counts_once() {
     let mut board = Board::new(&[1, 2, 3]);
     board.play(Isr(&[1, 2])).unwrap();
     let (joining, lost_in) = (board.proposal(&[1, 2, 3]), board.partition().leader_epoch);
-    assert!(!board.partition().may_recreate(NodeId(3), lost_in));
     board.play(Report(3, Lost)).unwrap();
-    assert!(board.partition().may_recreate(NodeId(3), lost_in));
+    assert!(board.partition().may_recreate(NodeId(3)));
     let reported = board.partition().clone();
     board.play(Report(3, Lost)).unwrap();
     assert_eq!(*board.partition(), reported);

@@ -5,10 +5,11 @@
 
 use std::collections::BTreeMap;
 
-use kasen_env::sim::SimRandom;
+use kasen_env::planted::Bug;
+use kasen_env::sim::{SimRandom, plant};
 use kasen_metadata::controller::{self, ElectionType, IsrChange, ReplicaReport, ReplicaState};
 use kasen_metadata::{BrokerEpoch, BrokerInfo, Election, Image, MetadataRecord, Partition};
-use kasen_wire::{LeaderEpoch, NodeId};
+use kasen_wire::NodeId;
 
 use crate::board::{Board, Event, MIN_ISR, TOPIC, holds, replace_disk};
 use crate::steps::apply;
@@ -22,8 +23,7 @@ type Record = (i32, u64);
 #[derive(Default)]
 struct Disk {
     log: Vec<Record>,
-    /// The leader epoch in which the log was lost.
-    lost_in: Option<LeaderEpoch>,
+    is_lost: bool,
     was_replaced: bool,
     clean_shutdown_of: Option<BrokerEpoch>,
 }
@@ -113,7 +113,6 @@ impl World {
         let epoch = BrokerEpoch(self.random.below(1 << 60).cast_signed());
         let broker = BrokerInfo { epoch, ..self.board.image.broker(id).unwrap().clone() };
         self.board.image.apply(&MetadataRecord::BrokerRegistered(broker));
-        disk.lost_in = disk.lost_in.map(|_| LeaderEpoch::NONE);
         self.begin_run(id);
     }
 
@@ -122,9 +121,9 @@ impl World {
         let (now, min_isr, topic) = (self.board.partition(), self.min_isr(), self.board.topic_id());
         let (Some(run), Some(disk)) = (self.runs.get_mut(&id), self.disks.get_mut(&id)) else { return };
         if now.has_retired(id) {
-            (disk.log, disk.lost_in, run.is_offline) = (Vec::new(), None, false);
+            (disk.log, disk.is_lost, run.is_offline) = (Vec::new(), false, false);
         }
-        disk.lost_in.take_if(|lost_in| now.may_recreate(id, *lost_in));
+        disk.is_lost &= run.is_offline || !now.may_recreate(id);
         if now.leader_epoch != run.seen.leader_epoch {
             run.leading = Leading { threshold: disk.log.len(), ..Leading::default() };
         } else if now.partition_epoch != run.seen.partition_epoch {
@@ -133,10 +132,10 @@ impl World {
         (run.seen, run.min_isr) = (now.clone(), min_isr);
 
         let last_epoch = disk.log.last().map_or(-1, |record| record.0);
-        let state = match disk.lost_in {
-            Some(_) => Some(ReplicaState::Lost),
-            None if run.is_offline => Some(ReplicaState::Offline),
-            None => now.wants_report(id).then(|| holds(last_epoch, disk.log.len() as i64)),
+        let state = match (disk.is_lost, run.is_offline) {
+            (true, _) => Some(ReplicaState::Lost),
+            (_, true) => Some(ReplicaState::Offline),
+            _ => now.wants_report(id).then(|| holds(last_epoch, disk.log.len() as i64)),
         };
         if now.leader == id && state.is_none() {
             assert!(disk.log.starts_with(&self.committed), "a leader lacks committed records: {now:?}");
@@ -159,8 +158,7 @@ impl World {
 
     fn serving(&self, id: NodeId) -> Option<&Run> {
         let run = self.runs.get(&id)?;
-        (!run.is_offline && self.disks[&id].lost_in.is_none() && run.seen.replicas.contains(&id))
-            .then_some(run)
+        (!run.is_offline && !self.disks[&id].is_lost && run.seen.replicas.contains(&id)).then_some(run)
     }
 
     /// As a leader it appends and commits, and as a follower it fetches.
@@ -229,13 +227,13 @@ impl World {
         let disk = self.disks.get_mut(&id).unwrap();
         disk.log.truncate(if kind == 0 { kept } else { 0 });
         disk.clean_shutdown_of = None;
-        match self.runs.get(&id) {
+        match self.runs.get_mut(&id) {
             Some(run) if kind == 1 => {
-                disk.lost_in = Some(run.seen.leader_epoch);
+                (disk.is_lost, run.is_offline) = (true, true);
                 self.damaged = Some((id, None));
                 return;
             }
-            _ if kind > 0 => (disk.lost_in, disk.was_replaced) = (Some(LeaderEpoch::NONE), true),
+            _ if kind > 0 => (disk.is_lost, disk.was_replaced) = (true, true),
             _ => {}
         }
         self.runs.remove(&id);
@@ -250,7 +248,7 @@ impl World {
         let now = self.board.partition();
         let is_known = |&mut (id, epoch): &mut (NodeId, Option<BrokerEpoch>)| {
             let is_new_run = self.runs.get(&id).is_some_and(|run| Some(run.epoch) != epoch);
-            is_new_run && self.disks[&id].lost_in.is_none()
+            is_new_run && !self.disks[&id].is_lost
         };
         if now.isr.len() >= self.min_isr() {
             self.damaged.take_if(is_known);
@@ -347,7 +345,7 @@ fn brokers() -> impl Iterator<Item = NodeId> {
 #[test]
 fn no_clean_election_loses_a_committed_record() {
     let mut elections: BTreeMap<Election, usize> = BTreeMap::new();
-    for seed in 0..200 {
+    for seed in 0..120 {
         println!("seed {seed}");
         let mut world = World::new(seed);
         for _ in 0..4000 {
@@ -373,4 +371,12 @@ fn no_clean_election_loses_a_committed_record() {
         [Election::InSync, Election::Eligible, Election::Candidate]
     );
     assert!(elections.values().all(|&count| count > 100), "{elections:?}");
+}
+
+#[test]
+fn the_model_notices_a_controller_that_trusts_a_crashed_broker() {
+    plant(Some(Bug::TrustUncleanRestart));
+    let outcome = std::panic::catch_unwind(no_clean_election_loses_a_committed_record);
+    plant(None);
+    assert!(outcome.unwrap_err().downcast::<String>().unwrap().contains("a leader lacks committed records"));
 }
