@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use kasen_env::Env;
 use kasen_log::{ClusterIdentity, DirectoryError, IDENTITY_FILE, LogDirectory};
-use kasen_metadata::{BrokerInfo, Holding, Image, Partition};
+use kasen_metadata::{BrokerInfo, Image, Partition};
 use kasen_settings::Settings;
 use kasen_wire::{NodeId, Uuid};
 
@@ -192,13 +192,8 @@ impl Directories {
 /// Whether `node` may hold committed records of the partition that no other replica does.
 fn depends_on(partition: &Partition, node: NodeId) -> bool {
     let mut complete = partition.isr.iter().chain(&partition.elr).peekable();
-    let is_candidate = || {
-        partition
-            .candidates
-            .iter()
-            .any(|candidate| candidate.node == node && candidate.holding != Holding::Nothing)
-    };
-    if complete.peek().is_some() { complete.all(|other| *other == node) } else { is_candidate() }
+    let is_candidate = partition.candidate(node).is_some_and(|candidate| !candidate.wiped);
+    if complete.peek().is_some() { complete.all(|other| *other == node) } else { is_candidate }
 }
 
 fn log_paths(settings: &Settings) -> &[PathBuf] {

@@ -10,7 +10,7 @@ use kasen_log::LogId;
 use kasen_metadata::controller::{ReplicaReport, ReplicaState};
 use kasen_metadata::{Holding, Image, LogPosition, Partition, Topic};
 use kasen_replication::{PartitionKey, Replica, Role};
-use kasen_wire::{LeaderEpoch, NodeId, TopicPartition};
+use kasen_wire::{LeaderEpoch, NodeId, TopicPartition, Uuid};
 
 use super::moves::Move;
 use super::{Configured, Job, Reconciler};
@@ -24,8 +24,10 @@ pub struct Local {
     pub home: Option<usize>,
     pub past: Past,
     pub is_in_doubt: bool,
-    /// Another directory may hold a copy with a higher stamp, which must not win after a restart.
+    /// It is being rebuilt, and the copy that it replaces must not win after a restart.
     pub must_stamp: bool,
+    /// The directory of a move that failed at its last step, and may have left a copy.
+    pub failed_target: Option<Uuid>,
     pub failed_opens: u32,
     /// The leader epoch in which it last reported what it holds.
     vouched_in: Option<LeaderEpoch>,
@@ -90,15 +92,10 @@ impl Assignment<'_> {
         self.partition.may_recreate(self.node)
     }
 
-    /// What the controller believes of this replica, if it is a candidate.
-    pub fn holding(&self) -> Option<Holding> {
-        self.partition.candidate(self.node).map(|candidate| candidate.holding)
-    }
-
     /// `Lost`, unless the image shows that already. Without a leader, that allows an unclean election.
     pub fn lost(&self) -> Option<ReplicaState> {
-        let is_noted =
-            self.holding().map_or(self.partition.has_leader(), |holding| holding == Holding::Nothing);
+        let candidate = self.partition.candidate(self.node);
+        let is_noted = candidate.map_or(self.partition.has_leader(), |it| it.holding == Holding::Nothing);
         (!(is_noted && self.is_listed_offline())).then_some(ReplicaState::Lost)
     }
 
@@ -117,6 +114,7 @@ impl Local {
             past,
             is_in_doubt: false,
             must_stamp: false,
+            failed_target: None,
             failed_opens: 0,
             vouched_in: None,
         }
@@ -153,7 +151,7 @@ impl Local {
     }
 
     pub fn is_being_created(&self) -> bool {
-        let is_pending = matches!(self.state, State::Unplaced | State::Busy(_));
+        let is_pending = matches!((&self.state, self.home), (State::Unplaced, None) | (State::Busy(_), _));
         is_pending && self.past == Past::Empty && !self.is_in_doubt && self.failed_opens == 0
     }
 }
@@ -248,8 +246,11 @@ impl Reconciler {
         // answers for stale.
         let is_outrun = *newest_epoch > assignment.partition.leader_epoch;
         let is_switching = moving.as_ref().is_some_and(|moving| moving.is_switching);
+        // The node is about to stop, and the roles are those of the process that has taken its id.
+        let is_superseded =
+            self.view.image.broker(assignment.node).map(|this| this.epoch) != self.broker.epoch();
         replica.log().set_config(configured.log.clone());
-        replica.set_role(if is_outrun || is_switching || local.is_in_doubt {
+        replica.set_role(if is_outrun || is_switching || is_superseded || local.is_in_doubt {
             Role::Idle
         } else {
             let index = local.id.partition.partition as usize;

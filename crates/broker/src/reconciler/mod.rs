@@ -234,12 +234,14 @@ impl Reconciler {
             }
             _ => drop(self.to_publish.entry(id).or_default()),
         }
-        let [old, new] = [before, after].map(|topic| topic.map_or(&[][..], |topic| &topic.partitions));
-        for index in 0..old.len().max(new.len()) {
+        let none = kasen_metadata::Partitions::default();
+        let [old, new] = [before, after].map(|topic| topic.map_or(&none, |topic| &topic.partitions));
+        // New settings concern every partition.
+        for index in new.differences(if is_reconfigured && after.is_some() { &none } else { old }) {
             let versions = [old.get(index), new.get(index)];
             let is_ours =
                 versions.iter().flatten().any(|partition| partition.replicas.contains(&self.broker.node_id));
-            if is_ours && self.is_hosting() && (is_reconfigured || versions[0] != versions[1]) {
+            if is_ours && self.is_hosting() {
                 self.to_review.insert((id, index as i32));
             }
         }

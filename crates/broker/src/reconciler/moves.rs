@@ -72,6 +72,10 @@ impl Reconciler {
     fn begin_move(&mut self, local: &mut Local, target: usize) -> Option<()> {
         let (State::Open(open), key) = (&mut local.state, key_of(&local.id)) else { return None };
         let (from, to) = (self.lanes[local.home?].directory.clone()?, self.lanes[target].directory.clone()?);
+        // The removal of an earlier copy must not come after the new one has taken its name.
+        if self.lanes[target].is_clearing_log(&local.id) || to.stamp_of(&local.id).is_some() {
+            return None;
+        }
         tracing::info!(log = %local.id, to = %to.path().display(), "moving a replica to another directory");
         let transfer = Box::new(Transfer::plan(&local.id, from, to)?);
         let (progress, shown) = watch::channel(transfer.progress());
@@ -88,7 +92,9 @@ impl Reconciler {
         if let State::Open(open) = &mut local.state
             && let Some(moving) = open.moving.take()
         {
-            local.must_stamp |= moving.is_switching;
+            if moving.is_switching {
+                local.failed_target = Some(self.lanes[moving.target].id);
+            }
             self.view.futures.remove(&key_of(&local.id));
             self.is_sweep_due = true;
         }
@@ -122,7 +128,7 @@ impl Reconciler {
                 open.replica = open.replica.successor(log);
                 self.end_move(local);
                 self.set_home(local, target);
-                local.must_stamp = false;
+                local.failed_target = None;
             }
             failed => {
                 let cause = failed

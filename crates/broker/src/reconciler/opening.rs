@@ -5,7 +5,6 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use kasen_log::{LogError, Stamp};
-use kasen_metadata::Holding;
 use kasen_metadata::controller::ReplicaState;
 use kasen_replication::Replica;
 
@@ -72,6 +71,7 @@ impl Reconciler {
         });
         let mut copies: Vec<_> = copies.collect();
         copies.sort();
+        let was_lost_before = assignment.partition.candidate(assignment.node).is_some_and(|it| it.wiped);
         let is_given_up = self.losses.is_accepted && assignment.partition.replicas.len() == 1;
         match (&copies[..], local.past) {
             ([(best, _), (second, _), ..], _) if best == second => Search::Duplicated,
@@ -81,7 +81,7 @@ impl Reconciler {
             ([], Past::Unknown) if self.has_failed_directory() => Search::OutOfReach,
             ([], Past::Unknown) if is_given_up => Search::Unwritten,
             ([], Past::Unknown) if self.losses.has_lost_directory => Search::Lost,
-            ([], Past::Unknown) if assignment.holding() == Some(Holding::Nothing) => Search::Lost,
+            ([], Past::Unknown) if was_lost_before => Search::Lost,
             ([], Past::Unknown) => Search::Unwritten,
         }
     }
@@ -106,9 +106,11 @@ impl Reconciler {
         let Some(directory) = self.lanes[lane].directory.clone() else { return };
         let is_here = directory.stamp_of(&local.id).is_some();
         let may_have_rival = self.has_failed_directory()
+            || local.failed_target.is_some()
             || !is_here && self.working().any(|(_, other)| other.stamp_of(&local.id).is_some());
+        let moved_from = local.failed_target.filter(|_| is_here && local.home == Some(lane));
         let stamp = (self.lanes.len() > 1 && (local.must_stamp || may_have_rival))
-            .then(|| Stamp { generation: self.next_generation(), moved_from: None });
+            .then(|| Stamp { generation: self.next_generation(), moved_from });
         let (id, config, turns) = (local.id.clone(), configured.log.clone(), self.lanes[lane].turns.clone());
         let proposals = self.broker.replication.proposals.clone();
         let open = async move {
@@ -137,7 +139,7 @@ impl Reconciler {
         let holders = self.working().filter(|(_, directory)| directory.stamp_of(&local.id).is_some()).count();
         self.is_sweep_due |= holders > 1;
         local.is_in_doubt |= replica.log().was_cut();
-        (local.must_stamp, local.failed_opens) = (false, 0);
+        (local.must_stamp, local.failed_target, local.failed_opens) = (false, None, 0);
         let newest_epoch = replica.log().position().0;
         local.state = State::Open(Open { replica, newest_epoch, moving: None });
     }

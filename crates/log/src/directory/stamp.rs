@@ -16,7 +16,7 @@ pub const STAMP_FILE: &str = "kasen.stamp";
 pub struct Stamp {
     /// The copy with the highest is the current one.
     pub generation: u64,
-    /// The directory whose copy this one took over in full.
+    /// A directory whose copy, if it has one, holds nothing that this one lacks.
     pub moved_from: Option<Uuid>,
 }
 

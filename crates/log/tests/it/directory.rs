@@ -160,7 +160,7 @@ async fn another_life_of_the_topic_is_set_aside_rather_than_served_or_deleted() 
     let node = Node::start(LogConfig::default()).await;
     node.put([item("old")]).await;
     node.directory.delete_log(&log_id("t", 0, 2)).await.unwrap();
-    assert!(node.directory.holds(node.log.id()));
+    assert!(node.directory.found().contains(node.log.id()));
 
     let new = node.directory.open_log(log_id("t", 0, 2), Arc::default()).await.unwrap();
     new.append(&batch(&[item("new")]), LeaderEpoch(0)).await.unwrap();
@@ -170,7 +170,7 @@ async fn another_life_of_the_topic_is_set_aside_rather_than_served_or_deleted() 
         ErrorCode::NOT_LEADER_OR_FOLLOWER
     );
 
-    let stray = node.directory.set_aside(new.id()).await.unwrap();
+    let stray = node.directory.set_aside(new.id()).await.unwrap().unwrap();
     assert_eq!(decode(&node.disk().contents(stray.join("00000000000000000000.log"))), [(0, item("new"))]);
     assert_eq!((node.files(".log").len(), node.directory.found()), (2, vec![]));
 }

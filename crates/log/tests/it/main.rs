@@ -13,5 +13,6 @@ mod restored;
 mod retention;
 mod support;
 mod threads;
+mod transfer;
 mod truncation;
 mod version1;
