@@ -21,18 +21,6 @@ pub trait Forwarded: Request {
     fn error_codes(response: &Self::Response) -> impl Iterator<Item = ErrorCode>;
 }
 
-/// A response, or a part of one, that carries `$error`.
-macro_rules! refused {
-    ($error:expr, $($kind:ident)::+ { $($field:ident: $value:expr),* }) => {
-        $($kind)::+ {
-            error_code: $error.code,
-            error_message: Some($error.message.clone()),
-            $($field: $value,)*
-            ..Default::default()
-        }
-    };
-}
-
 /// For responses that have one error for the whole request.
 macro_rules! refused_at_the_top {
     ($($request:ident $(within $timeout:ident)? => $response:ident,)*) => {$(
@@ -42,7 +30,8 @@ macro_rules! refused_at_the_top {
             })?
 
             fn refuse(&self, error: &ApiError) -> $response {
-                refused!(error, $response {})
+                let error_message = Some(error.message.clone());
+                $response { error_code: error.code, error_message, ..Default::default() }
             }
 
             fn error_codes(response: &$response) -> impl Iterator<Item = ErrorCode> {
@@ -68,10 +57,12 @@ impl Forwarded for CreateTopicsRequest {
     }
 
     fn refuse(&self, error: &ApiError) -> CreateTopicsResponse {
-        let topics = self
-            .topics
-            .iter()
-            .map(|topic| refused!(error, CreatableTopicResult { name: topic.name.clone() }));
+        let topics = self.topics.iter().map(|topic| CreatableTopicResult {
+            name: topic.name.clone(),
+            error_code: error.code,
+            error_message: Some(error.message.clone()),
+            ..Default::default()
+        });
         CreateTopicsResponse { topics: topics.collect(), throttle_time_ms: 0 }
     }
 
@@ -87,7 +78,11 @@ impl Forwarded for CreatePartitionsRequest {
 
     fn refuse(&self, error: &ApiError) -> CreatePartitionsResponse {
         let names = self.topics.iter().map(|topic| topic.name.clone());
-        let results = names.map(|name| refused!(error, CreatePartitionsTopicResult { name: name }));
+        let results = names.map(|name| CreatePartitionsTopicResult {
+            name,
+            error_code: error.code,
+            error_message: Some(error.message.clone()),
+        });
         CreatePartitionsResponse { results: results.collect(), throttle_time_ms: 0 }
     }
 
