@@ -1,13 +1,14 @@
 //! The `kasen` command: its command line, and the wiring of the crates that do the work.
 
 mod logging;
+mod recover;
 mod serve;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -26,7 +27,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    match run(Command::parse()) {
+    match run(&command_line().get_matches()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -35,15 +36,24 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(command: Command) -> Result<()> {
-    match command {
+/// `recover` joins the `cluster` commands here, because it needs the broker, which they must not know.
+fn command_line() -> clap::Command {
+    Command::command().mut_subcommand("cluster", |cluster| cluster.subcommand(recover::command()))
+}
+
+fn run(matches: &ArgMatches) -> Result<()> {
+    let cluster = matches.subcommand_matches("cluster");
+    if let Some(matches) = cluster.and_then(|cluster| cluster.subcommand_matches(recover::NAME)) {
+        return block_on(recover::run(matches));
+    }
+    match Command::from_arg_matches(matches)? {
         Command::Serve(args) => block_on(serve::run(args)),
         Command::Cluster(command) => block_on(command.run()),
         Command::Bench(args) => block_on(kasen_bench::run(args)),
         Command::Completions { shell } => {
             // The generator would panic on a closed pipe.
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Command::command(), "kasen", &mut script);
+            clap_complete::generate(shell, &mut command_line(), "kasen", &mut script);
             Ok(io::stdout().write_all(&script)?)
         }
     }

@@ -23,18 +23,24 @@ const UNREADY_STOP_WITHIN: Duration = Duration::from_secs(3);
 #[command(after_help = "Settings have Apache Kafka's names. KAFKA_* variables win over the file, and \
                         --override wins over both.")]
 pub struct Args {
-    /// A settings file, such as Kafka's server.properties
-    #[arg(value_hint = clap::ValueHint::FilePath)]
-    file: Option<PathBuf>,
-    /// Set one setting; may be repeated
-    #[arg(long = "override", value_name = "KEY=VALUE", value_parser = key_and_value)]
-    overrides: Vec<(String, String)>,
+    #[command(flatten)]
+    settings: SettingsArgs,
     /// For tests: use free ports and a temporary directory that is removed on exit; implies --json
     #[arg(long)]
     ephemeral: bool,
     /// Once ready, print the addresses as one line of JSON
     #[arg(long)]
     json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct SettingsArgs {
+    /// A settings file, such as Kafka's server.properties
+    #[arg(value_hint = clap::ValueHint::FilePath)]
+    file: Option<PathBuf>,
+    /// Set one setting; may be repeated
+    #[arg(long = "override", value_name = "KEY=VALUE", value_parser = key_and_value)]
+    overrides: Vec<(String, String)>,
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
@@ -47,7 +53,8 @@ pub async fn run(args: Args) -> Result<()> {
     let mut stop = StopSignals::listen()?;
     let scratch = args.ephemeral.then(|| tempfile::TempDir::with_prefix("kasen-")).transpose();
     let scratch = scratch.context("cannot make a temporary directory; point TMPDIR at a writable one")?;
-    let (settings, notices) = Settings::load(&sources(&args, scratch.as_ref().map(|dir| dir.path()))?)?;
+    let ephemeral = scratch.as_ref().map(|dir| ephemeral_overrides(dir.path())).unwrap_or_default();
+    let (settings, notices) = Settings::load(&args.settings.sources(ephemeral)?)?;
     logging::start(&settings.logging)?;
     logging::exit_on_panic();
     raise_descriptor_limit();
@@ -85,22 +92,24 @@ pub async fn run(args: Args) -> Result<()> {
     scratch.map_or(Ok(()), |dir| dir.close().context("cannot remove the temporary directory"))
 }
 
-fn sources(args: &Args, scratch: Option<&Path>) -> Result<Sources> {
-    let read = |path: &PathBuf| {
-        std::fs::read(path).map_err(|error| {
-            anyhow!(
-                "cannot read the settings file {}: {error}; check its path and permissions",
-                path.display()
-            )
+impl SettingsArgs {
+    /// `preset` wins over all but `--override`.
+    pub fn sources(&self, preset: Vec<(String, String)>) -> Result<Sources> {
+        let read = |path: &PathBuf| {
+            std::fs::read(path).map_err(|error| {
+                anyhow!(
+                    "cannot read the settings file {}: {error}; check its path and permissions",
+                    path.display()
+                )
+            })
+        };
+        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        Ok(Sources {
+            file: self.file.as_ref().map(read).transpose()?.unwrap_or_default(),
+            environment: std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect(),
+            overrides: preset.into_iter().chain(self.overrides.iter().cloned()).collect(),
         })
-    };
-    let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-    let ephemeral = scratch.map(ephemeral_overrides).unwrap_or_default();
-    Ok(Sources {
-        file: args.file.as_ref().map(read).transpose()?.unwrap_or_default(),
-        environment: std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect(),
-        overrides: ephemeral.into_iter().chain(args.overrides.iter().cloned()).collect(),
-    })
+    }
 }
 
 /// Replaces every directory and address that the file or the environment may name.

@@ -18,7 +18,7 @@ const NARROW: &[(&str, &[&str])] = &[
     ("http", &["env", "settings"]),
     ("client", &["env", "wire", "net"]),
     ("log", &["env", "wire"]),
-    ("metadata", &["env", "wire", "settings"]),
+    ("metadata", &["env", "wire", "settings", "net"]),
     ("replication", &["env", "wire", "log"]),
     ("coordinator", &["wire"]),
 ];

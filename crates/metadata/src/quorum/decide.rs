@@ -116,7 +116,14 @@ impl Member {
     }
 
     pub async fn claim(&self, bytes: u64, may_use_reserve: bool) -> Result<(), ApiError> {
-        self.store.claim(bytes, may_use_reserve).await.map_err(|error| {
+        let Ok(claimed) =
+            timeout(self.config.stall_timeout(), self.store.claim(bytes, may_use_reserve)).await
+        else {
+            // Raft has not been given the entry, and would go on leading with this disk.
+            self.hand_over().await;
+            return Err(not_committed("the leader's disk does not answer"));
+        };
+        claimed.map_err(|error| {
             if self.is_news("full") {
                 tracing::warn!(%error, "refused a change because the metadata journal cannot grow");
             }

@@ -56,10 +56,10 @@ pub enum QuorumError {
     Superseded,
 
     #[error(
-        "the metadata in {} has run too far ahead of the quorum that `kasen cluster recover` founded; \
-         recover again with a copy of it, or give this node empty directories", .path.display()
+        "{} has changes that the quorum lacks, as after a restore from a backup; run `kasen cluster recover` \
+         with a copy of it, or give this node empty directories", .path.display()
     )]
-    AheadOfRecovery { path: PathBuf },
+    Diverged { path: PathBuf },
 
     #[error("the metadata quorum stopped: {0}; restart the node")]
     Stopped(String),

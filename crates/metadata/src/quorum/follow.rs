@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use super::cluster::Cluster;
 use super::member::Member;
 use super::protocol::{Backlog, CallError, Client, Poll, Polled, Request};
-use super::raft::Vote;
+use super::raft::{self, Vote};
 use super::search::Found;
 use super::stored::PackedSnapshot;
 use super::{Leader, Leadership, QuorumError, journal};
@@ -64,16 +64,16 @@ impl Member {
             echo: *echo,
         };
         let term = self.leadership.borrow().term;
-        let is_outdated = |vote: Vote| echo.is_some() && vote.is_committed() && vote.leader_id.term > term;
         let polled = tokio::select! {
             biased;
             polled = client.call(Request::Poll(poll), self.config.fetch_timeout) => polled?,
-            _ = self.raft_reaches(|now| is_outdated(now.vote)) => {
+            _ = self.raft_reaches(|now| raft::has_later_leader(now, term)), if echo.is_some() => {
                 return Err(Ended::Lost("a later term has begun".into()));
             }
         };
         match polled {
             Polled::Duplicate => return Err(Ended::Fatal(QuorumError::DuplicateNode(self.id.node))),
+            Polled::Diverged => return Err(Ended::Fatal(self.diverged())),
             Polled::Contested => {
                 if self.is_news("contested") {
                     tracing::info!("waiting to see whether the last node with this node.id is gone");
@@ -115,6 +115,10 @@ impl Member {
         Ok(())
     }
 
+    fn diverged(&self) -> QuorumError {
+        QuorumError::Diverged { path: journal::path_in(&self.config.dir) }
+    }
+
     /// A recovered quorum starts far ahead in term and index, so that Raft takes its snapshot like any other.
     async fn change_quorum(
         &self,
@@ -126,7 +130,7 @@ impl Member {
         let is_ahead = packed.last_log_id.is_some_and(|last| last.leader_id.term > ours.current_term)
             && packed.last_log_id.index() > ours.last_log_index;
         if !is_ahead {
-            return Err(QuorumError::AheadOfRecovery { path: journal::path_in(&self.config.dir) });
+            return Err(self.diverged());
         }
         self.store.defect(&self.env, self.config.dir.clone(), cluster.clone()).await?;
         self.install(vote, packed).await.map_err(QuorumError::stopped)?;

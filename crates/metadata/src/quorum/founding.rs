@@ -65,7 +65,9 @@ impl Member {
         let random_id = || Uuid::from_random(self.env.random.bytes());
         let cluster = Cluster::new(cluster_id.unwrap_or_else(|| random_id().to_string()), random_id());
         if self.store.join(&cluster) {
-            tracing::info!(cluster_id = cluster.id, voters = voters.len(), "founded a cluster");
+            if voters.len() > 1 {
+                tracing::info!(cluster_id = cluster.id, voters = voters.len(), "founded a cluster");
+            }
             self.raft.initialize(voters).await.map_err(QuorumError::stopped)?;
         }
         Ok(())

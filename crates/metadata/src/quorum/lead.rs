@@ -55,9 +55,6 @@ impl Member {
             sleep(self.config.election_timeout).await;
         }
         let term = vote.leader_id.term;
-        if self.leadership.borrow().term != term {
-            tracing::info!(term, "leading the quorum");
-        }
         let leader = Some(Leader { id: self.id.node, address: self.config.address.clone() });
         self.found_leader(Leadership { term, leader, is_active: true }, self.image().index());
         Ok(self.tend_voters().await)

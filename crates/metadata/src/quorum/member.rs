@@ -145,10 +145,17 @@ impl Member {
 
     /// Says who leads. The image can be trusted once it has reached the first `committed` given here.
     pub fn found_leader(&self, leadership: Leadership, committed: u64) {
-        if let Some(leader) = leadership.leader.as_ref()
-            && leadership.term != self.leadership.borrow().term
+        let term = leadership.term;
+        // That a sole voter leads is no news.
+        if let Some(leader) = &leadership.leader
+            && term != self.leadership.borrow().term
+            && !raft::is_sole_voter(&self.metrics())
         {
-            tracing::info!(term = leadership.term, leader = %leader.id, "the quorum has a new leader");
+            if leadership.is_active {
+                tracing::info!(term, "leading the quorum");
+            } else {
+                tracing::info!(term, leader = %leader.id, "the quorum has a new leader");
+            }
         }
         self.leadership.send_if_modified(|known| std::mem::replace(known, leadership) != *known);
         self.joined_at.send_if_modified(|index| index.is_none() && index.replace(committed).is_none());

@@ -29,6 +29,11 @@ impl Member {
     /// `is_current` is false for a node of a replaced quorum, which nothing is pushed to.
     pub async fn answer_poll(&self, poll: Poll, is_current: bool) -> Result<Polled, String> {
         let vote = self.active_vote()?;
+        // Whatever was committed under this vote or an earlier one is in this log.
+        let is_behind_us = poll.vote.is_some_and(|theirs| theirs.leader_id <= vote.leader_id);
+        if is_behind_us && poll.applied.is_some_and(|applied| self.store.lacks(applied)) {
+            return Ok(Polled::Diverged);
+        }
         if let Some(refusal) = self.contest(&poll).await {
             return Ok(refusal);
         }

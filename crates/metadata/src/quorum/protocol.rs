@@ -67,8 +67,9 @@ pub(super) struct Standing {
     pub may_found: bool,
     /// Those on its list, once it has found that all of them may found.
     pub founders: BTreeSet<VoterId>,
-    /// The leader that it is in touch with, which may be itself.
+    /// The leader that it is in touch with, which may be itself, and that one's term.
     pub leader: Option<(NodeId, Option<Endpoint>)>,
+    pub term: u64,
 }
 
 impl Standing {
@@ -105,6 +106,8 @@ pub(super) enum Polled {
     Contested,
     /// It is alive.
     Duplicate,
+    /// The sender has applied an entry that the leader never had.
+    Diverged,
 }
 
 /// What a leader would push to a voter, but only what is committed.

@@ -66,6 +66,10 @@ pub(super) fn is_voter(metrics: &Metrics, id: VoterId) -> bool {
     metrics.membership_config.get_node(&id).is_some()
 }
 
+pub(super) fn has_later_leader(metrics: &Metrics, term: u64) -> bool {
+    metrics.vote.is_committed() && metrics.vote.leader_id.term > term
+}
+
 pub(super) fn config(config: &QuorumConfig) -> openraft::Config {
     let millis = |duration: Duration| u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);
     let heartbeat_interval = millis(config.fetch_timeout / 3).max(1);

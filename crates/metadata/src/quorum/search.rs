@@ -9,10 +9,11 @@ use futures_util::stream::FuturesUnordered;
 use kasen_wire::{NodeId, Uuid};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::QuorumError;
 use super::cluster::{Cluster, Kinship};
 use super::member::Member;
 use super::protocol::{CallError, Client, Request, Standing};
+use super::raft;
+use super::{Leadership, QuorumError};
 use crate::Endpoint;
 
 /// A leader, and where it answered.
@@ -35,7 +36,7 @@ struct Inquiry {
 impl Member {
     pub fn standing(&self) -> Standing {
         let cluster = self.store.cluster();
-        let leader = self.leadership.borrow().leader.as_ref().map(|leader| leader.id);
+        let Leadership { term, leader, .. } = self.leadership.borrow().clone();
         let voters = self.metrics().membership_config;
         let address = |node| voters.nodes().find(|(id, _)| id.node == node).and_then(|(_, at)| at.clone());
         Standing {
@@ -46,7 +47,8 @@ impl Member {
             may_found: self.config.is_controller && cluster.is_none() && self.config.member_of.is_none(),
             cluster,
             founders: self.founders.lock().clone(),
-            leader: leader.map(|node| (node, address(node))),
+            leader: leader.map(|leader| (leader.id, address(leader.id))),
+            term,
         }
     }
 
@@ -149,7 +151,9 @@ impl Member {
 
     fn may_follow(&self, other: &Standing) -> bool {
         let is_current = match other.cluster.as_ref().and_then(|theirs| self.meet(theirs)) {
-            Some(Kinship::Same) => !self.is_superseded(),
+            Some(Kinship::Same) => {
+                !self.is_superseded() && !raft::has_later_leader(&self.metrics(), other.term)
+            }
             Some(Kinship::Successor) | None => true,
             Some(Kinship::Ancestor | Kinship::Stranger) => false,
         };
@@ -201,8 +205,11 @@ impl Member {
     fn report_waiting(&self, Endpoint { host, port }: &Endpoint, answer: &Result<Standing, CallError>) {
         let state = match answer {
             Err(error) => format!("does not answer: {error}"),
-            Ok(other) if other.incarnation == self.incarnation || other.leader.is_some() => return,
             Ok(other) if self.is_stranger(other) => "belongs to another cluster".to_owned(),
+            Ok(other) if other.leads() && !self.may_follow(other) => {
+                "leads with older metadata than this node has seen".to_owned()
+            }
+            Ok(other) if other.incarnation == self.incarnation || other.leader.is_some() => return,
             Ok(other) if other.may_found => "is empty".to_owned(),
             Ok(_) => "knows no leader either".to_owned(),
         };

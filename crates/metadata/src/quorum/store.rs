@@ -78,6 +78,13 @@ impl Store {
         self.0.stored.lock().last_log_id()
     }
 
+    /// False for what a snapshot has replaced, which cannot be checked.
+    pub fn lacks(&self, id: LogId) -> bool {
+        let stored = self.0.stored.lock();
+        stored.purged.is_none_or(|purged| purged.index < id.index)
+            && stored.entries.get(&id.index).is_none_or(|entry| entry.log_id != id)
+    }
+
     /// In the newest membership, committed or not.
     pub fn address_of(&self, voter: VoterId) -> Option<Endpoint> {
         self.0.stored.lock().voters()?.get_node(&voter)?.clone()

@@ -27,7 +27,9 @@ impl Member {
             let mut outcomes = vec![(self.id.node, self.tidy_up().await)];
             let controllers: Vec<Poller> =
                 self.roster.lock().pollers().filter(|it| it.address.is_some()).cloned().collect();
-            for controller in controllers.iter().filter(|controller| self.is_caught_up(controller)) {
+            for controller in
+                controllers.iter().filter(|it| it.heard_at.elapsed() < self.config.fetch_timeout)
+            {
                 outcomes.push((controller.id.node, self.consider(controller).await));
             }
             let mut failures =
@@ -65,6 +67,7 @@ impl Member {
             let seat = [(*id, address.clone())].into();
             match (voters.get_node(id), with_node_id(voters, id.node)) {
                 (Some(remembered), _) => (remembered != address).then_some(Change::SetNodes(seat)),
+                _ if !self.is_caught_up(controller) => None,
                 (None, Some(old)) => {
                     Some(Change::Batch(vec![Change::AddVoters(seat), Change::RemoveVoters([old].into())]))
                 }

@@ -3,9 +3,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use kasen_env::sim::{Crash, Machine, Operation, SimRandom};
-use kasen_metadata::{
-    ConfigResource, Image, MetadataRecord, Quorum, QuorumConfig, QuorumError, Voter, controller,
-};
+use kasen_metadata::{ConfigResource, Image, MetadataRecord, Quorum, QuorumConfig, QuorumError, controller};
 use kasen_wire::{ApiError, ErrorCode, NodeId};
 use tokio::time::timeout;
 
@@ -17,12 +15,17 @@ fn config() -> QuorumConfig {
     QuorumConfig { snapshot_after_bytes: 2000, ..QuorumConfig::new("/data/quorum".into(), NodeId(1), id(77)) }
 }
 
+async fn try_start(machine: &Machine, config: QuorumConfig) -> Result<Quorum, QuorumError> {
+    let quorum = Quorum::start(machine.env(), config).await?;
+    quorum.joined().await.map(|()| quorum)
+}
+
 async fn start(machine: &Machine) -> Quorum {
-    Quorum::start(machine.env(), config()).await.unwrap()
+    try_start(machine, config()).await.unwrap()
 }
 
 async fn refusal(machine: &Machine, config: QuorumConfig) -> QuorumError {
-    Quorum::start(machine.env(), config).await.err().expect("the start is refused")
+    try_start(machine, config).await.err().expect("the start is refused")
 }
 
 async fn run(quorum: &Quorum, step: Step) -> Result<(), ApiError> {
@@ -58,7 +61,8 @@ async fn a_restart_brings_back_the_same_cluster_in_a_new_term() {
     let (before, status) = (quorum.image(), quorum.status());
     assert_eq!(before.cluster_id().len(), 22);
     assert_eq!(status.leader, Some(NodeId(1)));
-    assert_eq!(status.voters, [Voter { id: NodeId(1), directory_id: id(77), log_end: status.committed }]);
+    let voters = status.voters.iter().map(|voter| (voter.id, voter.directory_id, voter.log_end));
+    assert!(voters.eq([(NodeId(1), id(77), status.committed)]));
     crash(&machine, quorum, Crash::PowerLoss).await;
 
     let quorum = start(&machine).await;
@@ -72,7 +76,7 @@ async fn each_founding_has_its_own_id_even_under_one_cluster_id() {
     let mut founded = Vec::new();
     for seed in [1, 2] {
         let config = QuorumConfig { cluster_id: Some("ours".into()), ..config() };
-        founded.push(Quorum::start(Machine::new(seed).env(), config).await.unwrap().image());
+        founded.push(try_start(&Machine::new(seed), config).await.unwrap().image());
     }
     assert!(founded.iter().all(|image| image.cluster_id() == "ours"));
     assert_ne!(founded[0].founding_id(), founded[1].founding_id());
@@ -94,11 +98,11 @@ async fn another_nodes_or_clusters_journal_is_refused() {
 async fn a_feature_level_from_a_later_version_is_refused() {
     let machine = Machine::new(1);
     let quorum = start(&machine).await;
-    let record = MetadataRecord::FeatureFinalized { name: "kasen.version".into(), level: 2 };
+    let record = MetadataRecord::FeatureFinalized { name: "kasen.version".into(), level: 99 };
     quorum.decide(|_| Ok((vec![record], ()))).await.unwrap();
     quorum.shutdown().await;
     let before = journal(&machine);
-    assert!(refusal(&machine, config()).await.to_string().contains("kasen.version 2"));
+    assert!(refusal(&machine, config()).await.to_string().contains("kasen.version 99"));
     assert_eq!(journal(&machine), before);
 }
 
@@ -111,7 +115,7 @@ async fn run_with_crashes(machine: &Machine, seed: u64) {
         let kind = if random.one_in(3) { Crash::Kill } else { Crash::PowerLoss };
         let crashes = machine.disk.counters().crashes;
         machine.disk.crash_after(random.below(if round % 2 == 0 { 30 } else { 200 }), kind);
-        if let Ok(quorum) = Quorum::start(machine.env(), config()).await {
+        if let Ok(quorum) = try_start(machine, config()).await {
             let recovered = quorum.image().to_records();
             assert!(allowed.is_empty() || allowed.contains(&recovered), "seed {seed}, round {round}");
             allowed = decide_until_refused(&quorum, &random).await;
@@ -308,45 +312,51 @@ async fn starting_takes_few_syncs_and_idling_takes_nothing() {
     assert_eq!(run(&quorum, Step::Register(1)).await.unwrap_err().code, ErrorCode::NOT_CONTROLLER);
 }
 
+fn with_journal_of_format_1(seed: u64) -> Machine {
+    let machine = Machine::new(seed);
+    let fs = machine.disk.fs();
+    fs.create_dir_durably(&config().dir).unwrap();
+    fs.replace(Path::new(JOURNAL), include_bytes!("format-1.journal")).unwrap();
+    machine
+}
+
 /// The file holds every kind of record, both in a snapshot and in entries. openraft's types are part of the
 /// format, so this also catches an upgrade that changes them.
 #[tokio::test(start_paused = true)]
 async fn a_journal_of_format_1_stays_readable() {
-    let machine = Machine::new(1);
-    let fs = machine.disk.fs();
-    fs.create_dir_durably(&config().dir).unwrap();
-    fs.replace(Path::new(JOURNAL), include_bytes!("format-1.journal")).unwrap();
-
-    let mut expected = Image::default();
-    let (founding, ()) = controller::found_cluster(&expected, "stored".into(), id(9)).unwrap();
-    apply(&mut expected, &founding);
-    for step in every_kind_of_step("a", 1).into_iter().chain(every_kind_of_step("b", 3)) {
-        step.run(&mut expected).unwrap();
+    let machine = with_journal_of_format_1(1);
+    // First as it is, and then as it was rewritten.
+    for _ in 0..2 {
+        let quorum = start(&machine).await;
+        let image = quorum.image();
+        assert_eq!(image.cluster_id(), "stored");
+        assert_eq!(image.founding_id().to_string(), "fRitXACqTIa-_S9CC8-vhw");
+        for (name, number, leader_epoch) in [("a", 1, 6), ("b", 3, 5)] {
+            let topic = image.topic(name).unwrap();
+            assert_eq!((topic.id, topic.configs["key"].as_str()), (id(number), name));
+            let partitions = topic.partitions.iter().map(|it| (it.leader, it.leader_epoch.0, it.isr.clone()));
+            assert_eq!(Vec::from_iter(partitions), vec![(NodeId(1), leader_epoch, vec![NodeId(1)]); 2]);
+        }
+        assert!(image.deleted_topics().map(|topic| topic.id).eq([id(4)]));
+        assert_eq!(image.broker(NodeId(1)).unwrap().log_directories, [(id(1), "/data".into())].into());
+        assert_eq!(image.broker_configs(NodeId(1))["key"], "b");
+        assert_eq!(image.default_broker_configs()["key"], "b");
+        assert_eq!((image.topics().len(), image.next_producer_id().0), (2, 2000));
+        assert_eq!(image.features()["kasen.version"], 2);
+        assert!(journal(&machine).starts_with(b"KASENQRM\0\0\0\x02"));
+        crash(&machine, quorum, Crash::PowerLoss).await;
     }
-    let image = start(&machine).await.image();
-    assert_eq!(image.cluster_id(), "stored");
-    assert!(image.topics().eq(expected.topics()));
-    assert!(image.deleted_topics().eq(expected.deleted_topics()));
-    assert_eq!(image.broker(NodeId(1)).unwrap().log_directories, [(id(1), "/data".into())].into());
-    assert_eq!(image.broker_configs(NodeId(1)), expected.broker_configs(NodeId(1)));
-    assert_eq!(image.default_broker_configs(), expected.default_broker_configs());
-    assert_eq!(image.next_producer_id(), expected.next_producer_id());
 }
 
-fn every_kind_of_step(name: &str, number: u64) -> Vec<Step> {
-    vec![
-        Step::Register(1),
-        Step::Confirm(1),
-        create(name, number, 1, 1),
-        Step::Grow(name.into(), 2, None),
-        Step::ConfigureTopic(name.into(), name.into()),
-        Step::Configure(ConfigResource::Broker(NodeId(1)), name.into()),
-        Step::Configure(ConfigResource::Cluster, name.into()),
-        create("gone", number + 1, 1, 1),
-        Step::Delete("gone".into()),
-        Step::AllocateProducerIds,
-        Step::RaiseEpochs(name.into(), 5),
-    ]
+#[tokio::test(start_paused = true)]
+async fn no_crash_while_a_journal_of_format_1_is_rewritten_loses_it() {
+    for operations in 0..16 {
+        let machine = with_journal_of_format_1(operations);
+        machine.disk.crash_after(operations, Crash::PowerLoss);
+        refusal(&machine, config()).await;
+        machine.disk.heal();
+        assert_eq!(start(&machine).await.image().topics().len(), 2, "after {operations} operations");
+    }
 }
 
 #[tokio::test(start_paused = true)]
