@@ -9,6 +9,7 @@ pub mod controller;
 mod image;
 mod model;
 mod partition;
+mod partitions;
 mod quorum;
 mod record;
 mod transition;
@@ -20,6 +21,7 @@ pub use model::{
     METADATA_TOPIC, OFFSETS_TOPIC, SUPPORTED_FEATURES, Topic, is_internal_topic, supported_features,
 };
 pub use partition::{Candidate, Election, Holding, LogPosition, Partition};
+pub use partitions::Partitions;
 pub use quorum::{
     Leader, Leadership, MAX_QUORUM_MESSAGE_BYTES, Peer, Progress, QUORUM_API_KEY, QUORUM_FOLDER, Quorum,
     QuorumConfig, QuorumError, QuorumStatus, Recovery, RecoveryError, Survivor,

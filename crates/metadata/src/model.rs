@@ -7,7 +7,7 @@ use std::sync::Arc;
 use kasen_wire::{NodeId, TopicId, Uuid};
 use serde::{Deserialize, Serialize};
 
-use crate::Partition;
+use crate::{Partition, Partitions};
 
 /// The settings that were given a value, by key. They are validated before they are stored.
 pub type Configs = BTreeMap<String, String>;
@@ -77,8 +77,8 @@ impl Default for BrokerDefaults {
 pub struct Topic {
     pub name: Arc<str>,
     pub id: TopicId,
-    /// Never empty. Images share the partitions that did not change.
-    pub partitions: Vec<Arc<Partition>>,
+    /// Never empty.
+    pub partitions: Partitions,
     pub configs: Configs,
 }
 
@@ -88,7 +88,7 @@ impl Topic {
     }
 
     pub fn replication_factor(&self) -> usize {
-        self.partitions.first().map_or(0, |partition| partition.replication_factor())
+        self.partition(0).map_or(0, Partition::replication_factor)
     }
 
     pub fn is_internal(&self) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kasen_wire::{ApiError, ErrorCode, NodeId};
 
-use crate::{Image, Partition};
+use crate::{Image, Partition, Partitions};
 
 /// Places the replicas of one topic. Leaders take turns round the brokers. Each follower goes to the rack
 /// that the partition uses least, and there to the broker with the least of this topic.
@@ -26,7 +26,7 @@ struct Place {
 }
 
 impl<'a> Placer<'a> {
-    pub fn new(image: &'a Image, existing: &[Arc<Partition>]) -> Placer<'a> {
+    pub fn new(image: &'a Image, existing: &Partitions) -> Placer<'a> {
         let mut racks: BTreeMap<Option<&str>, Vec<NodeId>> = BTreeMap::new();
         for broker in image.brokers() {
             racks.entry(broker.rack.as_deref()).or_default().push(broker.id);

@@ -7,7 +7,7 @@ use kasen_wire::{ApiError, ErrorCode, NodeId, TopicId};
 use super::Decision;
 use super::placement::{Placer, assign, invalid_assignment};
 use crate::image::MIN_INSYNC_REPLICAS;
-use crate::{Configs, DeletedTopic, Image, METADATA_TOPIC, MetadataRecord, Partition, Topic};
+use crate::{Configs, DeletedTopic, Image, METADATA_TOPIC, MetadataRecord, Partition, Partitions, Topic};
 
 /// The most partitions that one request may create, as in Kafka.
 pub const MAX_NEW_PARTITIONS: usize = 10_000;
@@ -78,14 +78,14 @@ pub fn check_new_partition_count(count: usize) -> Result<(), ApiError> {
 
 pub fn create_topic(image: &Image, new: NewTopic<'_>) -> Decision<Arc<Topic>> {
     check_topic_is_new(image, new.name)?;
-    let partitions = lay_out(image, new.layout)?;
+    let partitions = lay_out(image, new.layout)?.into();
     check_min_isr(&new.configs, &partitions)?;
     let topic = Arc::new(Topic { name: new.name.into(), id: new.id, partitions, configs: new.configs });
     Ok((vec![MetadataRecord::TopicCreated(topic.clone())], topic))
 }
 
 /// A broker's default is capped for each topic, but a topic's own minimum is a promise to keep.
-pub(super) fn check_min_isr(configs: &Configs, partitions: &[Arc<Partition>]) -> Result<(), ApiError> {
+pub(super) fn check_min_isr(configs: &Configs, partitions: &Partitions) -> Result<(), ApiError> {
     let minimum = configs.get(MIN_INSYNC_REPLICAS).and_then(|value| value.trim().parse::<usize>().ok());
     match minimum.zip(partitions.iter().map(|partition| partition.replication_factor()).min()) {
         Some((minimum, factor)) if minimum > factor => {
@@ -111,7 +111,7 @@ fn lay_out(image: &Image, layout: Layout) -> Result<Vec<Arc<Partition>>, ApiErro
         )),
         Layout::Counts { partitions, replication_factor } => {
             check_new_partition_count(partitions as usize)?;
-            Placer::new(image, &[]).place(partitions as usize, replication_factor as usize)
+            Placer::new(image, &Partitions::default()).place(partitions as usize, replication_factor as usize)
         }
         Layout::Assigned(mut assignments) => {
             check_new_partition_count(assignments.len())?;

@@ -30,7 +30,7 @@ pub fn upkeep(image: &Image, upkeep: Upkeep) -> Decision<bool> {
         let factor = of_brokers.chain([upkeep.offsets_replication_factor]).flatten().max();
         grow(image, &mut changes, topic, factor.unwrap_or(INTERNAL_REPLICAS));
     }
-    for topic in image.topics() {
+    for topic in image.topics_by_id() {
         for (index, partition) in (0..).zip(&topic.partitions) {
             if changes.is_full() {
                 return Ok((changes.into_records(), true));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kasen_wire::{NodeId, TopicId, Uuid};
+use kasen_wire::{LeaderEpoch, NodeId, TopicId, Uuid};
 
 use super::{Image, metric_name};
 use crate::transition::Transition;
@@ -43,7 +43,8 @@ impl Image {
                 self.insert_topic(topic.clone());
             }
             PartitionsAdded { topic, partitions } => {
-                self.change_topic(*topic, |topic| topic.partitions.extend_from_slice(partitions));
+                self.topic_mut(*topic).partitions.append(partitions);
+                self.partition_count += partitions.len();
             }
             PartitionsChanged { topic, partitions } => self.replace_partitions(*topic, partitions),
             TopicDeleted(deleted) => {
@@ -55,20 +56,14 @@ impl Image {
             RemovalConfirmed { topic, broker } => self.release_holder(*topic, *broker),
             ConfigsSet { resource, configs } => {
                 match *resource {
-                    ConfigResource::Topic(id) => self.change_topic(id, |it| it.configs = configs.clone()),
+                    ConfigResource::Topic(id) => self.topic_mut(id).configs = configs.clone(),
                     ConfigResource::Broker(id) => drop(self.broker_configs.insert(id, configs.clone())),
                     ConfigResource::Cluster => self.default_broker_configs = Arc::new(configs.clone()),
                 }
                 self.follow_min_isr(*resource);
             }
             ProducerIdsAllocated { next } => self.allocated_producer_ids = next.0,
-            LeaderEpochsRaised { topic, least } => self.change_topic(*topic, |topic| {
-                let behind = topic.partitions.iter_mut().filter(|it| it.leader_epoch < *least);
-                for partition in behind.map(Arc::make_mut) {
-                    partition.leader_epoch = *least;
-                    partition.partition_epoch = partition.partition_epoch.wrapping_add(1);
-                }
-            }),
+            LeaderEpochsRaised { topic, least } => self.raise_leader_epochs(*topic, *least),
             Recovered => self.recover(),
         }
     }
@@ -115,6 +110,11 @@ impl Image {
                 self.deleted_topics.remove(&topic);
             }
         }
+    }
+
+    fn raise_leader_epochs(&mut self, topic: TopicId, least: LeaderEpoch) {
+        let topic = self.topics[&topic].clone();
+        self.transition_topic(&topic, &|it| it.leader_epoch < least, &|it| it.next.leader_epoch = least);
     }
 
     /// A lower minimum may let a high watermark move, or a reassignment complete.
@@ -179,18 +179,12 @@ impl Image {
     }
 
     fn replace_partitions(&mut self, topic: TopicId, changed: &[(i32, Arc<Partition>)]) {
-        self.change_topic(topic, |topic| {
-            for (index, partition) in changed {
-                topic.partitions[*index as usize] = partition.clone();
-            }
-        });
+        let partitions = &mut self.topic_mut(topic).partitions;
+        changed.iter().for_each(|(index, partition)| partitions.set(*index as usize, partition.clone()));
     }
 
-    /// Taking the topic out first leaves it unshared after one copy, however many records change it.
-    fn change_topic(&mut self, id: TopicId, change: impl FnOnce(&mut Topic)) {
-        let mut topic = self.remove_topic(id).expect("a record changes only a topic that exists");
-        change(Arc::make_mut(&mut topic));
-        self.insert_topic(topic);
+    fn topic_mut(&mut self, id: TopicId) -> &mut Topic {
+        Arc::make_mut(self.topics.get_mut(&id).expect("a record changes only a topic that exists"))
     }
 
     fn insert_topic(&mut self, topic: Arc<Topic>) {
@@ -198,17 +192,16 @@ impl Image {
         if let Some(metric_name) = metric_name(&topic.name) {
             self.names_in_metrics.insert(metric_name, topic.name.clone());
         }
-        self.topics_by_name.insert(topic.name.clone(), topic.clone());
+        self.topic_ids.insert(topic.name.clone(), topic.id);
         self.topics.insert(topic.id, topic);
     }
 
-    fn remove_topic(&mut self, id: TopicId) -> Option<Arc<Topic>> {
-        let topic = self.topics.remove(&id)?;
+    fn remove_topic(&mut self, id: TopicId) {
+        let Some(topic) = self.topics.remove(&id) else { return };
         self.partition_count -= topic.partitions.len();
         if let Some(metric_name) = metric_name(&topic.name) {
             self.names_in_metrics.remove(&metric_name);
         }
-        self.topics_by_name.remove(&topic.name);
-        Some(topic)
+        self.topic_ids.remove(&topic.name);
     }
 }

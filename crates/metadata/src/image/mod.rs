@@ -28,7 +28,7 @@ pub struct Image {
     controllers: OrdMap<NodeId, FeatureRanges>,
     retired_voters: OrdSet<NodeId>,
     topics: OrdMap<TopicId, Arc<Topic>>,
-    topics_by_name: OrdMap<Arc<str>, Arc<Topic>>,
+    topic_ids: OrdMap<Arc<str>, TopicId>,
     /// Each name that has a `.` or `_`, under its `metric_name`.
     names_in_metrics: OrdMap<String, Arc<str>>,
     partition_count: usize,
@@ -94,7 +94,7 @@ impl Image {
     }
 
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
-        self.topics_by_name.get(name)
+        self.topics.get(self.topic_ids.get(name)?)
     }
 
     pub fn topic_by_id(&self, id: TopicId) -> Option<&Arc<Topic>> {
@@ -103,7 +103,12 @@ impl Image {
 
     /// In the order of their names.
     pub fn topics(&self) -> impl ExactSizeIterator<Item = &Arc<Topic>> {
-        self.topics_by_name.values()
+        self.topic_ids.values().map(|id| &self.topics[id])
+    }
+
+    /// Faster than `topics`, where the order does not matter.
+    pub(crate) fn topics_by_id(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.topics.values()
     }
 
     pub(crate) fn colliding_topic(&self, name: &str) -> Option<&Arc<str>> {

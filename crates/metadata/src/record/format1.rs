@@ -57,7 +57,8 @@ fn upgrade(record: Record) -> MetadataRecord {
         Record::BrokerRegistered(broker) => BrokerRegistered(upgrade_broker(broker)),
         Record::LeadershipRenewed(broker) => LeadershipRenewed(broker),
         Record::TopicCreated(name, id, partitions, configs) => {
-            TopicCreated(Arc::new(crate::Topic { name, id, partitions: upgrade_all(partitions), configs }))
+            let partitions = upgrade_all(partitions).into();
+            TopicCreated(Arc::new(crate::Topic { name, id, partitions, configs }))
         }
         Record::PartitionsAdded(topic, added) => PartitionsAdded { topic, partitions: upgrade_all(added) },
         Record::TopicDeleted(deleted) => TopicDeleted(deleted),
