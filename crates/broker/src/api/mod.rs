@@ -38,6 +38,7 @@ pub mod produce;
 mod remove_raft_voter;
 mod sync_group;
 mod unregister_broker;
+mod unregister_controller;
 mod update_features;
 
 use std::net::SocketAddr;
@@ -161,6 +162,7 @@ serve! {
         list_partition_reassignments: ListPartitionReassignmentsRequest,
         remove_raft_voter: RemoveRaftVoterRequest,
         unregister_broker: UnregisterBrokerRequest,
+        unregister_controller: UnregisterControllerRequest,
         update_features: UpdateFeaturesRequest,
     }
     here_and_then_at_the_controller {

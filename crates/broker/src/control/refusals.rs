@@ -48,6 +48,7 @@ refused_at_the_top! {
     ListPartitionReassignmentsRequest within timeout_ms => ListPartitionReassignmentsResponse,
     RemoveRaftVoterRequest => RemoveRaftVoterResponse,
     UnregisterBrokerRequest => UnregisterBrokerResponse,
+    UnregisterControllerRequest => UnregisterControllerResponse,
     UpdateFeaturesRequest within timeout_ms => UpdateFeaturesResponse,
 }
 

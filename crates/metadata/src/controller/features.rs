@@ -54,6 +54,18 @@ pub fn register_controller(image: &Image, id: NodeId, features: FeatureRanges) -
     Ok((records, ()))
 }
 
+pub fn unregister_controller(image: &Image, id: NodeId, is_voter: bool) -> Decision<()> {
+    if is_voter {
+        let message = format!("Controller {id} is a voter; remove it from the quorum first.");
+        return Err(ApiError::new(ErrorCode::INVALID_REQUEST, message));
+    }
+    if image.controller_features(id).is_none() {
+        let message = format!("Controller {id} is not registered.");
+        return Err(ApiError::new(ErrorCode::CONTROLLER_ID_NOT_REGISTERED, message));
+    }
+    Ok((vec![MetadataRecord::ControllerUnregistered(id)], ()))
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct FeatureUpdate<'a> {
     pub name: &'a str,

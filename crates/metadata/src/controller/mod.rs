@@ -21,7 +21,7 @@ pub use cluster::{
     PRODUCER_ID_BLOCK, allocate_producer_ids, found_cluster, raise_leader_epochs, recover, set_configs,
 };
 pub use elections::{ElectionType, elect_leaders};
-pub use features::{FeatureUpdate, register_controller, update_feature};
+pub use features::{FeatureUpdate, register_controller, unregister_controller, update_feature};
 use kasen_wire::ApiError;
 pub use reassignment::{Reassignment, reassign};
 pub use replicas::{IsrChange, ReplicaReport, ReplicaState, alter_partitions, report_replicas};

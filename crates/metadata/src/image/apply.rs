@@ -27,6 +27,7 @@ impl Image {
                 Arc::make_mut(&mut self.features).insert(name.clone(), *level);
             }
             ControllerRegistered { id, features } => drop(self.controllers.insert(*id, features.clone())),
+            ControllerUnregistered(id) => drop(self.controllers.remove(id)),
             VoterRetired { node, retired: true } => drop(self.retired_voters.insert(*node)),
             VoterRetired { node, retired: false } => drop(self.retired_voters.remove(node)),
             BrokerRegistered(broker) => drop(self.brokers.insert(broker.id, Arc::new(broker.clone()))),

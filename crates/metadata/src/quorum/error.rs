@@ -14,7 +14,8 @@ pub enum QuorumError {
     Disk { path: PathBuf, kind: io::ErrorKind, cause: String },
 
     #[error(
-        "the cluster's metadata in {} is damaged at byte {position}; restore the file from a backup",
+        "the cluster's metadata in {} is damaged at byte {position}; give this node empty directories if \
+         other voters have the metadata, or else restore the file from a backup",
         .path.display()
     )]
     Damaged { path: PathBuf, position: usize },

@@ -72,6 +72,7 @@ pub enum MetadataRecord {
     BrokerUnregistered(NodeId),
     /// The quorum was founded again from metadata that may be out of date.
     Recovered,
+    ControllerUnregistered(NodeId),
 }
 
 /// What a broker that starts can promise about its logs.

@@ -2,7 +2,7 @@
 
 use kasen_wire::ErrorCode;
 use kasen_wire::messages::add_raft_voter_request::Listener;
-use kasen_wire::messages::{AddRaftVoterRequest, RemoveRaftVoterRequest};
+use kasen_wire::messages::{AddRaftVoterRequest, RemoveRaftVoterRequest, UnregisterControllerRequest};
 
 use super::*;
 
@@ -68,11 +68,16 @@ fn a_released_node_grows_into_three_by_adding_them() {
 }
 
 #[test]
-fn a_controller_may_ask_for_its_vote_itself() {
+fn a_controller_asks_for_its_vote_and_is_unregistered_only_without_it() {
     let mut cluster = Cluster::start(1);
     cluster.add(2, Roles::Controller).set("controller.quorum.auto.join.enable", "true");
     cluster.restart(2);
     wait_for_identities(&cluster, &[1, 2]);
+
+    let unregister = || cluster.call(0, &UnregisterControllerRequest { controller_id: 2 }).error_code;
+    assert_eq!(unregister(), ErrorCode::INVALID_REQUEST);
+    assert_eq!(cluster.call(0, &removal(&cluster, 2)).error_code, ErrorCode::NONE);
+    assert_eq!([unregister(), unregister()], [ErrorCode::NONE, ErrorCode::CONTROLLER_ID_NOT_REGISTERED]);
 }
 
 #[test]
