@@ -46,6 +46,13 @@ pub struct Disk {
     pub was_in_use: bool,
 }
 
+impl Disk {
+    /// Kafka's protocol names directories by their absolute paths.
+    pub fn absolute_path(&self) -> PathBuf {
+        std::path::absolute(&self.path).unwrap_or_else(|_| self.path.clone())
+    }
+}
+
 /// What has become of the directories of earlier runs.
 #[derive(Clone, Copy, Default)]
 pub struct Losses {

@@ -21,7 +21,7 @@ pub async fn handle(caller: &Caller, request: AlterReplicaLogDirsRequest) -> Alt
     // The last mention of a partition counts.
     let mut wanted = BTreeMap::new();
     for directory in &request.dirs {
-        let index = disks.iter().position(|disk| disk.path == Path::new(&directory.path));
+        let index = disks.iter().position(|disk| disk.absolute_path() == Path::new(&directory.path));
         for topic in &directory.topics {
             wanted
                 .extend(topic.partitions.iter().map(|&partition| ((topic.name.as_str(), partition), index)));

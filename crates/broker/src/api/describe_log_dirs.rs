@@ -40,7 +40,8 @@ pub async fn handle(caller: &Caller, request: DescribeLogDirsRequest) -> Describ
 }
 
 async fn describe(view: &View, index: usize, disk: Disk, selection: &Selection<'_>) -> DescribeLogDirsResult {
-    let mut result = DescribeLogDirsResult { log_dir: disk.path.display().to_string(), ..Default::default() };
+    let mut result =
+        DescribeLogDirsResult { log_dir: disk.absolute_path().display().to_string(), ..Default::default() };
     let Some(directory) = disk.directory else {
         return DescribeLogDirsResult { error_code: ErrorCode::KAFKA_STORAGE_ERROR, ..result };
     };

@@ -155,8 +155,7 @@ impl Reconciler {
             let answers: Vec<_> = events.into_iter().filter_map(|event| self.handle(event)).collect();
             self.open_once_registered();
             self.reconcile();
-            // A start opens thousands of logs, and nobody is served before the last.
-            if is_news || self.unsettled.is_empty() || !matches!(self.phase, Phase::Opening(_)) {
+            if is_news || self.has_changes_to_show() {
                 self.publish();
             }
             answers.into_iter().for_each(|(asker, codes)| drop(asker.send(codes)));
@@ -286,6 +285,16 @@ impl Reconciler {
         }
     }
 
+    fn has_changes_to_show(&self) -> bool {
+        // A start opens thousands of logs, and nobody is served before the last.
+        let is_starting = matches!(self.phase, Phase::Opening(_)) && !self.unsettled.is_empty();
+        !is_starting && (!self.to_publish.is_empty() || self.view.is_deleting != self.is_deleting())
+    }
+
+    fn is_deleting(&self) -> bool {
+        self.lanes.iter().any(Lane::is_clearing)
+    }
+
     fn publish(&mut self) {
         for (id, changed) in std::mem::take(&mut self.to_publish) {
             let Some(topic) = self.view.image.topic_by_id(id).cloned() else { continue };
@@ -301,7 +310,7 @@ impl Reconciler {
                 .insert(topic.name.clone(), Arc::new(HostedTopic { metadata: topic, partitions }));
         }
         self.view.is_creating = self.unsettled.iter().any(|key| self.locals[key].is_being_created());
-        self.view.is_deleting = self.lanes.iter().any(Lane::is_clearing);
+        self.view.is_deleting = self.is_deleting();
         self.broker.views.publish(self.view.clone());
     }
 

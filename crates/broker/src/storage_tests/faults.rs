@@ -44,7 +44,7 @@ async fn neither_one_error_nor_a_full_disk_is_a_failure() {
     assert_eq!(machine.disk.counters().injected_failures, 1);
     for _ in 0..3 {
         machine.disk.fill();
-        produce(&broker, 0).await.err().expect("there is no room");
+        produce(&broker, 0).await.expect_err("there is no room");
         sleep(MINUTE).await;
     }
     assert!(Arc::ptr_eq(&before, &replica(&broker, 0)));

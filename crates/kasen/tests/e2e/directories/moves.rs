@@ -201,3 +201,13 @@ fn unknown_directories_and_partitions_are_refused() {
     assert_eq!(ask(&node, TOPIC, &[-1, 0, 0, 1], &present), [missing, ErrorCode::NONE, missing]);
     assert_eq!(ask(&node, "unknown", &[0], &present), [missing]);
 }
+
+#[test]
+fn a_relative_directory_goes_by_its_absolute_path() {
+    let node = Node::with(&[("log.dirs", "./first,second")]);
+    node.connect().create_topic(TOPIC, 1, &[]);
+    let named = Vec::from_iter(describe(&node).into_iter().map(|directory| PathBuf::from(directory.log_dir)));
+    assert_eq!(named, Vec::from_iter(node.log_dirs().iter().map(|path| path.canonicalize().unwrap())));
+    assert_eq!(ask(&node, TOPIC, &[0], &named[1]), [ErrorCode::NONE]);
+    wait_for_home(&node, 0, 1);
+}
