@@ -1,6 +1,4 @@
 //! Retention and compaction, paced for one log directory so that a hung disk delays no other.
-//!
-//! Leaders and followers each clean their own log, up to their own high watermark.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +15,7 @@ pub async fn enforce_retention(views: &Views, directory: usize) {
     pause(views, |log| log.initial_task_delay).await;
     loop {
         for replica in replicas_in(views, directory) {
-            report("retention", &replica, replica.log().enforce_retention().await);
+            report("retention", &replica, replica.enforce_retention().await);
         }
         pause(views, |log| log.retention_check_interval).await;
     }

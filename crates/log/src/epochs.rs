@@ -4,9 +4,11 @@ use kasen_wire::{LeaderEpoch, Offset};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Start {
+struct Start {
     epoch: LeaderEpoch,
     offset: Offset,
+    /// Where the log ended before. It is below `offset` if a leader had compacted away what lay between.
+    follows: Offset,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -17,9 +19,10 @@ pub struct Epochs {
     deleted: Option<LeaderEpoch>,
 }
 
-impl From<Vec<Start>> for Epochs {
-    fn from(starts: Vec<Start>) -> Epochs {
-        Epochs { starts, deleted: None }
+impl From<Vec<(LeaderEpoch, Offset)>> for Epochs {
+    fn from(starts: Vec<(LeaderEpoch, Offset)>) -> Epochs {
+        let starts = starts.into_iter().map(|(epoch, offset)| Start { epoch, offset, follows: offset });
+        Epochs { starts: starts.collect(), deleted: None }
     }
 }
 
@@ -36,7 +39,7 @@ impl Epochs {
         self.starts.retain(|start| start.epoch <= epoch && start.offset < log_end);
         // A follower may get more records of the epoch before one that it led without writing.
         if self.latest() != Some(epoch) {
-            self.starts.push(Start { epoch, offset });
+            self.starts.push(Start { epoch, offset, follows: log_end.min(offset) });
         }
     }
 
@@ -49,6 +52,12 @@ impl Epochs {
             self.starts.split_at(self.starts.partition_point(|start| start.epoch <= epoch));
         let next = later.first().filter(|_| epoch.0 >= 0)?;
         Some((earlier.last().map_or(epoch, |start| start.epoch), next.offset))
+    }
+
+    /// Like `end_of`, but without a gap after the epoch, in which the next one may have begun anywhere.
+    pub fn certain_end_of(&self, epoch: LeaderEpoch, log_end: Offset) -> Option<(LeaderEpoch, Offset)> {
+        let (found, end) = self.end_of(epoch, log_end)?;
+        Some((found, self.starts.iter().find(|start| start.epoch > epoch).map_or(end, |next| next.follows)))
     }
 
     pub fn at(&self, offset: Offset) -> Option<LeaderEpoch> {
@@ -64,7 +73,7 @@ impl Epochs {
         self.deleted = self.before(offset);
         if let Some(current) = self.starts.iter().rposition(|start| start.offset <= offset) {
             self.starts.drain(..current);
-            self.starts[0].offset = offset;
+            (self.starts[0].offset, self.starts[0].follows) = (offset, offset);
         }
     }
 

@@ -9,6 +9,9 @@ use tokio::time::Instant;
 use crate::commit::Waiters;
 use crate::{Feed, Leadership, PartitionKey};
 
+/// Longer than clients wait for an answer by default, and shorter than they go on retrying.
+const HANDOVER: Duration = Duration::from_secs(40);
+
 pub(crate) struct Leader {
     pub terms: Leadership,
     /// The log's end at the election. An earlier leader may have committed everything below it.
@@ -17,6 +20,8 @@ pub(crate) struct Leader {
     pub stored: Offset,
     pub followers: Vec<Progress>,
     pub waiters: Waiters,
+    /// Until then, producers may still be waiting for an earlier leader to answer.
+    handover_ends: Option<Instant>,
 }
 
 pub(crate) struct Progress {
@@ -89,9 +94,16 @@ impl Progress {
 }
 
 impl Leader {
-    pub fn new(terms: Leadership, epoch_start: Offset, stored: Offset) -> Leader {
+    pub fn new(terms: Leadership, epoch_start: Offset, stored: Offset, now: Instant) -> Leader {
         let followers = terms.followers.iter().copied().map(Progress::unknown).collect();
-        Leader { terms, epoch_start, stored, followers, waiters: Waiters::default() }
+        let had_predecessor = terms.epoch > LeaderEpoch(0) && !terms.followers.is_empty();
+        let handover_ends = had_predecessor.then(|| now + HANDOVER);
+        Leader { terms, epoch_start, stored, followers, waiters: Waiters::default(), handover_ends }
+    }
+
+    pub fn is_taking_over(&mut self, now: impl FnOnce() -> Instant) -> bool {
+        self.handover_ends.take_if(|end| now() >= *end);
+        self.handover_ends.is_some()
     }
 
     /// Takes new terms within the same epoch.

@@ -5,14 +5,14 @@
 
 use std::collections::VecDeque;
 
-use kasen_wire::Offset;
+use kasen_wire::{LeaderEpoch, Offset};
 use serde::{Deserialize, Serialize};
 
 use super::Log;
 use super::compaction::Progress;
 use super::state::State;
 use crate::LogError;
-use crate::epochs::{Epochs, Start};
+use crate::epochs::Epochs;
 use crate::format::{self, Unreadable};
 use crate::names::FileName;
 use crate::producers::{Producers, ProducersV1};
@@ -34,7 +34,7 @@ pub struct Checkpoint {
     pub is_cutting: bool,
 }
 
-type CheckpointV1 = (Vec<Summary>, Offset, ProducersV1, Vec<Start>, Progress, bool);
+type CheckpointV1 = (Vec<Summary>, Offset, ProducersV1, Vec<(LeaderEpoch, Offset)>, Progress, bool);
 
 impl Checkpoint {
     pub fn decode(bytes: &[u8]) -> Result<Checkpoint, Unreadable> {

@@ -190,6 +190,12 @@ impl Log {
         state.epochs.end_of(epoch, state.end())
     }
 
+    /// The same for a follower, whose records may be uncommitted: a gap that was copied vouches for none.
+    pub fn certain_end_of_epoch(&self, epoch: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
+        let state = self.state.lock();
+        state.epochs.certain_end_of(epoch, state.end())
+    }
+
     pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
         self.state.lock().epochs.at(offset)
     }

@@ -33,10 +33,14 @@ impl Log {
 
     /// Removes the oldest segments that the topic no longer keeps, as far as they are committed.
     pub async fn enforce_retention(&self) -> Result<(), LogError> {
-        if self.count_expired(&self.state.lock(), MAX_OFFSET) == 0 {
+        self.enforce_retention_below(MAX_OFFSET).await
+    }
+
+    pub async fn enforce_retention_below(&self, limit: Offset) -> Result<(), LogError> {
+        if self.count_expired(&self.state.lock(), limit) == 0 {
             return Ok(());
         }
-        self.on_pool(|log| log.expire(MAX_OFFSET)).await
+        self.on_pool(move |log| log.expire(limit)).await
     }
 
     fn count_expired(&self, state: &State, limit: Offset) -> usize {

@@ -1,4 +1,4 @@
-//! The leader's writes: producers' batches, their commit, and deleting records.
+//! The leader's writes: producers' batches and their commit.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,7 +6,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use kasen_env::planted::{self, Bug};
 use kasen_log::{AppendError, LogError};
+use kasen_wire::records::BatchHeader;
 use kasen_wire::{ApiError, ErrorCode, LeaderEpoch, Offset, Timestamp};
+use tokio::time::Instant;
 
 use super::{Replica, Standing, State};
 use crate::commit::Reply;
@@ -76,7 +78,11 @@ impl Replica {
         let acks = if planted::has(Bug::AcknowledgeBeforeFollowers) { Acks::Leader } else { acks };
         let (epoch, awaits_followers, write) = {
             let mut state = self.state.lock();
-            let terms = &state.standing.leader(epoch).map_err(epoch_ended)?.terms;
+            let leader = state.standing.leader(epoch).map_err(epoch_ended)?;
+            if leader.is_taking_over(Instant::now) {
+                self.refuse_overtaking(batch)?;
+            }
+            let terms = &leader.terms;
             if acks == Acks::All && !terms.has_enough_in_sync() {
                 return Err(too_few_in_sync(ErrorCode::NOT_ENOUGH_REPLICAS, terms).into());
             }
@@ -109,6 +115,21 @@ impl Replica {
             log_append_time: appended.log_append_time,
             commit,
         })
+    }
+
+    /// A log lets an unknown producer start at any sequence, since it may have expired. Just after an
+    /// election it is likelier that the producer's first batch is still waiting at the earlier leader.
+    fn refuse_overtaking(&self, batch: &[u8]) -> Result<(), ApiError> {
+        let Ok(header) = BatchHeader::parse(batch) else { return Ok(()) };
+        let (producer, sequence) = (header.producer_id(), header.base_sequence());
+        if producer.0 >= 0 && sequence > 0 && !self.log.knows_producer(producer) {
+            let message = format!(
+                "the partition's new leader has not seen what producer {producer} sent before sequence \
+                 {sequence}; send that first, or retry"
+            );
+            return Err(ApiError::new(ErrorCode::NOT_LEADER_OR_FOLLOWER, message));
+        }
+        Ok(())
     }
 
     async fn sync_and_commit(self: Arc<Self>, epoch: LeaderEpoch, last: Offset, acks: Acks, reply: Reply) {
@@ -183,41 +204,6 @@ impl Replica {
         self.wait_for(|state| match state.standing.leader(epoch) {
             Ok(_) => (state.high_watermark >= end).then_some(Ok(())),
             Err(code) => Some(Err(epoch_ended(code))),
-        })
-        .await
-    }
-
-    /// Durably deletes the leader's records below `offset`, or with `NONE` all committed ones. Returns the
-    /// new start, which followers learn with their next fetch.
-    pub async fn delete_before(self: &Arc<Self>, offset: Offset) -> Result<Offset, ErrorCode> {
-        let (high_watermark, write) = {
-            let mut state = self.state.lock();
-            state.standing.leader(LeaderEpoch::NONE)?;
-            (state.high_watermark, self.begin_write(&mut state))
-        };
-        if !self.log.config().delete && self.log.config().compact {
-            return Err(ErrorCode::POLICY_VIOLATION);
-        }
-        let offset = if offset == Offset::NONE { high_watermark } else { offset };
-        if !(Offset(0)..=high_watermark).contains(&offset) {
-            return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
-        }
-        let start = self.log.delete_before(offset).await.map_err(|error| error.code())?;
-        drop(write);
-        let mut state = self.state.lock();
-        state.wake_watchers();
-        state.standing.leader(LeaderEpoch::NONE)?.tell_followers(self.key());
-        Ok(start)
-    }
-
-    /// Waits, however long, until no replica that could be elected starts below `start`.
-    pub async fn deleted_everywhere(self: &Arc<Self>, start: Offset) -> Result<(), ErrorCode> {
-        self.wait_for(|state| match state.standing.leader(LeaderEpoch::NONE) {
-            Ok(leader) => {
-                let agreed = leader.agreed(start, state.unconfirmed.as_ref(), |follower| follower.start);
-                (agreed == Some(start)).then_some(Ok(()))
-            }
-            Err(code) => Some(Err(code)),
         })
         .await
     }

@@ -80,11 +80,21 @@ impl Replica {
             self.log.sync(end + -1).await?;
         }
         let log_start = self.log.offsets().start;
+        if self.state.lock().is_start_unsaved {
+            self.save_start(log_start).await?;
+        }
         Ok(Position {
             reader: Reader { epoch: tenure.epoch, offset: end, last_epoch },
             log_start,
             high_watermark: if self.is_fed() { self.high_watermark() } else { Offset::NONE },
         })
+    }
+
+    /// After a failure the log may show a start that a crash would undo, which the leader must not be told.
+    async fn save_start(&self, start: Offset) -> Result<(), LogError> {
+        let outcome = self.log.delete_before(start).await;
+        self.state.lock().is_start_unsaved = outcome.is_err();
+        outcome.map(drop)
     }
 
     fn is_fed(&self) -> bool {
@@ -108,7 +118,7 @@ impl Replica {
         let offsets = self.log.offsets();
         // First, because the records below the leader's start were never compared with its own.
         if leader.log_start.min(offsets.end) > offsets.start {
-            self.log.delete_before(leader.log_start.min(offsets.end)).await?;
+            self.save_start(leader.log_start.min(offsets.end)).await?;
         }
         let mut state = self.state.lock();
         state.leader_high_watermark = leader.high_watermark;

@@ -4,6 +4,7 @@
 mod append;
 mod copy;
 mod read;
+mod retention;
 mod supply;
 
 use std::cmp::Ordering;
@@ -14,6 +15,7 @@ use kasen_log::{Log, LogError};
 use kasen_wire::{ErrorCode, LeaderEpoch, Offset};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 pub use self::append::{Refusal, Written};
 pub use self::copy::{CopyError, Position, Tenure};
@@ -43,6 +45,7 @@ struct State {
     unconfirmed: Option<Proposal>,
     watchers: Vec<Arc<Notify>>,
     is_sync_retry_due: bool,
+    is_start_unsaved: bool,
 }
 
 enum Standing {
@@ -130,6 +133,7 @@ impl Replica {
             unconfirmed,
             watchers: Vec::new(),
             is_sync_retry_due: false,
+            is_start_unsaved: false,
         };
         Arc::new(Replica { log, proposals: proposals.clone(), state: Mutex::new(state) })
     }
@@ -186,7 +190,7 @@ impl Replica {
         if stored < end {
             tokio::spawn(self.clone().retry_sync());
         }
-        state.standing = Standing::Leading(Leader::new(terms, end, stored));
+        state.standing = Standing::Leading(Leader::new(terms, end, stored, Instant::now()));
         self.heed_terms(state);
     }
 

@@ -38,14 +38,19 @@ impl From<ErrorCode> for Mismatch {
 }
 
 impl Reader {
-    pub(super) fn find(self, log: &Log, high_watermark: Offset) -> Result<Bounds, Mismatch> {
+    pub(super) fn find(
+        self,
+        log: &Log,
+        end_of: impl Fn(&Log, LeaderEpoch) -> Option<(LeaderEpoch, Offset)>,
+        high_watermark: Offset,
+    ) -> Result<Bounds, Mismatch> {
         let offsets = log.offsets();
         let bounds = Bounds { log_start: offsets.start, high_watermark: high_watermark.max(offsets.start) };
         if self.offset < offsets.start {
             return Err(Mismatch::OutOfRange(bounds));
         }
         if self.last_epoch >= LeaderEpoch(0) {
-            let (epoch, end) = log.end_of_epoch(self.last_epoch).ok_or(Mismatch::OutOfRange(bounds))?;
+            let (epoch, end) = end_of(log, self.last_epoch).ok_or(Mismatch::OutOfRange(bounds))?;
             if epoch < self.last_epoch || end < self.offset {
                 return Err(Mismatch::Diverged(bounds, epoch, end));
             }
@@ -62,12 +67,12 @@ impl Replica {
         let ask_the_leader = Mismatch::Refused(ErrorCode::NOT_LEADER_OR_FOLLOWER);
         match state.standing {
             Standing::Leading(_) if planted::has(Bug::ServeUncommitted) => {
-                reader.find(&self.log, self.log.offsets().end)
+                reader.find(&self.log, Log::end_of_epoch, self.log.offsets().end)
             }
-            Standing::Leading(_) => reader.find(&self.log, state.high_watermark),
+            Standing::Leading(_) => reader.find(&self.log, Log::end_of_epoch, state.high_watermark),
             // Only the leader can tell that a place is wrong, and not just unknown here so far.
             Standing::Following { terms, is_fed: true } if terms.is_in_sync && may_use_follower => {
-                reader.find(&self.log, state.high_watermark).map_err(|_| ask_the_leader)
+                reader.find(&self.log, Log::end_of_epoch, state.high_watermark).map_err(|_| ask_the_leader)
             }
             _ => Err(ask_the_leader),
         }

@@ -1,5 +1,6 @@
 //! The leader's side of replication: followers' positions, news for them, and changes of the ISR.
 
+use kasen_log::Log;
 use kasen_wire::{ErrorCode, LeaderEpoch, NodeId, Offset};
 
 use super::{Bounds, Mismatch, Reader, Replica, Standing, State};
@@ -36,7 +37,7 @@ impl Replica {
             None if names_epoch => return Err(ErrorCode::UNKNOWN_LEADER_EPOCH.into()),
             _ => return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into()),
         };
-        fetch.reader.find(&self.log, state.high_watermark)?;
+        fetch.reader.find(&self.log, Log::certain_end_of_epoch, state.high_watermark)?;
 
         if !progress.feed.as_ref().is_some_and(|current| current.is(feed)) {
             // If the other stream is the live one after all, this makes it state its position again.
@@ -74,11 +75,7 @@ impl Replica {
     /// The change of the ISR to ask the controller for, which may have been asked for before.
     pub fn review_isr(&self, rules: IsrRules<'_>) -> Option<Proposal> {
         let state = &mut *self.state.lock();
-        let leader = state.standing.leader(LeaderEpoch::NONE).ok()?;
-        if leader.terms.in_sync_followers.len() < leader.followers.len() {
-            // Retention moves the log start silently, and a follower must pass it in order to join.
-            leader.tell_followers(self.key());
-        }
+        state.standing.leader(LeaderEpoch::NONE).ok()?;
         self.propose(state, rules);
         state.unconfirmed.clone()
     }

@@ -91,3 +91,23 @@ async fn logs_agree_after_any_series_of_elections() {
     }
     assert!(cut > 100, "only {cut} truncations");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_gap_that_compaction_left_hides_no_divergence() {
+    let config = LogConfig { segment_bytes: 400, compact: true, delete: false, ..LogConfig::default() };
+    let mut rig = Rig::new(config).await;
+    rig.min_isr = 1;
+    rig.write(1).await;
+    rig.catch_up(1).await;
+    rig.catch_up(2).await;
+    // Only node 0 gets offsets 1 and 2 of epoch 0. Node 2 copies epoch 1 once its start is gone.
+    rig.write(2).await;
+    rig.elect(1, &[1]);
+    rig.write(12).await;
+    rig.leader().log().compact().await.unwrap();
+    rig.catch_up(2).await;
+    rig.elect(2, &[2]);
+    assert!(rig.leader().log().end_of_epoch(kasen_wire::LeaderEpoch(0)).unwrap().1 > Offset(3));
+    rig.catch_up(0).await;
+    assert_eq!(rig.batches(0, Offset(0)).await, rig.batches(2, Offset(0)).await);
+}

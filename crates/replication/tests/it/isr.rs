@@ -4,7 +4,8 @@ use futures_util::FutureExt;
 use kasen_env::sim::Operation;
 use kasen_log::LogConfig;
 use kasen_replication::{Acks, CopyError};
-use kasen_wire::{ErrorCode, NodeId, Offset};
+use kasen_wire::records::BatchOptions;
+use kasen_wire::{ErrorCode, NodeId, Offset, ProducerId};
 use tokio::time::sleep;
 
 use crate::rig::{BROKER_EPOCH, MAX_LAG, Rig};
@@ -166,4 +167,62 @@ async fn deleting_records_waits_for_every_electable_replica() {
     assert_eq!(rig.proposed(), None, "node 2 has only now heard of the new start");
     rig.fetch(2).await;
     assert_eq!(rig.proposed(), Some(vec![1, 2]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_follower_does_not_report_a_start_that_it_could_not_save() {
+    let mut rig = rig().await;
+    rig.write(3).await;
+    rig.catch_up(1).await;
+    rig.catch_up(2).await;
+    rig.machines[1].disk.fail_always(Operation::Sync, "checkpoint");
+    let (follower, tenure) = (&rig.replicas[1], rig.replicas[1].tenure().unwrap());
+    let leader = kasen_replication::Bounds { log_start: Offset(2), high_watermark: Offset(3) };
+    assert!(follower.copy(tenure, &Default::default(), leader).await.is_err());
+    assert!(follower.position(tenure).await.is_err());
+    rig.machines[1].disk.heal();
+    assert_eq!(follower.position(tenure).await.unwrap().log_start, Offset(2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_follower_expires_nothing_before_its_leader() {
+    let mut rig =
+        Rig::new(LogConfig { segment_bytes: 100, retention_bytes: Some(100), ..LogConfig::default() }).await;
+    rig.write(4).await;
+    for follower in [1, 2, 1] {
+        rig.catch_up(follower).await;
+    }
+    rig.replicas[1].enforce_retention().await.unwrap();
+    assert_eq!(rig.replicas[1].log().offsets().start, Offset(0));
+    rig.leader().enforce_retention().await.unwrap();
+    rig.catch_up(1).await;
+    assert_eq!(rig.replicas[1].log().offsets().start, Offset(2));
+    assert_eq!(rig.replicas[1].log().size(), rig.leader().log().size());
+}
+
+#[tokio::test(start_paused = true)]
+async fn for_a_while_a_new_leader_makes_unknown_producers_start_with_their_first_batch() {
+    let mut rig = rig().await;
+    let from = |id, base_sequence| BatchOptions {
+        producer_id: ProducerId(id),
+        producer_epoch: 0,
+        base_sequence,
+        ..BatchOptions::default()
+    };
+    rig.write(1).await;
+    rig.try_write_with(from(1, 7), Acks::Leader).await.unwrap();
+    rig.catch_up(1).await;
+    rig.try_write_with(from(2, 0), Acks::Leader).await.unwrap();
+    rig.elect(1, &[1, 2]);
+    let refused = Some(ErrorCode::NOT_LEADER_OR_FOLLOWER);
+    for (id, sequence, error) in [(1, 8, None), (2, 1, refused), (2, 0, None), (2, 1, None), (3, 9, refused)]
+    {
+        assert_eq!(
+            rig.try_write_with(from(id, sequence), Acks::Leader).await.err(),
+            error,
+            "{id} {sequence}"
+        );
+    }
+    sleep(std::time::Duration::from_secs(40)).await;
+    rig.try_write_with(from(3, 9), Acks::Leader).await.unwrap();
 }

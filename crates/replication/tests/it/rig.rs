@@ -103,9 +103,13 @@ impl Rig {
 
     /// One record that no other write has.
     pub async fn try_write(&mut self, acks: Acks) -> Result<Written, ErrorCode> {
+        self.try_write_with(BatchOptions::default(), acks).await
+    }
+
+    pub async fn try_write_with(&mut self, options: BatchOptions, acks: Acks) -> Result<Written, ErrorCode> {
         self.written += 1;
-        let mut batch = BatchBuilder::new(BatchOptions::default());
-        batch.push(Timestamp(START_MS), None, Some(self.written.to_string().as_bytes()), &[]);
+        let mut batch = BatchBuilder::new(options);
+        batch.push(Timestamp(START_MS), Some(b"key"), Some(self.written.to_string().as_bytes()), &[]);
         self.leader().append(&batch.finish().into(), acks).await.map_err(|refusal| refusal.error.code)
     }
 

@@ -127,11 +127,20 @@ fn a_retry_after_failover_gets_its_original_offset() {
 fn a_new_producers_second_batch_does_not_overtake_its_refused_first() {
     let mut cluster = with_topic(three_brokers(), &[]);
     cluster.produce(TOPIC, 0, &["other"]);
+    // First on one connection to a leader that stays.
+    cluster.create_topic("pair", &[&[1, 3]], &[TWO_IN_SYNC]);
+    cluster.produce("pair", 0, &["other"]);
+    take_down(&mut cluster, 3);
+    let mut producer = cluster[1].connect();
+    assert_eq!(producer.try_produce("pair", 0, sequenced(0, "a")).error_code, ErrorCode::NOT_ENOUGH_REPLICAS);
+    cluster.restart(3);
+    cluster.wait_for_isr("pair", 0, &[1, 3]);
+    let refused = producer.try_produce("pair", 0, sequenced(1, "b"));
+    assert_mentions(&refused.error_message.unwrap(), &["sequence 0 must come first"]);
+    assert_eq!(producer.produce("pair", 0, sequenced(0, "a")), 1);
+
+    // Then across a failover, with the first batch lost on its way to the earlier leader.
     let mut producer = cluster[2].connect();
-    assert_eq!(
-        producer.try_produce(TOPIC, 0, sequenced(0, "a")).error_code,
-        ErrorCode::NOT_LEADER_OR_FOLLOWER
-    );
     take_down(&mut cluster, 1);
     cluster.wait_for_leader(TOPIC, 0, 2);
     assert!(producer.try_produce(TOPIC, 0, sequenced(1, "b")).error_code.is_retriable());

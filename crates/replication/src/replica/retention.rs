@@ -1,0 +1,60 @@
+//! Moving the log's start. The leader decides, and followers learn the new start with their next fetch.
+
+use std::sync::Arc;
+
+use kasen_log::LogError;
+use kasen_wire::{ErrorCode, LeaderEpoch, Offset};
+
+use super::{Replica, Standing};
+
+impl Replica {
+    /// A follower keeps all that its leader has, since consumers are sent to it and it may be elected.
+    pub async fn enforce_retention(&self) -> Result<(), LogError> {
+        let start = self.log.offsets().start;
+        if self.tenure().is_some() {
+            return self.log.enforce_retention_below(start).await;
+        }
+        let outcome = self.log.enforce_retention().await;
+        if self.log.offsets().start > start
+            && let Standing::Leading(leader) = &mut self.state.lock().standing
+        {
+            leader.tell_followers(self.key());
+        }
+        outcome
+    }
+
+    /// Durably deletes the leader's records below `offset`, or with `NONE` all committed ones. Returns the
+    /// new start.
+    pub async fn delete_before(self: &Arc<Self>, offset: Offset) -> Result<Offset, ErrorCode> {
+        let (high_watermark, write) = {
+            let mut state = self.state.lock();
+            state.standing.leader(LeaderEpoch::NONE)?;
+            (state.high_watermark, self.begin_write(&mut state))
+        };
+        if !self.log.config().delete && self.log.config().compact {
+            return Err(ErrorCode::POLICY_VIOLATION);
+        }
+        let offset = if offset == Offset::NONE { high_watermark } else { offset };
+        if !(Offset(0)..=high_watermark).contains(&offset) {
+            return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
+        }
+        let outcome = self.log.delete_before(offset).await;
+        drop(write);
+        let mut state = self.state.lock();
+        state.wake_watchers();
+        state.standing.leader(LeaderEpoch::NONE)?.tell_followers(self.key());
+        outcome.map_err(|error| error.code())
+    }
+
+    /// Waits, however long, until no replica that could be elected starts below `start`.
+    pub async fn deleted_everywhere(self: &Arc<Self>, start: Offset) -> Result<(), ErrorCode> {
+        self.wait_for(|state| match state.standing.leader(LeaderEpoch::NONE) {
+            Ok(leader) => {
+                let agreed = leader.agreed(start, state.unconfirmed.as_ref(), |follower| follower.start);
+                (agreed == Some(start)).then_some(Ok(()))
+            }
+            Err(code) => Some(Err(code)),
+        })
+        .await
+    }
+}
