@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use kasen_env::Env;
 use kasen_log::{ClusterIdentity, DirectoryError, IDENTITY_FILE, LogDirectory};
-use kasen_metadata::{BrokerInfo, Image, Partition};
+use kasen_metadata::{BrokerInfo, Image, JOURNAL_FILE, Partition};
 use kasen_settings::Settings;
 use kasen_wire::{NodeId, Uuid};
+use tokio::time::{sleep, timeout};
 
 use crate::StartError;
 use crate::log_settings::directory_config;
-use crate::storage::{Attached, Disk, Found, Losses};
+use crate::storage::{Attached, Disk, Found};
 
 /// A directory without an identity may be the mount point of a missing disk, so it is left untouched
 /// until the node knows that it can do without.
@@ -31,12 +32,28 @@ pub async fn open_if_used(
     settings: &Settings,
     path: &Path,
 ) -> Result<Option<Arc<LogDirectory>>, DirectoryError> {
-    let (fs, identity) = (env.fs.clone(), path.join(IDENTITY_FILE));
-    let pool = env.scheduler.blocking_pool("kasen-start", 1);
-    match tokio::time::timeout(settings.log.dir_failure_timeout, pool.run(move || fs.read(&identity))).await {
-        Ok(Err(error)) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Ok(_) => open(env, settings, path).await.map(Some),
-        Err(_) => Err(DirectoryError::Io { path: path.to_owned(), cause: ErrorKind::TimedOut.into() }),
+    let (pool, patience) = (env.scheduler.blocking_pool("kasen-start", 2), settings.log.dir_failure_timeout);
+    let opening = async {
+        let (fs, identity) = (env.fs.clone(), path.join(IDENTITY_FILE));
+        match pool.run(move || fs.read(&identity)).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            _ => open(env, settings, path).await.map(Some),
+        }
+    };
+    // Listing many logs may rightly take longer than the timeout, so that applies to a single call.
+    let hanging = async {
+        loop {
+            sleep(patience / 3).await;
+            let (fs, path) = (env.fs.clone(), path.to_owned());
+            if timeout(patience, pool.run(move || fs.sync_dir(&path))).await.is_err() {
+                return;
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        opened = opening => opened,
+        () = hanging => Err(DirectoryError::Io { path: path.to_owned(), cause: ErrorKind::TimedOut.into() }),
     }
 }
 
@@ -84,7 +101,7 @@ impl Directories {
         let listing = member.pool().run(move || fs.list(&path)).await;
         if listing.map_or_else(
             |error| error.kind() == ErrorKind::NotFound,
-            |files| files.iter().all(|file| file.name.ends_with(".tmp")),
+            |files| files.iter().all(|file| file.name != JOURNAL_FILE),
         ) {
             return Err(StartError::MetadataMissing {
                 directory: member.path().to_owned(),
@@ -97,7 +114,7 @@ impl Directories {
     /// Opens the rest and binds them all to the cluster, unless a loss forbids that.
     pub async fn join(mut self, image: &Image) -> Result<(Attached, Found), StartError> {
         let last_run = image.broker(NodeId(self.settings.node_id)).filter(|_| self.settings.is_broker);
-        let losses =
+        let accepts_losses =
             last_run.map(|last_run| self.judge_losses(image, last_run)).transpose()?.unwrap_or_default();
         let known = last_run.map(|last_run| last_run.log_directories.clone()).unwrap_or_default();
 
@@ -131,7 +148,7 @@ impl Directories {
             clean_epoch: epoch.filter(|epoch| known.keys().all(|id| closed_run(id) == Some(epoch.0))),
         };
         let metadata = metadata_path(&self.settings).and_then(|path| self.opened.remove(path));
-        Ok((Attached { disks, metadata, losses }, found))
+        Ok((Attached { disks, metadata, accepts_losses }, found))
     }
 
     /// A directory that has worked before may work again, so it keeps its id. Any other is a mistake.
@@ -154,7 +171,8 @@ impl Directories {
         self.settings.abandoned_log_dirs.contains(&id.to_string())
     }
 
-    fn judge_losses(&self, image: &Image, last_run: &BrokerInfo) -> Result<Losses, StartError> {
+    /// Refuses a loss that may cost records, unless the operator accepts it. Says whether that is so.
+    fn judge_losses(&self, image: &Image, last_run: &BrokerInfo) -> Result<bool, StartError> {
         let id_at = |path: &PathBuf| Some(self.opened.get(path)?.identity().directory_id);
         let present: BTreeMap<Uuid, &PathBuf> =
             self.settings.log_dirs.iter().filter_map(|path| Some((id_at(path)?, path))).collect();
@@ -175,17 +193,14 @@ impl Directories {
             return Err(StartError::DirectoryMissing { path: path.clone(), id });
         }
 
-        let mut has_lost_directory = !last_run.disks_intact;
         for &(id, path) in gone.iter().filter(|(_, path)| !self.failed.contains_key(Path::new(path))) {
-            has_lost_directory = true;
             if self.is_abandoned(id) {
                 tracing::warn!(%id, path, "gave up a log directory; partitions without another replica start again empty");
             } else {
                 tracing::warn!(%id, path, "a log directory is missing; its replicas are rebuilt from their leaders");
             }
         }
-        let is_accepted = missed.is_none() && !self.settings.abandoned_log_dirs.is_empty();
-        Ok(Losses { has_lost_directory, is_accepted })
+        Ok(missed.is_none() && !self.settings.abandoned_log_dirs.is_empty())
     }
 }
 

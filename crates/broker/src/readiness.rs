@@ -52,13 +52,11 @@ impl Broker {
 
     /// Until a new or wiped voter has its vote, stopping another could cost the quorum its majority.
     fn awaits_its_vote(&self) -> bool {
-        let voters = self.quorum.status().voters;
-        let own = Vec::from_iter(voters.iter().filter(|voter| voter.id == self.node_id));
+        let status = self.quorum.status();
         let is_listed = self.settings.quorum.voters.contains_key(&self.node_id.0);
-        let is_expected = !own.is_empty() || is_listed && !self.quorum.image().is_retired_voter(self.node_id);
-        self.settings.is_controller
-            && is_expected
-            && own.iter().all(|voter| voter.directory_id != self.directory_id)
+        let is_expected = status.voters.iter().any(|voter| voter.id == self.node_id)
+            || is_listed && !self.quorum.image().is_retired_voter(self.node_id);
+        self.settings.is_controller && is_expected && !status.is_voter
     }
 
     /// A replica without a leader cannot catch up, and one that is being added was never relied on.

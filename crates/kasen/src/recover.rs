@@ -65,7 +65,7 @@ pub async fn run(matches: &ArgMatches) -> Result<()> {
         backup = recovery.carry_out().await?;
         text.extend(backup.iter().map(|path| format!("The former journal is kept as {}.", path.display())));
         text.push(format!(
-            "Node {node} is now the only voter. Start it first, and then the others, wiped or not. Controllers \
+            "Node {node} is now the only voter; do not recover another. Start it first, and then the others, wiped or not. Controllers \
              in controller.quorum.voters get their votes back; add others with kafka-metadata-quorum."
         ));
     }

@@ -23,7 +23,7 @@ pub use model::{
 pub use partition::{Candidate, Election, Holding, LogPosition, Partition};
 pub use partitions::Partitions;
 pub use quorum::{
-    Leader, Leadership, MAX_QUORUM_MESSAGE_BYTES, Peer, Progress, QUORUM_API_KEY, QUORUM_FOLDER, Quorum,
-    QuorumConfig, QuorumError, QuorumStatus, Recovery, RecoveryError, Survivor,
+    JOURNAL_FILE, Leader, Leadership, MAX_QUORUM_MESSAGE_BYTES, Peer, Progress, QUORUM_API_KEY,
+    QUORUM_FOLDER, Quorum, QuorumConfig, QuorumError, QuorumStatus, Recovery, RecoveryError, Survivor,
 };
 pub use record::{ConfigResource, MetadataRecord, Start};

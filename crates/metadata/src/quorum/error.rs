@@ -62,6 +62,24 @@ pub enum QuorumError {
     )]
     Diverged { path: PathBuf },
 
+    #[error(
+        "`kasen cluster recover` was run both here and for node {0}; stop one of the two, and give it back \
+         its quorum.journal.before-recovery file, or else empty directories"
+    )]
+    RecoveredTwice(NodeId),
+
+    #[error(
+        "{} makes this node the only voter, but node {peer} has seen a later leader, so it is an old copy; \
+         give this node empty directories", .path.display()
+    )]
+    Outdated { path: PathBuf, peer: NodeId },
+
+    #[error(
+        "the log directories belong to a cluster whose metadata is not in {}; restore that file, or list the \
+         cluster's controllers in controller.quorum.voters", .path.display()
+    )]
+    Missing { path: PathBuf },
+
     #[error("the metadata quorum stopped: {0}; restart the node")]
     Stopped(String),
 }

@@ -126,9 +126,11 @@ impl Member {
         vote: Vote,
         packed: PackedSnapshot,
     ) -> Result<(), QuorumError> {
-        let ours = self.metrics();
-        let is_ahead = packed.last_log_id.is_some_and(|last| last.leader_id.term > ours.current_term)
-            && packed.last_log_id.index() > ours.last_log_index;
+        // An attempt that a crash cut short has already stored the new quorum's vote.
+        let ours = self.store.last_log_id();
+        let is_ahead = vote >= self.metrics().vote
+            && packed.last_log_id > ours
+            && packed.last_log_id.index() > ours.index();
         if !is_ahead {
             return Err(self.diverged());
         }

@@ -9,17 +9,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kasen_wire::Uuid;
 
-use super::QuorumError;
 use super::cluster::Cluster;
 use super::member::Member;
 use super::raft::VoterId;
 use super::search::Answers;
+use super::{QuorumError, journal};
 use crate::Endpoint;
 
 impl Member {
     pub async fn found_alone(&self) -> Result<(), QuorumError> {
-        if !self.standing().may_found {
+        if self.store.cluster().is_some() {
             return Ok(());
+        }
+        if !self.standing().may_found {
+            return Err(QuorumError::Missing { path: journal::path_in(&self.config.dir) });
         }
         self.found([(self.id, self.config.address.clone())].into(), self.config.cluster_id.clone()).await
     }

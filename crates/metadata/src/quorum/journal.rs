@@ -13,7 +13,7 @@ use kasen_env::{File, FileSystem, OpenMode};
 use super::QuorumError;
 use super::frames::{self, HEADER_BYTES, Unreadable};
 
-const FILE_NAME: &str = "quorum.journal";
+pub const JOURNAL_FILE: &str = "quorum.journal";
 
 /// Left free by ordinary changes: enough to delete about 500 topics on a full disk.
 const RESERVE_BYTES: u64 = 96 << 10;
@@ -25,7 +25,7 @@ const GROWTH_BYTES: u64 = 32 << 10;
 static ZEROS: [u8; GROWTH_BYTES as usize] = [0; GROWTH_BYTES as usize];
 
 pub(super) fn path_in(dir: &Path) -> PathBuf {
-    dir.join(FILE_NAME)
+    dir.join(JOURNAL_FILE)
 }
 
 /// Copies the journal to a name that is not taken, and returns that. Without a journal it does nothing.
@@ -35,7 +35,7 @@ pub(super) fn back_up(fs: &Arc<dyn FileSystem>, dir: &Path) -> io::Result<Option
         bytes => bytes?,
     };
     let taken = fs.list(dir)?;
-    let mut names = (1..).map(|number| format!("{FILE_NAME}.before-recovery-{number}"));
+    let mut names = (1..).map(|number| format!("{JOURNAL_FILE}.before-recovery-{number}"));
     let name = names.find(|name| taken.iter().all(|file| file.name != *name));
     let backup = dir.join(name.expect("a directory has finitely many files"));
     fs.replace(&backup, &bytes)?;

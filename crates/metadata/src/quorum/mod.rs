@@ -3,6 +3,7 @@
 //! openraft does the consensus. `member` describes a node's life around it, `protocol` what nodes say to
 //! each other, and `store` what they keep.
 
+mod belonging;
 mod cluster;
 mod config;
 mod decide;
@@ -37,6 +38,7 @@ pub use config::{Peer, QUORUM_FOLDER, QuorumConfig};
 use decide::not_controller;
 pub use error::QuorumError;
 use futures_util::future::BoxFuture;
+pub use journal::JOURNAL_FILE;
 use kasen_env::Env;
 use kasen_wire::{ApiError, NodeId, Uuid};
 use member::Member;

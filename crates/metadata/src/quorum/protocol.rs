@@ -67,8 +67,9 @@ pub(super) struct Standing {
     pub may_found: bool,
     /// Those on its list, once it has found that all of them may found.
     pub founders: BTreeSet<VoterId>,
-    /// The leader that it is in touch with, which may be itself, and that one's term.
+    /// The leader that it is in touch with, which may be itself.
     pub leader: Option<(NodeId, Option<Endpoint>)>,
+    /// The last term in which it knows that there was a leader.
     pub term: u64,
 }
 

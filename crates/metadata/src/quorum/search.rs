@@ -1,4 +1,4 @@
-//! Looking for the leader, and noticing that this node does not belong where it looks.
+//! Looking for the leader.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use kasen_wire::{NodeId, Uuid};
+use kasen_wire::NodeId;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::cluster::{Cluster, Kinship};
 use super::member::Member;
 use super::protocol::{CallError, Client, Request, Standing};
-use super::raft;
+use super::raft::{self, Metrics};
 use super::{Leadership, QuorumError};
 use crate::Endpoint;
 
@@ -37,7 +37,7 @@ impl Member {
     pub fn standing(&self) -> Standing {
         let cluster = self.store.cluster();
         let Leadership { term, leader, .. } = self.leadership.borrow().clone();
-        let voters = self.metrics().membership_config;
+        let Metrics { vote, membership_config: voters, .. } = self.metrics();
         let address = |node| voters.nodes().find(|(id, _)| id.node == node).and_then(|(_, at)| at.clone());
         Standing {
             id: self.id,
@@ -48,21 +48,25 @@ impl Member {
             cluster,
             founders: self.founders.lock().clone(),
             leader: leader.map(|leader| (leader.id, address(leader.id))),
-            term,
+            term: if vote.is_committed() { term.max(vote.leader_id.term) } else { term },
         }
     }
 
     /// Comes before anything else, since a sole voter would otherwise lead without a word to anybody.
     pub async fn look_around(&self) -> Result<(), QuorumError> {
         let answers = self.ask_listed_peers().await;
-        self.check_belonging(&answers)
+        self.check_belonging(&answers)?;
+        self.check_sole_voter(&answers)
     }
 
     /// A leader does not search, so it would not hear that its quorum has been replaced.
     pub async fn watch_for_successor(&self) -> Infallible {
         while self.config.lists_others() {
             sleep(self.config.stall_timeout()).await;
-            self.ask_listed_peers().await;
+            let answers = self.ask_listed_peers().await;
+            if let Some(twin) = self.twin_among(&answers).filter(|_| self.is_news("twin")) {
+                tracing::error!(node = %twin, "two quorums were recovered from this cluster; stop one of them");
+            }
         }
         std::future::pending().await
     }
@@ -160,48 +164,6 @@ impl Member {
         is_current && other.incarnation != self.incarnation && !self.is_stranger(other)
     }
 
-    pub fn is_stranger(&self, other: &Standing) -> bool {
-        self.is_foreign(other.cluster.as_ref(), other.cluster_id.as_deref())
-    }
-
-    /// Whether another node's cluster, or the id that it insists on, rules out this node's.
-    pub fn is_foreign(&self, cluster: Option<&Cluster>, cluster_id: Option<&str>) -> bool {
-        let ours = self.store.cluster();
-        let our_id = ours.as_ref().map(|ours| &ours.id).or(self.config.cluster_id.as_ref());
-        let differs = |theirs: &Cluster| match &ours {
-            Some(ours) => theirs.kinship(ours) == Kinship::Stranger,
-            None => self.config.member_of.is_some_and(|founding| founding != theirs.founding),
-        };
-        cluster.is_some_and(differs) || our_id.zip(cluster_id).is_some_and(|(ours, theirs)| ours != theirs)
-    }
-
-    /// Of two that disagree, only the newcomer may end: a node with data yields to nothing less than a
-    /// majority of its list that has data too.
-    fn check_belonging(&self, answers: &Answers) -> Result<(), QuorumError> {
-        let founding = self.store.cluster().map(|cluster| cluster.founding).or(self.config.member_of);
-        let strangers = answers.iter().filter(|(_, other)| self.is_stranger(other));
-        let strangers: Vec<_> =
-            strangers.filter(|(_, other)| founding.is_none() || other.cluster.is_some()).collect();
-        let is_outnumbered = strangers.len() * 2 > self.config.peers.len();
-        let decisive =
-            strangers.iter().find(|(_, other)| is_outnumbered || founding.is_none() && other.leads());
-        if let Some(&(&place, other)) = decisive {
-            let Endpoint { host, port } = &self.config.peers[place].address;
-            return Err(QuorumError::Stranger {
-                address: format!("{host}:{port}"),
-                theirs: describe(other.cluster_id.as_deref(), other.cluster.as_ref().map(|it| it.founding)),
-                ours: describe(self.standing().cluster_id.as_deref(), founding),
-            });
-        }
-        let has_our_id = |other: &Standing| {
-            other.id.node == self.id.node && other.incarnation != self.incarnation && !self.is_stranger(other)
-        };
-        if self.joined_at.borrow().is_none() && answers.values().any(has_our_id) {
-            return Err(QuorumError::DuplicateNode(self.id.node));
-        }
-        Ok(())
-    }
-
     fn report_waiting(&self, Endpoint { host, port }: &Endpoint, answer: &Result<Standing, CallError>) {
         let state = match answer {
             Err(error) => format!("does not answer: {error}"),
@@ -223,9 +185,4 @@ impl Member {
             tracing::warn!(controller, state, "the metadata quorum has no leader; {need}");
         }
     }
-}
-
-fn describe(cluster_id: Option<&str>, founding: Option<Uuid>) -> String {
-    let cluster = cluster_id.map_or("a cluster".to_owned(), |id| format!("cluster {id}"));
-    founding.map_or(cluster.clone(), |founding| format!("{cluster} (founding {founding})"))
 }

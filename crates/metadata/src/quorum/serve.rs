@@ -47,8 +47,11 @@ impl Member {
         if to != self.id {
             return Err(format!("it is the voter {}, not {to}", self.id));
         }
-        // A vote binds nobody: if the founder is lost before it sends an entry, the rest can found anew.
-        let binds = matches!(message, RaftMessage::Append(_) | RaftMessage::Snapshot(..));
+        // Only what it can keep binds an empty node, so if the founder is lost earlier, the rest found anew.
+        let binds = match &message {
+            RaftMessage::Append(request) => request.prev_log_id.is_none() && !request.entries.is_empty(),
+            message => matches!(message, RaftMessage::Snapshot(..)),
+        };
         if self.is_foreign(Some(cluster), Some(&cluster.id)) || binds && !self.store.join(cluster) {
             return Err(OTHER_QUORUM.into());
         }

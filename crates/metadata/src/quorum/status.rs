@@ -34,6 +34,8 @@ pub struct QuorumStatus {
     pub term: u64,
     /// The number of entries ever committed.
     pub committed: u64,
+    /// Whether this node votes, by a change of voters that is complete and committed.
+    pub is_voter: bool,
     pub voters: Vec<Progress>,
     pub observers: Vec<Progress>,
 }
@@ -55,6 +57,7 @@ impl Member {
         let metrics = self.metrics();
         // The image is published before a decision returns; Raft's metrics follow a moment later.
         let committed = self.image().index() + 1;
+        let settled = &metrics.committed_membership_config;
         let roster = self.roster.lock();
         let voter = |(&id, address): (&VoterId, &Option<Endpoint>)| {
             if id == self.id {
@@ -75,6 +78,8 @@ impl Member {
             leader: leader.map(|leader| leader.id),
             term: metrics.current_term,
             committed,
+            is_voter: settled.get_joint_config().iter().all(|voters| voters.contains(&self.id))
+                && settled.get_node(&self.id).is_some(),
             voters: metrics.membership_config.nodes().map(voter).collect(),
             observers: observers
                 .map(|it| progress(it.id, it.address.clone(), it.log_end, Some(it)))

@@ -76,7 +76,10 @@ fn a_brokers_copy_replaces_a_wiped_controller() {
     recover(&cluster, 1, &[&copies[0], &copies[1], "--dry-run"]).unwrap();
     assert!(!cluster[1].metadata_dir().exists());
     let report = recover(&cluster, 1, &[&copies[0], &copies[1]]).unwrap();
-    assert_mentions(&report, &["the newest first:\n  node 4", "Node 1 is now the only voter"]);
+    assert_mentions(
+        &report,
+        &["the newest first:\n  node 4", "Node 1 is now the only voter; do not recover another"],
+    );
 
     cluster.restart(1);
     cluster.restart_all(&[4, 5]);

@@ -158,3 +158,13 @@ fn a_voter_that_was_given_another_clusters_data_is_refused() {
     cluster.create_topic("unharmed", &[&[2, 3]], &[]);
     assert!(cluster[2].connect().partition("orders", 0).is_none());
 }
+
+#[test]
+fn a_voter_whose_journal_alone_is_gone_does_not_pass_for_its_old_self() {
+    let mut cluster = Cluster::start(3);
+    cluster.kill(1);
+    let journal = cluster[1].metadata_dir().join("__cluster_metadata/quorum.journal");
+    fs::rename(&journal, journal.with_extension("bad")).unwrap();
+    assert_mentions(&cluster[1].restart_fails(), &["whose metadata is not in"]);
+    assert!(!journal.exists());
+}

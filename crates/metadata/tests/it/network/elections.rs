@@ -63,7 +63,8 @@ fn a_leader_that_shuts_down_hands_over_even_if_its_vote_is_needed() {
 
 #[test]
 fn one_voter_in_trouble_does_not_disturb_the_leader() {
-    let troubles: [(&str, fn(&mut Cluster, i32, i32)); 5] = [
+    type Trouble = fn(&mut Cluster, i32, i32);
+    let troubles: [(&str, Trouble); 5] = [
         ("cut off", |cluster, voter, _| cluster.isolate(voter)),
         ("deaf to the leader", |cluster, voter, leader| cluster.cut(leader, voter, FOREVER)),
         ("unheard by the leader", |cluster, voter, leader| cluster.cut(voter, leader, FOREVER)),

@@ -174,3 +174,46 @@ fn a_copy_of_a_running_voters_directory_is_refused() {
     assert_eq!(cluster.failure(9), Some(QuorumError::DuplicateNode(NodeId(original))));
     assert_eq!(cluster.settle_voters(&[1, 2, 3]), leader);
 }
+
+/// Node 1 with two that were added to it, all of which list node 1 alone.
+fn grown_from_one() -> (Cluster, Vec<u8>) {
+    let mut cluster = Cluster::new(1);
+    (1..=3).for_each(|number| cluster.add(number, bootstrap_servers(&[1])).auto_join = true);
+    cluster.start(1);
+    cluster.settle(&[1]);
+    let alone = cluster.journal(1);
+    (2..=3).for_each(|number| cluster.start(number));
+    cluster.settle_voters(&[1, 2, 3]);
+    (cluster, alone)
+}
+
+#[test]
+fn voters_outlive_the_one_that_they_list_founding_anew() {
+    let (mut cluster, _) = grown_from_one();
+    cluster.wipe(1);
+    cluster.start(1);
+    cluster.settle(&[1]);
+    cluster.kill(2);
+    cluster.start(2);
+    let leader = cluster.settle(&[2, 3]);
+    cluster.set(leader, "unharmed").unwrap();
+}
+
+#[test]
+fn an_old_copy_in_which_it_was_the_only_voter_does_not_lead() {
+    let (mut cluster, alone) = grown_from_one();
+    cluster.kill(1);
+    cluster.settle(&[2, 3]);
+    cluster.put_journal(1, DIR, &alone);
+    cluster.config(1).peers = voters(&[1, 2, 3]);
+    cluster.start(1);
+    cluster.until("it stops", |cluster| matches!(cluster.failure(1), Some(QuorumError::Outdated { .. })));
+}
+
+#[test]
+fn a_lone_node_that_has_logs_but_no_metadata_says_so() {
+    let mut cluster = Cluster::new(1);
+    cluster.add(1, Vec::new()).member_of = Some(Uuid([9; 16]));
+    cluster.start(1);
+    cluster.until("it stops", |cluster| matches!(cluster.failure(1), Some(QuorumError::Missing { .. })));
+}

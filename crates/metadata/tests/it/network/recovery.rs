@@ -133,3 +133,51 @@ fn an_observer_does_not_follow_a_controller_that_was_restored_from_a_backup() {
     cluster.start(1);
     cluster.until("it stops", |cluster| matches!(cluster.failure(4), Some(QuorumError::Diverged { .. })));
 }
+
+#[test]
+fn the_second_of_two_recovered_nodes_does_not_start() {
+    let mut cluster = Cluster::of_three(1);
+    (1..=3).for_each(|number| cluster.kill(number));
+    let before = cluster.journal(2);
+    (1..=2).for_each(|number| _ = cluster.recover(number, &[]).unwrap());
+    cluster.start(1);
+    cluster.settle(&[1]);
+    cluster.start(2);
+    cluster.until("it stops", |cluster| cluster.failure(2) == Some(QuorumError::RecoveredTwice(NodeId(1))));
+
+    cluster.kill(2);
+    cluster.put_journal(2, DIR, &before);
+    cluster.start(2);
+    cluster.settle_voters(&[1, 2]);
+}
+
+#[test]
+fn an_old_voter_may_crash_at_any_point_of_changing_to_the_new_quorum() {
+    let mut cluster = Cluster::of_three(1);
+    (1..=3).for_each(|number| cluster.kill(number));
+    let old = cluster.journal(2);
+    cluster.recover(1, &[]).unwrap();
+    cluster.start(1);
+    cluster.config(2).peers = bootstrap_servers(&[1]);
+    let disk = cluster.host(2).machine.disk;
+    let mut crashes = 0;
+    for operations in 0.. {
+        cluster.put_journal(2, DIR, &old);
+        let before = disk.counters().crashes;
+        cluster.start(2);
+        cluster.until("it has opened its journal", |cluster| cluster.quorum(2).is_some());
+        disk.crash_after(operations, Crash::PowerLoss);
+        cluster.until("it crashes or joins", |cluster| {
+            disk.counters().crashes > before || cluster.has_joined(2)
+        });
+        if disk.counters().crashes == before {
+            break;
+        }
+        crashes += 1;
+        cluster.kill(2);
+        cluster.start(2);
+        cluster.settle(&[1, 2]);
+        cluster.kill(2);
+    }
+    assert!(crashes > 10, "only {crashes} points were tried");
+}

@@ -182,3 +182,50 @@ fn a_voter_may_move_to_another_address() {
     cluster.kill(if leader == 1 { 2 } else { 1 });
     cluster.set(leader, "needs the moved voter").unwrap();
 }
+
+#[test]
+fn a_change_of_voters_that_loses_its_leader_is_finished_by_the_next() {
+    let mut cluster = Cluster::of_three(1);
+    cluster.add(4, bootstrap_servers(&[1, 2, 3]));
+    cluster.start(4);
+    let leader = cluster.settle(&[1, 2, 3, 4]);
+    cluster.add_voter(leader, 4).unwrap();
+    cluster.settle_voters(&[1, 2, 3, 4]);
+    let before = cluster.image(leader).index();
+
+    // Between its two entries, both the old directory and the new one vote.
+    cluster.wipe(4);
+    cluster.start(4);
+    cluster
+        .until("it is half-way", |cluster| others(leader).iter().any(|&it| cluster.voter_ids(it).len() == 5));
+    assert!(!cluster.quorum(4).unwrap().status().is_voter);
+    cluster.kill(leader);
+    cluster.start(leader);
+    let leader = cluster.settle_voters(&[1, 2, 3, 4]);
+    assert_eq!(cluster.image(leader).index(), before + 3, "two entries, and the new term's first");
+    cluster.until("it knows that it votes", |cluster| cluster.quorum(4).unwrap().status().is_voter);
+}
+
+#[test]
+fn a_voter_that_was_removed_while_it_stood_for_election_can_still_observe() {
+    let mut cluster = Cluster::of_three(1);
+    let leader = cluster.settle(&[1, 2, 3]);
+    let term = cluster.term(leader);
+    cluster.isolate(leader);
+    let standing = |cluster: &Cluster| others(leader).into_iter().find(|&other| cluster.term(other) > term);
+    cluster.until("one stands", |cluster| standing(cluster).is_some());
+    let candidate = standing(&cluster).unwrap();
+    let rest = Vec::from_iter((1..=3).filter(|number| *number != candidate));
+    // Its requests for votes are lost, and so are the pre-votes that wait for the leader.
+    others(leader).into_iter().for_each(|other| cluster.kill(other));
+    (1..=3).for_each(|number| _ = cluster.world.network.reset(&cluster.host(number)));
+    cluster.world.network.heal();
+    rest.iter().filter(|it| **it != leader).for_each(|&it| cluster.start(it));
+    assert_eq!((cluster.settle(&rest), cluster.term(leader)), (leader, term));
+    cluster.remove_voter(leader, candidate).unwrap();
+
+    cluster.start(candidate);
+    let leader = cluster.settle(&[1, 2, 3]);
+    assert!(cluster.term(leader) > term);
+    assert_eq!(cluster.voter_ids(candidate), rest);
+}
