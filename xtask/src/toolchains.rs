@@ -1,4 +1,4 @@
-//! The pinned Python, Go and Node packages that `interop/` uses, installed under `target`.
+//! The pinned Python, Go and Node packages that `interop/` uses, installed under `target`, and Debian's programs.
 
 use std::fs;
 use std::path::PathBuf;
@@ -8,6 +8,20 @@ use anyhow::{Context, Result};
 
 use crate::process::{INSTALL_TIMEOUT, Run};
 use crate::workspace::{self, root};
+
+/// Installs the package unless its program answers `-V`.
+pub fn debian_program(program: &str, package: &str) -> Result<()> {
+    if Command::new(program).arg("-V").output().is_ok() {
+        return Ok(());
+    }
+    eprintln!("installing {package}");
+    let apt = |args: &[&str]| Command::new("apt-get").args(args).run(INSTALL_TIMEOUT).map(drop);
+    apt(&["update"])
+        .and_then(|()| apt(&["install", "--yes", "--no-install-recommends", package]))
+        .with_context(|| {
+            format!("{program} is missing and could not be installed; run `sudo apt-get install {package}`")
+        })
+}
 
 /// The interpreter of a virtual environment that holds the packages in `interop/python/NAME.txt`.
 pub fn python(name: &str) -> Result<PathBuf> {

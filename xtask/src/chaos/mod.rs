@@ -17,8 +17,8 @@ use self::network::Network;
 use self::run::{NODES, Run};
 use crate::broker::Program;
 use crate::cluster::{Cluster, REPLICATED};
-use crate::interrupt;
 use crate::workspace::{self, KasenBinary};
+use crate::{interrupt, toolchains};
 
 /// These make a short run meet what a long one would: shrinking ISRs, returning leaders and new segments.
 const SETTINGS: &[(&str, &str)] = &[
@@ -43,6 +43,7 @@ pub fn run(mut args: Args) -> Result<()> {
     let seed = args.seed.unwrap_or_else(|| rand::random::<u32>().into());
     println!("seed {seed}");
     interrupt::catch()?;
+    toolchains::debian_program("ip", "iproute2")?;
     let network = Network::create(&NODES)?;
     // Whatever needs a download comes first, since nothing leads out of that network.
     let binary = args.kasen.path()?;

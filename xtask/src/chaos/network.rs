@@ -36,7 +36,7 @@ impl Network {
     pub fn create(nodes: &[u8]) -> Result<Self> {
         let mut network = Self { hosts: Vec::new() };
         network.add_namespace(CLIENTS).context(
-            "cannot make a network namespace; chaos needs iproute2 and root, or CAP_SYS_ADMIN with CAP_NET_ADMIN",
+            "cannot make a network namespace; chaos needs root, or CAP_SYS_ADMIN with CAP_NET_ADMIN",
         )?;
         ip_in(CLIENTS, "link add name bridge0 up type bridge")?;
         ip_in(CLIENTS, &format!("address add {}/24 dev bridge0", address(CLIENTS)))?;

@@ -67,8 +67,8 @@ impl<'a> Run<'a> {
             }
         }
         let healed = Instant::now();
+        say("healed");
         self.await_progress()?;
-        say(&format!("healed; records flowed within {:.1?}", healed.elapsed()));
         self.rest_until(healed + round.calm)
     }
 
@@ -142,17 +142,21 @@ impl<'a> Run<'a> {
     /// Waits until every client has written and read, in every partition, beyond all that was seen so far.
     fn await_progress(&mut self) -> Result<()> {
         self.listen()?;
-        let before = self.ends();
-        self.retry("records to flow", |run| {
-            for Workload { client, written, read, .. } in &run.workloads {
-                let beyond = |ends: &Ends| ends.iter().zip(before).all(|(&end, before)| end > before);
-                ensure!(
-                    beyond(written) && beyond(read),
-                    "from {before:?}, {client:?} wrote to {written:?} and read to {read:?}"
-                );
-            }
-            Ok(())
-        })
+        let (before, started) = (self.ends(), Instant::now());
+        let mut pass = |what, reached: fn(&Workload) -> Ends| {
+            self.retry(what, |run| {
+                run.workloads.iter().try_for_each(|workload| {
+                    let (client, ends) = (workload.client, reached(workload));
+                    let beyond = ends.iter().zip(before).all(|(&end, before)| end > before);
+                    ensure!(beyond, "from {before:?}, {client:?} got only to {ends:?}");
+                    Ok(())
+                })
+            })
+            .map(|()| started.elapsed())
+        };
+        let (writes, reads) = (pass("writes", |each| each.written)?, pass("reads", |each| each.read)?);
+        say(&format!("writes flow after {writes:.1?}, and reads after {reads:.1?}"));
+        Ok(())
     }
 
     fn ends(&self) -> Ends {

@@ -12,10 +12,11 @@ use serde_json::{Value, json};
 use super::expect::{PATIENCE, Placement, eventually, now_ms, on_every_node, same, same_items};
 use super::{Session, stored};
 use crate::cluster::Cluster;
-use crate::process::{INSTALL_TIMEOUT, Process, Run};
+use crate::process::{Process, Run};
+use crate::toolchains;
 
 pub fn run(session: &mut Session) -> Result<()> {
-    install()?;
+    toolchains::debian_program("kcat", "kcat")?;
     session.each_cluster(|session, cluster| {
         let kcat = Kcat { cluster };
         session.record("lists the cluster", kcat.metadata());
@@ -39,17 +40,6 @@ pub fn run(session: &mut Session) -> Result<()> {
         }
         session.record("restarts a static member without a rebalance", kcat.static_member());
     })
-}
-
-fn install() -> Result<()> {
-    if Command::new("kcat").arg("-V").run(PATIENCE).is_ok() {
-        return Ok(());
-    }
-    eprintln!("installing kcat");
-    let apt = |args: &[&str]| Command::new("apt-get").args(args).run(INSTALL_TIMEOUT).map(drop);
-    apt(&["update"])
-        .and_then(|()| apt(&["install", "--yes", "--no-install-recommends", "kcat"]))
-        .context("kcat is missing and could not be installed; run `sudo apt-get install kcat`")
 }
 
 struct Kcat<'a> {

@@ -61,7 +61,8 @@ pub fn run(broker: SocketAddr, api: ApiKey, version: i16) -> Result<Transcript> 
         ApiKey::Produce => produce::produce,
         ApiKey::RemoveRaftVoter => nodes::remove_voter,
         ApiKey::SyncGroup => membership::sync,
-        ApiKey::UnregisterBroker => nodes::unregister,
+        ApiKey::UnregisterBroker => nodes::unregister_broker,
+        ApiKey::UnregisterController => nodes::unregister_controller,
         ApiKey::UpdateFeatures => cluster::update_features,
         _ => bail!("there is no scenario for this API"),
     };

@@ -1,4 +1,5 @@
-//! UnregisterBroker, AddRaftVoter and RemoveRaftVoter. A lone node must stay, so these are the refusals.
+//! UnregisterBroker, UnregisterController, AddRaftVoter and RemoveRaftVoter. A lone node must stay, so these
+//! are the refusals.
 
 use anyhow::{Context, Result};
 use kasen_wire::Uuid;
@@ -11,10 +12,17 @@ use crate::probe::Probe;
 
 const STRANGER: Uuid = Uuid([7; 16]);
 
-pub fn unregister(probe: &mut Probe) -> Result<()> {
+pub fn unregister_broker(probe: &mut Probe) -> Result<()> {
     probe.check("an unknown broker", &UnregisterBrokerRequest { broker_id: 7 })?;
     probe.check("a negative id", &UnregisterBrokerRequest { broker_id: -1 })?;
     probe.check("the brokers afterwards", &DescribeClusterRequest::default()).map(drop)
+}
+
+pub fn unregister_controller(probe: &mut Probe) -> Result<()> {
+    for (case, controller_id) in [("an unknown controller", 7), ("a negative id", -1), ("a voter", 1)] {
+        probe.check(case, &UnregisterControllerRequest { controller_id })?;
+    }
+    note_voters(probe)
 }
 
 pub fn add_voter(probe: &mut Probe) -> Result<()> {
