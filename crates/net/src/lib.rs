@@ -42,7 +42,14 @@ impl Connection {
 
     /// Resolves if the peer closes before it has sent another whole frame. Cancel-safe.
     pub async fn closed(&mut self) {
-        self.buffer.closed(&mut self.socket).await;
+        if self.buffer.await_frame(&mut self.socket).await {
+            std::future::pending().await
+        }
+    }
+
+    /// Resolves once the peer has closed or has sent another whole frame, which stays unread. Cancel-safe.
+    pub async fn stirred(&mut self) {
+        self.buffer.await_frame(&mut self.socket).await;
     }
 
     /// Gives the read buffer's spare memory back, for a connection that has gone quiet.

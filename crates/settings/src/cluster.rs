@@ -10,6 +10,19 @@ use crate::{Listener, Notice, Overrides, Settings, SettingsError};
 const INTER_BROKER: &str = "inter.broker.listener.name";
 const HEARTBEAT: &str = "broker.heartbeat.interval.ms";
 const SESSION: &str = "broker.session.timeout.ms";
+const SELECTOR: &str = "replica.selector.class";
+const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
+
+/// Kafka gives these no range. A lone node takes the default in place of a lower value.
+const LEAST: [(&str, i64); 7] = [
+    (HEARTBEAT, 1),
+    (SESSION, 1),
+    ("initial.broker.registration.timeout.ms", 1),
+    ("replica.lag.time.max.ms", 1),
+    ("replica.fetch.wait.max.ms", 0),
+    ("replica.fetch.min.bytes", 0),
+    ("replica.socket.timeout.ms", 1),
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MembershipSettings {
@@ -49,18 +62,13 @@ pub struct ReplicationSettings {
 }
 
 impl MembershipSettings {
-    pub(crate) fn read(layers: &Layers) -> Result<MembershipSettings, SettingsError> {
-        let (heartbeat_interval, session_timeout) = (layers.millis(HEARTBEAT), layers.millis(SESSION));
-        if heartbeat_interval >= session_timeout {
-            let remedy = format_args!("expected more than {HEARTBEAT}, which is {}", layers.text(HEARTBEAT));
-            return Err(layers.invalid(SESSION, remedy));
-        }
-        Ok(MembershipSettings {
-            heartbeat_interval,
-            session_timeout,
-            registration_timeout: layers.millis("initial.broker.registration.timeout.ms"),
+    pub(crate) fn read(layers: &Layers) -> MembershipSettings {
+        MembershipSettings {
+            heartbeat_interval: millis(layers, HEARTBEAT),
+            session_timeout: millis(layers, SESSION),
+            registration_timeout: millis(layers, "initial.broker.registration.timeout.ms"),
             controlled_shutdown: layers.get("controlled.shutdown.enable"),
-        })
+        }
     }
 }
 
@@ -79,20 +87,29 @@ impl ReplicationSettings {
         let unchanging = Layers { fixed: layers.fixed.clone(), ..Layers::default() };
         ReplicationSettings {
             inter_broker_listener: inter_broker_listener(layers, listeners),
-            max_lag: layers.millis("replica.lag.time.max.ms"),
-            fetch_wait: layers.millis("replica.fetch.wait.max.ms"),
-            fetch_min_bytes: layers.get("replica.fetch.min.bytes"),
+            max_lag: millis(layers, "replica.lag.time.max.ms"),
+            fetch_wait: millis(layers, "replica.fetch.wait.max.ms"),
+            fetch_min_bytes: usable(layers, "replica.fetch.min.bytes") as usize,
             fetch_max_bytes: layers.get("replica.fetch.max.bytes"),
             fetch_response_max_bytes: layers.get("replica.fetch.response.max.bytes"),
             fetch_backoff: layers.millis("replica.fetch.backoff.ms"),
-            socket_timeout: layers.millis("replica.socket.timeout.ms"),
+            socket_timeout: millis(layers, "replica.socket.timeout.ms"),
             receive_buffer_bytes: layers.chosen("replica.socket.receive.buffer.bytes"),
             leader_throttle: layers.rate("leader.replication.throttled.rate"),
             follower_throttle: layers.rate("follower.replication.throttled.rate"),
-            reads_from_rack: layers.optional("replica.selector.class").is_some(),
+            reads_from_rack: layers.optional(SELECTOR) == Some(RACK_AWARE),
             static_min_insync_replicas: unchanging.get("min.insync.replicas"),
         }
     }
+}
+
+fn usable(layers: &Layers, name: &str) -> u64 {
+    let is_too_low = LEAST.iter().any(|&(key, least)| key == name && layers.get::<i64>(name) < least);
+    if is_too_low { Layers::default().get(name) } else { layers.get(name) }
+}
+
+fn millis(layers: &Layers, name: &str) -> Duration {
+    Duration::from_millis(usable(layers, name))
 }
 
 fn inter_broker_listener(layers: &Layers, listeners: &[Listener]) -> String {
@@ -156,6 +173,19 @@ impl Settings {
     }
 
     fn check_replication(&self) -> Result<(), SettingsError> {
+        let layers = &self.layers;
+        if let Some((name, least)) = LEAST.into_iter().find(|&(name, least)| layers.get::<i64>(name) < least)
+        {
+            return Err(layers.invalid(name, format_args!("expected at least {least}")));
+        }
+        if self.membership.heartbeat_interval >= self.membership.session_timeout {
+            let remedy = format_args!("expected more than {HEARTBEAT}, which is {}", layers.text(HEARTBEAT));
+            return Err(layers.invalid(SESSION, remedy));
+        }
+        if layers.optional(SELECTOR).is_some_and(|class| class != RACK_AWARE) {
+            let remedy = format_args!("Kasen cannot load Java plug-ins; use {RACK_AWARE}, which is built in");
+            return Err(layers.unsupported(SELECTOR, remedy));
+        }
         let chosen = self.layers.optional(INTER_BROKER);
         if chosen.is_some_and(|name| name.to_uppercase() != self.replication.inter_broker_listener) {
             let names = self.listeners.iter().filter(|at| !at.is_controller).map(|at| at.name.as_str());

@@ -149,7 +149,7 @@ impl Settings {
             abandoned_log_dirs: layers.list("log.dirs.abandoned").into_iter().map(String::from).collect(),
             http: listeners::http(&layers, &listeners)?,
             quorum,
-            membership: MembershipSettings::read(&layers)?,
+            membership: MembershipSettings::read(&layers),
             elections: ElectionSettings::read(&layers),
             replication: ReplicationSettings::read(&layers, &listeners),
             listeners,

@@ -1,6 +1,6 @@
 //! The nodes of a cluster obey the honoured settings that no other subject's tests happen to use.
 
-use std::io::{ErrorKind, Read};
+use std::io::{ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::thread;
 use std::time::Duration;
@@ -40,19 +40,14 @@ impl Silent {
     }
 }
 
-#[test]
-fn a_follower_fetches_with_its_limits_and_gives_up_on_a_silent_leader() {
-    let leader = Silent::new();
-    let mut cluster = Cluster::builder()
-        .combined(&[2])
-        .brokers(&[1])
-        .set_on(1, "advertised.listeners", &format!("PLAINTEXT://{}", leader.address()))
-        .set("replica.fetch.wait.max.ms", "71")
-        .set("replica.fetch.min.bytes", "72")
-        .set("replica.fetch.max.bytes", "7300")
-        .set("replica.fetch.response.max.bytes", "7400")
-        .set("replica.socket.timeout.ms", "75")
-        .build();
+/// Node 2 follows a partition whose leader it looks for at `leader`.
+fn following(leader: &Silent, settings: &[(&str, &str)]) -> Cluster {
+    let builder = Cluster::builder().combined(&[2]).brokers(&[1]).set_on(
+        1,
+        "advertised.listeners",
+        &format!("PLAINTEXT://{}", leader.address()),
+    );
+    let mut cluster = settings.iter().fold(builder, |builder, (key, value)| builder.set(key, value)).build();
     cluster.restart_all(&[1, 2]);
     let assignments = vec![CreatableReplicaAssignment { partition_index: 0, broker_ids: vec![1, 2] }];
     let topic = CreatableTopic {
@@ -65,7 +60,56 @@ fn a_follower_fetches_with_its_limits_and_gives_up_on_a_silent_leader() {
     let created =
         cluster[2].connect().call(7, &CreateTopicsRequest { topics: vec![topic], ..Default::default() });
     assert!(!created.topics[0].error_code.is_error(), "{created:?}");
+    cluster
+}
 
+#[test]
+fn a_follower_pauses_after_a_failure_no_longer_than_it_is_told() {
+    let leader = Silent::new();
+    let _cluster = following(&leader, &[("replica.fetch.backoff.ms", "5")]);
+    // With the default, these would take longer than a test may.
+    let mut calls = 0;
+    eventually("it has called many times", || {
+        while leader.0.accept().is_ok() {
+            calls += 1;
+            thread::sleep(Duration::from_millis(20));
+            if calls == 100 {
+                return true;
+            }
+        }
+        false
+    });
+}
+
+#[test]
+fn a_followers_receive_buffer_limits_what_its_leader_can_send_ahead() {
+    let leader = Silent::new();
+    let mut cluster = following(&leader, &[("replica.socket.receive.buffer.bytes", "2048")]);
+    let (mut stream, _) = leader.next_call(ApiKey::Fetch.code());
+    cluster.pause(2);
+    stream.set_nonblocking(true).unwrap();
+    while stream.write(&[0; 1024]).is_ok() {}
+    // The kernel's own size would let it take all that the first window announced, which is 64 KiB, and more.
+    let port = format!(":{:04X}", stream.peer_addr().unwrap().port());
+    let table = std::fs::read_to_string("/proc/net/tcp").unwrap();
+    let rows = table.lines().map(|row| Vec::from_iter(row.split_whitespace()));
+    let leader_port = format!(":{:04X}", stream.local_addr().unwrap().port());
+    let row = { rows }.find(|row| row[1].ends_with(&port) && row[2].ends_with(&leader_port)).unwrap();
+    let queued = usize::from_str_radix(row[4].split_once(':').unwrap().1, 16).unwrap();
+    assert!(queued < 40_000, "{queued} bytes wait to be read");
+}
+
+#[test]
+fn a_follower_fetches_with_its_limits_and_gives_up_on_a_silent_leader() {
+    let leader = Silent::new();
+    let limits = [
+        ("replica.fetch.wait.max.ms", "71"),
+        ("replica.fetch.min.bytes", "72"),
+        ("replica.fetch.max.bytes", "7300"),
+        ("replica.fetch.response.max.bytes", "7400"),
+        ("replica.socket.timeout.ms", "75"),
+    ];
+    let _cluster = following(&leader, &limits);
     let (mut stream, fetch) = retry("a fetch names the partition", || {
         let (stream, mut request) = leader.next_call(ApiKey::Fetch.code());
         let version = RequestHeader::decode(&mut request).unwrap().api_version;

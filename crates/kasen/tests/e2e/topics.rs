@@ -355,10 +355,8 @@ fn a_partition_whose_log_cannot_be_opened_has_no_leader() {
     assert_eq!(states, [(ErrorCode::LEADER_NOT_AVAILABLE, -1, &[1][..]), (ErrorCode::NONE, 1, &[])]);
     assert_eq!((node.http_get("/ready").0, node.metric("kasen_offline_replicas")), (200, 1));
 
-    // Only an idempotent producer is cut off, so that no batch in flight overtakes the refused one.
     let mut connection = node.connect();
     for sent in [batch(&["x"]), TestBatch::of([TestRecord::new("x")]).producer(1, 0, 0).build()] {
         assert_eq!(connection.try_produce("orders", 0, sent).error_code, ErrorCode::KAFKA_STORAGE_ERROR);
     }
-    connection.expect_close();
 }

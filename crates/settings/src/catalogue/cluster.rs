@@ -2,8 +2,6 @@
 
 use super::*;
 
-const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
-
 pub(super) const SECTIONS: &[Section] = &[
     honoured(
         "The metadata quorum",
@@ -44,15 +42,12 @@ pub(super) const SECTIONS: &[Section] = &[
         &[
             int("broker.heartbeat.interval.ms")
                 .default("500")
-                .min(1)
                 .means("Time between a broker's heartbeats to the controller"),
             int("broker.session.timeout.ms")
                 .default("3000")
-                .min(1)
                 .means("Silence after which the controller fences a broker; unset, at least four heartbeats"),
             int("initial.broker.registration.timeout.ms")
                 .default("60000")
-                .min(0)
                 .means("How long a starting broker tries to register; a controller first waits for its quorum, without limit"),
             boolean("controlled.shutdown.enable")
                 .default("true")
@@ -74,13 +69,11 @@ pub(super) const SECTIONS: &[Section] = &[
             ),
             long("replica.lag.time.max.ms")
                 .default("10000")
-                .min(1)
                 .means("How long a follower may stay behind before it is no longer in sync"),
             int("replica.fetch.wait.max.ms")
                 .default("500")
-                .min(0)
                 .means("Longest wait of a follower's fetch for records"),
-            int("replica.fetch.min.bytes").default("1").min(0).means("Bytes for which it waits"),
+            int("replica.fetch.min.bytes").default("1").means("Bytes for which it waits"),
             int("replica.fetch.max.bytes")
                 .default("1048576")
                 .min(0)
@@ -95,18 +88,11 @@ pub(super) const SECTIONS: &[Section] = &[
                 .means("Longest pause after a failed fetch"),
             int("replica.socket.timeout.ms")
                 .default("30000")
-                .min(1)
                 .means("Longest wait for a leader to answer"),
             int("replica.socket.receive.buffer.bytes")
                 .default("-1")
-                .min(-1)
                 .means("A follower's receive buffer; at -1 the kernel sizes it"),
             string("replica.selector.class")
-                .refused_if(
-                    |class| !["", RACK_AWARE].contains(&class),
-                    "Kasen cannot load Java plug-ins; use \
-                     org.apache.kafka.common.replica.RackAwareReplicaSelector, which is built in",
-                )
                 .means(
                     "With org.apache.kafka.common.replica.RackAwareReplicaSelector, a consumer reads from a \
                      replica in its client.rack",

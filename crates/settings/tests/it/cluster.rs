@@ -136,7 +136,8 @@ fn roles_voters_and_listeners_that_disagree_are_named_with_a_remedy() {
         (SECOND_OF_THREE, "replica.fetch.wait.max.ms=20000", "at most replica.lag.time.max.ms"),
         (SECOND_OF_THREE, "broker.session.timeout.ms=500", "more than broker.heartbeat.interval.ms"),
         (SECOND_OF_THREE, "auto.balance.enable=true", "only when a reassignment"),
-        ("", "replica.selector.class=com.example.Selector", "RackAwareReplicaSelector"),
+        (SECOND_OF_THREE, "replica.selector.class=com.example.Selector", "RackAwareReplicaSelector"),
+        (SECOND_OF_THREE, "replica.socket.timeout.ms=0", "at least 1"),
     ];
     for (context, setting, remedy) in cases {
         let sources = Sources { file: format!("{context}{setting}").into(), ..Sources::default() };
@@ -150,6 +151,10 @@ fn settings_that_may_work_as_they_are_get_a_warning() {
     let cases = [
         ("", "inter.broker.listener.name=INSIDE", "before another node joins"),
         ("", "replica.fetch.wait.max.ms=20000", "before another node joins"),
+        ("", "replica.selector.class=com.example.Selector", "before another node joins"),
+        ("", "broker.session.timeout.ms=500", "before another node joins"),
+        ("", "initial.broker.registration.timeout.ms=-1", "before another node joins"),
+        ("", "replica.fetch.min.bytes=-1", "before another node joins"),
         (BROKER_ONLY, "advertised.listeners=PLAINTEXT://localhost:9092", "other hosts, such as a,"),
         (SECOND_OF_THREE, "controller.quorum.bootstrap.servers=a:9093", "has no effect beside"),
     ];

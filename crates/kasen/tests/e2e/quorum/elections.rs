@@ -56,6 +56,7 @@ fn a_voter_that_is_cut_off_does_not_disturb_the_leader() {
     cluster.cut(impatient, before.leader_id);
     cluster.cut(before.leader_id, impatient);
     cluster[impatient].wait_for_log("does not answer");
+    std::thread::sleep(std::time::Duration::from_secs(2));
     cluster.heal();
     cluster.create_topic("after", &[&[1, 2, 3]], &[]);
     let after = cluster.quorum();

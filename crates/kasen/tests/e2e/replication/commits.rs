@@ -35,6 +35,8 @@ fn acks_all_waits_for_every_in_sync_replica_and_consumers_wait_with_it() {
     assert_eq!(offsets, [1, 3]);
     assert_eq!(cluster.read_values(TOPIC, 0), ["a", "b", "c", "d"]);
     cluster.wait_for_same_logs(TOPIC, 0);
+    let stored = cluster.stored_batches(2, TOPIC, 0).concat().len();
+    assert_eq!([1, 2].map(|id| cluster[id].metric("kasen_replicated_bytes_total") as usize), [0, stored]);
 }
 
 #[test]
@@ -77,7 +79,10 @@ fn a_new_leader_does_not_name_an_end_before_it_is_sure_of_it() {
     assert_eq!(list_offset(&cluster[2], 4, LATEST), Err(ErrorCode::LEADER_NOT_AVAILABLE));
     assert_eq!(list_offset(&cluster[2], 7, i64::MAX), Err(ErrorCode::OFFSET_NOT_AVAILABLE));
     assert_eq!(list_offset(&cluster[2], 7, -2), Ok(0));
-    assert_eq!(cluster[2].connect().fetch(TOPIC, 0, 2).error_code, ErrorCode::NONE);
+    for offset in [1, 2] {
+        let data = cluster[2].connect().fetch(TOPIC, 0, offset);
+        assert_eq!((data.error_code, bytes_of(&data).len()), (ErrorCode::NONE, 0));
+    }
     cluster.resume(3);
     eventually("the end is known", || list_offset(&cluster[2], 7, LATEST) == Ok(2));
 }
@@ -91,6 +96,8 @@ fn a_request_in_another_epoch_is_refused_with_the_leaders_address() {
     for node in [&cluster[2], &cluster[3]] {
         assert_eq!(fetched(node, &fetch_in_epoch(epoch - 1, 0)).error_code, ErrorCode::FENCED_LEADER_EPOCH);
         assert_eq!(fetched(node, &fetch_in_epoch(epoch + 1, 0)).error_code, ErrorCode::UNKNOWN_LEADER_EPOCH);
+        assert_eq!(list_offset_in_epoch(node, 7, LATEST, epoch - 1), Err(ErrorCode::FENCED_LEADER_EPOCH));
+        assert_eq!(list_offset_in_epoch(node, 7, LATEST, epoch + 1), Err(ErrorCode::UNKNOWN_LEADER_EPOCH));
     }
     assert_eq!(list_offset(&cluster[3], 7, LATEST), Err(ErrorCode::NOT_LEADER_OR_FOLLOWER));
 

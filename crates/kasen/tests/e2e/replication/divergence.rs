@@ -104,3 +104,24 @@ fn elections_without_writes_leave_epochs_that_followers_and_consumers_can_use() 
     cluster.produce(TOPIC, 0, &["b"]);
     cluster.wait_for_same_logs(TOPIC, 0);
 }
+
+#[test]
+fn an_epoch_without_writes_keeps_its_start_when_its_leader_is_killed() {
+    let mut cluster = three_brokers().cuttable().start();
+    cluster.create_topic(TOPIC, &[&[1, 2]], &[]);
+    cluster.produce(TOPIC, 0, &["a"]);
+    let first = cluster.partition(TOPIC, 0).leader_epoch;
+    cluster.cut(2, 1);
+    append(&cluster[1], batch(&["lost"]));
+    take_down(&mut cluster, 1);
+    let empty = cluster.wait_for_partition(TOPIC, 0, "node 2 leads", |state| state.leader == 2).leader_epoch;
+    cluster.kill(2);
+    cluster.heal();
+    cluster.restart(2);
+    cluster.produce(TOPIC, 0, &["b"]);
+    // Both ended at offset 1, so a consumer that had seen either finds its place again.
+    assert_eq!([first, empty].map(|epoch| end_of_epoch(&cluster[2], epoch)), [(first, 1); 2]);
+    cluster.restart(1);
+    cluster.wait_for_isr(TOPIC, 0, &[1, 2]);
+    assert_eq!(cluster.stored_values(1, TOPIC, 0), ["a", "b"]);
+}

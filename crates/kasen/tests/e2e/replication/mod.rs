@@ -58,7 +58,12 @@ fn fetch_in_epoch(epoch: i32, offset: i64) -> FetchRequest {
 }
 
 fn list_offset(node: &Node, version: i16, timestamp: i64) -> Result<i64, ErrorCode> {
-    let partitions = vec![ListOffsetsPartition { timestamp, ..Default::default() }];
+    list_offset_in_epoch(node, version, timestamp, -1)
+}
+
+fn list_offset_in_epoch(node: &Node, version: i16, timestamp: i64, epoch: i32) -> Result<i64, ErrorCode> {
+    let partitions =
+        vec![ListOffsetsPartition { timestamp, current_leader_epoch: epoch, ..Default::default() }];
     let topics = vec![ListOffsetsTopic { name: TOPIC.into(), partitions }];
     let request = ListOffsetsRequest { replica_id: -1, topics, ..Default::default() };
     let found = node.connect().call(version, &request).topics.remove(0).partitions.remove(0);
