@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use kasen_env::Env;
 use kasen_log::{ClusterIdentity, DirectoryError, IDENTITY_FILE, LogDirectory};
-use kasen_metadata::{BrokerInfo, Image, JOURNAL_FILE, Partition};
+use kasen_metadata::{BrokerInfo, Image, JOURNAL_FILE, Partition, Past};
 use kasen_settings::Settings;
 use kasen_wire::{NodeId, Uuid};
 use tokio::time::{sleep, timeout};
@@ -207,7 +207,7 @@ impl Directories {
 /// Whether `node` may hold committed records of the partition that no other replica does.
 fn depends_on(partition: &Partition, node: NodeId) -> bool {
     let mut complete = partition.isr.iter().chain(&partition.elr).peekable();
-    let is_candidate = partition.candidate(node).is_some_and(|candidate| !candidate.wiped);
+    let is_candidate = partition.candidate(node).is_some_and(|candidate| candidate.past == Past::Complete);
     if complete.peek().is_some() { complete.all(|other| *other == node) } else { is_candidate }
 }
 

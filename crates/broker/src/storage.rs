@@ -33,7 +33,8 @@ pub struct Attached {
     pub disks: Vec<Disk>,
     /// `metadata.log.dir`, if it is none of them.
     pub metadata: Option<Arc<LogDirectory>>,
-    pub losses: Losses,
+    /// The operator gave up the directories that are gone, with the partitions that have no other replica.
+    pub accepts_losses: bool,
 }
 
 #[derive(Clone)]
@@ -51,14 +52,6 @@ impl Disk {
     pub fn absolute_path(&self) -> PathBuf {
         std::path::absolute(&self.path).unwrap_or_else(|_| self.path.clone())
     }
-}
-
-/// What has become of the directories of earlier runs.
-#[derive(Clone, Copy, Default)]
-pub struct Losses {
-    pub has_lost_directory: bool,
-    /// The operator gave them up, with the partitions that have no other replica.
-    pub is_accepted: bool,
 }
 
 /// What a registration says of the directories.
@@ -128,8 +121,8 @@ impl Storage {
         (self.events.clone(), self.inbox.lock().take().expect("a node has one reconciler"))
     }
 
-    pub(crate) fn losses(&self) -> Losses {
-        self.attached.lock().losses
+    pub(crate) fn accepts_losses(&self) -> bool {
+        self.attached.lock().accepts_losses
     }
 
     pub(crate) fn set_settled(&self, is_settled: bool) {

@@ -32,7 +32,7 @@ pub async fn handle(caller: &Caller, request: AlterReplicaLogDirsRequest) -> Alt
     for (name @ (topic, partition), directory) in wanted {
         match (directory, view.image.topic(topic).filter(|topic| topic.partition(partition).is_some())) {
             (None, _) => drop(codes.insert(name, ErrorCode::LOG_DIR_NOT_FOUND)),
-            (_, None) => drop(codes.insert(name, ErrorCode::REPLICA_NOT_AVAILABLE)),
+            (_, None) => drop(codes.insert(name, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)),
             (Some(directory), Some(topic)) => {
                 asked.push(name);
                 moves.push(((topic.id, partition), directory));

@@ -12,8 +12,9 @@ use kasen_metadata::{Holding, Image, LogPosition, Partition, Topic};
 use kasen_replication::{PartitionKey, Replica, Role};
 use kasen_wire::{LeaderEpoch, NodeId, TopicPartition, Uuid};
 
+use super::damage::Remedy;
 use super::moves::Move;
-use super::{Configured, Job, Reconciler};
+use super::{Configured, Job, Reconciler, key_of};
 use crate::replication::role_of;
 use crate::view::Hosting;
 
@@ -36,7 +37,7 @@ pub struct Local {
 pub enum State {
     /// Its log has to be found or created, which may have to wait for a directory or the controller.
     Unplaced,
-    /// Its log is being opened or set aside.
+    /// Its log is being opened, closed or set aside.
     Busy(Job),
     /// That failed, and is tried again later.
     Resting,
@@ -207,31 +208,30 @@ impl Reconciler {
         self.locals.insert(key, local);
     }
 
-    /// What an open replica has to report. One that is damaged and no longer needed is set aside.
+    /// What an open replica has to report.
     fn tend(
         &mut self,
         local: &mut Local,
         assignment: Assignment<'_>,
         is_vouching: bool,
     ) -> Option<ReplicaState> {
-        let Assignment { node, partition, .. } = assignment;
-        let (replica, directory) =
-            (local.open()?.replica.clone(), self.lanes[local.home?].directory.as_ref()?);
+        if !local.is_in_doubt && !is_vouching && self.is_damaged(local) {
+            self.unremedied.insert(key_of(&local.id));
+            match self.remedy(local, assignment) {
+                Some(Remedy::Yield) => return Some(ReplicaState::Corrupt),
+                Some(Remedy::Replace) => self.replace(local),
+                Some(Remedy::Cut(offset)) => self.cut(local, offset),
+                None => {}
+            }
+        }
         if local.is_in_doubt {
             return assignment.offline();
         }
-        let is_damaged = directory.is_damaged(replica.log(), self.view.settings.log.dir_failure_timeout);
-        if is_damaged && assignment.is_dispensable() && !is_vouching {
-            self.replace(local);
-            None
-        } else if is_damaged
-            && partition.isr.iter().any(|&other| other != node && self.view.image.is_active(other))
-        {
-            Some(ReplicaState::Corrupt)
-        } else {
-            let (epoch, end) = replica.log().position();
-            partition.wants_report(node).then_some(ReplicaState::Holds(LogPosition { epoch, end }))
-        }
+        let (epoch, end) = local.open()?.replica.log().position();
+        assignment
+            .partition
+            .wants_report(assignment.node)
+            .then_some(ReplicaState::Holds(LogPosition { epoch, end }))
     }
 
     /// Returns the epoch that the partition has to reach first, if the log is newer than the metadata.

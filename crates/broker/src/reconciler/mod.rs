@@ -3,6 +3,7 @@
 //! One task decides and never waits for a disk or the controller. It hands such work to other tasks, and
 //! hears of the outcome as an [`Event`]. Each file here adds the methods for one job.
 
+mod damage;
 mod health;
 mod local;
 mod moves;
@@ -28,7 +29,6 @@ use self::local::{Local, State};
 use self::reports::Owed;
 use crate::Broker;
 use crate::log_settings::{directory_config, log_config};
-use crate::storage::Losses;
 use crate::view::{HostedTopic, Hosting, View};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -50,7 +50,8 @@ pub enum Event {
 /// How a job on one replica ended.
 pub enum Outcome {
     Opened(Result<Arc<Replica>, LogError>),
-    SetAside(Result<(), LogError>),
+    /// Its log was closed or set aside, and it has to be placed again.
+    Closed(Result<(), LogError>),
     Copied(Result<Box<Transfer>, LogError>),
     Switched(Result<Arc<Log>, LogError>),
 }
@@ -84,7 +85,8 @@ struct Reconciler {
     /// What is published next.
     view: View,
     lanes: Vec<Lane>,
-    losses: Losses,
+    /// A directory of an earlier run is gone, or the controller knows of none.
+    has_lost_directory: bool,
     locals: BTreeMap<PartitionKey, Local>,
     configured: BTreeMap<TopicId, Arc<Configured>>,
     /// The directory that a replica should move to, or be created in.
@@ -97,6 +99,8 @@ struct Reconciler {
     unsettled: BTreeSet<PartitionKey>,
     /// Replicas with a replaced copy, which goes once they are in sync.
     rebuilding: BTreeSet<PartitionKey>,
+    /// Damaged replicas that wait for another, whose broker may come back without changing the partition.
+    unremedied: BTreeSet<PartitionKey>,
     is_sweep_due: bool,
     /// When to try again what a disk refused.
     retry_at: Option<Instant>,
@@ -115,7 +119,7 @@ pub fn start(broker: &Arc<Broker>) {
         phase: Phase::Unregistered,
         view: View::clone(&broker.view()),
         lanes: Vec::new(),
-        losses: Losses::default(),
+        has_lost_directory: false,
         locals: BTreeMap::new(),
         configured: BTreeMap::new(),
         destinations: BTreeMap::new(),
@@ -124,6 +128,7 @@ pub fn start(broker: &Arc<Broker>) {
         to_publish: BTreeMap::new(),
         unsettled: BTreeSet::new(),
         rebuilding: BTreeSet::new(),
+        unremedied: BTreeSet::new(),
         is_sweep_due: false,
         retry_at: None,
         retried_at: Instant::now(),
@@ -187,11 +192,11 @@ impl Reconciler {
         if local.job() == Some(job) {
             match outcome {
                 Outcome::Opened(opened) => self.note_opened(&mut local, opened),
-                Outcome::SetAside(Ok(())) => {
+                Outcome::Closed(Ok(())) => {
                     (local.state, self.is_sweep_due) = (State::Unplaced, true);
                     local.failed_opens = 0;
                 }
-                Outcome::SetAside(Err(error)) => self.rest(&mut local, &error),
+                Outcome::Closed(Err(error)) => self.rest(&mut local, &error),
                 Outcome::Copied(copied) => self.note_copied(&mut local, copied),
                 Outcome::Switched(switched) => self.note_switched(&mut local, switched),
             }
@@ -205,6 +210,7 @@ impl Reconciler {
         for (before, after) in image.topic_changes(&earlier) {
             self.note_topic_change(before.map(Arc::as_ref), after.map(Arc::as_ref));
         }
+        self.to_review.append(&mut self.unremedied);
         let node = self.broker.node_id;
         self.is_sweep_due |= image
             .deleted_topics()
@@ -257,7 +263,7 @@ impl Reconciler {
                 if image.broker(node).is_some_and(|this| this.epoch >= epoch) =>
             {
                 self.last_generation = epoch.0.cast_unsigned() << GENERATION_BITS;
-                self.losses = self.broker.storage.losses();
+                self.has_lost_directory = image.broker(node).is_some_and(|this| !this.disks_intact);
                 self.watch_directories();
                 self.adopt_replicas(&image);
                 self.resume_moves();

@@ -8,7 +8,7 @@ use kasen_log::{LogError, Stamp};
 use kasen_metadata::controller::ReplicaState;
 use kasen_replication::Replica;
 
-use super::local::{Assignment, Local, Open, Past, State};
+use super::local::{Assignment, Local, Open, Past, State, assigned};
 use super::{Configured, Outcome, Reconciler, key_of};
 
 /// After this many, a log that another replica can replace is given up on.
@@ -71,8 +71,11 @@ impl Reconciler {
         });
         let mut copies: Vec<_> = copies.collect();
         copies.sort();
-        let was_lost_before = assignment.partition.candidate(assignment.node).is_some_and(|it| it.wiped);
-        let is_given_up = self.losses.is_accepted && assignment.partition.replicas.len() == 1;
+        let was_lost_before = assignment
+            .partition
+            .candidate(assignment.node)
+            .is_some_and(|it| it.past == kasen_metadata::Past::Missing);
+        let is_given_up = assignment.partition.replicas.len() == 1 && self.broker.storage.accepts_losses();
         match (&copies[..], local.past) {
             ([(best, _), (second, _), ..], _) if best == second => Search::Duplicated,
             ([(_, lane), ..], _) => Search::Found(*lane),
@@ -80,7 +83,7 @@ impl Reconciler {
             ([], Past::Records) => Search::Lost,
             ([], Past::Unknown) if self.has_failed_directory() => Search::OutOfReach,
             ([], Past::Unknown) if is_given_up => Search::Unwritten,
-            ([], Past::Unknown) if self.losses.has_lost_directory => Search::Lost,
+            ([], Past::Unknown) if self.has_lost_directory => Search::Lost,
             ([], Past::Unknown) if was_lost_before => Search::Lost,
             ([], Past::Unknown) => Search::Unwritten,
         }
@@ -138,7 +141,10 @@ impl Reconciler {
         };
         let holders = self.working().filter(|(_, directory)| directory.stamp_of(&local.id).is_some()).count();
         self.is_sweep_due |= holders > 1;
-        local.is_in_doubt |= replica.log().was_cut();
+        // An only replica has none to yield to, and its reports would cost a full disk its last room.
+        let assignment = assigned(&self.view.image, key_of(&local.id), self.broker.node_id);
+        local.is_in_doubt |=
+            replica.log().was_cut() && assignment.is_some_and(|it| it.partition.replicas.len() > 1);
         (local.must_stamp, local.failed_target, local.failed_opens) = (false, None, 0);
         let newest_epoch = replica.log().position().0;
         local.state = State::Open(Open { replica, newest_epoch, moving: None });
@@ -148,19 +154,6 @@ impl Reconciler {
         tracing::error!(log = %local.id, %error, "a partition is offline; will try again");
         (local.state, local.is_in_doubt) = (State::Resting, true);
         self.retry_later();
-    }
-
-    /// Sets the log aside, after which the replica is rebuilt from its leader.
-    pub(super) fn replace(&mut self, local: &mut Local) {
-        let Some(directory) = local.home.and_then(|home| self.lanes[home].directory.clone()) else { return };
-        let (replica, id) = (self.take_out_of_use(local), local.id.clone());
-        local.past = Past::Records;
-        local.state = State::Busy(self.start_job(key_of(&id), async move {
-            if let Some(replica) = replica {
-                replica.settled().await;
-            }
-            Outcome::SetAside(directory.replace_log(&id).await)
-        }));
     }
 
     pub(super) fn set_home(&mut self, local: &mut Local, home: Option<usize>) {

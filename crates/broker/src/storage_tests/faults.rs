@@ -73,3 +73,23 @@ fn a_log_that_cannot_be_opened_holds_up_no_other_and_is_tried_again() {
         assert_eq!(produce(&broker, 0).await.unwrap(), 1);
     });
 }
+
+#[test]
+fn the_torn_log_of_an_only_replica_costs_no_report() {
+    let epochs = [false, true].map(|is_torn| {
+        let machine = Machine::new(1);
+        process(async {
+            produce(&*start(machine.env(), &[], 1, &[]).await, 0).await.unwrap();
+            machine.disk.crash(Crash::Kill);
+        });
+        if is_torn {
+            machine.disk.flip_byte("/data/orders-0/00000000000000000000.log", 65);
+        }
+        process(async {
+            let replica = replica(&*start(machine.env(), &[], 1, &[]).await, 0);
+            assert_eq!(replica.log().was_cut(), is_torn);
+            replica.leader_epoch().unwrap()
+        })
+    });
+    assert_eq!(epochs[0], epochs[1]);
+}

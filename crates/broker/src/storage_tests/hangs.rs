@@ -33,7 +33,7 @@ impl Stalls {
         (stalls.clone(), Env { scheduler: stalls, ..env })
     }
 
-    /// Directories count in the order in which they were opened, and that of the metadata is the first.
+    /// Directories count in the order in which they are opened. At a first start, that of the metadata leads.
     pub fn hold(&self, directory: usize, jobs: usize) {
         self.state.lock().holding = (directory, jobs);
     }
@@ -56,13 +56,17 @@ impl Scheduler for Stalls {
 
     fn blocking_pool(&self, name: &str, max_threads: usize) -> Blocking {
         let (pool, state) = (self.inner.blocking_pool(name, max_threads), self.state.clone());
-        if name != "kasen-disk" {
-            return pool;
-        }
+        // A directory is looked at from a pool of the second kind just before it gets its own.
         let this = state.lock().directories;
-        state.lock().directories += 1;
+        match name {
+            "kasen-disk" => state.lock().directories += 1,
+            "kasen-start" => {}
+            _ => return pool,
+        }
         Blocking::new(move |job| match &mut *state.lock() {
-            StallState { holding: (directory, jobs @ 1..), held, .. } if *directory == this => {
+            StallState { holding: (directory, jobs @ 1..), held, directories }
+                if *directory == this && *directories > this =>
+            {
                 *jobs -= 1;
                 held.push(job);
             }
@@ -108,6 +112,18 @@ async fn a_hung_directory_fails_after_the_timeout_and_returns_with_its_records()
     stalls.release();
     sleep(5 * SECOND).await;
     assert_eq!(produce(&broker, 1).await.unwrap(), 1);
+}
+
+#[test]
+fn a_directory_that_hangs_while_it_is_opened_counts_as_missing() {
+    let machine = Machine::new(1);
+    process(async { start(machine.env(), TWO_DIRECTORIES, 2, &[]).await.shutdown().await.unwrap() });
+    let refusal = process(async {
+        let (stalls, env) = Stalls::around(machine.env());
+        stalls.hold(1, usize::MAX);
+        timeout(2 * MINUTE, try_start(env, TWO_DIRECTORIES)).await.unwrap().err().unwrap()
+    });
+    assert!(matches!(&refusal, StartError::DirectoryMissing { path, .. } if path == "/second"), "{refusal}");
 }
 
 /// Node 1 is the controller too. It deletes the topic `doomed` when `delete` is notified.

@@ -16,8 +16,8 @@ use kasen_wire::records::{BatchBuilder, BatchOptions};
 use kasen_wire::{ApiError, Timestamp};
 use tokio::time::{sleep, timeout};
 
-use crate::Broker;
 use crate::view::Hosting;
+use crate::{Broker, StartError};
 
 const TOPIC: &str = "orders";
 const SECOND: Duration = Duration::from_secs(1);
@@ -35,6 +35,11 @@ fn process<T>(main: impl Future<Output = T>) -> T {
         .block_on(main)
 }
 
+async fn try_start(env: Env, settings: &[(&str, &str)]) -> Result<Arc<Broker>, StartError> {
+    let settings = [&[("log.dirs", "/data"), ("listeners", "PLAINTEXT://127.0.0.1:0")], settings].concat();
+    Broker::start(Env { net: Env::os().net, ..env }, Settings::from_pairs(&settings).unwrap()).await
+}
+
 /// A lone node, which creates the topic unless it has it.
 async fn start(
     env: Env,
@@ -42,9 +47,7 @@ async fn start(
     partitions: i32,
     configs: &[(&str, &str)],
 ) -> Arc<Broker> {
-    let settings = [&[("log.dirs", "/data"), ("listeners", "PLAINTEXT://127.0.0.1:0")], settings].concat();
-    let env = Env { net: Env::os().net, ..env };
-    let broker = Broker::start(env, Settings::from_pairs(&settings).unwrap()).await.unwrap();
+    let broker = try_start(env, settings).await.unwrap();
     let configs = configs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
     broker.create_internal_topic(TOPIC, partitions, 1, configs).await.unwrap();
     broker

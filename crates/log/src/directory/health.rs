@@ -42,7 +42,9 @@ impl LogDirectory {
 
     /// Whether the log is corrupt, has lost files or records, or has been failing for `patience`.
     pub fn is_damaged(&self, log: &Log, patience: Duration) -> bool {
-        log.is_corrupt() || self.volume.faults.persist_in(&log.id().partition, patience)
+        log.is_corrupt()
+            || log.has_lost_start()
+            || self.volume.faults.persist_in(&log.id().partition, patience)
     }
 
     pub fn damaged_logs(&self, patience: Duration) -> Vec<LogId> {

@@ -65,6 +65,11 @@ impl LogDirectory {
         self.with_slot(&name, |_| None, work).await
     }
 
+    /// Closes the log, flushed if that is possible. The next `open_log` recovers it.
+    pub async fn close_log(&self, id: &LogId) -> Result<(), LogError> {
+        self.with_slot(&id.partition, unless_here(id, ()), release).await
+    }
+
     /// Removes the log for good, whether or not it is open. One that is not here counts as removed.
     pub async fn delete_log(&self, id: &LogId) -> Result<(), LogError> {
         let (volume, doomed) = (self.volume.clone(), id.clone());

@@ -162,6 +162,23 @@ impl Log {
         self.state.lock().is_corrupt()
     }
 
+    /// The first offset that was found unreadable.
+    pub fn damage_start(&self) -> Option<Offset> {
+        let state = self.state.lock();
+        state.damage.as_ref().filter(|_| state.is_corrupt()).map(|damage| damage.start)
+    }
+
+    /// Whether the disk has lost unflushed records, so that the log takes no more until it is recovered.
+    pub fn has_lost_tail(&self) -> bool {
+        matches!(self.state.lock().failure.as_deref(), Some(LogError::Lost(_)))
+    }
+
+    /// Whether its oldest segments are gone although nothing deleted their records.
+    pub(crate) fn has_lost_start(&self) -> bool {
+        let state = self.state.lock();
+        state.start > state.deleted_before
+    }
+
     /// Whether recovery dropped records or set them aside, so that the log may lack what it once had.
     pub fn was_cut(&self) -> bool {
         self.state.lock().was_cut

@@ -257,6 +257,7 @@ impl Recovery<'_> {
         let present = self.files.keys().next().copied().unwrap_or(end);
         if present > start {
             tracing::error!(log = %self.folder.display(), from = %start, to = %present, "the oldest segments are missing");
+            self.state.was_cut = true;
         }
         // They may have been removed to make room, by hand or on a full disk. But a log that is only
         // compacted is a table, which would be wrong without them.

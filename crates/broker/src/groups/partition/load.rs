@@ -115,7 +115,8 @@ impl Partition {
             partition = %format_args!("{OFFSETS_TOPIC}-{}", self.index),
             %error,
             "cannot load this partition's groups, so they are unavailable; if its log is damaged, stop the \
-             node and restore the partition's directory, or remove it to give up those groups' offsets"
+             node and restore the partition's directory, or, if it has no other replica, remove it to give up \
+             those groups' offsets"
         );
         self.set_stage(life, Stage::Failed);
     }

@@ -1,4 +1,4 @@
-//! Followers clean their own logs.
+//! Retention and compaction on followers.
 
 use super::*;
 
@@ -37,17 +37,14 @@ fn followers_compact_but_not_above_the_high_watermark() {
 }
 
 #[test]
-fn followers_enforce_retention_by_themselves_up_to_the_high_watermark() {
-    let idle_leader = eager().set_on(1, "log.initial.task.delay.ms", "3600000");
-    let mut cluster = with_topic(idle_leader, &[ALL], &[TINY_SEGMENTS]);
+fn retention_reaches_the_followers_and_stops_at_the_high_watermark() {
+    let mut cluster = with_topic(eager(), &[ALL], &[TINY_SEGMENTS]);
     cluster.pause(3);
-    let request = produce_request(TOPIC, 0, 1, batch(&["uncommitted"]));
-    cluster[1].connect().call(12, &request);
+    cluster[1].connect().call(12, &produce_request(TOPIC, 0, 1, batch(&["uncommitted"])));
     wait_for_stored(&cluster, 2, &["old", "uncommitted"]);
     cluster.set_topic_config(TOPIC, "retention.bytes", "0");
-    wait_for_stored(&cluster, 2, &["uncommitted"]);
+    [1, 2].into_iter().for_each(|id| wait_for_stored(&cluster, id, &["uncommitted"]));
 
     cluster.resume(3);
-    wait_for_stored(&cluster, 2, &[]);
-    assert_eq!(cluster.stored_values(1, TOPIC, 0), ["old", "uncommitted"]);
+    ALL.iter().for_each(|&id| wait_for_stored(&cluster, id, &[]));
 }

@@ -39,16 +39,39 @@ fn wait_until_rebuilt(cluster: &Cluster, id: i32) {
 }
 
 #[test]
-fn a_follower_that_finds_a_segment_missing_at_its_start_is_rebuilt() {
-    let mut cluster = with_topic(three_brokers(), &[ALL], &[TINY_SEGMENTS]);
-    for value in ["middle", "new"] {
-        cluster.produce(TOPIC, 0, &[value]);
+fn a_follower_that_finds_its_oldest_or_a_later_segment_missing_at_its_start_is_rebuilt() {
+    for offset in [0, 1] {
+        let mut cluster = with_topic(three_brokers(), &[ALL], &[TINY_SEGMENTS]);
+        for value in ["middle", "new"] {
+            cluster.produce(TOPIC, 0, &[value]);
+        }
+        cluster.stop(2);
+        fs::remove_file(first_segment(&cluster[2]).with_file_name(format!("{offset:020}.log"))).unwrap();
+        cluster.restart(2);
+        wait_until_rebuilt(&cluster, 2);
+        assert_eq!(cluster.stored_values(2, TOPIC, 0), ["old", "middle", "new"]);
     }
-    cluster.stop(2);
-    fs::remove_file(first_segment(&cluster[2]).with_file_name("00000000000000000001.log")).unwrap();
-    cluster.restart(2);
-    wait_until_rebuilt(&cluster, 2);
-    assert_eq!(cluster.stored_values(2, TOPIC, 0), ["old", "middle", "new"]);
+}
+
+#[test]
+fn damage_in_the_uncommitted_tail_of_the_only_in_sync_replica_does_not_block_the_partition() {
+    // The follower comes back eligible after a stop, and as a candidate after a kill.
+    for end_follower in [Cluster::stop, Cluster::kill] {
+        let mut cluster = with_topic(three_brokers(), &[&[1, 2]], &[("min.insync.replicas", "2")]);
+        end_follower(&mut cluster, 2);
+        cluster.wait_for_isr(TOPIC, 0, &[1]);
+        cluster[1].connect().call(12, &produce_request(TOPIC, 0, 1, batch(&["uncommitted"])));
+        cluster.stop(1);
+        let mut bytes = fs::read(first_segment(&cluster[1])).unwrap();
+        *bytes.last_mut().unwrap() ^= 1;
+        fs::write(first_segment(&cluster[1]), bytes).unwrap();
+        cluster.restart(1);
+        cluster.wait_for_leader(TOPIC, 0, 1);
+
+        cluster.restart(2);
+        assert_eq!(cluster.produce(TOPIC, 0, &["new"]), 1);
+        assert_eq!(cluster.read_values(TOPIC, 0), ["old", "new"]);
+    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! A node of a cluster that starts with less than it had, or with logs that are no longer its own.
 
 use kasen_wire::messages::elect_leaders_request::TopicPartitions;
-use kasen_wire::messages::{DeleteTopicsRequest, ElectLeadersRequest};
+use kasen_wire::messages::{DeleteTopicsRequest, ElectLeadersRequest, UnregisterBrokerRequest};
 
 use super::*;
 
@@ -59,18 +59,43 @@ fn a_wiped_node_rejoins_and_what_only_it_had_waits_for_an_unclean_election() {
 }
 
 #[test]
-fn a_wiped_last_leader_does_not_erase_the_others() {
-    let mut cluster = with_topic(three_brokers(), &[ALL], &[]);
-    cluster.stop(2);
-    cluster.stop(3);
-    cluster.wipe(1);
-    cluster.restart(1);
-    cluster.restart(2);
-    cluster
-        .wait_for_partition(TOPIC, 0, "it is offline", |state| state.leader == -1 && state.offline == [1, 3]);
-    assert_eq!(elect_uncleanly(&cluster, TOPIC), ErrorCode::NONE);
-    cluster.wait_for_isr(TOPIC, 0, &[1, 2]);
-    assert_eq!(cluster.read_values(TOPIC, 0), ["old"]);
+fn a_last_leader_that_comes_back_without_its_log_does_not_erase_the_others() {
+    fn remove_log(cluster: &Cluster) {
+        fs::remove_dir_all(cluster[1].log_dirs()[0].join("orders-0")).unwrap();
+    }
+    let losses: [fn(&mut Cluster); 4] = [
+        |cluster| cluster.wipe(1),
+        |cluster| {
+            cluster.stop(1);
+            remove_log(cluster);
+        },
+        |cluster| {
+            cluster.kill(1);
+            remove_log(cluster);
+        },
+        |cluster| {
+            cluster.wipe(1);
+            cluster.restart(3);
+            cluster.wait_for_brokers(&[3]);
+            assert_eq!(
+                cluster.call(0, &UnregisterBrokerRequest { broker_id: 1 }).error_code,
+                ErrorCode::NONE
+            );
+        },
+    ];
+    for lose in losses {
+        let mut cluster = with_topic(three_brokers(), &[ALL], &[]);
+        cluster.stop(2);
+        cluster.stop(3);
+        lose(&mut cluster);
+        cluster.restart(1);
+        cluster.restart_all(&[2, 3]);
+        cluster.wait_for_brokers(ALL);
+        assert_eq!(cluster.partition(TOPIC, 0).leader, -1);
+        assert_eq!(elect_uncleanly(&cluster, TOPIC), ErrorCode::NONE);
+        cluster.wait_for_isr(TOPIC, 0, ALL);
+        assert_eq!(cluster.read_values(TOPIC, 0), ["old"]);
+    }
 }
 
 #[test]

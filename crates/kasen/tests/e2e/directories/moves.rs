@@ -194,7 +194,7 @@ fn a_follower_that_is_behind_shows_its_lag() {
 fn unknown_directories_and_partitions_are_refused() {
     let node = Node::start();
     node.connect().create_topic(TOPIC, 1, &[]);
-    let (present, missing) = (node.log_dirs().remove(0), ErrorCode::REPLICA_NOT_AVAILABLE);
+    let (present, missing) = (node.log_dirs().remove(0), ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
     for path in ["", "/no/such/directory"] {
         assert_eq!(ask(&node, TOPIC, &[0], Path::new(path)), [ErrorCode::LOG_DIR_NOT_FOUND]);
     }
