@@ -20,7 +20,7 @@ pub use model::{
     BrokerDefaults, BrokerEpoch, BrokerInfo, Configs, DeletedTopic, Endpoint, Feature, FeatureRanges,
     METADATA_TOPIC, OFFSETS_TOPIC, SUPPORTED_FEATURES, Topic, is_internal_topic, supported_features,
 };
-pub use partition::{Candidate, Election, Holding, LogPosition, Partition};
+pub use partition::{Candidate, Election, Holding, LogPosition, Partition, Past};
 pub use partitions::Partitions;
 pub use quorum::{
     JOURNAL_FILE, Leader, Leadership, MAX_QUORUM_MESSAGE_BYTES, Peer, Progress, QUORUM_API_KEY,

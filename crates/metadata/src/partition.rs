@@ -42,8 +42,18 @@ pub enum Election {
 pub struct Candidate {
     pub node: NodeId,
     pub holding: Holding,
-    /// Its log was lost, so whatever it has copied since says nothing about what was committed.
-    pub wiped: bool,
+    pub past: Past,
+}
+
+/// What a candidate's log had before it came into doubt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Past {
+    /// Every committed record.
+    Complete,
+    /// Likewise, but then it went missing. If a log turns up before there is a leader, it is that one.
+    Missing,
+    /// It was behind, or may have been started again empty.
+    Behind,
 }
 
 /// What the controller knows of a candidate's log.
@@ -72,7 +82,11 @@ impl Candidate {
     }
 
     pub(crate) fn may_be_complete(&self) -> bool {
-        !self.wiped && self.holding != Holding::Nothing
+        self.past == Past::Complete && self.holding != Holding::Nothing
+    }
+
+    pub(crate) fn has_records(&self) -> bool {
+        self.position().is_some_and(|position| position.end.0 > 0)
     }
 
     pub(crate) fn position(&self) -> Option<LogPosition> {
@@ -122,10 +136,23 @@ impl Partition {
     /// Whether the controller waits to hear what this broker's log holds.
     pub fn wants_report(&self, node: NodeId) -> bool {
         self.offline.contains(&node)
-            || self.candidate(node).is_some_and(|candidate| match candidate.holding {
-                Holding::Presumed => self.replicas.len() > 1,
-                _ => !candidate.has_reported(),
-            })
+            || match self.candidate(node) {
+                Some(Candidate { holding: Holding::Presumed, .. }) => self.replicas.len() > 1,
+                Some(candidate) => !candidate.has_reported(),
+                None => self.replicas.contains(&node) && self.is_surveying(),
+            }
+    }
+
+    /// The candidates that may still have every committed record.
+    pub(crate) fn contenders(&self) -> impl Iterator<Item = &Candidate> {
+        self.candidates.iter().filter(|candidate| candidate.may_be_complete())
+    }
+
+    /// Whether no replica that was complete has a record left, so that all must say what they hold.
+    pub(crate) fn is_surveying(&self) -> bool {
+        !self.has_leader()
+            && self.elr.is_empty()
+            && self.contenders().all(|candidate| candidate.has_reported() && !candidate.has_records())
     }
 
     /// Whether an empty log may replace one that this broker has lost. Ask only an image that has ended the

@@ -7,7 +7,7 @@
 
 use kasen_wire::NodeId;
 
-use crate::{Candidate, Election, Holding, Image, Partition, Topic};
+use crate::{Candidate, Election, Holding, Image, Partition, Past, Topic};
 
 /// A broker that was away for more removals than this sets its log aside instead of deleting it.
 const MAX_RETIRED: usize = 16;
@@ -58,15 +58,21 @@ impl<'a> Transition<'a> {
 
     /// Stops counting this replica as complete, if it was.
     pub fn doubt(&mut self, node: NodeId, holding: Holding) {
-        let earlier = self.next.candidate(node);
-        if earlier.is_some() || self.next.is_relied_on(node) {
-            self.demote(Candidate { node, holding, wiped: earlier.is_some_and(|earlier| earlier.wiped) });
+        if self.next.candidate(node).is_some() || self.next.is_relied_on(node) {
+            self.demote(Candidate { node, holding, past: self.past_of(node) });
         }
     }
 
-    /// It is noted even of a replica that was behind, so that an unclean election passes it over.
-    pub fn note_loss(&mut self, node: NodeId) {
-        self.demote(Candidate { node, holding: Holding::Nothing, wiped: true });
+    /// Like `doubt`. What a replica that was behind says is kept too, if it bears on an election.
+    pub fn note_report(&mut self, node: NodeId, holding: Holding) {
+        match (holding, self.past_of(node)) {
+            (Holding::Nothing, Past::Complete) => {
+                self.demote(Candidate { node, holding, past: Past::Missing })
+            }
+            (Holding::Nothing, past) => self.demote(Candidate { node, holding, past }),
+            (_, past) if self.next.is_surveying() => self.demote(Candidate { node, holding, past }),
+            _ => self.doubt(node, holding),
+        }
     }
 
     /// Takes these replicas away, unless that would leave committed records with fewer replicas than the
@@ -97,9 +103,9 @@ impl<'a> Transition<'a> {
     /// whether there was one.
     pub fn elect_uncleanly(&mut self) -> bool {
         let promise = |&node: &NodeId| match self.next.candidate(node) {
-            Some(candidate) if candidate.wiped => (0, candidate.position()),
-            None => (1, None),
-            Some(candidate) => (2, candidate.position()),
+            Some(candidate) if candidate.has_records() => (2, candidate.position()),
+            Some(candidate) if candidate.has_reported() => (0, candidate.position()),
+            _ => (1, None),
         };
         // Reversed, because the last of equals wins.
         let able = self.next.replicas.iter().rev().copied().filter(|&node| self.can_lead(node));
@@ -124,6 +130,11 @@ impl<'a> Transition<'a> {
         }
         next.partition_epoch = next.partition_epoch.wrapping_add(1);
         Some(next)
+    }
+
+    fn past_of(&self, node: NodeId) -> Past {
+        let otherwise = if self.next.is_relied_on(node) { Past::Complete } else { Past::Behind };
+        self.next.candidate(node).map_or(otherwise, |candidate| candidate.past)
     }
 
     fn demote(&mut self, candidate: Candidate) {
@@ -153,14 +164,30 @@ impl<'a> Transition<'a> {
             isr.push(self.next.leader);
         }
         self.set_isr(isr);
+        if self.before.has_leader() && !self.next.has_leader() {
+            self.expire_reports();
+        }
         if !self.next.has_leader()
             && let Some((leader, election)) = self.choose_cleanly()
         {
             self.crown(leader, election);
         }
+        if self.next.has_leader() {
+            let missing = self.next.candidates.iter_mut().filter(|candidate| candidate.past == Past::Missing);
+            missing.for_each(|candidate| candidate.past = Past::Behind);
+        }
         if !self.is_frozen() {
             self.next.elr.clear();
             self.next.candidates.clear();
+        }
+    }
+
+    /// The followers have gone on copying since they reported.
+    fn expire_reports(&mut self) {
+        for candidate in self.next.candidates.iter_mut().filter(|it| it.node != self.before.leader) {
+            if candidate.position().is_some() {
+                candidate.holding = Holding::Presumed;
+            }
         }
     }
 
@@ -183,18 +210,24 @@ impl<'a> Transition<'a> {
         }
     }
 
-    /// If any candidate still has every committed record, then the one with the greatest position does.
+    /// If any contender still has every committed record, then the one with the greatest position does.
+    /// Other logs prove nothing: one that was behind may end in a later epoch that was never committed.
     fn choose_candidate(&self) -> Option<NodeId> {
-        let Partition { candidates, replicas, .. } = &self.next;
-        let needs_no_report = matches!(candidates[..], [Candidate { holding: Holding::Presumed, .. }]);
-        // Otherwise a replica that is behind, or a disk that comes back, may have more than the best of these.
-        let is_credible = candidates.iter().any(Candidate::may_be_complete)
-            || candidates.iter().filter_map(Candidate::position).count() == replicas.len();
-        if !is_credible || !(needs_no_report || candidates.iter().all(Candidate::has_reported)) {
+        let next = &self.next;
+        let compared: Vec<&Candidate> = if next.is_surveying() {
+            // An empty log, or one that was missing, must not make a longer one follow it.
+            let registered = next.replicas.iter().filter(|&&node| self.image.broker(node).is_some());
+            registered.map(|&node| next.candidate(node)).collect::<Option<_>>()?
+        } else {
+            next.contenders().collect()
+        };
+        if compared.iter().any(|it| !it.has_reported() && next.wants_report(it.node)) {
             return None;
         }
-        let best = candidates.iter().map(Candidate::position).max()?;
-        self.first_usable(|node| self.next.candidate(node).is_some_and(|it| it.position() == best))
+        let best = compared.iter().map(|candidate| candidate.position()).max()?;
+        self.first_usable(|node| {
+            compared.iter().any(|it| it.node == node && it.past != Past::Behind && it.position() == best)
+        })
     }
 
     fn first_usable(&self, qualifies: impl Fn(NodeId) -> bool) -> Option<NodeId> {

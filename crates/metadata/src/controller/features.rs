@@ -6,7 +6,7 @@ use kasen_wire::{ApiError, ErrorCode, NodeId};
 
 use super::Decision;
 use crate::model::KASEN_VERSION;
-use crate::{FeatureRanges, Image, MetadataRecord};
+use crate::{FeatureRanges, Image, MetadataRecord, SUPPORTED_FEATURES};
 
 /// Level 1 had a single node, so there is nobody to wait for.
 pub(super) fn leave_format_1(image: &Image) -> Option<MetadataRecord> {
@@ -81,7 +81,9 @@ pub fn update_feature(image: &Image, voters: &[NodeId], update: FeatureUpdate<'_
         ApiError::new(ErrorCode::INVALID_UPDATE_VERSION, message)
     };
     let current = image.features().get(name).copied().unwrap_or(0);
-    if level == current {
+    if current == 0 && !SUPPORTED_FEATURES.iter().any(|feature| feature.name == name) {
+        return Err(refusal("the controller does not have this feature".into()));
+    } else if level == current {
         return Ok((Vec::new(), ()));
     }
     for &id in voters {

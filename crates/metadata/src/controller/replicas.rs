@@ -66,7 +66,7 @@ pub enum ReplicaState {
     Holds(LogPosition),
     /// Its disk was wiped or abandoned.
     Lost,
-    /// Part of it is unreadable, which is worth giving it up for only if another replica is in sync.
+    /// Part of it is unreadable, which is worth giving it up for only if a complete replica can lead.
     Corrupt,
 }
 
@@ -100,11 +100,12 @@ pub fn report_replicas(
 
 fn note(change: &mut Transition<'_>, broker: NodeId, state: ReplicaState) {
     let before = change.next.clone();
+    let mut complete = before.isr.iter().chain(&before.elr);
     let holding = match state {
         ReplicaState::Offline if before.offline.contains(&broker) => return,
         ReplicaState::Offline => Holding::Unknown,
         ReplicaState::Holds(position) => Holding::Log(position),
-        ReplicaState::Corrupt if !before.isr.iter().any(|&it| it != broker && change.is_usable(it)) => return,
+        ReplicaState::Corrupt if !complete.any(|&it| it != broker && change.is_usable(it)) => return,
         ReplicaState::Lost | ReplicaState::Corrupt => Holding::Nothing,
     };
     change.next.offline.retain(|&node| node != broker);
@@ -113,10 +114,7 @@ fn note(change: &mut Transition<'_>, broker: NodeId, state: ReplicaState) {
         change.next.offline.push(broker);
         change.next.offline.sort();
     }
-    match holding {
-        Holding::Nothing => change.note_loss(broker),
-        _ => change.doubt(broker, holding),
-    }
+    change.note_report(broker, holding);
     // Even outside the ISR, the leader may be about to propose it on the strength of its old log.
     let is_news = if before.has_leader() {
         is_online || !before.offline.contains(&broker)

@@ -74,7 +74,7 @@ fn a_level_is_finalized_only_when_every_node_supports_it() {
     assert_eq!(board.register(5, |_| {}).unwrap_err().code, ErrorCode::UNSUPPORTED_VERSION);
     let older = controller::register_controller(&board.image, NodeId(101), supported_features());
     assert_eq!(older.unwrap_err().code, ErrorCode::UNSUPPORTED_VERSION);
-    assert!(update(&mut board, "group.version", 1, true).unwrap_err().contains("does not have"));
+    assert!(update(&mut board, "group.version", 0, true).unwrap_err().contains("does not have"));
     assert!(update(&mut board, VERSION, 2, false).unwrap_err().contains("downgrade"));
     assert!(update(&mut board, VERSION, 1, true).is_err());
     update(&mut board, VERSION, 2, true).unwrap();

@@ -2,7 +2,7 @@
 
 use kasen_metadata::controller::ElectionType::{Preferred, Unclean};
 use kasen_metadata::controller::ReplicaState::{Corrupt, Lost, Offline};
-use kasen_metadata::controller::{IsrChange, Upkeep};
+use kasen_metadata::controller::{IsrChange, ReplicaState, Upkeep};
 use kasen_metadata::{BrokerEpoch, ConfigResource, controller};
 use kasen_wire::{ErrorCode, NodeId};
 
@@ -94,7 +94,7 @@ fn a_wiped_replica_never_passes_for_a_complete_one() {
     check(
         &[SetOnTopic(MIN_ISR, "1"), Isr(&[1])],
         &[
-            (&[Crash(1)], Ok("1 Candidate; isr 1")),
+            (&[Crash(1), Report(1, holds(0, 5))], Ok("1 Candidate; isr 1")),
             (&[Wipe(1)], Ok("none; candidates 1")),
             (&[Wipe(1), Restart(1)], Ok("none; candidates 1")),
             (&[Wipe(1), Report(1, Lost)], Ok("none; candidates 1; offline 1")),
@@ -109,6 +109,58 @@ fn a_wiped_replica_never_passes_for_a_complete_one() {
             (&[Unregister(1)], Ok("none; candidates 1")),
             (&[Unregister(1), Crash(1), Report(1, holds(0, 5))], Ok("1 Candidate; isr 1")),
         ],
+    );
+}
+
+#[test]
+fn what_was_reported_under_the_last_leader_is_asked_for_again() {
+    check(
+        &[LAST_STANDING, &[Crash(2), Report(2, holds(0, 50)), Crash(1), Report(1, holds(0, 80))]].concat(),
+        &[
+            (&[], Ok("none; candidates 1 2")),
+            (&[Report(2, holds(0, 100))], Ok("2 Candidate; isr 2; candidates 1")),
+        ],
+    );
+}
+
+#[test]
+fn a_log_that_was_never_complete_does_not_win_by_its_epoch() {
+    let returns = [Report(3, Lost), Crash(3), Report(3, holds(5, 110))];
+    check(
+        &[ONLY_STALE, &returns, &[Crash(1), Crash(2)]].concat(),
+        &[(&[Report(1, holds(4, 120)), Report(2, holds(4, 119))], Ok("1 Candidate; isr 1; candidates 2 3"))],
+    );
+}
+
+#[test]
+fn an_empty_or_returned_log_wins_only_if_no_replica_holds_more() {
+    const EMPTY: ReplicaState = holds(-1, 0);
+    let alone = [SetOnTopic(MIN_ISR, "1"), Isr(&[1])];
+    check(
+        &[&alone[..], &[Crash(1), Report(1, EMPTY), Report(2, EMPTY)]].concat(),
+        &[
+            (&[], Ok("none; candidates 1 2")),
+            (&[Report(3, EMPTY)], Ok("1 Candidate; isr 1")),
+            (&[Unregister(3)], Ok("1 Candidate; isr 1")),
+            (&[Report(3, holds(0, 1))], Ok("none; candidates 1 2 3")),
+            (&[Report(3, holds(0, 1)), Elect(Unclean)], Ok("3 Unclean; isr 3")),
+        ],
+    );
+    let missing = [Wipe(1), Report(1, Lost), Report(2, holds(0, 7)), Report(3, holds(0, 8))];
+    check(
+        &[&alone[..], &missing].concat(),
+        &[
+            (&[], Ok("none; candidates 1 2 3; offline 1")),
+            (&[Elect(Unclean)], Ok("3 Unclean; isr 3; offline 1")),
+            (&[Wipe(1), Report(1, holds(0, 9))], Ok("1 Candidate; isr 1")),
+            (&[Wipe(1), Report(1, holds(0, 2))], Ok("none; candidates 1 2 3")),
+        ],
+    );
+    // What a wiped replica has copied since is not the log that it lost.
+    let copied = [Wipe(2), Report(2, Lost), Report(2, holds(0, 3)), Wipe(1), Report(1, Lost)];
+    check(
+        &[LAST_STANDING, &copied].concat(),
+        &[(&[Report(2, holds(0, 3)), Report(3, holds(0, 1))], Ok("none; candidates 1 2 3; offline 1"))],
     );
 }
 
@@ -143,7 +195,8 @@ fn failing_replicas_leave_the_isr() {
             (&[Report(1, Offline), Report(1, holds(0, 3)), Isr(&[1, 2, 3])], Ok("2 InSync; isr 1 2 3")),
             (&[Report(1, Offline), Restart(1)], Ok("2 InSync; isr 2 3")),
             (&[Report(1, Corrupt)], Ok("2 InSync; isr 2 3; offline 1")),
-            (&[Isr(&[1]), Report(1, Corrupt)], Ok("1 InSync; isr 1; elr 2 3")),
+            (&[Fence(&[2, 3]), Report(1, Corrupt)], Ok("1 InSync; isr 1; elr 2 3")),
+            (&[Isr(&[1]), Report(1, Corrupt)], Ok("2 Eligible; isr 2; elr 3; candidates 1; offline 1")),
             (&[Isr(&[1]), Report(2, Corrupt)], Ok("1 InSync; isr 1; elr 3; candidates 2; offline 2")),
             (&[Report(4, Lost)], Ok("1 InSync; isr 1 2 3")),
         ],
