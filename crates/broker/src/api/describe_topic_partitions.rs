@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use kasen_metadata::is_internal_topic;
+use kasen_metadata::{Past, is_internal_topic};
 use kasen_wire::messages::describe_topic_partitions_response::{
     Cursor, DescribeTopicPartitionsResponsePartition, DescribeTopicPartitionsResponseTopic,
 };
@@ -84,6 +84,7 @@ fn page<'a>(
 }
 
 fn partition(state: PartitionState<'_>) -> DescribeTopicPartitionsResponsePartition {
+    let once_complete = state.metadata.candidates.iter().filter(|candidate| candidate.past != Past::Behind);
     DescribeTopicPartitionsResponsePartition {
         // Here a missing leader is a fact to report, not an error.
         error_code: ErrorCode::NONE,
@@ -93,7 +94,7 @@ fn partition(state: PartitionState<'_>) -> DescribeTopicPartitionsResponsePartit
         replica_nodes: numbers(&state.metadata.replicas),
         isr_nodes: numbers(&state.metadata.isr),
         eligible_leader_replicas: Some(numbers(&state.metadata.elr)),
-        last_known_elr: Some(state.metadata.candidates.iter().map(|candidate| candidate.node.0).collect()),
+        last_known_elr: Some(once_complete.map(|candidate| candidate.node.0).collect()),
         offline_replicas: state.offline,
     }
 }
