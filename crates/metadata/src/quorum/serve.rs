@@ -93,6 +93,13 @@ impl Member {
             self.fail(super::QuorumError::stopped(format!("the leader sent a snapshot, and {error}")));
             text(error)
         })?;
+        // On a conflict, openraft would first drop all that this run does not know to be committed, and a crash
+        // before the snapshot is stored would leave acknowledged entries forgotten. An append drops only the conflict.
+        let prev_log_id = snapshot.meta.last_log_id;
+        if prev_log_id.is_some_and(|id| self.store.contradicts(id)) {
+            let probe = AppendEntriesRequest { vote, prev_log_id, entries: Vec::new(), leader_commit: None };
+            self.append(probe).await?;
+        }
         self.raft.install_full_snapshot(vote, snapshot).await.map_err(text)
     }
 }

@@ -85,6 +85,11 @@ impl Store {
             && stored.entries.get(&id.index).is_none_or(|entry| entry.log_id != id)
     }
 
+    /// Whether it has another entry in that place.
+    pub fn contradicts(&self, id: LogId) -> bool {
+        self.0.stored.lock().entries.get(&id.index).is_some_and(|entry| entry.log_id != id)
+    }
+
     /// In the newest membership, committed or not.
     pub fn address_of(&self, voter: VoterId) -> Option<Endpoint> {
         self.0.stored.lock().voters()?.get_node(&voter)?.clone()
