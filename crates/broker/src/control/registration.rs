@@ -49,6 +49,11 @@ impl ControllerRequest for RegisterBroker {
         if peer != IN_PROCESS && self.registration.id == broker.node_id {
             return Err(duplicate(broker.node_id));
         }
+        // A controller keeps no session for its own id, so nothing else would end the run that had its old disk.
+        let had_other_disk = |holder: &BrokerInfo| holder.directory_id != self.registration.directory_id;
+        if peer == IN_PROCESS && self.holder(&broker.quorum.image()).is_some_and(had_other_disk) {
+            broker.quorum.decide(|image| controller::fence_brokers(image, &[broker.node_id])).await?;
+        }
         self.outwait_holder(broker).await?;
         let decision = broker.quorum.decide(|image| match self.holder(image) {
             Some(holder) if Some(holder.epoch) != self.replaces => {
