@@ -69,6 +69,15 @@ const VICTIMS: &[&str] =
     &["", "plain-", "cached-", "compacted-", "__consumer_offsets", "__cluster_metadata", ".tmp"];
 
 impl Run {
+    /// Crashes nodes while they found their cluster.
+    pub fn disturb_founding(&mut self) {
+        while self.story.random.one_in(3) {
+            self.wait(0..400);
+            let id = self.story.shuffled(self.story.plan.nodes())[0];
+            self.crash(id, self.story.pick(&[Crash::Kill, Crash::PowerLoss]), self.story.millis(0..300));
+        }
+    }
+
     pub fn make_trouble(&mut self) {
         let story = self.story.clone();
         let calm_at = self.world.elapsed() + story.plan.trouble;
@@ -184,7 +193,7 @@ impl Run {
     }
 
     /// The node, whose disk is to be mended after `duration`.
-    fn harm_disk(&mut self, id: NodeId, duration: Duration) -> &mut Node {
+    pub fn harm_disk(&mut self, id: NodeId, duration: Duration) -> &mut Node {
         let (node, world) = self.node_in_world(id);
         node.mend_at(world.elapsed() + duration);
         node

@@ -35,7 +35,7 @@ fn one_node_keeps_its_promises() {
 
 #[test]
 fn a_cluster_keeps_its_promises() {
-    search::check(Plan::cluster, 24, &[Event::ANYWHERE, Event::IN_A_CLUSTER].concat());
+    search::check(Plan::cluster, 21, &[Event::ANYWHERE, Event::IN_A_CLUSTER].concat());
 }
 
 #[test]

@@ -285,7 +285,8 @@ impl Node {
                 tracing::info!(node = %self.id, reason, "a node gave up");
                 let had_errors =
                     counters.injected_failures > self.at_start.injected_failures || self.may_have_lost_pages;
-                let stopped_while_full = *self.process.should_stop.borrow()
+                // A lone node keeps a reserve, but a leader's snapshot may be larger than that.
+                let stopped_while_full = (*self.process.should_stop.borrow() || !self.story.plan.is_alone())
                     && counters.refused_for_space > self.at_start.refused_for_space;
                 assert!(
                     had_errors || stopped_while_full,

@@ -69,6 +69,8 @@ pub struct Plan {
     /// What the faults begin with.
     pub opening: Option<Plot>,
     pub trouble: Duration,
+    /// Most of a run's cost is per tick, but a finer one allows more orders of events.
+    pub tick: Duration,
 }
 
 pub fn host_name(node: NodeId) -> String {
@@ -91,6 +93,7 @@ impl Plan {
             has_chores: false,
             opening: None,
             trouble,
+            tick: Duration::from_millis(4),
         }
     }
 
@@ -108,7 +111,8 @@ impl Plan {
             has_chores: random.one_in(2),
             // In turn, so that any short range of seeds has them all.
             opening: Some(Plot::ALL[seed as usize % Plot::ALL.len()]),
-            trouble: Duration::from_secs(10),
+            trouble: Duration::from_secs(9),
+            tick: Duration::from_millis(if random.one_in(4) { 4 } else { 10 }),
         }
     }
 

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use kasen_env::sim::Crash;
+use kasen_env::sim::{Crash, Operation};
 use kasen_metadata::Partition;
 use kasen_wire::NodeId;
 
@@ -30,18 +30,21 @@ pub enum Plot {
     DelayedIsrChange,
     /// Every node fails at once.
     Blackout,
-    /// A node gets empty disks.
+    /// A node gets empty disks, and the controller stops while it rejoins.
     Wipe,
+    /// A replica's disk fails writes, and then an fsync.
+    FailingDisk,
 }
 
 impl Plot {
-    pub const ALL: [Plot; 6] = [
+    pub const ALL: [Plot; 7] = [
         Plot::LastReplicaStanding,
         Plot::BackToBackElections,
         Plot::DeposedLeader,
         Plot::DelayedIsrChange,
         Plot::Blackout,
         Plot::Wipe,
+        Plot::FailingDisk,
     ];
 }
 
@@ -60,6 +63,7 @@ impl Run {
             (Plot::DelayedIsrChange, &[follower, ..]) => self.delay_isr_change(leader, follower),
             (Plot::Blackout, _) => self.black_out(),
             (Plot::Wipe, _) => self.wipe(),
+            (Plot::FailingDisk, &[follower, ..]) => self.fail_disk(self.story.pick(&[leader, follower])),
             _ => return,
         }
         tracing::info!(?plot, "a plot ends");
@@ -156,7 +160,25 @@ impl Run {
             self.has_wiped = true;
             let (node, world) = self.node_in_world(id);
             node.wipe(world);
+            // It may then lead the quorum before it has registered as a broker.
+            self.wait(300..1200);
+            self.node(self.story.controller.get()).stop();
         }
+    }
+
+    fn fail_disk(&mut self, id: NodeId) {
+        let duration = self.story.millis(1000..2500);
+        let disk = self.harm_disk(id, duration).disk().clone();
+        if self.story.random.one_in(2) {
+            disk.fail_next(Operation::Write, "");
+        } else {
+            disk.fail_always(Operation::Write, self.story.pick(&["plain-", "/data"]));
+        }
+        self.wait(0..500);
+        if self.may_lose_data(id) {
+            self.harm_disk(id, duration).fail_sync("");
+        }
+        self.wait(500..1500);
     }
 
     /// Cuts the node off from the others, but not from the clients.

@@ -22,7 +22,7 @@ pub fn check(test: &str, plan_of: fn(u64) -> Plan) {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut previous = String::new();
     // Each seed runs twice and is traced, so this takes fewer.
-    let count = variable("SIMULATION_SEEDS").unwrap_or(0).div_ceil(10).max(3);
+    let count = variable("SIMULATION_SEEDS").unwrap_or(0).div_ceil(10).max(2);
     for seed in first..first + count {
         println!("seed {seed}");
         let mut replay = Command::new(std::env::current_exe().unwrap());

@@ -13,7 +13,6 @@ use crate::plan::Plan;
 use crate::story::{Event, Phase, Story};
 use crate::{clients, logs};
 
-const TICK: Duration = Duration::from_millis(5);
 /// How long any phase without faults may take.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -28,12 +27,13 @@ pub fn run(plan: Plan, trace: &Trace) -> Outcome {
     logs::listen();
     tracing::info!(?plan, "a run begins");
     let story = Rc::new(Story::new(plan));
-    let mut world = World::new(story.random.below(u64::MAX), TICK, trace);
+    let mut world = World::new(story.random.below(u64::MAX), plan.tick, trace);
     world.network.set_max_latency(story.millis(0..30));
     let nodes = plan.nodes().map(|id| Node::new(id, &mut world, &story)).collect();
     let clients = world.add_host(clients::HOST);
     let mut run = Run { world, nodes, clients, story: story.clone(), has_wiped: false };
 
+    run.disturb_founding();
     run.expect("the nodes to start", Run::is_healthy);
     let disks = run.nodes.iter().map(|node| (node.id, node.disk().clone())).collect();
     run.world.start(&run.clients, clients::run(run.clients.env(), story.clone(), disks));

@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::panic::{self, catch_unwind};
 use std::sync::{Mutex, Once};
 use std::thread;
@@ -68,8 +67,7 @@ pub fn check(plan_of: fn(u64) -> Plan, default_count: u64, expected: &[Event]) {
                         .for_each(|(event, times)| *totals.entry(event).or_default() += times);
                 }
                 Err(reason) => {
-                    // Past the test runner's capture, so that a long search shows each failure at once.
-                    writeln!(std::io::stderr(), "SIMULATION_SEED={seed} {reason}").unwrap();
+                    eprintln!("SIMULATION_SEED={seed} {reason}");
                     failed.lock().unwrap().push(seed);
                 }
             }

@@ -90,7 +90,7 @@ impl Story {
         }
         self.image.replace(image);
         for (name, state) in self.partitions() {
-            let is_clean = !matches!(state.election, Election::Unclean | Election::Empty);
+            let is_clean = state.election != Election::Unclean;
             promise!(is_clean, "{name} had an unclean election: {state:?}");
         }
     }

@@ -17,29 +17,30 @@ fn json_status(cluster: &Cluster) -> Value {
 #[test]
 fn a_dead_broker_is_shown_with_all_that_it_affects() {
     let mut cluster = Cluster::builder().combined(&[1]).brokers(&[2, 3]).start();
-    cluster.create_topic("orders", &[&[1, 3], &[3], &[2]], &[]);
+    cluster.create_topic("orders", &[&[1, 3]], &[]);
+    cluster.create_topic("audit", &[&[3], &[2]], &[]);
     let healthy = status(&cluster, &[]);
     assert!(healthy.status.success(), "{healthy:?}");
     assert_mentions(str::from_utf8(&healthy.stdout).unwrap(), &["is healthy", "voters: 1; observers: 2,3"]);
 
     cluster.kill(3);
     cluster.wait_for_brokers(&[1, 2]);
-    let partitions = vec![ReassignablePartition { partition_index: 2, replicas: Some(vec![3]) }];
-    let topics = vec![ReassignableTopic { name: "orders".into(), partitions }];
+    let partitions = vec![ReassignablePartition { partition_index: 1, replicas: Some(vec![3]) }];
+    let topics = vec![ReassignableTopic { name: "audit".into(), partitions }];
     let moved = cluster.call(0, &AlterPartitionReassignmentsRequest { topics, ..Default::default() });
     assert!(!moved.responses[0].partitions[0].error_code.is_error(), "{moved:?}");
-    cluster.wait_for_partition("orders", 2, "it is being moved", |state| state.replicas.len() == 2);
+    cluster.wait_for_partition("audit", 1, "it is being moved", |state| state.replicas.len() == 2);
 
     let found = json_status(&cluster);
     assert_eq!(
         found["offline"],
-        json!([{ "partition": "orders-1", "leader": null, "replicas": [3], "in_sync": [] }])
+        json!([{ "partition": "audit-0", "leader": null, "replicas": [3], "in_sync": [] }])
     );
     assert_eq!(
         found["under_replicated"],
         json!([{ "partition": "orders-0", "leader": 1, "replicas": [1, 3], "in_sync": [1] }])
     );
-    assert_eq!(found["reassignments"], json!([{ "partition": "orders-2", "adding": [3], "removing": [2] }]));
+    assert_eq!(found["reassignments"], json!([{ "partition": "audit-1", "adding": [3], "removing": [2] }]));
     assert_eq!((&found["brokers"][2]["id"], &found["brokers"][2]["fenced"]), (&json!(3), &json!(true)));
 
     let sick = status(&cluster, &[]);
