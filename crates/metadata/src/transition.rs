@@ -219,7 +219,8 @@ impl<'a> Transition<'a> {
             let registered = next.replicas.iter().filter(|&&node| self.image.broker(node).is_some());
             registered.map(|&node| next.candidate(node)).collect::<Option<_>>()?
         } else {
-            next.contenders().collect()
+            let has_returned = |it: &&Candidate| it.past == Past::Missing && it.has_records();
+            next.contenders().chain(next.candidates.iter().filter(has_returned)).collect()
         };
         if compared.iter().any(|it| !it.has_reported() && next.wants_report(it.node)) {
             return None;

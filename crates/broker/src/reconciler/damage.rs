@@ -1,5 +1,6 @@
 //! What becomes of a replica whose log is corrupt, has lost files, or keeps failing.
 
+use kasen_metadata::Holding;
 use kasen_wire::{NodeId, Offset};
 
 use super::local::{Assignment, Local, Past, State};
@@ -37,13 +38,22 @@ impl Reconciler {
         // Followers cannot copy past the damage, so the ISR would stay below its minimum for ever. An eligible
         // replica that is away may have the records, and is waited for instead.
         let replica = &local.open()?.replica;
-        let is_blocking = replica.leader_epoch() == Some(partition.leader_epoch)
+        let (log, high_watermark) = (replica.log(), replica.high_watermark());
+        let awaited = || partition.candidates.iter().filter(|it| self.view.image.broker(it.node).is_some());
+        let may_step_down = replica.leader_epoch() == Some(partition.leader_epoch)
+            && partition.replicas.len() > 1
             && partition.elr.is_empty()
-            && !partition.candidates.is_empty()
-            && partition.candidates.iter().all(|candidate| can_take_over(candidate.node));
-        let uncommitted = replica.log().damage_start().filter(|start| *start >= replica.high_watermark());
-        (is_blocking && (uncommitted.is_some() || replica.log().has_lost_tail()))
-            .then_some(Remedy::Cut(uncommitted))
+            && awaited().all(|candidate| can_take_over(candidate.node));
+        let is_committed_elsewhere = awaited().any(|it| {
+            it.past == kasen_metadata::Past::Complete
+                && matches!(it.holding, Holding::Log(held) if held.end >= high_watermark)
+        });
+        let blocking = log.damage().filter(|damage| match damage.start >= high_watermark {
+            true => awaited().next().is_some(),
+            false => damage.end > high_watermark && is_committed_elsewhere,
+        });
+        (may_step_down && (blocking.is_some() || log.has_lost_tail()))
+            .then_some(Remedy::Cut(blocking.map(|damage| damage.start)))
     }
 
     /// Sets the log aside, after which the replica is rebuilt from its leader.

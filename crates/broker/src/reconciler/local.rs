@@ -10,7 +10,7 @@ use kasen_log::LogId;
 use kasen_metadata::controller::{ReplicaReport, ReplicaState};
 use kasen_metadata::{Holding, Image, LogPosition, Partition, Topic};
 use kasen_replication::{PartitionKey, Replica, Role};
-use kasen_wire::{LeaderEpoch, NodeId, TopicPartition, Uuid};
+use kasen_wire::{LeaderEpoch, NodeId, Offset, TopicPartition, Uuid};
 
 use super::damage::Remedy;
 use super::moves::Move;
@@ -30,8 +30,8 @@ pub struct Local {
     /// The directory of a move that failed at its last step, and may have left a copy.
     pub failed_target: Option<Uuid>,
     pub failed_opens: u32,
-    /// The leader epoch in which it last reported what it holds.
-    vouched_in: Option<LeaderEpoch>,
+    /// Its last report of what it holds.
+    vouched: Option<ReplicaReport>,
 }
 
 pub enum State {
@@ -117,7 +117,7 @@ impl Local {
             must_stamp: false,
             failed_target: None,
             failed_opens: 0,
-            vouched_in: None,
+            vouched: None,
         }
     }
 
@@ -177,7 +177,10 @@ impl Reconciler {
         let configured = self.configured(topic);
 
         // Once sent, a position may still arrive whatever has happened since, so its effect is awaited.
-        let is_vouching = local.vouched_in == Some(partition.leader_epoch) && partition.wants_report(node);
+        let leader_epoch = partition.leader_epoch;
+        let vouched =
+            local.vouched.filter(|sent| sent.leader_epoch == leader_epoch && partition.wants_report(node));
+        let is_vouching = vouched.is_some();
         local.is_in_doubt &= is_vouching || !assignment.is_listed_offline();
         let report = match local.state {
             State::Unplaced => self.place(&mut local, assignment, &configured),
@@ -188,9 +191,6 @@ impl Reconciler {
         let least_epoch = self.give_role(&local, assignment, &configured);
         self.steer_move(&mut local);
 
-        if matches!(report, Some(ReplicaState::Holds(_))) {
-            local.vouched_in = Some(partition.leader_epoch);
-        }
         let is_opening = matches!(local.state, State::Busy(_)) || self.is_name_awaited(&local);
         // A corrupt replica serves what it can until another takes over.
         let is_unreported = is_vouching || report.is_some_and(|state| state != ReplicaState::Corrupt);
@@ -199,12 +199,17 @@ impl Reconciler {
         } else {
             self.unsettled.remove(&key);
         }
-        let leader_epoch = partition.leader_epoch;
-        let report =
-            report.map(|state| ReplicaReport { topic: key.0, partition: key.1, leader_epoch, state });
-        self.owed.send_if_modified(|owed| {
-            owed.set_least_epoch(key, least_epoch) | (!is_vouching && owed.set_report(key, report))
-        });
+        let report = vouched.or(report.map(|state| ReplicaReport {
+            topic: key.0,
+            partition: key.1,
+            leader_epoch,
+            state,
+        }));
+        if report.is_some_and(|report| matches!(report.state, ReplicaState::Holds(_))) {
+            local.vouched = report;
+        }
+        self.owed
+            .send_if_modified(|owed| owed.set_least_epoch(key, least_epoch) | owed.set_report(key, report));
         self.locals.insert(key, local);
     }
 
@@ -227,7 +232,10 @@ impl Reconciler {
         if local.is_in_doubt {
             return assignment.offline();
         }
-        let (epoch, end) = local.open()?.replica.log().position();
+        let log = local.open()?.replica.log();
+        // The end of a log whose committed records have all vanished must not make others start again there.
+        let is_hollow = log.has_lost_start() && log.offsets().start >= log.committed();
+        let (epoch, end) = if is_hollow { (LeaderEpoch::NONE, Offset(0)) } else { log.position() };
         assignment
             .partition
             .wants_report(assignment.node)

@@ -89,12 +89,12 @@ fn a_followers_receive_buffer_limits_what_its_leader_can_send_ahead() {
     cluster.pause(2);
     stream.set_nonblocking(true).unwrap();
     while stream.write(&[0; 1024]).is_ok() {}
-    // The kernel's own size would let it take all that the first window announced, which is 64 KiB, and more.
+    // With the kernel's own size, 64 KiB or more would wait.
     let port = format!(":{:04X}", stream.peer_addr().unwrap().port());
     let table = std::fs::read_to_string("/proc/net/tcp").unwrap();
-    let rows = table.lines().map(|row| Vec::from_iter(row.split_whitespace()));
+    let mut rows = table.lines().map(|row| Vec::from_iter(row.split_whitespace()));
     let leader_port = format!(":{:04X}", stream.local_addr().unwrap().port());
-    let row = { rows }.find(|row| row[1].ends_with(&port) && row[2].ends_with(&leader_port)).unwrap();
+    let row = rows.find(|row| row[1].ends_with(&port) && row[2].ends_with(&leader_port)).unwrap();
     let queued = usize::from_str_radix(row[4].split_once(':').unwrap().1, 16).unwrap();
     assert!(queued < 40_000, "{queued} bytes wait to be read");
 }

@@ -18,6 +18,7 @@ mod truncate;
 mod writer;
 
 use std::fmt;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -162,10 +163,15 @@ impl Log {
         self.state.lock().is_corrupt()
     }
 
-    /// The first offset that was found unreadable.
-    pub fn damage_start(&self) -> Option<Offset> {
+    /// Spans all the offsets that were found unreadable.
+    pub fn damage(&self) -> Option<Range<Offset>> {
         let state = self.state.lock();
-        state.damage.as_ref().filter(|_| state.is_corrupt()).map(|damage| damage.start)
+        state.damage.clone().filter(|_| state.is_corrupt())
+    }
+
+    /// How far retention and DeleteRecords have come. The start is later if the oldest segments are missing.
+    pub fn deleted_before(&self) -> Offset {
+        self.state.lock().deleted_before
     }
 
     /// Whether the disk has lost unflushed records, so that the log takes no more until it is recovered.
@@ -174,7 +180,7 @@ impl Log {
     }
 
     /// Whether its oldest segments are gone although nothing deleted their records.
-    pub(crate) fn has_lost_start(&self) -> bool {
+    pub fn has_lost_start(&self) -> bool {
         let state = self.state.lock();
         state.start > state.deleted_before
     }

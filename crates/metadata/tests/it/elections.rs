@@ -75,6 +75,10 @@ fn candidates_are_compared_once_all_have_reported() {
             (&[Report(1, holds(0, 9)), Report(2, holds(0, 10))], Ok("2 Candidate; isr 2; candidates 1")),
             (&[Report(1, holds(1, 9)), Report(2, holds(0, 10))], Ok("1 Candidate; isr 1; candidates 2")),
             (&[Report(1, Lost), Report(2, holds(0, 1))], Ok("2 Candidate; isr 2; candidates 1; offline 1")),
+            (
+                &[Report(1, Lost), Crash(1), Report(1, holds(0, 9)), Report(2, holds(0, 7))],
+                Ok("1 Candidate; isr 1; candidates 2"),
+            ),
             (&[Report(1, Offline), Report(2, holds(0, 1))], Ok("none; candidates 1 2; offline 1")),
             // The best is waited for, unless another is as good.
             (&[Report(1, holds(0, 9)), Fence(&[1]), Report(2, holds(0, 8))], Ok("none; candidates 1 2")),

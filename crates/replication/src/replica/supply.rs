@@ -37,6 +37,11 @@ impl Replica {
             None if names_epoch => return Err(ErrorCode::UNKNOWN_LEADER_EPOCH.into()),
             _ => return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into()),
         };
+        let vanished = self.log.deleted_before()..self.log.offsets().start;
+        if vanished.contains(&fetch.reader.offset) && fetch.log_start < fetch.reader.offset {
+            // It would start again after the gap, and drop records that this log no longer has.
+            return Err(ErrorCode::CORRUPT_MESSAGE.into());
+        }
         fetch.reader.find(&self.log, Log::certain_end_of_epoch, state.high_watermark)?;
 
         if !progress.feed.as_ref().is_some_and(|current| current.is(feed)) {
@@ -67,9 +72,9 @@ impl Replica {
         let progress = leader.follower(fetch.follower);
         let progress = progress.filter(|progress| progress.feed.as_ref().is_some_and(|own| own.is(feed)));
         progress.ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?.wants_news = true;
-        let offsets = self.log.offsets();
-        let bounds = Bounds { log_start: offsets.start, high_watermark: state.high_watermark };
-        Ok(Supply { bounds, end: offsets.end, is_throttled })
+        // Followers keep what this log has lost without deleting it.
+        let bounds = Bounds { log_start: self.log.deleted_before(), high_watermark: state.high_watermark };
+        Ok(Supply { bounds, end: self.log.offsets().end, is_throttled })
     }
 
     /// The change of the ISR to ask the controller for, which may have been asked for before.
@@ -84,8 +89,8 @@ impl Replica {
         let (Standing::Leading(leader), None) = (&mut state.standing, &state.unconfirmed) else {
             return false;
         };
-        let offsets = self.log.offsets();
-        let extent = Extent { start: offsets.start, high_watermark: state.high_watermark, end: offsets.end };
+        let (start, end) = (self.log.deleted_before(), self.log.offsets().end);
+        let extent = Extent { start, high_watermark: state.high_watermark, end };
         state.unconfirmed = leader.review(extent, rules);
         state.unconfirmed.is_some()
     }

@@ -142,3 +142,50 @@ fn a_replica_whose_writes_keep_failing_is_rebuilt() {
     assert_eq!(cluster.produce(TOPIC, 0, &["new"]), 1);
     wait_until_rebuilt(&cluster, 1);
 }
+
+/// With a segment for each of "old", "middle" and "new", and one for a record that only node 1 has.
+fn crashed_with_an_uncommitted_tail() -> Cluster {
+    let mut cluster = with_topic(three_brokers(), &[&[1, 2]], &[TINY_SEGMENTS, ("min.insync.replicas", "2")]);
+    for value in ["middle", "new"] {
+        cluster.produce(TOPIC, 0, &[value]);
+    }
+    cluster.kill(2);
+    cluster.wait_for_isr(TOPIC, 0, &[1]);
+    cluster[1].connect().call(12, &produce_request(TOPIC, 0, 1, batch(&["uncommitted"])));
+    // For a checkpoint that lists all four segments.
+    cluster.restart(1);
+    cluster.kill(1);
+    cluster
+}
+
+#[test]
+fn after_a_crash_of_all_the_longest_log_takes_nothing_with_it_when_its_segments_are_gone() {
+    for gone in [0..1, 0..3, 0..4, 2..4] {
+        let mut cluster = crashed_with_an_uncommitted_tail();
+        for offset in gone.clone() {
+            fs::remove_file(first_segment(&cluster[1]).with_file_name(format!("{offset:020}.log"))).unwrap();
+        }
+        cluster.restart_all(&[1, 2]);
+        cluster.wait_for_leader(TOPIC, 0, 2);
+        cluster.wait_for_isr(TOPIC, 0, &[1, 2]);
+        assert_eq!(cluster.read_values(TOPIC, 0)[..3], ["old", "middle", "new"], "without {gone:?}");
+    }
+}
+
+#[test]
+fn a_candidate_that_was_unregistered_does_not_keep_a_damaged_leader_waiting() {
+    let mut cluster = with_topic(three_brokers(), &[ALL], &[("min.insync.replicas", "3")]);
+    [2, 3].into_iter().for_each(|id| cluster.kill(id));
+    cluster.wait_for_isr(TOPIC, 0, &[1]);
+    cluster[1].connect().call(12, &produce_request(TOPIC, 0, 1, batch(&["uncommitted"])));
+    cluster.stop(1);
+    let mut bytes = fs::read(first_segment(&cluster[1])).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    fs::write(first_segment(&cluster[1]), bytes).unwrap();
+    cluster.restart(1);
+    let unregistered = cluster.call(0, &kasen_wire::messages::UnregisterBrokerRequest { broker_id: 3 });
+    assert_eq!(unregistered.error_code, ErrorCode::NONE);
+    cluster.restart(2);
+    cluster.wait_for_isr(TOPIC, 0, &[1, 2]);
+    assert_eq!(cluster.stored_values(1, TOPIC, 0), ["old"]);
+}

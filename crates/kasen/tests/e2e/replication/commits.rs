@@ -36,7 +36,7 @@ fn acks_all_waits_for_every_in_sync_replica_and_consumers_wait_with_it() {
     assert_eq!(cluster.read_values(TOPIC, 0), ["a", "b", "c", "d"]);
     cluster.wait_for_same_logs(TOPIC, 0);
     let stored = cluster.stored_batches(2, TOPIC, 0).concat().len();
-    assert_eq!([1, 2].map(|id| cluster[id].metric("kasen_replicated_bytes_total") as usize), [0, stored]);
+    assert_eq!([1, 2].map(|id| cluster[id].metric("kasen_replicated_bytes_total")), [0, stored]);
 }
 
 #[test]
