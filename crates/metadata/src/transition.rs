@@ -226,8 +226,11 @@ impl<'a> Transition<'a> {
             return None;
         }
         let best = compared.iter().map(|candidate| candidate.position()).max()?;
+        // An empty contender shows that nothing was committed, or that it has lost it all. Either way a
+        // replica that was behind has no less.
+        let may_lead = |it: &Candidate| it.past != Past::Behind || next.contenders().next().is_some();
         self.first_usable(|node| {
-            compared.iter().any(|it| it.node == node && it.past != Past::Behind && it.position() == best)
+            compared.iter().any(|it| it.node == node && may_lead(it) && it.position() == best)
         })
     }
 

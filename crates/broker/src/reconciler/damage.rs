@@ -40,7 +40,7 @@ impl Reconciler {
         let replica = &local.open()?.replica;
         let (log, high_watermark) = (replica.log(), replica.high_watermark());
         let awaited = || partition.candidates.iter().filter(|it| self.view.image.broker(it.node).is_some());
-        let may_step_down = replica.leader_epoch() == Some(partition.leader_epoch)
+        let may_step_down = partition.leader == node
             && partition.replicas.len() > 1
             && partition.elr.is_empty()
             && awaited().all(|candidate| can_take_over(candidate.node));

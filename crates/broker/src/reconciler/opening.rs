@@ -76,6 +76,8 @@ impl Reconciler {
             .candidate(assignment.node)
             .is_some_and(|it| it.past == kasen_metadata::Past::Missing);
         let is_given_up = assignment.partition.replicas.len() == 1 && self.broker.storage.accepts_losses();
+        let was_removed = assignment.partition.replicas.len() > 1
+            && self.working().any(|(_, directory)| directory.has_lost(&local.id.partition));
         match (&copies[..], local.past) {
             ([(best, _), (second, _), ..], _) if best == second => Search::Duplicated,
             ([(_, lane), ..], _) => Search::Found(*lane),
@@ -84,7 +86,7 @@ impl Reconciler {
             ([], Past::Unknown) if self.has_failed_directory() => Search::OutOfReach,
             ([], Past::Unknown) if is_given_up => Search::Unwritten,
             ([], Past::Unknown) if self.has_lost_directory => Search::Lost,
-            ([], Past::Unknown) if was_lost_before => Search::Lost,
+            ([], Past::Unknown) if was_lost_before || was_removed => Search::Lost,
             ([], Past::Unknown) => Search::Unwritten,
         }
     }

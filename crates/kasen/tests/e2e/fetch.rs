@@ -335,6 +335,8 @@ fn leader_epochs_fence_stale_readers_and_reveal_divergence() {
     node.restart();
     let mut connection = node.connect();
     connection.produce("t", 0, batch(&["c"]));
+    let now = connection.partition("t", 0).unwrap().leader_epoch;
+    assert!(now > 0);
 
     let mut ask = |current_leader_epoch, leader_epoch| {
         let partitions = vec![OffsetForLeaderPartition { partition: 0, current_leader_epoch, leader_epoch }];
@@ -348,10 +350,13 @@ fn leader_epochs_fence_stale_readers_and_reveal_divergence() {
         (answer.error_code, answer.leader_epoch, answer.end_offset)
     };
     assert_eq!(
-        [ask(1, 0), ask(-1, 1), ask(1, 2)],
-        [(0, 2), (1, 3), (-1, -1)].map(|(epoch, end)| (ErrorCode::NONE, epoch, end))
+        [ask(now, 0), ask(-1, now), ask(now, now + 1)],
+        [(0, 2), (now, 3), (-1, -1)].map(|(epoch, end)| (ErrorCode::NONE, epoch, end))
     );
-    assert_eq!([ask(0, 0).0, ask(2, 0).0], [ErrorCode::FENCED_LEADER_EPOCH, ErrorCode::UNKNOWN_LEADER_EPOCH]);
+    assert_eq!(
+        [ask(0, 0).0, ask(now + 1, 0).0],
+        [ErrorCode::FENCED_LEADER_EPOCH, ErrorCode::UNKNOWN_LEADER_EPOCH]
+    );
 
     let at = |current_leader_epoch, last_fetched_epoch| {
         let mut request = waiting(request(&[(0, 3)]));
@@ -362,13 +367,16 @@ fn leader_epochs_fence_stale_readers_and_reveal_divergence() {
     };
     let fenced = connection.call(16, &at(0, -1));
     let data = partitions(&fenced)[0];
-    assert_eq!((data.error_code, data.current_leader.leader_epoch), (ErrorCode::FENCED_LEADER_EPOCH, 1));
+    assert_eq!((data.error_code, data.current_leader.leader_epoch), (ErrorCode::FENCED_LEADER_EPOCH, now));
     assert_eq!(fenced.node_endpoints[0].port, i32::from(node.port()));
-    assert_eq!(partitions(&connection.call(16, &at(2, -1)))[0].error_code, ErrorCode::UNKNOWN_LEADER_EPOCH);
+    assert_eq!(
+        partitions(&connection.call(16, &at(now + 1, -1)))[0].error_code,
+        ErrorCode::UNKNOWN_LEADER_EPOCH
+    );
 
     // Divergence is news in a session, although the bounds stay as they were.
     let (mut session, _) = Session::open(&mut connection, request(&[(0, 3)]));
-    let diverged = connection.call(12, &session.next(at(1, 0)));
+    let diverged = connection.call(12, &session.next(at(now, 0)));
     let end = &partitions(&diverged)[0].diverging_epoch;
     assert_eq!((end.epoch, end.end_offset), (0, 2));
 }

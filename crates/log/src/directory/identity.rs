@@ -9,7 +9,7 @@ use kasen_env::fs::LockGuard;
 use kasen_wire::{NodeId, TopicId, TopicPartition, Uuid};
 use serde::{Deserialize, Serialize};
 
-use super::shutdown::intact_run;
+use super::shutdown::LastRun;
 use super::slots::Slot;
 use super::stamp::STAMP_FILE;
 use super::{Spare, Stamp};
@@ -49,7 +49,7 @@ pub struct Claim {
     pub logs: BTreeMap<TopicPartition, Slot>,
     pub spares: Vec<Spare>,
     pub was_closed_cleanly: bool,
-    pub intact_run: Option<i64>,
+    pub last_run: LastRun,
 }
 
 pub fn unusable(volume: &Volume) -> impl Fn(io::Error) -> DirectoryError + Copy {
@@ -96,8 +96,9 @@ pub fn claim(volume: &Volume, node_id: NodeId) -> Result<Claim, DirectoryError> 
         }
     }
     let mark = was_closed_cleanly.then(|| fs.read(&path.join(CLEAN_SHUTDOWN_FILE)));
-    let intact_run = mark.transpose().map_err(unusable)?.and_then(|mark| intact_run(&mark, &logs));
-    Ok(Claim { lock, identity, logs, spares, was_closed_cleanly, intact_run })
+    let last_run =
+        mark.transpose().map_err(unusable)?.and_then(|mark| LastRun::read(&mark, &logs)).unwrap_or_default();
+    Ok(Claim { lock, identity, logs, spares, was_closed_cleanly, last_run })
 }
 
 pub fn write_identity(volume: &Volume, identity: &Identity) -> Result<(), DirectoryError> {

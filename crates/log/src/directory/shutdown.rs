@@ -1,6 +1,6 @@
 //! Closing a directory, and the mark which tells the next start that nothing was lost.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -20,11 +20,19 @@ struct Mark {
     logs_with_records: Vec<(String, i32)>,
 }
 
-/// The run that left `mark`, if all its logs are still there.
-pub fn intact_run(mark: &[u8], logs: &BTreeMap<TopicPartition, Slot>) -> Option<i64> {
-    let Mark { run, logs_with_records } = format::decode(mark).ok()?;
-    let mut expected = logs_with_records.into_iter().map(|(topic, index)| TopicPartition::new(topic, index));
-    run.filter(|_| expected.all(|name| logs.contains_key(&name)))
+/// What the mark says of the run that left it.
+#[derive(Default)]
+pub struct LastRun {
+    number: Option<i64>,
+    missing: BTreeSet<TopicPartition>,
+}
+
+impl LastRun {
+    pub fn read(mark: &[u8], logs: &BTreeMap<TopicPartition, Slot>) -> Option<LastRun> {
+        let Mark { run, logs_with_records } = format::decode(mark).ok()?;
+        let expected = logs_with_records.into_iter().map(|(topic, index)| TopicPartition::new(topic, index));
+        Some(LastRun { number: run, missing: expected.filter(|name| !logs.contains_key(name)).collect() })
+    }
 }
 
 impl LogDirectory {
@@ -34,7 +42,12 @@ impl LogDirectory {
 
     /// What was given to `close_run`, if that succeeded and no log has gone missing since.
     pub fn intact_run(&self) -> Option<i64> {
-        self.intact_run
+        self.last_run.number.filter(|_| self.last_run.missing.is_empty())
+    }
+
+    /// Whether this log had records at the last clean shutdown, and was gone at the start.
+    pub fn has_lost(&self, name: &TopicPartition) -> bool {
+        self.last_run.missing.contains(name)
     }
 
     /// Flushes and closes every log, marks the shutdown as clean if that worked, and unlocks.

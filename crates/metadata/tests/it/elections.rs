@@ -146,8 +146,7 @@ fn an_empty_or_returned_log_wins_only_if_no_replica_holds_more() {
             (&[], Ok("none; candidates 1 2")),
             (&[Report(3, EMPTY)], Ok("1 Candidate; isr 1")),
             (&[Unregister(3)], Ok("1 Candidate; isr 1")),
-            (&[Report(3, holds(0, 1))], Ok("none; candidates 1 2 3")),
-            (&[Report(3, holds(0, 1)), Elect(Unclean)], Ok("3 Unclean; isr 3")),
+            (&[Report(3, holds(0, 1))], Ok("3 Candidate; isr 3")),
         ],
     );
     let missing = [Wipe(1), Report(1, Lost), Report(2, holds(0, 7)), Report(3, holds(0, 8))];

@@ -1,5 +1,7 @@
 //! Who leads, and what the others see.
 
+use std::os::unix::fs::MetadataExt;
+
 use kasen_wire::messages::create_topics_request::CreatableTopic;
 use kasen_wire::messages::{CreateTopicsRequest, MetadataRequest};
 
@@ -32,12 +34,20 @@ fn a_voter_and_an_observer_that_were_away_get_a_snapshot() {
     let absent = [others(leader)[0], 4];
     absent.into_iter().for_each(|id| cluster.stop(id));
     cluster.create_topic("meanwhile", &[&[leader]], &[]);
-    for round in 0..60 {
-        cluster.set_topic_config("meanwhile", "retention.ms", &(1_000_000 + round).to_string());
+    // The leader keeps entries while it is trying to send them. It replaces its journal when it drops some.
+    let journal = cluster[leader].metadata_dir().join("__cluster_metadata/quorum.journal");
+    let (mut retention, inode) = (1_000_000, || journal.metadata().unwrap().ino());
+    for _ in 0..2 {
+        let before = inode();
+        eventually("the leader drops old entries", || {
+            retention += 1;
+            cluster.set_topic_config("meanwhile", "retention.ms", &retention.to_string());
+            inode() != before
+        });
     }
     for id in absent {
         cluster.restart(id);
-        assert_mentions(&cluster[id].process().stderr(), &["installed a metadata snapshot"]);
+        cluster[id].wait_for_log("installed a metadata snapshot");
         assert!(cluster[id].connect().partition("meanwhile", 0).is_some());
     }
 }
