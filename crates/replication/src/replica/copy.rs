@@ -110,7 +110,14 @@ impl Replica {
     ) -> Result<(), CopyError> {
         let _write = self.begin_copy(tenure)?;
         if !records.is_empty() {
-            let copied = self.log.append_replicated(records, tenure.epoch).await?;
+            let copied = match self.log.append_replicated(records, tenure.epoch).await {
+                // The logs differ before the leader's start, where epochs cannot show it.
+                Err(AppendError::Overlap { end, .. }) if end == leader.log_start => {
+                    self.log.restart_at(end).await?;
+                    self.log.append_replicated(records, tenure.epoch).await?
+                }
+                outcome => outcome?,
+            };
             if copied.must_sync && !planted::has(Bug::ReportBeforeSync) {
                 self.log.sync(copied.end + -1).await?;
             }

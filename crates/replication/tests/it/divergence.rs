@@ -1,8 +1,10 @@
 //! Logs that differ come to agree, and lose nothing that they share.
 
-use kasen_env::sim::Machine;
+use kasen_env::sim::{Machine, START_MS};
 use kasen_log::LogConfig;
-use kasen_wire::Offset;
+use kasen_replication::Acks;
+use kasen_wire::records::{BatchBuilder, BatchOptions};
+use kasen_wire::{Offset, Timestamp};
 
 use crate::rig::Rig;
 
@@ -110,4 +112,18 @@ async fn a_gap_that_compaction_left_hides_no_divergence() {
     assert!(rig.leader().log().end_of_epoch(kasen_wire::LeaderEpoch(0)).unwrap().1 > Offset(3));
     rig.catch_up(0).await;
     assert_eq!(rig.batches(0, Offset(0)).await, rig.batches(2, Offset(0)).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_divergence_just_before_a_start_in_the_middle_of_a_batch_is_overcome() {
+    let mut rig = Rig::new(LogConfig::default()).await;
+    rig.min_isr = 1;
+    rig.write(1).await;
+    rig.elect(1, &[1]);
+    let mut batch = BatchBuilder::new(BatchOptions::default());
+    (0..3).for_each(|_| batch.push(Timestamp(START_MS), None, Some(b"value"), &[]));
+    rig.leader().append(&batch.finish().into(), Acks::Leader).await.unwrap();
+    rig.leader().delete_before(Offset(1)).await.unwrap();
+    rig.catch_up(0).await;
+    assert_eq!(rig.batches(0, Offset(1)).await, rig.batches(1, Offset(1)).await);
 }
