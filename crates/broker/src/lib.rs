@@ -3,7 +3,9 @@
 #![warn(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod admin;
+mod admissions;
 mod api;
+mod caller;
 mod cleanup;
 mod compaction;
 mod connection;
@@ -26,6 +28,7 @@ mod reconciler;
 mod recovery;
 mod replication;
 mod retries;
+mod security;
 mod shards;
 mod start;
 mod storage;
@@ -51,6 +54,7 @@ pub use lifecycle::ShutdownError;
 pub use listener::Endpoint;
 pub use readiness::NotReady;
 pub use recovery::{PlannedRecovery, RecoverError};
+pub use security::audit::AUDIT_TARGET;
 pub use start::StartError;
 use view::{View, Views};
 
@@ -73,7 +77,7 @@ pub struct Broker {
     groups: groups::Groups,
     transactions: transactions::Transactions,
     peers: peers::Links,
-    admissions: Arc<listener::Admissions>,
+    admissions: Arc<admissions::Admissions>,
     fetch_sessions: fetch::Sessions,
     /// What is left of the block that the controller last gave this node.
     producer_ids: tokio::sync::Mutex<Range<i64>>,

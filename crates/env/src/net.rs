@@ -54,6 +54,11 @@ pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {
     fn set_buffer_sizes(&self, _send: Option<usize>, _receive: Option<usize>) -> io::Result<()> {
         Ok(())
     }
+
+    /// Whether its login ends so soon that a new connection should take its place.
+    fn is_stale(&self) -> bool {
+        false
+    }
 }
 
 /// An in-memory connection, for tests.

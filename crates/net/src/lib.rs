@@ -52,6 +52,15 @@ impl Connection {
         self.buffer.await_frame(&mut self.socket).await;
     }
 
+    pub fn set_max_frame_bytes(&mut self, limit: usize) {
+        self.buffer.max_frame_bytes = limit;
+    }
+
+    /// Whether its login ends so soon that a new connection should take its place.
+    pub fn is_stale(&self) -> bool {
+        self.socket.is_stale()
+    }
+
     /// Gives the read buffer's spare memory back, for a connection that has gone quiet.
     pub fn shrink(&mut self) {
         self.buffer.shrink();

@@ -82,7 +82,7 @@ impl Link {
     /// Sends a whole frame, and returns the next one without its size. `timeout` covers connecting too.
     pub async fn exchange(&mut self, frame: &[u8], timeout: Duration) -> Result<Bytes, LinkError> {
         let exchange = async {
-            let mut connection = match self.idle.take() {
+            let mut connection = match self.idle.take().filter(|idle| !idle.is_stale()) {
                 Some(connection) => connection,
                 None => {
                     let socket = self.net.connect(&self.host, self.port).await;

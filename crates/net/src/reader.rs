@@ -31,7 +31,7 @@ pub(crate) struct ReadBuffer {
     /// The size of the allocation behind `bytes`. It doubles whenever the peer fills it.
     capacity: usize,
     was_filled: bool,
-    max_frame_bytes: usize,
+    pub(crate) max_frame_bytes: usize,
 }
 
 impl ReadBuffer {

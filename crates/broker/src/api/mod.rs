@@ -50,15 +50,13 @@ mod unregister_controller;
 mod update_features;
 mod write_txn_markers;
 
-use std::net::SocketAddr;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use kasen_wire::{ApiKey, DecodeError, Decoder, Message, Request, decode_request, messages};
 
-use crate::Broker;
+pub use crate::caller::Caller;
 use crate::outbox::{Outbox, ReplyTo};
 
 pub struct Api {
@@ -70,17 +68,6 @@ impl Api {
     pub const fn new(key: ApiKey, versions: RangeInclusive<i16>) -> Api {
         Api { key, versions }
     }
-}
-
-/// Who sent a request, and how.
-pub struct Caller {
-    pub broker: Arc<Broker>,
-    /// In upper case.
-    pub listener: Arc<str>,
-    pub on_controller_listener: bool,
-    pub peer: SocketAddr,
-    pub client_id: String,
-    pub version: i16,
 }
 
 /// Produce and Fetch are dispatched by the connection, because they need more of it than a `Caller`.
@@ -109,7 +96,7 @@ macro_rules! serve {
             })*
             $(if key == $forwarded::API.key {
                 return Box::pin(respond(body, to, outbox, move |request: messages::$forwarded_request| async move {
-                    caller.broker.forward(caller.version, &request).await
+                    caller.forward(caller.version, &request).await
                 }));
             })*
             unreachable!("{key:?} was found in SERVED")

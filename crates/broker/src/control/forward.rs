@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use kasen_wire::access::Principal;
 use kasen_wire::{ApiError, ErrorCode, Message};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout_at};
@@ -13,6 +14,7 @@ use super::protocol::{ControllerRequest, Reply, unreadable};
 use super::refusals::Forwarded;
 use crate::Broker;
 use crate::api::{self, Caller};
+use crate::security::{Identity, Policy};
 
 /// For requests that name no limit. Kafka's clients wait 30 s for a response.
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(25);
@@ -29,19 +31,53 @@ pub struct Forward {
     request: Vec<u8>,
 }
 
+/// The same, to be carried out with the rights of the client that sent it.
+#[derive(Serialize, Deserialize)]
+pub struct ForwardFor {
+    origin: Origin,
+    forward: Forward,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Origin {
+    principal: Principal,
+    /// That of the node which took the request.
+    policy: Option<Policy>,
+    peer: SocketAddr,
+    client_id: String,
+}
+
 impl ControllerRequest for Forward {
     type Answer = Vec<u8>;
 
     async fn serve(&self, broker: &Arc<Broker>, peer: SocketAddr) -> Result<Vec<u8>, ApiError> {
-        let listener = broker.settings.listeners.iter().find(|listener| listener.is_controller);
-        let caller = Caller {
-            broker: broker.clone(),
-            listener: listener.map_or("", |listener| &listener.name).into(),
-            on_controller_listener: true,
-            peer,
-            client_id: String::new(),
-            version: self.request.first_chunk().copied().map_or(-1, i16::from_be_bytes),
-        };
+        // Only a node could have sent it.
+        let identity = Identity::with_policy(Principal::anonymous(), None);
+        self.carry_out(Caller { identity, ..at_controller(broker, peer) }).await
+    }
+}
+
+impl ControllerRequest for ForwardFor {
+    type Answer = Vec<u8>;
+
+    async fn serve(&self, broker: &Arc<Broker>, _: SocketAddr) -> Result<Vec<u8>, ApiError> {
+        let Origin { principal, policy, peer, client_id } = self.origin.clone();
+        // A controller that was left without an authorizer must not be a way around the broker's.
+        let policy = Identity::new(principal.clone(), &broker.settings).policy.or(policy);
+        let identity = Identity::with_policy(principal, policy);
+        self.forward.carry_out(Caller { identity, client_id, ..at_controller(broker, peer) }).await
+    }
+}
+
+fn at_controller(broker: &Arc<Broker>, peer: SocketAddr) -> Caller {
+    let listener = broker.settings.listeners.iter().find(|listener| listener.is_controller);
+    let caller = Caller::new(broker, listener.map_or("", |listener| &listener.name).into(), peer);
+    Caller { on_controller_listener: true, ..caller }
+}
+
+impl Forward {
+    async fn carry_out(&self, mut caller: Caller) -> Result<Vec<u8>, ApiError> {
+        caller.version = self.request.first_chunk().copied().map_or(-1, i16::from_be_bytes);
         let Some(response) = api::answer_forwarded(&caller, self.key, Bytes::copy_from_slice(&self.request))
         else {
             let (key, version) = (self.key, caller.version);
@@ -53,15 +89,40 @@ impl ControllerRequest for Forward {
     }
 }
 
-impl Broker {
-    /// Has the active controller answer, and uses the time that is left to put the result into effect here.
+impl Caller {
+    /// Has the active controller answer as it would have answered this caller.
     pub(crate) async fn forward<R: Forwarded>(&self, version: i16, request: &R) -> R::Response {
+        let policy = self.identity.policy;
+        // An older controller knows nothing of callers, and may serve only those that nobody checks.
+        let origin = (policy.is_some() || false).then(|| Origin {
+            principal: self.principal().clone(),
+            policy,
+            peer: self.peer,
+            client_id: self.client_id.clone(),
+        });
+        self.broker.forward_for(origin, version, request).await
+    }
+}
+
+impl Broker {
+    /// For the node's own needs: no permission or quota applies.
+    pub(crate) async fn forward<R: Forwarded>(&self, version: i16, request: &R) -> R::Response {
+        self.forward_for(None, version, request).await
+    }
+
+    /// Has the active controller answer, and uses the time that is left to put the result into effect here.
+    async fn forward_for<R: Forwarded>(
+        &self,
+        origin: Option<Origin>,
+        version: i16,
+        request: &R,
+    ) -> R::Response {
         // Clients send zero or less to mean "do not make me wait", not "do nothing".
         let asked = u64::try_from(request.timeout_ms()).ok().filter(|&ms| ms > 0).map(Duration::from_millis);
         let deadline =
             Instant::now() + asked.map_or(DEFAULT_PATIENCE, |all| all.mul_f64(SHARE_OF_CLIENT_TIME));
         let response = async {
-            let (index, response) = self.relay(version, request, deadline).await?;
+            let (index, response) = self.relay(origin, version, request, deadline).await?;
             // After a refusal too: a caller told that a topic exists expects to find it.
             let _ = timeout_at(deadline, self.views.caught_up(index)).await;
             Ok(response)
@@ -72,6 +133,7 @@ impl Broker {
     /// Asks again if the controller loses the lead on the way. Returns the index that shows the result.
     async fn relay<R: Forwarded>(
         &self,
+        origin: Option<Origin>,
         version: i16,
         request: &R,
         deadline: Instant,
@@ -81,7 +143,10 @@ impl Broker {
             .map_err(|_| self.explain_silence(None))?;
         loop {
             let forward = Forward { key: R::KEY.code(), request: request.to_versioned_bytes(version).into() };
-            let Reply { index, outcome } = self.deliver(forward, deadline).await?;
+            let Reply { index, outcome } = match origin.clone() {
+                Some(origin) => self.deliver(ForwardFor { origin, forward }, deadline).await?,
+                None => self.deliver(forward, deadline).await?,
+            };
             let (_, response) = R::Response::from_versioned_bytes(outcome?.into()).map_err(unreadable)?;
             if R::error_codes(&response).all(|code| code != ErrorCode::NOT_CONTROLLER) {
                 return Ok((index, response));

@@ -12,7 +12,7 @@ use kasen_wire::{ApiError, ErrorCode, Uuid};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::forward::Forward;
+use super::forward::{Forward, ForwardFor};
 use super::heartbeat::Heartbeat;
 use super::registration::{RegisterBroker, RegisterController};
 use super::requests::*;
@@ -75,6 +75,7 @@ kinds! {
     9 => AllocateProducerIds,
     10 => Forward,
     11 => ChooseTransactionReplicas,
+    12 => ForwardFor,
 }
 
 pub fn encode_request<R: ControllerRequest>(founding_id: Uuid, request: &R) -> Vec<u8> {

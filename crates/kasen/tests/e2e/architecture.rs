@@ -6,8 +6,8 @@ use std::process::Command;
 use serde_json::Value;
 
 /// In each list a crate may use only those before it.
-const COMMON_GROUND: &[&str] = &["env", "wire", "settings", "net", "http", "client"];
-const BROKER_SIDE: &[&str] = &["log", "metadata", "replication", "coordinator", "broker"];
+const COMMON_GROUND: &[&str] = &["env", "wire", "settings", "net", "tls", "sasl", "http", "client"];
+const BROKER_SIDE: &[&str] = &["acl", "log", "metadata", "replication", "coordinator", "broker"];
 const CLIENT_SIDE: &[&str] = &["cli", "bench"];
 
 /// Crates that must know less than their place above would let them, with all that they may use.
@@ -15,10 +15,13 @@ const NARROW: &[(&str, &[&str])] = &[
     ("wire", &[]),
     ("settings", &[]),
     ("net", &["env"]),
-    ("http", &["env", "settings"]),
-    ("client", &["env", "wire", "net"]),
+    ("tls", &["env", "wire"]),
+    ("sasl", &["env", "wire", "tls"]),
+    ("http", &["env", "wire", "settings", "tls"]),
+    ("client", &["env", "wire", "net", "tls", "sasl"]),
+    ("acl", &["wire"]),
     ("log", &["env", "wire"]),
-    ("metadata", &["env", "wire", "settings", "net"]),
+    ("metadata", &["env", "wire", "settings", "net", "acl"]),
     ("replication", &["env", "wire", "log"]),
     ("coordinator", &["wire"]),
 ];

@@ -1,0 +1,57 @@
+//! Logins, permissions and the audit log.
+
+mod acls;
+mod audit;
+mod http;
+mod nodes;
+mod passwords;
+mod permissions;
+mod recipe;
+mod secrets;
+mod sessions;
+mod tls;
+mod tokens;
+mod users;
+
+use kasen_wire::ErrorCode;
+use kasen_wire::messages::{SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest};
+
+use crate::harness::Connection;
+
+pub const AUTHORIZER: (&str, &str) =
+    ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer");
+
+/// Each password is the user's name and `-secret`. Nodes log in as `admin`.
+pub const PLAIN_USERS: &str = "org.apache.kafka.common.security.plain.PlainLoginModule required \
+    username=\"admin\" password=\"admin-secret\" user_admin=\"admin-secret\" user_alice=\"alice-secret\" \
+    user_bob=\"bob-secret\" user_carol=\"carol-secret\";";
+
+/// Makes the harness's two listeners ask for PLAIN, and turns ACLs on with `admin` as the super user.
+pub fn sasl_settings() -> Vec<(&'static str, &'static str)> {
+    vec![
+        ("listener.security.protocol.map", "PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:SASL_PLAINTEXT"),
+        ("inter.broker.listener.name", "PLAINTEXT"),
+        ("sasl.enabled.mechanisms", "PLAIN"),
+        ("sasl.mechanism.inter.broker.protocol", "PLAIN"),
+        ("sasl.mechanism.controller.protocol", "PLAIN"),
+        ("listener.name.plaintext.plain.sasl.jaas.config", PLAIN_USERS),
+        ("listener.name.controller.plain.sasl.jaas.config", PLAIN_USERS),
+        AUTHORIZER,
+        ("super.users", "User:admin"),
+    ]
+}
+
+#[track_caller]
+pub fn log_in(address: &str, user: &str) -> Connection {
+    let mut connection = Connection::open(address);
+    let response = send_password(&mut connection, user, &format!("{user}-secret"));
+    assert_eq!(response.error_code, ErrorCode::NONE, "{response:?}");
+    connection
+}
+
+#[track_caller]
+pub fn send_password(connection: &mut Connection, user: &str, password: &str) -> SaslAuthenticateResponse {
+    let handshake = connection.call(1, &SaslHandshakeRequest { mechanism: "PLAIN".into() });
+    assert_eq!(handshake.error_code, ErrorCode::NONE, "{handshake:?}");
+    connection.call(2, &SaslAuthenticateRequest { auth_bytes: format!("\0{user}\0{password}").into() })
+}
