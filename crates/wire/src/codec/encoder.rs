@@ -8,6 +8,8 @@ pub struct Encoder {
     pub bytes: Vec<u8>,
     /// In ascending order. Frame sizes count the gaps.
     pub gaps: Vec<Gap>,
+    /// Where the last frame has its `throttle_time_ms`.
+    throttle_time_at: Option<usize>,
 }
 
 /// The sender must put `length` bytes of its own before `bytes[at]`.
@@ -21,6 +23,20 @@ impl Encoder {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.gaps.clear();
+        self.throttle_time_at = None;
+    }
+
+    /// Raises the last frame's throttle time to at least `ms`, and returns it. None if it has no such field.
+    pub fn raise_throttle_time(&mut self, ms: i32) -> Option<i32> {
+        let field = self.bytes.get_mut(self.throttle_time_at?..)?.first_chunk_mut()?;
+        let raised = i32::from_be_bytes(*field).max(ms);
+        *field = raised.to_be_bytes();
+        Some(raised)
+    }
+
+    #[inline]
+    pub(crate) fn mark_throttle_time(&mut self) {
+        self.throttle_time_at = Some(self.bytes.len());
     }
 
     #[inline]
@@ -57,6 +73,7 @@ impl Encoder {
     /// Appends what `contents` writes, after its size.
     pub(crate) fn frame(&mut self, contents: impl FnOnce(&mut Encoder)) {
         self.put(&[0; 4]);
+        self.throttle_time_at = None;
         let (start, first_gap) = (self.bytes.len(), self.gaps.len());
         contents(self);
         let elsewhere: usize = self.gaps[first_gap..].iter().map(|gap| gap.length).sum();

@@ -91,6 +91,7 @@ macro_rules! structure {
         impl Field for $name {
             fn write(&self, out: &mut Encoder, format: Format) {
                 $(if within!(format.version, $versions) {
+                    mark!($field, out);
                     self.$field.write(out, format$(.nullable(within!(format.version, $null)))?);
                 })*
                 if format.flexible {
@@ -120,6 +121,14 @@ macro_rules! structure {
             }
         }
     };
+}
+
+/// Lets the sender set a response's throttle time without knowing its type.
+macro_rules! mark {
+    (throttle_time_ms, $out:ident) => {
+        $out.mark_throttle_time()
+    };
+    ($other:ident, $out:ident) => {};
 }
 
 macro_rules! within {
