@@ -46,6 +46,8 @@ pub enum StartError {
          empty it"
     )]
     AbandonedDirectoryPresent { path: String, id: Uuid },
+    #[error("cannot secure the listener {listener}: {cause}")]
+    Security { listener: String, cause: String },
     #[error("cannot register this node: {}", .0.message)]
     Register(ApiError),
     #[error(

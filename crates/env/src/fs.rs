@@ -13,6 +13,8 @@ pub enum OpenMode {
     Existing,
     /// Read and write a new file, or an old one emptied.
     Truncate,
+    /// Read a file that must exist, and that this process may not be allowed to write.
+    ReadOnly,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,7 +56,7 @@ pub trait FileSystem: Send + Sync {
 
 impl dyn FileSystem {
     pub fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
-        let file = self.open(path, OpenMode::Existing)?;
+        let file = self.open(path, OpenMode::ReadOnly)?;
         let mut bytes = vec![0; file.size()? as usize];
         file.read_exact_at(&mut bytes, 0)?;
         Ok(bytes)

@@ -15,6 +15,14 @@ pub trait Network: Send + Sync {
     /// interfaces, `localhost` both loopbacks, and port 0 a free port.
     fn listen<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, io::Result<Box<dyn Listener>>>;
     fn connect<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, io::Result<Box<dyn Socket>>>;
+    /// Does what the other end asks of a new connection before its first request, such as TLS and a login.
+    fn introduce<'a>(
+        &'a self,
+        _host: &'a str,
+        socket: Box<dyn Socket>,
+    ) -> BoxFuture<'a, io::Result<Box<dyn Socket>>> {
+        Box::pin(std::future::ready(Ok(socket)))
+    }
     /// What to advertise for a listener that names no host.
     fn host_name(&self) -> String;
 }

@@ -8,15 +8,18 @@
 //! ```
 
 use std::io;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
-use kasen_env::Network;
+use kasen_env::{Network, Socket};
 
 use crate::{Connection, FrameError};
 
 const NO_CLIENT_ID: i16 = -1;
+
+type Login = Pin<Box<dyn Future<Output = io::Result<Box<dyn Socket>>> + Send>>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {
@@ -47,12 +50,14 @@ pub struct Link {
     max_answer_bytes: usize,
     /// Only a connection with no answer outstanding is kept here.
     idle: Option<Connection>,
+    /// A login takes several round trips, so it may outlast a call. The next call takes it up.
+    login: Option<Login>,
     correlation: i32,
 }
 
 impl Link {
     pub fn new(net: Arc<dyn Network>, host: &str, port: u16, max_answer_bytes: usize) -> Link {
-        Link { net, host: host.to_owned(), port, max_answer_bytes, idle: None, correlation: 0 }
+        Link { net, host: host.to_owned(), port, max_answer_bytes, idle: None, login: None, correlation: 0 }
     }
 
     /// Sends one of Kasen's own requests, and returns the body of its answer.
@@ -84,10 +89,7 @@ impl Link {
         let exchange = async {
             let mut connection = match self.idle.take().filter(|idle| !idle.is_stale()) {
                 Some(connection) => connection,
-                None => {
-                    let socket = self.net.connect(&self.host, self.port).await;
-                    Connection::new(socket.map_err(LinkError::Connect)?, self.max_answer_bytes)
-                }
+                None => self.open().await.map_err(LinkError::Connect)?,
             };
             connection.write_all(frame).await.map_err(FrameError::Io)?;
             let answer = connection.read_frame().await?.ok_or(LinkError::Closed)?;
@@ -95,6 +97,20 @@ impl Link {
             Ok(answer)
         };
         tokio::time::timeout(timeout, exchange).await.unwrap_or(Err(LinkError::TimedOut))
+    }
+
+    async fn open(&mut self) -> io::Result<Connection> {
+        let login = match &mut self.login {
+            Some(login) => login,
+            none => {
+                let socket = self.net.connect(&self.host, self.port).await?;
+                let (net, host) = (self.net.clone(), self.host.clone());
+                none.insert(Box::pin(async move { net.introduce(&host, socket).await }))
+            }
+        };
+        let socket = login.await;
+        self.login = None;
+        Ok(Connection::new(socket?, self.max_answer_bytes))
     }
 
     /// Resolves once there is no open connection. Cancel-safe.

@@ -43,6 +43,8 @@ mod offset_fetch;
 mod offset_for_leader_epoch;
 pub mod produce;
 mod remove_raft_voter;
+pub mod sasl_authenticate;
+pub mod sasl_handshake;
 mod sync_group;
 mod txn_offset_commit;
 mod unregister_broker;
@@ -58,6 +60,7 @@ use kasen_wire::{ApiKey, DecodeError, Decoder, Message, Request, decode_request,
 
 pub use crate::caller::Caller;
 use crate::outbox::{Outbox, ReplyTo};
+use crate::security::audit;
 
 pub struct Api {
     pub key: ApiKey,
@@ -67,6 +70,10 @@ pub struct Api {
 impl Api {
     pub const fn new(key: ApiKey, versions: RangeInclusive<i16>) -> Api {
         Api { key, versions }
+    }
+
+    pub fn serves(&self, key: i16, version: i16) -> bool {
+        self.key.code() == key && self.versions.contains(&version)
     }
 }
 
@@ -89,13 +96,13 @@ macro_rules! serve {
             outbox: &'a mut Outbox,
         ) -> BoxFuture<'a, Result<(), DecodeError>> {
             $(if key == $here::API.key {
-                return Box::pin(respond(body, to, outbox, |request| $here::handle(caller, request)));
+                return Box::pin(respond(caller, body, to, outbox, |request| $here::handle(caller, request)));
             })*
             $(if key == $both::API.key {
-                return Box::pin(respond(body, to, outbox, |request| $both::handle(caller, request)));
+                return Box::pin(respond(caller, body, to, outbox, |request| $both::handle(caller, request)));
             })*
             $(if key == $forwarded::API.key {
-                return Box::pin(respond(body, to, outbox, move |request: messages::$forwarded_request| async move {
+                return Box::pin(respond(caller, body, to, outbox, move |request: messages::$forwarded_request| async move {
                     caller.forward(caller.version, &request).await
                 }));
             })*
@@ -108,7 +115,7 @@ macro_rules! serve {
             key: i16,
             request: Bytes,
         ) -> Option<BoxFuture<'_, Result<Bytes, DecodeError>>> {
-            let is_for = |api: Api| api.key.code() == key && api.versions.contains(&caller.version);
+            let is_for = |api: Api| api.serves(key, caller.version);
             $(if is_for($forwarded::API) {
                 return Some(Box::pin(respond_in_bytes(request, |request| $forwarded::handle(caller, request))));
             })*
@@ -152,6 +159,8 @@ serve! {
         offset_delete,
         offset_fetch,
         offset_for_leader_epoch,
+        sasl_authenticate,
+        sasl_handshake,
         sync_group,
         txn_offset_commit,
         write_txn_markers,
@@ -178,7 +187,14 @@ serve! {
 
 /// The requests that the caller's listener serves. A controller listener serves no records or groups.
 pub fn served_to(caller: &Caller) -> impl Iterator<Item = &'static Api> {
-    const ON_BOTH: &[ApiKey] = &[ApiKey::ApiVersions, ApiKey::DescribeCluster, ApiKey::DescribeConfigs];
+    const ON_BOTH: &[ApiKey] = &[
+        ApiKey::ApiVersions,
+        ApiKey::DescribeAcls,
+        ApiKey::DescribeCluster,
+        ApiKey::DescribeConfigs,
+        ApiKey::SaslAuthenticate,
+        ApiKey::SaslHandshake,
+    ];
     SERVED.iter().filter(|api| {
         !caller.on_controller_listener || ON_BOTH.contains(&api.key) || FOR_THE_CONTROLLER.contains(&api.key)
     })
@@ -193,15 +209,20 @@ async fn respond_in_bytes<R: Request, F: Future<Output = R::Response>>(
 }
 
 async fn respond<R: Request, F: Future<Output = R::Response>>(
+    caller: &Caller,
     mut body: Decoder,
     to: ReplyTo,
     outbox: &mut Outbox,
     handle: impl FnOnce(R) -> F,
 ) -> Result<(), DecodeError> {
-    let request = decode_request(&mut body, to.version)?;
+    let request: R = decode_request(&mut body, to.version)?;
     // The frame pins the connection's read buffer.
     drop(body);
+    let change = audit::is_change(R::KEY).then(|| request.clone());
     let response = handle(request).await;
+    if let Some(request) = change {
+        audit::changed(caller, &request, &response);
+    }
     outbox.put::<R>(to, &response);
     Ok(())
 }

@@ -17,9 +17,9 @@ pub(crate) struct OsFileSystem;
 
 impl FileSystem for OsFileSystem {
     fn open(&self, path: &Path, mode: OpenMode) -> io::Result<Arc<dyn File>> {
-        let fresh = mode == OpenMode::Truncate;
+        let (fresh, writes) = (mode == OpenMode::Truncate, mode != OpenMode::ReadOnly);
         Ok(Arc::new(OsFile(
-            OpenOptions::new().read(true).write(true).create(fresh).truncate(fresh).open(path)?,
+            OpenOptions::new().read(true).write(writes).create(fresh).truncate(fresh).open(path)?,
         )))
     }
 

@@ -1,7 +1,11 @@
 //! The audit log: who logged in, who was denied, and who changed what.
 
+mod changes;
+
 use std::time::Duration;
 
+pub use changes::is_change;
+use kasen_wire::Request;
 use kasen_wire::access::{Operation, ResourceType};
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -54,6 +58,24 @@ pub fn denied(caller: &Caller, operation: Operation, kind: ResourceType, name: &
     if let Some(omitted) = caller.identity.denials.count() {
         let (resource, omitted) = (format!("{kind}:{}", clip(name)), (omitted > 0).then_some(omitted));
         record!(caller, "denied", operation = %operation, resource, omitted);
+    }
+}
+
+/// Records each thing that an admin request named, with its outcome.
+pub fn changed<R: Request>(caller: &Caller, request: &R, response: &R::Response) {
+    for change in changes::list(request, response) {
+        // A refused request costs its sender next to nothing, so it counts as a denial does.
+        let omitted = if change.outcome.is_error() { caller.identity.denials.count() } else { Some(0) };
+        let Some(omitted) = omitted else { continue };
+        record!(
+            caller,
+            "change",
+            request = R::KEY.name(),
+            resource = clip(&change.resource),
+            detail = clip(&change.detail),
+            outcome = change.outcome.name(),
+            omitted = (omitted > 0).then_some(omitted)
+        );
     }
 }
 

@@ -66,7 +66,7 @@ impl FileSystem for Process {
     fn open(&self, path: &Path, mode: OpenMode) -> io::Result<Arc<dyn File>> {
         let inode = match mode {
             OpenMode::Truncate => self.find_or_create(path)?,
-            OpenMode::Existing => {
+            OpenMode::Existing | OpenMode::ReadOnly => {
                 let mut state = self.state()?;
                 state.injected_failure(Operation::Open, path)?;
                 state.tree.find_file(path)?
