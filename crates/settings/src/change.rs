@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use crate::catalogue::{BROKER, Catalogue, GROUP, TOPIC, broker_key, canonical_name};
 use crate::error::excerpt;
 use crate::key::list_items;
+use crate::layers::Values;
 use crate::node::check_order;
+use crate::providers::has_reference;
+use crate::security_checks::live_obstacle;
 use crate::topic::TopicValues;
 use crate::{Key, Kind, Overrides, Settings, SettingsError};
 
@@ -95,11 +98,17 @@ pub fn validate_live_values(scope: Scope, overrides: &Overrides) -> Result<(), S
     for (name, text) in overrides {
         let key = Resource::Broker.key(name)?;
         let remedy = match (key.live, scope) {
-            (None, _) => "cannot change while the node runs; set it in the settings file and restart",
-            (Some(Scope::Broker), Scope::Cluster) => "cannot be set for the whole cluster; name a broker",
+            (None, _) => {
+                "cannot change while the node runs; set it in the settings file and restart".to_owned()
+            }
+            (Some(Scope::Broker), Scope::Cluster) => {
+                "cannot be set for the whole cluster; name a broker".to_owned()
+            }
             _ => {
-                key.accept(name, text)?;
-                continue;
+                let value = key.accept(name, text)?;
+                let asks_for_nothing = value.is_empty() || key.default == Some(&value);
+                let Some(obstacle) = live_obstacle(name, key).filter(|_| !asks_for_nothing) else { continue };
+                obstacle
             }
         };
         return Err(SettingsError(format!("{} {remedy}", excerpt(name))));
@@ -129,11 +138,23 @@ impl Settings {
         }
         for (name, text) in overrides.iter().filter(|(name, text)| stored.get(*name) != Some(text)) {
             self.groups.check_live(name, text)?;
+            let key = Resource::Broker.key(name)?;
+            self.check_takes_effect(name, key, &key.accept(name, text)?)?;
+            // Resolving it would let an admin read the node's files and variables.
+            if key.name.starts_with("ssl.") && has_reference(text, &self.layers.list("config.providers")) {
+                let remedy =
+                    "refers to a provider, which only a node's own settings may do; give the value itself";
+                return Err(SettingsError(format!("{} {remedy}", excerpt(name))));
+            }
         }
-        let changed = match scope {
+        self.with_stored(scope, overrides).check_live_keys_agree()
+    }
+
+    /// These settings as they would be if `overrides` were all that is stored for `scope`.
+    pub fn with_stored(&self, scope: Scope, overrides: &Overrides) -> Settings {
+        match scope {
             Scope::Cluster => self.with_dynamic(overrides, &self.layers.broker),
             Scope::Broker => self.with_dynamic(&self.layers.cluster, overrides),
-        };
-        changed.check_live_keys_agree()
+        }
     }
 }

@@ -84,7 +84,6 @@ impl ElectionSettings {
 
 impl ReplicationSettings {
     pub(crate) fn read(layers: &Layers, listeners: &[Listener]) -> ReplicationSettings {
-        let unchanging = Layers { fixed: layers.fixed.clone(), ..Layers::default() };
         ReplicationSettings {
             inter_broker_listener: inter_broker_listener(layers, listeners),
             max_lag: millis(layers, "replica.lag.time.max.ms"),
@@ -98,7 +97,7 @@ impl ReplicationSettings {
             leader_throttle: layers.rate("leader.replication.throttled.rate"),
             follower_throttle: layers.rate("follower.replication.throttled.rate"),
             reads_from_rack: layers.optional(SELECTOR) == Some(RACK_AWARE),
-            static_min_insync_replicas: unchanging.get("min.insync.replicas"),
+            static_min_insync_replicas: layers.without_live().get("min.insync.replicas"),
         }
     }
 }
@@ -113,9 +112,14 @@ fn millis(layers: &Layers, name: &str) -> Duration {
 }
 
 fn inter_broker_listener(layers: &Layers, listeners: &[Listener]) -> String {
-    let wanted = layers.optional(INTER_BROKER).unwrap_or("PLAINTEXT").to_uppercase();
-    let for_clients = || listeners.iter().filter(|at| !at.is_controller).map(|at| at.name.clone());
-    for_clients().find(|name| *name == wanted).or_else(|| for_clients().next()).unwrap_or(wanted)
+    let protocol = layers.given("security.inter.broker.protocol");
+    let wanted = layers.optional(INTER_BROKER).or(protocol).unwrap_or("PLAINTEXT").to_uppercase();
+    let is_named = layers.optional(INTER_BROKER).is_some();
+    let lacks_protocol = |at: &Listener| !is_named && protocol.is_some_and(|name| name != at.protocol.name());
+    let for_clients = listeners.iter().filter(|at| !at.is_controller);
+    for_clients
+        .min_by_key(|at| (lacks_protocol(at), at.name != wanted))
+        .map_or(wanted.clone(), |at| at.name.clone())
 }
 
 /// The defaults that depend on other settings.
@@ -179,7 +183,8 @@ impl Settings {
             return Err(layers.invalid(name, format_args!("expected at least {least}")));
         }
         if self.membership.heartbeat_interval >= self.membership.session_timeout {
-            let remedy = format_args!("expected more than {HEARTBEAT}, which is {}", layers.text(HEARTBEAT));
+            let heartbeat = layers.shown(HEARTBEAT, layers.text(HEARTBEAT));
+            let remedy = format_args!("expected more than {HEARTBEAT}, which is {heartbeat}");
             return Err(layers.invalid(SESSION, remedy));
         }
         if layers.optional(SELECTOR).is_some_and(|class| class != RACK_AWARE) {

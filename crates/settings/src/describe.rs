@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::catalogue::{BROKER, GROUP, TOPIC, broker_key};
+use crate::secret::before_any_secret;
 use crate::topic::TopicValues;
 use crate::{Key, Kind, Overrides, Settings, Source};
 
@@ -27,16 +28,31 @@ pub struct Synonym {
     pub source: Source,
 }
 
-impl Entry {
-    fn new(name: &str, key: &Key, value: Option<&str>, mut synonyms: Vec<Synonym>) -> Entry {
-        let sensitive = key.kind == Kind::Password;
-        if sensitive {
-            synonyms.iter_mut().for_each(|synonym| synonym.value = None);
+impl Synonym {
+    fn new(name: &str, value: &str, source: Source) -> Synonym {
+        Synonym { name: name.to_owned(), value: Some(before_any_secret(value)), source }
+    }
+}
+
+impl Settings {
+    fn entry(&self, name: &str, key: &Key, value: Option<&str>, mut synonyms: Vec<Synonym>) -> Entry {
+        let source = synonyms.first().map_or(Source::Default, |strongest| strongest.source);
+        let is_provided = |name: &str| self.layers.provided.contains(name);
+        // A topic's default may be a broker's value in another unit, which is not among the synonyms.
+        let may_be_provided = matches!(source, Source::Static | Source::Default)
+            && (is_provided(name) && key.synonyms.is_empty()
+                || key.synonyms.iter().copied().any(is_provided));
+        let sensitive = key.kind == Kind::Password || may_be_provided;
+        for synonym in &mut synonyms {
+            if key.kind == Kind::Password || (synonym.source == Source::Static && is_provided(&synonym.name))
+            {
+                synonym.value = None;
+            }
         }
         Entry {
             name: name.to_owned(),
-            value: value.filter(|_| !sensitive).map(str::to_owned),
-            source: synonyms.first().map_or(Source::Default, |strongest| strongest.source),
+            value: value.filter(|_| !sensitive).map(before_any_secret),
+            source,
             kind: key.kind,
             read_only: false,
             sensitive,
@@ -44,15 +60,7 @@ impl Entry {
             documentation: Some(key.note),
         }
     }
-}
 
-impl Synonym {
-    fn new(name: &str, value: &str, source: Source) -> Synonym {
-        Synonym { name: name.to_owned(), value: Some(value.to_owned()), source }
-    }
-}
-
-impl Settings {
     pub fn describe_topic(&self, overrides: &Overrides) -> Vec<Entry> {
         let values = TopicValues::new(&self.layers, overrides);
         let entry = |key: &Key| {
@@ -76,7 +84,7 @@ impl Settings {
     fn entry_over_broker(&self, key: &Key, value: Option<&str>, own: Option<Source>) -> Entry {
         let own = value.zip(own).map(|(value, source)| Synonym::new(key.name, value, source));
         let inherited = key.synonyms.first().map(|name| self.synonyms(name, key.synonyms));
-        Entry::new(key.name, key, value, own.into_iter().chain(inherited.unwrap_or_default()).collect())
+        self.entry(key.name, key, value, own.into_iter().chain(inherited.unwrap_or_default()).collect())
     }
 
     pub fn describe_broker(&self) -> Vec<Entry> {
@@ -110,7 +118,7 @@ impl Settings {
         synonyms.retain(keep);
         Some(Entry {
             read_only: key.live.is_none(),
-            ..Entry::new(name, key, given.or(self.layers.default_of(key)), synonyms)
+            ..self.entry(name, key, given.or(self.layers.default_of(key)), synonyms)
         })
     }
 

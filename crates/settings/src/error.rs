@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use crate::secret::before_any_secret;
+
 /// One line that names the key, the value and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -21,6 +23,7 @@ impl SettingsError {
 /// Makes a user's text fit in a one-line message.
 pub(crate) fn excerpt(text: &str) -> String {
     const MAX_CHARS: usize = 200;
+    let text = before_any_secret(text);
     let start: String = text.chars().take(MAX_CHARS).collect();
     let ellipsis = if start.len() < text.len() { "..." } else { "" };
     let visible = |c: char| if r#"\'""#.contains(c) { c.to_string() } else { c.escape_debug().to_string() };

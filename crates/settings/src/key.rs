@@ -1,5 +1,6 @@
 //! One key of the catalogue, and the check of a value for it.
 
+use crate::secret::HIDDEN;
 use crate::{Scope, SettingsError};
 
 /// Kafka's types of setting, numbered as in DescribeConfigs.
@@ -77,7 +78,16 @@ pub struct Key {
 impl Key {
     /// The canonical spelling of `text`, if Kasen accepts it. `name` is the key as the user wrote it.
     pub(crate) fn accept(&self, name: &str, text: &str) -> Result<String, SettingsError> {
-        let shown = if self.kind == Kind::Password { "[hidden]" } else { text };
+        self.accept_shown_as(name, text, if self.kind == Kind::Password { HIDDEN } else { text })
+    }
+
+    /// The same, with `shown` for the text in an error.
+    pub(crate) fn accept_shown_as(
+        &self,
+        name: &str,
+        text: &str,
+        shown: &str,
+    ) -> Result<String, SettingsError> {
         let Some(value) = self.parse(text) else {
             return Err(SettingsError::invalid(name, shown, format_args!("expected {}", self.expectation())));
         };

@@ -1,5 +1,6 @@
 //! A broker's settings as they were given, layer upon layer, and typed reads of the value that wins.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -7,6 +8,7 @@ use std::time::Duration;
 
 use crate::catalogue::BROKER;
 use crate::key::list_items;
+use crate::secret::HIDDEN;
 use crate::{Key, Overrides, SettingsError};
 
 /// Where a value comes from, numbered as in DescribeConfigs.
@@ -34,6 +36,8 @@ pub(crate) struct Layers {
     pub fixed: Arc<Overrides>,
     /// Defaults that depend on other settings, in place of the catalogue's.
     pub adapted: Arc<Overrides>,
+    /// The keys of `fixed` whose values came from a provider, and so may be secret.
+    pub provided: Arc<BTreeSet<String>>,
 }
 
 impl Layers {
@@ -43,6 +47,10 @@ impl Layers {
             (Source::DynamicCluster, &self.cluster),
             (Source::Static, &self.fixed),
         ]
+    }
+
+    pub fn without_live(&self) -> Layers {
+        Layers { broker: Arc::default(), cluster: Arc::default(), ..self.clone() }
     }
 
     /// The value that somebody set, as opposed to a default.
@@ -75,11 +83,11 @@ impl Layers {
 
     /// An error about the present value of `name`.
     pub fn invalid(&self, name: &str, remedy: impl fmt::Display) -> SettingsError {
-        SettingsError::invalid(name, self.text(name), remedy)
+        SettingsError::invalid(name, self.shown(name, self.text(name)), remedy)
     }
 
     pub fn unsupported(&self, name: &str, remedy: impl fmt::Display) -> SettingsError {
-        SettingsError::unsupported(name, self.text(name), remedy)
+        SettingsError::unsupported(name, self.shown(name, self.text(name)), remedy)
     }
 }
 
@@ -93,6 +101,11 @@ impl fmt::Debug for Layers {
 /// Typed reads of checked values.
 pub(crate) trait Values {
     fn text(&self, name: &str) -> &str;
+
+    /// What a message may say in place of `value`, which is that of `name`.
+    fn shown<'a>(&self, _name: &str, value: &'a str) -> &'a str {
+        value
+    }
 
     fn get<T: FromStr>(&self, name: &str) -> T {
         self.text(name).parse().unwrap_or_else(|_| panic!("{name} is read as another type than it has"))
@@ -115,5 +128,9 @@ pub(crate) trait Values {
 impl Values for Layers {
     fn text(&self, name: &str) -> &str {
         self.value(name).unwrap_or_default()
+    }
+
+    fn shown<'a>(&self, name: &str, value: &'a str) -> &'a str {
+        if self.provided.contains(name) { HIDDEN } else { value }
     }
 }

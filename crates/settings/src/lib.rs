@@ -11,13 +11,19 @@ mod cluster;
 mod describe;
 mod error;
 mod group;
+mod http;
 mod key;
 mod layers;
 mod listeners;
 mod load;
 mod node;
 mod properties;
+mod protocol;
+mod providers;
 mod quorum;
+mod secret;
+mod security;
+mod security_checks;
 mod topic;
 mod transaction;
 
@@ -28,15 +34,21 @@ pub use cluster::{ElectionSettings, MembershipSettings, ReplicationSettings};
 pub use describe::{Entry, Synonym};
 pub use error::SettingsError;
 pub use group::{Assignor, ConsumerGroupSettings, GroupSettings, MigrationPolicy};
+pub use http::{HTTP_LISTENER, HttpListener, HttpSettings};
 pub use key::{Allowed, Key, Kind, Refusal, Support};
 pub use layers::Source;
-pub use listeners::{Address, HttpSettings, Listener};
+pub use listeners::{Address, Listener};
 pub use load::{Notice, Sources};
 pub use node::{
-    FetchSettings, LogSettings, LoggingSettings, NetworkSettings, OffsetSettings, Settings, TopicPolicy,
+    FetchSettings, LogSettings, LoggingSettings, NetworkSettings, OffsetSettings, QuotaSettings, Settings,
+    TopicPolicy,
 };
 pub use properties::read_properties;
+pub use protocol::Protocol;
+pub use providers::{Files, resolve_references};
 pub use quorum::QuorumSettings;
+pub use secret::{Secret, is_secret};
+pub use security::{AuthorizerSettings, SecuritySettings};
 pub use topic::{Compression, ThrottledReplicas, TopicSettings};
 pub use transaction::TransactionSettings;
 

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::net::IpAddr;
 
-use crate::SettingsError;
+use crate::catalogue::prefixed;
 use crate::layers::{Layers, Values};
+use crate::protocol::MAP;
 use crate::quorum::Roles;
-
-const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
+use crate::{Protocol, SettingsError};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
@@ -24,7 +24,7 @@ impl Address {
         is_host.then_some(Address { host: host.to_owned(), port: port.parse().ok()? })
     }
 
-    pub(crate) fn is_loopback(&self) -> bool {
+    pub fn is_loopback(&self) -> bool {
         self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     }
 
@@ -48,21 +48,17 @@ impl fmt::Display for Address {
 pub struct Listener {
     /// In upper case.
     pub name: String,
+    pub protocol: Protocol,
     pub bind: Address,
     /// An empty host stands for the machine's name, and port 0 for the port that was bound.
     pub advertised: Address,
     /// Not offered to clients. Other nodes call the first such listener.
     pub is_controller: bool,
     pub max_connections: usize,
+    /// New connections a second.
+    pub max_connection_rate: Option<u32>,
     /// How many connections the kernel holds until they are accepted.
     pub backlog: i32,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HttpSettings {
-    pub listeners: Vec<Address>,
-    /// Nobody chose the port, so a free one may stand in for it.
-    pub any_port_will_do: bool,
 }
 
 /// `as_voter` is where the list of voters says that this node is.
@@ -75,6 +71,19 @@ pub(crate) fn read(
     let advertised = named_addresses(layers, "advertised.listeners")?;
     let controllers: Vec<_> =
         layers.list("controller.listener.names").iter().map(|name| name.to_uppercase()).collect();
+    let mut is_secured = false;
+    for (name, _) in &bound {
+        is_secured |= Protocol::of(layers, name)?.is_some_and(|protocol| protocol != Protocol::Plaintext);
+    }
+    // `key` is the one that names the listener. Beside a secured listener, an open one must be asked for.
+    let protocol_of = |key: &str, name: &String| match Protocol::of(layers, name)? {
+        Some(protocol) => Ok(protocol),
+        None if controllers.contains(name) && !is_secured => Ok(Protocol::Plaintext),
+        None => {
+            let example = if is_secured { Protocol::SaslSsl } else { Protocol::Plaintext };
+            Err(layers.invalid(key, format_args!("add {name}:{example} to {MAP}")))
+        }
+    };
     let is_missing = |name: &&String| bound.iter().all(|(other, _)| other != *name);
     let not_bound =
         |key, name| layers.invalid(key, format_args!("add {name} to listeners, or remove it here"));
@@ -86,13 +95,13 @@ pub(crate) fn read(
             return Err(not_bound("controller.listener.names", name));
         }
         // A broker calls the controllers with the protocol of that name.
-        check_protocol(layers, "controller.listener.names", name, true)?;
+        protocol_of("controller.listener.names", name)?;
     }
 
     let mut listeners: Vec<Listener> = Vec::new();
     for (name, bind) in bound {
         let is_controller = controllers.contains(&name);
-        check_protocol(layers, "listeners", &name, is_controller)?;
+        let protocol = protocol_of("listeners", &name)?;
         if bind.port != 0 && listeners.iter().any(|other| other.bind == bind) {
             return Err(layers.invalid("listeners", "give each listener a port of its own"));
         }
@@ -109,9 +118,16 @@ pub(crate) fn read(
             );
             return Err(layers.invalid(key, remedy));
         }
-        let max_connections = max_connections(layers, &name);
-        let backlog = layers.get("socket.listen.backlog.size");
-        listeners.push(Listener { name, bind, advertised, is_controller, max_connections, backlog });
+        listeners.push(Listener {
+            max_connections: max_connections(layers, &name),
+            max_connection_rate: connection_rate(layers, Some(&name)),
+            backlog: layers.get("socket.listen.backlog.size"),
+            name,
+            protocol,
+            bind,
+            advertised,
+            is_controller,
+        });
     }
     check_roles(layers, roles, &listeners)?;
     let first = listeners.iter().position(|at| at.is_controller);
@@ -147,9 +163,14 @@ fn check_roles(layers: &Layers, roles: Roles, listeners: &[Listener]) -> Result<
 }
 
 pub(crate) fn max_connections(layers: &Layers, listener: &str) -> usize {
-    layers
-        .chosen(&format!("listener.name.{}.max.connections", listener.to_lowercase()))
-        .unwrap_or(i32::MAX as usize)
+    layers.chosen(&prefixed(listener, None, "max.connections")).unwrap_or(i32::MAX as usize)
+}
+
+/// Of one listener, or of the node.
+pub(crate) fn connection_rate(layers: &Layers, listener: Option<&str>) -> Option<u32> {
+    const KEY: &str = "max.connection.creation.rate";
+    let name = listener.map_or_else(|| KEY.to_owned(), |listener| prefixed(listener, None, KEY));
+    layers.chosen(&name).filter(|&rate| rate != i32::MAX as u32)
 }
 
 fn named_addresses(layers: &Layers, key: &str) -> Result<Vec<(String, Address)>, SettingsError> {
@@ -170,52 +191,4 @@ fn named_addresses(layers: &Layers, key: &str) -> Result<Vec<(String, Address)>,
         found.push((name, address));
     }
     Ok(found)
-}
-
-/// `key` is the one that names the listener.
-fn check_protocol(
-    layers: &Layers,
-    key: &str,
-    listener: &str,
-    is_controller: bool,
-) -> Result<(), SettingsError> {
-    const KEY: &str = "listener.security.protocol.map";
-    let mut mapped = None;
-    for item in layers.list(KEY) {
-        let item = item.to_uppercase();
-        let (name, protocol) = item.split_once(':').unwrap_or_default();
-        let protocol = PROTOCOLS.into_iter().find(|known| *known == protocol.trim()).ok_or_else(|| {
-            layers.invalid(KEY, format_args!("expected NAME:PROTOCOL, with one of {}", PROTOCOLS.join(", ")))
-        })?;
-        // Were a name listed twice, the entry that asks for security must not be the one that is lost.
-        if name.trim() == listener && mapped.is_none_or(|earlier| earlier == "PLAINTEXT") {
-            mapped = Some(protocol);
-        }
-    }
-    let named = PROTOCOLS.into_iter().find(|protocol| *protocol == listener);
-    match mapped.or(named).or(is_controller.then_some("PLAINTEXT")) {
-        Some("PLAINTEXT") => Ok(()),
-        Some(protocol) => Err(layers.unsupported(
-            key,
-            format_args!("{listener} uses {protocol}, and Kasen has no TLS or SASL; use PLAINTEXT listeners"),
-        )),
-        None => Err(layers.invalid(key, format_args!("add {listener}:PLAINTEXT to {KEY}"))),
-    }
-}
-
-pub(crate) fn http(layers: &Layers, kafka: &[Listener]) -> Result<HttpSettings, SettingsError> {
-    const KEY: &str = "http.listeners";
-    let address = |url: &str| {
-        if url.starts_with("https://") {
-            return Err(layers.unsupported(KEY, "Kasen has no TLS; use http://"));
-        }
-        let address = url.strip_prefix("http://").and_then(|rest| Address::parse(rest.trim_end_matches('/')));
-        address.ok_or_else(|| layers.invalid(KEY, "expected http://HOST:PORT, or nothing to turn HTTP off"))
-    };
-    let mut listeners: Vec<Address> = layers.list(KEY).into_iter().map(address).collect::<Result<_, _>>()?;
-    let any_port_will_do = layers.given(KEY).is_none();
-    if any_port_will_do && kafka.iter().any(|listener| listener.bind.port == listeners[0].port) {
-        listeners[0].port = 0;
-    }
-    Ok(HttpSettings { listeners, any_port_will_do })
 }

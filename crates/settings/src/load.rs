@@ -6,10 +6,12 @@ use std::sync::Arc;
 use crate::catalogue::{BROKER, broker_key, canonical_name};
 use crate::error::excerpt;
 use crate::layers::Layers;
-use crate::{Overrides, Settings, SettingsError, Support, read_properties};
+use crate::secret::HIDDEN;
+use crate::security::JAVA_PROPERTIES;
+use crate::{Files, Overrides, Settings, SettingsError, Support, read_properties, resolve_references};
 
 /// Each source wins over the one before it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Sources {
     /// The contents of a `server.properties`.
     pub file: Vec<u8>,
@@ -85,34 +87,48 @@ const JVM_VARIABLES: &[&str] = &[
 
 impl Settings {
     pub fn load(sources: &Sources) -> Result<(Settings, Vec<Notice>), SettingsError> {
+        Settings::load_with(sources, Files::NONE)
+    }
+
+    /// The same, with the `files` that references in values may name.
+    pub fn load_with(sources: &Sources, files: Files) -> Result<(Settings, Vec<Notice>), SettingsError> {
         let mut given = read_properties(&sources.file)?;
+        let mut notices = Vec::from_iter(drop_fragments(&mut given));
         let mut harmless = Vec::new();
         // In order, so that KAFKA_CLUSTER_ID wins over CLUSTER_ID wherever they stand.
         for (variable, value) in sources.environment.iter().cloned().collect::<Overrides>() {
-            if JVM_VARIABLES.iter().any(|start| variable.starts_with(start)) {
+            let options = if variable == "KAFKA_OPTS" { java_properties(&value) } else { Vec::new() };
+            if !options.is_empty() {
+                given.extend(options);
+            } else if JVM_VARIABLES.iter().any(|start| variable.starts_with(start)) {
                 harmless.push(variable);
             } else if let Some(name) = setting_for(&variable) {
                 given.push((name, value));
             }
         }
         given.extend(sources.overrides.iter().cloned());
-        let given: Overrides = given.into_iter().map(|(name, text)| (canonical_name(&name), text)).collect();
+        let mut given: Overrides =
+            given.into_iter().map(|(name, text)| (canonical_name(&name), text)).collect();
+        let provided = resolve_references(&mut given, &sources.environment, files)?;
 
         let mut accepted = Overrides::new();
-        let mut notices = Vec::new();
         for (name, text) in given {
             let Some(key) = broker_key(&name) else {
                 notices.push(Notice::Unknown { nearest: BROKER.nearest(&name), key: name });
                 continue;
             };
-            let value = key.accept(&name, &text)?;
+            let value = if provided.contains(&name) {
+                key.accept_shown_as(&name, &text, HIDDEN)
+            } else {
+                key.accept(&name, &text)
+            }?;
             if key.support != Support::Honoured {
                 harmless.push(name.clone());
             }
             accepted.insert(name, value);
         }
-        let settings =
-            Settings::read(Layers { fixed: Arc::new(accepted), ..Layers::default() }, &mut notices)?;
+        let layers = Layers { fixed: Arc::new(accepted), provided: Arc::new(provided), ..Layers::default() };
+        let settings = Settings::read(layers, &mut notices)?;
         notices.extend(settings.layers.fixed.keys().filter_map(|name| settings.missing_listener(name)));
         if settings.layers.given("listeners").is_none() {
             let remote = settings.listeners.iter().find(|listener| !listener.advertised.is_loopback());
@@ -136,6 +152,33 @@ impl Settings {
             None => Ok(settings),
         }
     }
+}
+
+/// Takes out the lines that are neither a setting nor a likely typo of one. They may be part of a key or a
+/// password whose line was broken, so the notice does not repeat them.
+fn drop_fragments(pairs: &mut Vec<(String, String)>) -> Option<Notice> {
+    const MOST_TYPOS: usize = 2;
+    let is_fragment = |(name, value): &(String, String)| {
+        value.trim_matches('=').is_empty()
+            && broker_key(name).is_none()
+            && strsim::levenshtein(&excerpt(name), BROKER.nearest(name)) > MOST_TYPOS
+    };
+    let first = pairs.iter().position(is_fragment)?;
+    let place =
+        first.checked_sub(1).map_or("at its start".to_owned(), |i| format!("after {}", excerpt(&pairs[i].0)));
+    pairs.retain(|pair| !is_fragment(pair));
+    Some(Notice::Doubtful(format!(
+        "the settings file has a line {place} that sets nothing; write KEY=VALUE, and end a line with a \
+         backslash to continue its value"
+    )))
+}
+
+/// The settings among the `-Dname=value` options for a JVM.
+fn java_properties(options: &str) -> Vec<(String, String)> {
+    let pairs = options.split_whitespace().filter_map(|option| option.strip_prefix("-D")?.split_once('='));
+    let known = pairs.filter(|(name, _)| JAVA_PROPERTIES.contains(name));
+    // A second `=` tells Java to read no other file.
+    known.map(|(name, path)| (name.to_owned(), path.trim_start_matches('=').to_owned())).collect()
 }
 
 /// Kafka's image spells `.` as `_`, `_` as `__` and `-` as `___`.

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::catalogue::{broker_key, split_listener};
+use crate::catalogue::broker_key;
 use crate::cluster::adapted_defaults;
 use crate::key::list_items;
 use crate::layers::{Layers, Values};
 use crate::quorum::Roles;
 use crate::{
     ElectionSettings, GroupSettings, HttpSettings, Listener, MembershipSettings, Notice, Overrides,
-    QuorumSettings, ReplicationSettings, SettingsError, TransactionSettings, listeners,
+    QuorumSettings, ReplicationSettings, SecuritySettings, SettingsError, TransactionSettings, listeners,
 };
 
 #[derive(Clone, Debug)]
@@ -32,6 +32,10 @@ pub struct Settings {
     pub metadata_snapshot_bytes: u64,
     /// A broker has at least one for clients, and only a controller has any that is not.
     pub listeners: Vec<Listener>,
+    /// In upper case. The listener on which controllers are called, whether or not this node is one.
+    pub controller_listener: Option<String>,
+    pub security: SecuritySettings,
+    pub quotas: QuotaSettings,
     pub quorum: QuorumSettings,
     pub membership: MembershipSettings,
     pub elections: ElectionSettings,
@@ -57,8 +61,19 @@ pub struct NetworkSettings {
     /// `Duration::MAX` for never.
     pub max_idle: Duration,
     pub max_connections: usize,
+    /// New connections a second.
+    pub max_connection_rate: Option<u32>,
+    pub max_queued_request_bytes: Option<usize>,
     max_connections_per_ip: usize,
     address_limits: BTreeMap<IpAddr, usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QuotaSettings {
+    pub window: Duration,
+    pub windows: u32,
+    /// A burst of topic changes may use this much time of its rate at once.
+    pub mutation_window: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -142,7 +157,13 @@ impl Settings {
             metadata_snapshot_bytes: layers.get("metadata.log.max.record.bytes.between.snapshots"),
             log_dirs,
             abandoned_log_dirs: layers.list("log.dirs.abandoned").into_iter().map(String::from).collect(),
-            http: listeners::http(&layers, &listeners)?,
+            http: HttpSettings::read(&layers, &listeners)?,
+            controller_listener: layers
+                .list("controller.listener.names")
+                .first()
+                .map(|name| name.to_uppercase()),
+            security: SecuritySettings::read(&layers),
+            quotas: QuotaSettings::read(&layers),
             quorum,
             membership: MembershipSettings::read(&layers),
             elections: ElectionSettings::read(&layers),
@@ -173,6 +194,7 @@ impl Settings {
         GroupSettings::check(&settings.layers, notices)?;
         settings.check_live_keys_agree()?;
         settings.check_cluster(notices)?;
+        settings.check_security(notices)?;
         Ok(settings)
     }
 
@@ -180,13 +202,15 @@ impl Settings {
     pub fn with_dynamic(&self, cluster: &Overrides, broker: &Overrides) -> Settings {
         let accepted = |(name, text): (&String, &String)| {
             let key = broker_key(name).filter(|key| key.live.is_some())?;
-            Some((name.clone(), key.accept(name, text).ok()?))
+            let value = key.accept(name, text).ok()?;
+            self.check_takes_effect(name, key, &value).ok().map(|()| (name.clone(), value))
         };
         let layer = |stored: &Overrides| Arc::new(stored.iter().filter_map(accepted).collect());
         let layers = Layers { broker: layer(broker), cluster: layer(cluster), ..self.layers.clone() };
         let mut settings = self.clone();
         for listener in &mut settings.listeners {
             listener.max_connections = listeners::max_connections(&layers, &listener.name);
+            listener.max_connection_rate = listeners::connection_rate(&layers, Some(&listener.name));
         }
         Settings {
             network: NetworkSettings::read(&layers),
@@ -197,14 +221,6 @@ impl Settings {
             layers,
             ..settings
         }
-    }
-
-    /// What is wrong with `name`, if it limits a listener that this node does not have.
-    pub(crate) fn missing_listener(&self, name: &str) -> Option<Notice> {
-        let (listener, _) = split_listener(name).filter(|(_, key)| *key == "max.connections")?;
-        let listeners: Vec<String> = self.listeners.iter().map(|at| at.name.clone()).collect();
-        let is_missing = !listeners.contains(&listener.to_uppercase());
-        is_missing.then(|| Notice::NoSuchListener { key: name.to_owned(), listeners })
     }
 
     pub(crate) fn check_live_keys_agree(&self) -> Result<(), SettingsError> {
@@ -220,8 +236,8 @@ impl Settings {
 /// Refuses a lower bound that lies above its upper one.
 pub(crate) fn check_order(values: &impl Values, min: &str, max: &str) -> Result<(), SettingsError> {
     if values.get::<i64>(min) > values.get(max) {
-        let remedy = format_args!("expected at most {max}, which is {}", values.text(max));
-        return Err(SettingsError::invalid(min, values.text(min), remedy));
+        let remedy = format_args!("expected at most {max}, which is {}", values.shown(max, values.text(max)));
+        return Err(SettingsError::invalid(min, values.shown(min, values.text(min)), remedy));
     }
     Ok(())
 }
@@ -261,6 +277,12 @@ impl NetworkSettings {
             receive_buffer_bytes: layers.chosen("socket.receive.buffer.bytes"),
             max_idle: layers.limit("connections.max.idle.ms").map_or(Duration::MAX, Duration::from_millis),
             max_connections: layers.get("max.connections"),
+            max_connection_rate: listeners::connection_rate(layers, None),
+            max_queued_request_bytes: layers
+                .text("queued.max.request.bytes")
+                .parse()
+                .ok()
+                .filter(|&bytes| bytes > 0),
             max_connections_per_ip: layers.get("max.connections.per.ip"),
             address_limits: address_limits(layers.text("max.connections.per.ip.overrides"))
                 .unwrap_or_default(),
@@ -269,6 +291,19 @@ impl NetworkSettings {
 
     pub fn max_connections_from(&self, ip: IpAddr) -> usize {
         self.address_limits.get(&ip.to_canonical()).copied().unwrap_or(self.max_connections_per_ip)
+    }
+}
+
+impl QuotaSettings {
+    fn read(layers: &Layers) -> QuotaSettings {
+        let mutation_windows: u64 = layers.get("controller.quota.window.num");
+        QuotaSettings {
+            window: Duration::from_secs(layers.get("quota.window.size.seconds")),
+            windows: layers.get("quota.window.num"),
+            mutation_window: Duration::from_secs(
+                mutation_windows * layers.get::<u64>("controller.quota.window.size.seconds"),
+            ),
+        }
     }
 }
 

@@ -46,10 +46,6 @@ pub(super) const SECTIONS: &[Section] = &[
             int("metrics.num.samples").default("2").min(1),
             string("metrics.recording.level").default("INFO"),
             long("metrics.sample.window.ms").default("30000").min(1),
-            int("controller.quota.window.num").default("11").min(1),
-            int("controller.quota.window.size.seconds").default("1").min(1),
-            int("quota.window.num").default("11").min(1),
-            int("quota.window.size.seconds").default("1").min(1),
             int("remote.log.manager.copy.quota.window.num").default("11").min(1),
             int("remote.log.manager.copy.quota.window.size.seconds").default("1").min(1),
             int("remote.log.manager.fetch.quota.window.num").default("11").min(1),
@@ -113,14 +109,6 @@ pub(super) const SECTIONS: &[Section] = &[
     harmless(
         "Kasen moves no replica unasked; true is refused on a node that names others",
         &[boolean("auto.balance.enable").default("true").hidden()],
-    ),
-    harmless(
-        "they name listeners that need not wait for an authorizer, and there is none",
-        &[list("early.start.listeners")],
-    ),
-    harmless(
-        "they act only after a failed login, and no listener asks for one",
-        &[int("connection.failed.authentication.delay.ms").default("100").min(0)],
     ),
     harmless(
         "Kasen always checks a transactional write with its coordinator, and waits for it without polling",

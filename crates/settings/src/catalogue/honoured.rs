@@ -51,14 +51,14 @@ pub(super) const SECTIONS: &[Section] = &[
                 .means("What the clients of each listener are told; unset, the bound address"),
             string("listener.security.protocol.map")
                 .default("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT")
-                .means("NAME:PROTOCOL of each listener; those in use must be PLAINTEXT"),
+                .means("NAME:PROTOCOL of each listener: PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL"),
             list("controller.listener.names").default("").means(
                 "Listeners for other nodes' calls to the quorum, which use the first; not offered to clients",
             ),
             list("http.listeners")
                 .default("http://localhost:8080")
                 .hidden()
-                .means("Addresses for HTTP; empty for none. Unset, a free port stands in if 8080 is taken"),
+                .means("http:// or https:// addresses; empty for none. Unset, a free port stands in if 8080 is taken"),
         ],
     ),
     honoured(

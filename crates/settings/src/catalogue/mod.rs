@@ -7,12 +7,15 @@ mod coordinators;
 mod group;
 mod harmless;
 mod honoured;
+mod names;
 mod refused;
+mod security;
 mod topic;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+pub(crate) use self::names::{Prefixed, broker_key, canonical_name, is_about_logins, prefixed};
 use crate::error::excerpt;
 use crate::{Allowed, Key, Kind, Scope, Support};
 
@@ -21,6 +24,7 @@ pub static BROKER: LazyLock<Catalogue> = LazyLock::new(|| {
         honoured::SECTIONS,
         coordinators::SECTIONS,
         cluster::SECTIONS,
+        security::SECTIONS,
         harmless::SECTIONS,
         refused::SECTIONS,
     ])
@@ -77,32 +81,6 @@ impl Catalogue {
         let name = excerpt(name).to_lowercase();
         let distance = |key: &&str| strsim::levenshtein(key, &name);
         self.keys.keys().copied().min_by_key(distance).expect("a catalogue has keys")
-    }
-}
-
-/// The key that governs a broker setting, whose name may have a variable part.
-pub(crate) fn broker_key(name: &str) -> Option<&'static Key> {
-    if name.starts_with("remote.storage.option.") {
-        return BROKER.get("remote.storage.option.*");
-    }
-    let Some((_listener, name)) = split_listener(name) else {
-        return BROKER.get(name);
-    };
-    // A SASL mechanism may come between the listener and the key.
-    let key = BROKER.get(name).or_else(|| BROKER.get(name.split_once('.')?.1))?;
-    (key.support != Support::Honoured || name == "max.connections").then_some(key)
-}
-
-/// The listener that a broker setting is for, and the rest of its name.
-pub(crate) fn split_listener(name: &str) -> Option<(&str, &str)> {
-    name.strip_prefix("listener.name.")?.split_once('.')
-}
-
-/// A setting's name with that of its listener, whose case does not matter, in lower case.
-pub(crate) fn canonical_name(name: &str) -> String {
-    match split_listener(name) {
-        Some((listener, rest)) => format!("listener.name.{}.{rest}", listener.to_lowercase()),
-        None => name.to_owned(),
     }
 }
 
