@@ -4,6 +4,9 @@
 
 #![warn(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod budget;
+#[cfg(test)]
+mod budget_tests;
 mod link;
 mod reader;
 mod writer;
@@ -12,9 +15,10 @@ use bytes::Bytes;
 use kasen_env::Socket;
 use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 
+pub use budget::{Budget, Lender};
 pub use link::{Call, Link, LinkError};
 pub use reader::FrameError;
-use reader::ReadBuffer;
+use reader::{MAX_READ_AHEAD, ReadBuffer};
 pub use writer::Piece;
 
 /// One end of a connection, for a task that reads and writes in turn.
@@ -40,16 +44,33 @@ impl Connection {
         self.buffer.take_frame()
     }
 
-    /// Resolves if the peer closes before it has sent another whole frame. Cancel-safe.
+    /// Resolves if the peer closes before it has sent another whole frame or the start of a large one, or if
+    /// memory is [recalled](Connection::recalled). Cancel-safe.
     pub async fn closed(&mut self) {
-        if self.buffer.await_frame(&mut self.socket).await {
-            std::future::pending().await
+        if self.buffer.await_frame(&mut self.socket, MAX_READ_AHEAD).await {
+            self.recalled().await;
         }
     }
 
     /// Resolves once the peer has closed or has sent another whole frame, which stays unread. Cancel-safe.
     pub async fn stirred(&mut self) {
-        self.buffer.await_frame(&mut self.socket).await;
+        self.buffer.await_frame(&mut self.socket, usize::MAX).await;
+    }
+
+    /// From now on large frames wait for memory. Call [`Connection::finish_frame`] after each frame.
+    pub fn borrow_from(&mut self, lender: Lender) {
+        self.buffer.lender = Some(lender);
+    }
+
+    /// Says that the last frame is no longer needed.
+    pub fn finish_frame(&mut self) {
+        self.buffer.finish_frame();
+    }
+
+    /// Resolves once this connection's memory has kept others waiting for too long. Reads and writes watch
+    /// for that themselves, and any other long wait should. Cancel-safe.
+    pub async fn recalled(&mut self) -> std::io::Error {
+        self.buffer.recalled().await
     }
 
     pub fn set_max_frame_bytes(&mut self, limit: usize) {
@@ -67,12 +88,20 @@ impl Connection {
     }
 
     pub async fn write_all(&mut self, bytes: &[u8]) -> std::io::Result<()> {
-        self.socket.write_all(bytes).await
+        tokio::select! {
+            biased;
+            written = self.socket.write_all(bytes) => written,
+            error = self.buffer.recalled() => Err(error),
+        }
     }
 
     /// Writes memory and file ranges end to end, in as few packets as it can.
     pub async fn write_pieces(&mut self, pieces: &[Piece<'_>]) -> std::io::Result<()> {
-        writer::write_pieces(self.socket.as_mut(), pieces).await
+        tokio::select! {
+            biased;
+            written = writer::write_pieces(self.socket.as_mut(), pieces) => written,
+            error = self.buffer.recalled() => Err(error),
+        }
     }
 
     /// For reading and writing at the same time.

@@ -1,17 +1,19 @@
 //! Cuts a byte stream into frames, in one reused buffer.
 //!
 //! The buffer grows with the bytes that have arrived, never with the size that a frame declares, so a
-//! peer cannot reserve memory with four bytes.
+//! peer cannot reserve memory with four bytes. What it has beyond the read-ahead can come from a budget.
 
 use std::io;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use crate::budget::{Lender, Loan};
+
 const SIZE_BYTES: usize = 4;
 const MIN_CAPACITY: usize = 2 * 1024;
 /// Small frames are read many at a time, up to this much, which stays in the processor's cache.
-const MAX_READ_AHEAD: usize = 128 * 1024;
+pub(crate) const MAX_READ_AHEAD: usize = 128 * 1024;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FrameError {
@@ -32,11 +34,24 @@ pub(crate) struct ReadBuffer {
     capacity: usize,
     was_filled: bool,
     pub(crate) max_frame_bytes: usize,
+    pub(crate) lender: Option<Lender>,
+    /// Covers the capacity beyond `MAX_READ_AHEAD`.
+    loan: Option<Box<Loan>>,
+    /// The last frame was large and is still being worked on, so its memory is still in use.
+    is_in_use: bool,
 }
 
 impl ReadBuffer {
     pub(crate) fn new(max_frame_bytes: usize) -> ReadBuffer {
-        ReadBuffer { bytes: BytesMut::new(), capacity: MIN_CAPACITY, was_filled: false, max_frame_bytes }
+        ReadBuffer {
+            bytes: BytesMut::new(),
+            capacity: MIN_CAPACITY,
+            was_filled: false,
+            max_frame_bytes,
+            lender: None,
+            loan: None,
+            is_in_use: false,
+        }
     }
 
     /// The length of the frame that starts the buffer, its size field included.
@@ -55,6 +70,10 @@ impl ReadBuffer {
 
     pub(crate) fn take_frame(&mut self) -> Result<Option<Bytes>, FrameError> {
         Ok(self.whole_frame_length()?.map(|length| {
+            if let Some(loan) = &mut self.loan {
+                loan.note_progress();
+                self.is_in_use = length > MAX_READ_AHEAD;
+            }
             self.bytes.advance(SIZE_BYTES);
             self.bytes.split_to(length - SIZE_BYTES).freeze()
         }))
@@ -74,9 +93,9 @@ impl ReadBuffer {
         }
     }
 
-    /// Returns false if the connection ends first.
-    pub(crate) async fn await_frame(&mut self, socket: &mut (impl AsyncRead + Unpin)) -> bool {
-        while let Ok(None) = self.whole_frame_length() {
+    /// Reads until it holds a whole frame or `enough` bytes. Returns false if the connection ends first.
+    pub(crate) async fn await_frame(&mut self, socket: &mut (impl AsyncRead + Unpin), enough: usize) -> bool {
+        while self.bytes.len() < enough && matches!(self.whole_frame_length(), Ok(None)) {
             if !matches!(self.fill(socket).await, Ok(1..)) {
                 return false;
             }
@@ -86,27 +105,92 @@ impl ReadBuffer {
 
     pub(crate) fn shrink(&mut self) {
         if self.bytes.is_empty() {
-            *self = ReadBuffer::new(self.max_frame_bytes);
+            (self.bytes, self.capacity, self.was_filled) = (BytesMut::new(), MIN_CAPACITY, false);
+            self.loan = None;
         }
+    }
+
+    pub(crate) fn finish_frame(&mut self) {
+        self.is_in_use = false;
+        if self.loan.as_ref().is_some_and(|loan| loan.is_wanted_back()) {
+            self.repay();
+        }
+    }
+
+    /// Does nothing while a large frame needs the memory.
+    fn repay(&mut self) {
+        if self.loan.is_some() && !self.is_in_use && self.bytes.len() <= MAX_READ_AHEAD {
+            self.bytes = BytesMut::from(&self.bytes[..]);
+            self.capacity = MAX_READ_AHEAD;
+            self.was_filled = self.bytes.len() == self.capacity;
+            self.loan = None;
+        }
+    }
+
+    /// Runs while the owner waits. It repays a loan that is wanted back, and resolves if it cannot for too
+    /// long. Cancel-safe.
+    pub(crate) async fn recalled(&mut self) -> io::Error {
+        while let Some(loan) = &mut self.loan {
+            loan.tick().await;
+            if let Err(error) = self.after_tick() {
+                return error;
+            }
+        }
+        std::future::pending().await
+    }
+
+    fn after_tick(&mut self) -> io::Result<()> {
+        if self.loan.as_ref().is_some_and(|loan| loan.is_wanted_back()) {
+            self.repay();
+        }
+        self.loan.as_ref().map_or(Ok(()), |loan| loan.check_patience())
     }
 
     /// Reads once. The buffer must not hold a whole frame.
     async fn fill(&mut self, socket: &mut (impl AsyncRead + Unpin)) -> Result<usize, FrameError> {
+        loop {
+            let wanted = self.make_room().await?;
+            let mut room = (&mut self.bytes).limit(wanted);
+            let read = match &mut self.loan {
+                None => socket.read_buf(&mut room).await?,
+                Some(loan) => tokio::select! {
+                    biased;
+                    read = socket.read_buf(&mut room) => read?,
+                    () = loan.tick() => {
+                        self.after_tick()?;
+                        continue;
+                    }
+                },
+            };
+            self.was_filled = self.bytes.len() == self.capacity;
+            return Ok(read);
+        }
+    }
+
+    /// Returns how much to read.
+    async fn make_room(&mut self) -> Result<usize, FrameError> {
         // A large frame is read up to the next one's size and no further, so that little has to be
         // moved to the front afterwards.
         let goal = self.frame_length()?.map_or(0, |length| length + SIZE_BYTES).max(MAX_READ_AHEAD);
-        if std::mem::take(&mut self.was_filled) && self.capacity < goal {
-            self.capacity = (self.capacity * 2).min(goal);
+        // Memory is borrowed only for a frame that has itself filled the buffer.
+        let has_outgrown = self.capacity < MAX_READ_AHEAD || self.bytes.len() == self.capacity;
+        if self.was_filled && has_outgrown && self.capacity < goal {
+            let doubled = (self.capacity * 2).min(goal);
+            if let Some(lender) = self.lender.as_ref().filter(|_| doubled > MAX_READ_AHEAD) {
+                let head = &self.bytes[SIZE_BYTES..];
+                let loan = self.loan.get_or_insert_with(|| Box::new(Loan::new(lender(head))));
+                loan.grow(doubled - self.capacity).await;
+            }
+            self.capacity = doubled;
         }
+        self.was_filled = false;
         let wanted = goal.min(self.capacity) - self.bytes.len();
         if !self.bytes.try_reclaim(wanted) {
             let mut fresh = BytesMut::with_capacity(self.capacity);
             fresh.extend_from_slice(&self.bytes);
             self.bytes = fresh;
         }
-        let read = socket.read_buf(&mut (&mut self.bytes).limit(wanted)).await?;
-        self.was_filled = self.bytes.len() == self.capacity;
-        Ok(read)
+        Ok(wanted)
     }
 }
 
