@@ -4,6 +4,8 @@ mod bucket;
 mod entity;
 mod requests;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use bucket::{Bucket, Terms};
 pub use entity::{Entity, Key, Name, Rate};

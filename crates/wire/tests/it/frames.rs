@@ -54,7 +54,7 @@ fn filling_the_gaps_gives_the_same_frames_as_encoding_the_records() {
         out
     };
     for version in ApiKey::Fetch.versions() {
-        let Encoder { mut bytes, gaps } = encode(version, Records::Elsewhere(DATA.len()));
+        let Encoder { mut bytes, gaps, .. } = encode(version, Records::Elsewhere(DATA.len()));
         assert_eq!(gaps.len(), 4);
         for gap in gaps.iter().rev() {
             bytes.splice(gap.at..gap.at, DATA[..gap.length].iter().copied());
