@@ -1,0 +1,183 @@
+//! Logging in to a broker, for clients and for other nodes.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use bytes::Bytes;
+use kasen_env::Env;
+use kasen_wire::access::Properties;
+use kasen_wire::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use kasen_wire::{ErrorCode, Request};
+
+use crate::jaas::{self, Jaas, Module};
+use crate::mechanism::Mechanism;
+use crate::{LoginError, SetupError, TokenProvider, classes, kerberos, oauth, plain, scram};
+
+/// The first version whose tokens travel in SaslAuthenticate.
+const HANDSHAKE_VERSION: i16 = 1;
+/// The first version that tells how long the session lasts.
+const AUTHENTICATE_VERSION: i16 = 1;
+
+/// A connection on which nothing else is in flight.
+pub trait Transport: Send {
+    fn send<R: Request>(
+        &mut self,
+        version: i16,
+        request: &R,
+    ) -> impl Future<Output = io::Result<R::Response>> + Send;
+}
+
+/// What a client logs in with. Clones share their cached keys and tokens.
+#[derive(Clone)]
+pub struct Credentials {
+    mechanism: Mechanism,
+    proof: Arc<Proof>,
+}
+
+enum Proof {
+    Plain(Vec<u8>),
+    Scram(scram::client::Client),
+    OAuthBearer(Box<oauth::Client>),
+    Gssapi(kerberos::Initiator),
+}
+
+impl Credentials {
+    /// Reads files that the settings name, but calls no server.
+    pub fn new(env: &Env, mechanism: &str, values: &Properties) -> Result<Credentials, SetupError> {
+        let mechanism = Mechanism::parse("sasl.mechanism", mechanism.trim())?;
+        classes::refuse_others(values)?;
+        let proof = match mechanism {
+            Mechanism::Plain => {
+                let (user, password) = user_and_password(env, mechanism, values)?;
+                Proof::Plain(plain::client_message(&user, &password))
+            }
+            Mechanism::Scram(hash) => {
+                let (user, password) = user_and_password(env, mechanism, values)?;
+                Proof::Scram(scram::client::Client::new(env, hash, user, password))
+            }
+            Mechanism::OAuthBearer => Proof::OAuthBearer(Box::new(oauth::Client::new(env, values, None)?)),
+            Mechanism::Gssapi => Proof::Gssapi(kerberos::Initiator::new(env, values)?),
+        };
+        Ok(Credentials { mechanism, proof: Arc::new(proof) })
+    }
+
+    /// OAUTHBEARER with the caller's own tokens. `values` may still give extensions and times of renewal.
+    pub fn with_token_provider(
+        env: &Env,
+        values: &Properties,
+        provider: TokenProvider,
+    ) -> Result<Credentials, SetupError> {
+        let proof = Proof::OAuthBearer(Box::new(oauth::Client::new(env, values, Some(provider))?));
+        Ok(Credentials { mechanism: Mechanism::OAuthBearer, proof: Arc::new(proof) })
+    }
+
+    pub fn mechanism(&self) -> &'static str {
+        self.mechanism.name()
+    }
+
+    /// Logs in, or in again, at the broker called `host`. Returns how long the session lasts, if it ends.
+    pub async fn log_in(
+        &self,
+        host: &str,
+        transport: &mut impl Transport,
+    ) -> Result<Option<Duration>, LoginError> {
+        let mut channel =
+            Channel { transport, mechanism: self.mechanism(), has_shaken_hands: false, lifetime_ms: 0 };
+        match &*self.proof {
+            Proof::Plain(message) => drop(channel.send(message.clone()).await?),
+            Proof::Scram(client) => client.log_in(&mut channel).await?,
+            Proof::OAuthBearer(client) => client.log_in(&mut channel).await?,
+            Proof::Gssapi(initiator) => {
+                let mut conversation = initiator.begin(host);
+                let mut challenge = Bytes::new();
+                while !conversation.is_done() {
+                    challenge = channel.send(conversation.step(&challenge).await?).await?;
+                }
+            }
+        }
+        Ok((channel.lifetime_ms > 0).then(|| Duration::from_millis(channel.lifetime_ms.unsigned_abs())))
+    }
+}
+
+impl fmt::Debug for Credentials {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Credentials").field("mechanism", &self.mechanism()).finish_non_exhaustive()
+    }
+}
+
+fn user_and_password(
+    env: &Env,
+    mechanism: Mechanism,
+    values: &Properties,
+) -> Result<(String, String), SetupError> {
+    let pair = |user: Option<&str>, password: Option<&str>| {
+        let usable = |text: &&str| !text.is_empty() && !text.contains('\0');
+        Some((user.filter(usable)?.to_owned(), password.filter(usable)?.to_owned()))
+    };
+    if let (user @ Some(_), password) | (user, password @ Some(_)) =
+        (values.filled("sasl.username"), values.filled("sasl.password"))
+    {
+        return pair(user, password)
+            .ok_or_else(|| SetupError::new("sasl.username", "give both it and sasl.password, without NUL"));
+    }
+    // To a Java client the two password modules are alike, so files that have the other one work.
+    for module in [mechanism.module(), Module::Plain, Module::Scram] {
+        let Some(jaas) = Jaas::find(env, values, module)? else { continue };
+        match module {
+            Module::Scram => scram::check_options(&jaas)?,
+            _ => jaas.allow_only(plain::OPTIONS)?,
+        }
+        return pair(jaas.get("username"), jaas.get("password"))
+            .ok_or_else(|| jaas.error("give username=\"NAME\" and password=\"PASSWORD\" to log in with"));
+    }
+    let (name, class) = (mechanism.name(), mechanism.module().class());
+    let problem =
+        format!("to log in by {name}, set it to `{class} required username=\"NAME\" password=\"PASSWORD\";`");
+    Err(SetupError::new(jaas::LINE, problem))
+}
+
+/// Carries the tokens of one login.
+pub(crate) struct Channel<'a, T> {
+    transport: &'a mut T,
+    mechanism: &'static str,
+    has_shaken_hands: bool,
+    lifetime_ms: i64,
+}
+
+impl<T: Transport> Channel<'_, T> {
+    /// The handshake waits for the first token, so that failing to get one leaves a session as it was.
+    pub async fn send(&mut self, token: Vec<u8>) -> Result<Bytes, LoginError> {
+        if !std::mem::replace(&mut self.has_shaken_hands, true) {
+            self.shake_hands().await?;
+        }
+        let request = SaslAuthenticateRequest { auth_bytes: token.into() };
+        let response = self.transport.send(AUTHENTICATE_VERSION, &request).await?;
+        if response.error_code != ErrorCode::NONE {
+            let message = response.error_message.unwrap_or_else(|| response.error_code.to_string());
+            return Err(self.refused(message.replace(char::is_control, " ")));
+        }
+        self.lifetime_ms = response.session_lifetime_ms;
+        Ok(response.auth_bytes)
+    }
+
+    async fn shake_hands(&mut self) -> Result<(), LoginError> {
+        let request = SaslHandshakeRequest { mechanism: self.mechanism.to_owned() };
+        let response = self.transport.send(HANDSHAKE_VERSION, &request).await?;
+        match response.error_code {
+            ErrorCode::NONE => Ok(()),
+            ErrorCode::UNSUPPORTED_SASL_MECHANISM => {
+                Err(self.refused(format!("it offers only {:?}; change sasl.mechanism", response.mechanisms)))
+            }
+            ErrorCode::ILLEGAL_SASL_STATE => {
+                Err(self
+                    .refused("it expects no login on this listener; change security.protocol or the port"))
+            }
+            other => Err(self.refused(other)),
+        }
+    }
+
+    pub fn refused(&self, why: impl fmt::Display) -> LoginError {
+        LoginError::Refused(format!("the broker refused the {} login: {why}", self.mechanism))
+    }
+}
