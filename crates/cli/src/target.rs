@@ -37,6 +37,17 @@ impl Target {
         Ok(config.client.bootstrap_servers)
     }
 
+    /// The same, for one that also obeys the file's security keys.
+    pub fn servers_and_security(&self) -> Result<ClientConfig> {
+        const OBEYED: [&str; 6] =
+            ["bootstrap.servers", "config.providers", "java.security.", "sasl.", "security.", "ssl."];
+        let (config, keys) = self.read(&[])?;
+        if let Some(key) = keys.iter().find(|key| !OBEYED.iter().any(|start| key.starts_with(start))) {
+            bail!("{key} does not apply to this command; remove it from --command-config");
+        }
+        Ok(config.client)
+    }
+
     /// Like `config`, with a command's own defaults beneath the file.
     pub(crate) fn config_over(&self, defaults: &[(&str, &str)]) -> Result<Config> {
         let (config, _) = self.read(defaults)?;

@@ -53,12 +53,13 @@ pub use bytes::Bytes;
 pub use client::Client;
 pub use config::{
     Acks, Assignor, ClientConfig, Config, ConsumerConfig, GroupProtocol, Isolation, OffsetReset,
-    ProducerConfig,
+    ProducerConfig, Sasl, Tls,
 };
 pub use consumer::{Consumer, Event, FetchedBatch, Position};
 pub use error::{Error, Result};
 pub use group::Progress;
 pub use kasen_env::Env;
+pub use kasen_wire::access::{Operation, PatternType, Permission, ResourceType, ScramMechanism};
 pub use kasen_wire::records::Compression;
 pub use kasen_wire::{
     ErrorCode, NodeId, Offset, ProducerId, Request, Timestamp, TopicPartition, Uuid, messages,

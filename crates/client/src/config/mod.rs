@@ -1,6 +1,9 @@
 //! Settings. Each field names the Kafka key that sets it, whose meaning and default it has.
 
 mod properties;
+mod sasl;
+mod security;
+mod tls;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +11,8 @@ use std::time::Duration;
 use kasen_wire::records::Compression;
 
 pub use properties::Config;
+pub use sasl::Sasl;
+pub use tls::Tls;
 
 use crate::{Error, Murmur2, OffsetSpec, Partitioner, Result};
 
@@ -41,6 +46,10 @@ pub struct ClientConfig {
     pub send_buffer_bytes: Option<usize>,
     /// `receive.buffer.bytes`: the same for receiving.
     pub receive_buffer_bytes: Option<usize>,
+    /// `ssl.*`, where `security.protocol` is `SSL` or `SASL_SSL`. Without it, nothing is encrypted.
+    pub tls: Option<Tls>,
+    /// `sasl.*`, where `security.protocol` is `SASL_SSL` or `SASL_PLAINTEXT`.
+    pub sasl: Option<Sasl>,
 }
 
 impl ClientConfig {
@@ -57,6 +66,8 @@ impl ClientConfig {
             metadata_max_age: Duration::from_secs(300),
             send_buffer_bytes: None,
             receive_buffer_bytes: None,
+            tls: None,
+            sasl: None,
         }
     }
 
@@ -66,6 +77,7 @@ impl ClientConfig {
             "bootstrap.servers is empty; name a broker as HOST:PORT",
         )?;
         require_short("client.id", &self.client_id)?;
+        security::validate(self)?;
         require_countable(&[
             self.connect_timeout,
             self.request_timeout,

@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use super::{
     Acks, Assignor, ClientConfig, ConsumerConfig, GroupProtocol, Isolation, MAX_DURATION, OffsetReset,
-    ProducerConfig, list,
+    ProducerConfig, list, security,
 };
 use crate::{Error, Result};
 
 /// Keys whose listed value describes what this client always does. Any other asks for something it lacks.
 const FIXED: &[(&str, &str)] = &[
-    ("security.protocol", "PLAINTEXT"),
     ("client.dns.lookup", "use_all_dns_ips"),
     ("metadata.recovery.strategy", "rebootstrap"),
     ("partitioner.ignore.keys", "false"),
@@ -72,13 +71,13 @@ impl Config {
     /// Reads Kafka's client keys, of which a later one wins.
     ///
     /// A key that this client cannot honour goes into [`unused_keys`](Self::unused_keys) if that is
-    /// harmless. One that is unknown, or asks for security or a guarantee, is an error.
+    /// harmless. One that is unknown, or asks for a guarantee that this client lacks, is an error.
     ///
     /// ```
     /// # use kasen_client::Config;
     /// let config = Config::from_properties([("linger.ms", "20"), ("compression.type", "zstd")])?;
     /// assert_eq!(config.producer.linger.as_millis(), 20);
-    /// assert!(Config::from_properties([("security.protocol", "SSL")]).is_err());
+    /// assert!(Config::from_properties([("isolation.level", "serializable")]).is_err());
     /// # Ok::<(), kasen_client::Error>(())
     /// ```
     pub fn from_properties(
@@ -88,10 +87,9 @@ impl Config {
         for (key, value) in properties {
             latest.insert(key.into(), value.into());
         }
-        // What a file asks for in `security.protocol` explains its other security keys, so it goes first.
-        let security = latest.remove_entry("security.protocol");
         let mut config = Config::default();
-        for (key, value) in security.iter().map(|(key, value)| (key, value)).chain(&latest) {
+        config.unused_keys = security::take_keys(&mut latest, &mut config.client)?;
+        for (key, value) in &latest {
             // The value of an unknown key is left out of the message, since it may be a secret.
             let known = config.set(key, value.trim()).map_err(|expected| {
                 Error::Config(format!("{key}={value} is not supported; use {expected}"))
@@ -102,6 +100,7 @@ impl Config {
                 )));
             }
         }
+        config.unused_keys.sort();
         // As in Java, idempotence that nobody asked for gives way to settings that rule it out.
         if !latest.contains_key("enable.idempotence") {
             config.producer.idempotent = config.producer.allows_idempotence();
@@ -234,11 +233,10 @@ mod tests {
     #[test]
     fn what_cannot_be_honoured_is_refused_without_showing_secrets() {
         let cases: &[(&[(&str, &str)], &str)] = &[
-            (
-                &[("sasl.mechanism", "PLAIN"), ("security.protocol", "SSL")],
-                "=SSL is not supported; use PLAINTEXT",
-            ),
-            (&[("ssl.key.password", "secret")], "ssl.key.password is not a setting"),
+            (&[("security.protocol", "TLS")], "must be PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL"),
+            (&[("ssl.key.password", "secret")], "ssl.key.password has no effect without security.protocol"),
+            (&[("security.protocol", "SSL"), ("ssl.key.pasword", "secret")], "pasword is not a setting"),
+            (&[("security.protocol", "SSL"), ("ssl.provider", "BCFIPS")], "names a Java plug-in"),
             (&[("transaction.two.phase.commit.enable", "true")], "use false"),
             (&[("isolation.level", "serializable")], "use read_uncommitted or read_committed"),
             (&[("group.protocol", "share")], "use classic or consumer"),
