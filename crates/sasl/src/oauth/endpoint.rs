@@ -117,7 +117,6 @@ impl Web {
         jaas: Option<&Jaas>,
     ) -> Result<Web, SetupError> {
         let options = jaas.into_iter().flat_map(Jaas::options).filter(|(name, _)| name.starts_with("ssl."));
-        #[cfg(any())]
         let tls = kasen_tls::Connector::new(&options.collect(), env).map_err(|error| {
             SetupError::new(key, format!("in the ssl options of the JAAS entry: {error}"))
         })?;
@@ -129,7 +128,7 @@ impl Web {
         let (connect, read) =
             (timeout("sasl.login.connect.timeout.ms")?, timeout("sasl.login.read.timeout.ms")?);
         let mut builder = reqwest::Client::builder()
-            .tls_backend_preconfigured(())
+            .tls_backend_preconfigured(tls.config())
             // A redirect could lead a secret, or the choice of keys, to a host that nobody configured.
             .redirect(redirect::Policy::none())
             // A connection belongs to the event loop that opened it, and calls are rare.
