@@ -9,6 +9,7 @@ mod franz_go;
 mod install;
 mod kcat;
 mod local;
+mod logins;
 mod session;
 mod settings;
 mod stored;
@@ -45,6 +46,7 @@ const SUITES: &[Suite] = &[
     suite("kafkajs", clients::kafkajs),
     suite("kcat", kcat::run),
     suite("client", client::run),
+    suite("logins", logins::run),
     suite("tools", tools::everyday::run),
     suite("coordinator-tools", tools::coordinators::run),
     suite("operations", tools::operations::run),
@@ -69,6 +71,9 @@ pub struct Args {
     /// Run the scenarios against Apache Kafka alone, to prove a new one right
     #[arg(long, conflicts_with = "full")]
     control: bool,
+    /// Give the clusters TLS, logins and ACLs on every listener. --full runs Kasen's three nodes both ways
+    #[arg(long, conflicts_with = "full")]
+    secured: bool,
     /// The size of the clusters that the suites share [default: 3 for Kasen, 1 for Apache Kafka]
     #[arg(long, value_parser = PossibleValuesParser::new(["1", "3"]).try_map(|count| count.parse::<usize>()))]
     nodes: Option<usize>,
