@@ -1,11 +1,13 @@
 //! `cargo xtask bench`: Kasen beside Apache Kafka and the floor. docs/performance.md has the method.
 
+mod acls;
 mod compaction;
 mod coordinators;
 mod footprint;
 mod generator;
 mod outages;
 mod proc;
+mod quotas;
 mod saturation;
 mod server;
 mod spread_topic;
@@ -85,6 +87,10 @@ enum Workload {
     Join,
     /// CPU per GB of compacting a log
     Compaction,
+    /// How close Java clients stay to their quotas
+    Quotas,
+    /// What 10,000 ACLs add to `single`
+    Acls,
     /// The controller's decisions for 1,000 brokers and 200,000 partitions
     Controller,
 }
@@ -177,6 +183,8 @@ fn compare(args: &Args, workloads: &[Workload]) -> Result<()> {
             Workload::Transactions => coordinators::transactions(&bench, &mut table)?,
             Workload::Join => coordinators::join(&bench, &mut table)?,
             Workload::Compaction => compaction::measure(&bench, &mut table)?,
+            Workload::Quotas => quotas::measure(&bench, &mut table)?,
+            Workload::Acls => acls::measure(&bench, &mut table)?,
             _ => {}
         }
     }

@@ -95,6 +95,14 @@ impl Server {
         Ok(server)
     }
 
+    /// One node that serves.
+    pub fn kasen_with(bench: &Bench, settings: &[(&str, &str)]) -> Result<Server> {
+        let program = Program::Brokers(Cluster::of(Broker::kasen(&bench.kasen, settings)?));
+        let mut server = Server { kind: Kind::Kasen, replicas: 1, program };
+        server.launch()?;
+        Ok(server)
+    }
+
     pub fn cluster(&mut self) -> Result<&mut Cluster> {
         let Program::Brokers(cluster) = &mut self.program else { bail!("the floor has no nodes") };
         Ok(cluster)
