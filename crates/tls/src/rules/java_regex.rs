@@ -40,6 +40,11 @@ impl JavaRegex {
         self.whole.is_match(text.as_bytes())
     }
 
+    /// How many there are, with the whole match as the first.
+    pub fn groups(&self) -> usize {
+        self.anywhere.captures_len()
+    }
+
     /// Reads `$1`, `${name}` and backslash escapes. As in Kafka, a number that no group has is plain text.
     pub fn replacement(&self, text: &str) -> Result<Replacement, String> {
         let wrong = |cause: &str| format!("the replacement {text:?} {cause}");
@@ -70,7 +75,7 @@ impl JavaRegex {
         }
         let digits = text.bytes().take_while(u8::is_ascii_digit).count();
         let group_of = |length: usize| {
-            let group = text[..length].parse().ok().filter(|&group| group < self.anywhere.captures_len())?;
+            let group = text[..length].parse().ok().filter(|&group| group < self.groups())?;
             Some((Part::Group(group), length))
         };
         (digits > 0).then(|| (1..=digits).rev().find_map(group_of).unwrap_or((Part::Literal('$'), 0)))

@@ -1,11 +1,12 @@
 //! Several nodes on loopback, and what can be done to their processes and to the network between them.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use super::links::{Front, Links};
-use super::{Node, Port, reserve_port};
+use super::{Connection, Node, Opener, Port, reserve_port};
 
 /// So long that no node is fenced, no follower dropped and no election held because the machine is busy.
 /// A node that was killed is noticed all the same, by its connections.
@@ -34,6 +35,7 @@ pub struct ClusterBuilder {
     lists_bootstrap_servers: bool,
     has_short_timeouts: bool,
     links: Option<Arc<Links>>,
+    opener: Option<Opener>,
 }
 
 impl ClusterBuilder {
@@ -58,6 +60,15 @@ impl ClusterBuilder {
     pub fn set(mut self, key: &str, value: &str) -> Self {
         self.settings.push((None, key.to_owned(), value.to_owned()));
         self
+    }
+
+    pub fn set_all(self, settings: &[(&str, &str)]) -> Self {
+        settings.iter().fold(self, |builder, (key, value)| builder.set(key, value))
+    }
+
+    /// For brokers that demand TLS or a login. See [`Node::opener`].
+    pub fn opener(self, open: impl Fn(&str) -> io::Result<Connection> + Send + Sync + 'static) -> Self {
+        ClusterBuilder { opener: Some(Arc::new(open)), ..self }
     }
 
     pub fn set_on(mut self, id: i32, key: &str, value: &str) -> Self {
@@ -134,6 +145,9 @@ impl ClusterBuilder {
         node.set("group.initial.rebalance.delay.ms", "0");
         if let Some(count) = self.log_dirs {
             node.use_log_dirs(count);
+        }
+        if let Some(opener) = &self.opener {
+            node.opener = opener.clone();
         }
         node
     }

@@ -45,9 +45,7 @@ impl Cluster {
     pub fn read_all(&self, topic: &str, index: i32) -> Vec<TestRecord> {
         retry(&format!("{topic}-{index} is read"), || {
             let leader = &self[self.present_leader(topic, index)?];
-            Connection::try_open(&leader.address())
-                .map_err(|error| error.to_string())?
-                .try_fetch_all(topic, index)
+            leader.try_connect().map_err(|error| error.to_string())?.try_fetch_all(topic, index)
         })
     }
 

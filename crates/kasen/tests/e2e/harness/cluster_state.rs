@@ -79,8 +79,7 @@ impl Cluster {
     }
 
     pub(super) fn ask<R: Request>(&self, id: i32, version: i16, request: &R) -> Attempt<R::Response> {
-        let answer =
-            Connection::try_open(&self[id].address()).and_then(|mut it| it.try_call(version, request));
+        let answer = self[id].try_connect().and_then(|mut it| it.try_call(version, request));
         answer.map_err(|error| format!("node {id} did not answer: {error}"))
     }
 

@@ -2,18 +2,18 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::marker::PhantomData;
-use std::net::TcpStream;
 use std::time::Duration;
 
 use bytes::Bytes;
 use kasen_wire::{Encoder, Request, decode_response, encode_request};
 
-use super::DEADLINE;
+use super::{Stream, Tls};
 
 pub const CLIENT_ID: &str = "e2e";
 
 pub struct Connection {
-    stream: TcpStream,
+    pub client_id: String,
+    pub stream: Stream,
     last_correlation_id: i32,
 }
 
@@ -31,11 +31,20 @@ impl Connection {
     }
 
     pub fn try_open(address: &str) -> io::Result<Connection> {
-        let stream = TcpStream::connect(address)?;
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(DEADLINE))?;
-        stream.set_write_timeout(Some(DEADLINE))?;
-        Ok(Connection { stream, last_correlation_id: 0 })
+        Stream::open(address, None).map(Connection::over)
+    }
+
+    #[track_caller]
+    pub fn open_tls(address: &str, tls: &Tls) -> Connection {
+        Connection::try_open_tls(address, tls).expect("the handshake succeeds")
+    }
+
+    pub fn try_open_tls(address: &str, tls: &Tls) -> io::Result<Connection> {
+        Stream::open(address, Some(tls)).map(Connection::over)
+    }
+
+    fn over(stream: Stream) -> Connection {
+        Connection { client_id: CLIENT_ID.into(), stream, last_correlation_id: 0 }
     }
 
     #[track_caller]
@@ -74,10 +83,7 @@ impl Connection {
 
     /// Whether the connection stays open, and nothing arrives, for that long.
     pub fn is_silent_for(&mut self, time: Duration) -> bool {
-        self.stream.set_read_timeout(Some(time)).unwrap();
-        let outcome = self.stream.peek(&mut [0]);
-        self.stream.set_read_timeout(Some(DEADLINE)).unwrap();
-        outcome.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+        self.stream.is_silent_for(time)
     }
 
     /// Expects the node to close the connection without sending another byte.
@@ -92,7 +98,7 @@ impl Connection {
     fn try_send<R: Request>(&mut self, version: i16, request: &R) -> io::Result<Pending<R>> {
         self.last_correlation_id += 1;
         let mut frame = Encoder::default();
-        encode_request(&mut frame, self.last_correlation_id, version, CLIENT_ID, request);
+        encode_request(&mut frame, self.last_correlation_id, version, &self.client_id, request);
         self.stream.write_all(&frame.bytes)?;
         Ok(Pending { correlation_id: self.last_correlation_id, version, request: PhantomData })
     }

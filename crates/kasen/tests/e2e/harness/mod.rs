@@ -1,5 +1,6 @@
 //! What the tests drive the binary with. Everything blocks, and panics on trouble.
 
+mod certificates;
 mod cluster;
 mod cluster_records;
 mod cluster_state;
@@ -9,9 +10,11 @@ mod node;
 mod process;
 mod records;
 mod requests;
+mod stream;
 
 use std::time::{Duration, Instant};
 
+pub use certificates::*;
 pub use cluster::*;
 pub use cluster_state::PartitionState;
 pub use connection::*;
@@ -19,6 +22,7 @@ pub use node::*;
 pub use process::*;
 pub use records::*;
 pub use requests::*;
+pub use stream::Stream;
 
 /// For anything to happen. Generous, because only a failing test waits it out.
 pub const DEADLINE: Duration = Duration::from_secs(60);

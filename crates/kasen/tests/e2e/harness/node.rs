@@ -1,10 +1,10 @@
 //! A node with a directory and ports of its own, which it keeps over restarts.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::sync::Arc;
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, waitid};
 use serde_json::json;
@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use tokio::net::TcpSocket;
 
 use super::links::Front;
-use super::{Connection, DEADLINE, Process, eventually, kasen};
+use super::{Connection, Process, Stream, eventually, kasen};
 
 /// A loopback port that is bound but not listened on. The kernel then hands it to nobody who asks for a
 /// free port, yet lets a node listen on it, so no other test can take it while the node is down.
@@ -28,7 +28,12 @@ pub fn reserve_port() -> Port {
     Port { number: socket.local_addr().unwrap().port(), _reservation: socket }
 }
 
+/// Connects to an address, with whatever TLS and login the listener there demands.
+pub type Opener = Arc<dyn Fn(&str) -> io::Result<Connection> + Send + Sync>;
+
 pub struct Node {
+    /// What `connect` and a cluster's own requests use.
+    pub opener: Opener,
     /// First, so that the processes end before their directory is removed.
     runs: Vec<Process>,
     is_paused: bool,
@@ -48,12 +53,18 @@ impl Node {
     }
 
     pub fn with(overrides: &[(&str, &str)]) -> Node {
+        let mut node = Node::prepare(overrides);
+        node.restart();
+        node
+    }
+
+    /// Not started yet.
+    pub fn prepare(overrides: &[(&str, &str)]) -> Node {
         let (mut node, port) = (Node::unstarted(), reserve_port());
         node.set("listeners", &format!("PLAINTEXT://127.0.0.1:{}", port.number));
         node.set("http.listeners", "http://127.0.0.1:0");
         node.ports.push(port);
         overrides.iter().for_each(|(key, value)| node.set(key, value));
-        node.restart();
         node
     }
 
@@ -61,6 +72,7 @@ impl Node {
         let home = TempDir::new().unwrap();
         let data_dir = home.path().join("data");
         Node {
+            opener: Arc::new(Connection::try_open),
             runs: Vec::new(),
             is_paused: false,
             ready: json!({}),
@@ -257,8 +269,13 @@ impl Node {
         self.ready["listeners"][name].as_str().expect("the node has that listener").to_owned()
     }
 
+    #[track_caller]
     pub fn connect(&self) -> Connection {
-        Connection::open(&self.address())
+        self.try_connect().expect("the node accepts a connection")
+    }
+
+    pub fn try_connect(&self) -> io::Result<Connection> {
+        (self.opener)(&self.address())
     }
 
     pub fn http_url(&self) -> Option<&str> {
@@ -279,8 +296,7 @@ impl Node {
 
 /// The status and the body.
 pub fn http_get(url: &str, path: &str) -> (u16, String) {
-    let mut stream = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
-    stream.set_read_timeout(Some(DEADLINE)).unwrap();
+    let mut stream = Stream::open(url.trim_start_matches("http://"), None).unwrap();
     stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
     let mut response = String::new();
     stream.read_to_string(&mut response).unwrap();
