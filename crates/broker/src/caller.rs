@@ -17,6 +17,8 @@ pub struct Caller {
     pub client_id: String,
     pub version: i16,
     pub identity: Identity,
+    /// A node's own request, which no quota counts.
+    pub is_exempt: bool,
 }
 
 impl Caller {
@@ -31,6 +33,7 @@ impl Caller {
             client_id: String::new(),
             version: 0,
             identity: Identity::new(Principal::anonymous(), &broker.settings),
+            is_exempt: false,
         }
     }
 

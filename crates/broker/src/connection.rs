@@ -15,6 +15,7 @@ use kasen_env::Socket;
 use kasen_metadata::MAX_QUORUM_MESSAGE_BYTES;
 use kasen_net::{Call, Connection, FrameError};
 use kasen_settings::NetworkSettings;
+use kasen_wire::access::{Operation, Principal};
 use kasen_wire::messages::extended::FetchRequest;
 use kasen_wire::messages::{ApiVersionsRequest, ProduceRequest};
 use kasen_wire::{ApiKey, DecodeError, Decoder, ErrorCode, RequestHeader, decode_request};
@@ -26,6 +27,7 @@ use crate::api::{self, Caller};
 use crate::outbox::{Outbox, ReplyTo};
 use crate::replication::FollowerSession;
 use crate::retries::Retries;
+use crate::security::login::{self, NotLoggedIn, Session};
 use crate::{control, peers};
 
 /// Produces that wait to be committed. Beyond this the socket is not read, which slows the producer.
@@ -52,6 +54,12 @@ enum Hangup {
     UnansweredFailure(ErrorCode),
     #[error("too many batches were refused, and their producers must send them again in order")]
     TooManyRetries,
+    #[error("its login has ended; the client must re-authenticate before connections.max.reauth.ms is over")]
+    SessionEnded,
+    #[error(transparent)]
+    NotLoggedIn(#[from] NotLoggedIn),
+    #[error("{0} may not act as a node; add the principals of all nodes to super.users")]
+    NotANode(Principal),
     #[error("nothing moved for connections.max.idle.ms")]
     Idle,
     #[error(transparent)]
@@ -61,6 +69,7 @@ enum Hangup {
 struct Client {
     connection: Connection,
     caller: Caller,
+    session: Option<Session>,
     outbox: Outbox,
     waiting: FuturesOrdered<BoxFuture<'static, (ReplyTo, Appends)>>,
     retries: Retries,
@@ -74,17 +83,22 @@ struct Client {
     closing: Pin<Box<WaitForCancellationFutureOwned>>,
 }
 
-pub async fn serve(socket: Box<dyn Socket>, caller: Caller, network: &NetworkSettings) {
+pub async fn serve(socket: Box<dyn Socket>, mut caller: Caller, network: &NetworkSettings) {
     let max_idle = network.max_idle.min(LONGEST_IDLE);
     let (max_request_bytes, closing) = if caller.on_controller_listener {
         (MAX_QUORUM_MESSAGE_BYTES, &caller.broker.left_quorum)
     } else {
         (network.max_request_bytes, &caller.broker.draining)
     };
+    let closing = closing.child_token();
+    let entered = closing.run_until_cancelled(Box::pin(login::enter(socket, &mut caller))).await;
+    let Some((mut connection, session)) = entered.flatten() else { return };
+    connection.set_max_frame_bytes(max_request_bytes);
     let mut client = Client {
-        connection: Connection::new(socket, max_request_bytes),
-        closing: Box::pin(closing.child_token().cancelled_owned()),
+        connection,
+        closing: Box::pin(closing.cancelled_owned()),
         caller,
+        session,
         outbox: Outbox::default(),
         waiting: FuturesOrdered::new(),
         retries: Retries::default(),
@@ -114,10 +128,17 @@ pub async fn serve(socket: Box<dyn Socket>, caller: Caller, network: &NetworkSet
     }
 }
 
+fn is_handshake(frame: &[u8]) -> bool {
+    frame.starts_with(&ApiKey::SaslHandshake.code().to_be_bytes())
+}
+
 impl Client {
     async fn run(&mut self) -> Result<(), Hangup> {
         let mut bytes_this_turn = 0;
         while let Some(frame) = self.next_request().await? {
+            if self.session.as_ref().is_some_and(Session::has_ended) && !is_handshake(&frame) {
+                return Err(Hangup::SessionEnded);
+            }
             if let Some(call) = Call::parse(&frame).filter(|call| self.is_from_node(call)) {
                 self.answer_node(call).await?;
                 continue;
@@ -171,8 +192,7 @@ impl Client {
         self.caller.client_id = header.client_id.unwrap_or_default();
         self.caller.version = version;
 
-        let api =
-            api::served_to(&self.caller).find(|api| api.key.code() == key && api.versions.contains(&version));
+        let api = api::served_to(&self.caller).find(|api| api.serves(key, version));
         match api.map(|api| api.key) {
             Some(ApiKey::Produce) => self.produce(reply_to, decode_request(&mut body, version)?).await?,
             Some(ApiKey::Fetch) => {
@@ -183,6 +203,13 @@ impl Client {
                 let response =
                     Box::pin(api::fetch::handle(caller, request, connection, follower_session, outbox)).await;
                 self.outbox.put::<FetchRequest>(reply_to, &response);
+            }
+            Some(ApiKey::SaslHandshake) if let Some(session) = self.session.take() => {
+                let handshake = decode_request(&mut body, version)?;
+                self.settle().await?;
+                let Client { connection, caller, .. } = self;
+                self.session =
+                    Box::pin(login::renew(connection, caller, &session, reply_to, handshake)).await?;
             }
             Some(key) => {
                 self.settle().await?;
@@ -207,6 +234,10 @@ impl Client {
 
     async fn answer_node(&mut self, call: Call) -> Result<(), Hangup> {
         self.settle().await?;
+        if !self.caller.may_on_cluster(Operation::ClusterAction) {
+            sleep(self.caller.broker.settings.security.failed_login_delay).await;
+            return Err(Hangup::NotANode(self.caller.principal().clone()));
+        }
         let answer = call.answer(&match self.caller.on_controller_listener {
             true => Box::pin(control::answer(&self.caller, &call)).await,
             false => Box::pin(peers::answer(&self.caller.broker, &call)).await,

@@ -38,6 +38,7 @@ mod transactions;
 mod verification;
 mod view;
 mod watchdog;
+mod web;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock, Weak};
@@ -55,8 +56,10 @@ pub use listener::Endpoint;
 pub use readiness::NotReady;
 pub use recovery::{PlannedRecovery, RecoverError};
 pub use security::audit::AUDIT_TARGET;
+pub use security::certificates::Certificates;
 pub use start::StartError;
 use view::{View, Views};
+pub use web::Web;
 
 /// One running node, in any role.
 pub struct Broker {
@@ -68,6 +71,7 @@ pub struct Broker {
     /// Without the changes that were made live.
     settings: Arc<Settings>,
     endpoints: Vec<Endpoint>,
+    security: security::Security,
     quorum: Quorum,
     control: control::Control,
     views: Views,

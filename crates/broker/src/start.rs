@@ -17,9 +17,10 @@ use crate::directories::Directories;
 use crate::groups::Groups;
 use crate::lifecycle::{Phase, Unjoined};
 use crate::listener::BoundListener;
+use crate::security::Security;
 use crate::transactions::Transactions;
 use crate::view::Views;
-use crate::{Broker, reconciler};
+use crate::{Broker, Certificates, reconciler};
 
 /// Each is one line that names the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -86,6 +87,17 @@ impl Broker {
     /// Takes the ports and directories, and starts the quorum, without waiting for any other node.
     /// Background tasks run on the caller's runtime.
     pub async fn open(env: Env, settings: Settings) -> Result<Arc<Broker>, StartError> {
+        let certificates = Arc::new(Certificates::load(&env, &settings)?);
+        Broker::open_with(env, settings, certificates).await
+    }
+
+    /// For a caller that needed the certificates first. The node keeps them up to date.
+    pub async fn open_with(
+        env: Env,
+        settings: Settings,
+        certificates: Arc<Certificates>,
+    ) -> Result<Arc<Broker>, StartError> {
+        let security = Security::new(&env, &settings, certificates).await?;
         let (mut controller_listeners, mut client_listeners) = (Vec::new(), Vec::new());
         for listener in &settings.listeners {
             let kind = if listener.is_controller { &mut controller_listeners } else { &mut client_listeners };
@@ -95,7 +107,8 @@ impl Broker {
         let address = controller_listeners.first().map(|listener| listener.endpoint.address());
         let config = quorum_config(&settings, address, &mut directories).await?;
         let directory_id = config.directory_id;
-        let quorum = Quorum::start(env.clone(), config).await?;
+        let quorum =
+            Quorum::start(Env { net: security.to_controllers.clone(), ..env.clone() }, config).await?;
 
         let views = Views::new(settings.clone());
         let broker = Arc::new_cyclic(|this| Broker {
@@ -107,6 +120,7 @@ impl Broker {
             groups: Groups::start(env.clone(), views.clone()),
             transactions: Transactions::start(env.clone(), views.clone(), this.clone()),
             env,
+            security,
             quorum,
             control: Control::new(),
             views,
@@ -128,6 +142,7 @@ impl Broker {
             tasks: Default::default(),
             left_quorum: Default::default(),
         });
+        Security::attach(&broker);
         controller_listeners.into_iter().for_each(|listener| listener.start(&broker));
         reconciler::start(&broker);
         if broker.settings.is_controller {

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+
+use crate::{Access, Route, Routes};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -19,25 +18,25 @@ pub trait Health: Send + Sync + 'static {
 }
 
 /// `/live`, `/ready` and `/metrics`.
-pub fn health_routes<H: Health>(health: Arc<H>) -> Router {
-    Router::new()
-        .route("/live", get(async || "live\n"))
-        .route("/ready", get(ready::<H>))
-        .route("/metrics", get(metrics::<H>))
-        .with_state(health)
+pub fn health_routes<H: Health>(health: Arc<H>) -> Routes {
+    let other = health.clone();
+    Routes::default()
+        .with(Route::get("/live", Access::Public, "Whether the process runs"), async || "live\n")
+        .with(Route::get("/ready", Access::Public, "Whether clients should be sent here"), || ready(health))
+        .with(Route::get("/metrics", Access::Monitoring, "Metrics for Prometheus"), || metrics(other))
 }
 
-async fn ready<H: Health>(State(health): State<Arc<H>>) -> Response {
+async fn ready<H: Health>(health: Arc<H>) -> Response {
     health.readiness().map_or_else(|reason| not_ready(&reason), |()| "ready\n".into_response())
 }
 
-async fn metrics<H: Health>(State(health): State<Arc<H>>) -> Response {
+async fn metrics<H: Health>(health: Arc<H>) -> Response {
     match health.metrics().await {
         Some(text) => ([(CONTENT_TYPE, OPEN_METRICS)], text).into_response(),
         None => not_ready("starting"),
     }
 }
 
-fn not_ready(reason: &str) -> Response {
+pub(crate) fn not_ready(reason: &str) -> Response {
     (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {reason}\n")).into_response()
 }

@@ -1,29 +1,70 @@
-//! A node's log, on standard error.
+//! A node's log, on standard error, and its audit log.
 
 use std::backtrace::{Backtrace, BacktraceStatus};
-use std::io::{self, IsTerminal};
+use std::fs::{File, OpenOptions};
+use std::io::{self, IsTerminal, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use kasen_settings::LoggingSettings;
+use anyhow::{Result, anyhow};
+use kasen_broker::AUDIT_TARGET;
+use kasen_settings::Settings;
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 /// The status with which Rust ends a program whose main thread panics.
 const PANIC_STATUS: i32 = 101;
 
-pub fn start(settings: &LoggingSettings) -> Result<()> {
-    let level: Level = settings.level.parse()?;
+pub fn start(settings: &Settings) -> Result<()> {
+    let level: Level = settings.logging.level.parse()?;
     // Libraries narrate their routine, and Kasen reports their failures in its own words.
     let libraries = (level == Level::TRACE).then_some(Level::DEBUG);
-    let filter = Targets::new().with_default(libraries).with_target("kasen", level);
+    let mut filter = Targets::new().with_default(libraries).with_target("kasen", level);
     let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr);
-    let lines = if settings.json {
+    let lines = if settings.logging.json {
         lines.json().flatten_event(true).boxed()
     } else {
         lines.with_ansi(io::stderr().is_terminal()).with_target(false).boxed()
     };
-    Ok(tracing_subscriber::registry().with(lines).with(filter).try_init()?)
+    let audit_file = settings.security.audit_file.as_deref().map(AuditFile::new).transpose()?;
+    let audit = audit_file.map(|file| {
+        filter = filter.clone().with_target(AUDIT_TARGET, LevelFilter::OFF);
+        let lines = tracing_subscriber::fmt::layer().with_writer(move || file.clone());
+        let lines = lines.json().flatten_event(true).with_level(false).with_target(false);
+        lines.with_filter(Targets::new().with_target(AUDIT_TARGET, Level::INFO))
+    });
+    Ok(tracing_subscriber::registry().with(lines.with_filter(filter)).with(audit).try_init()?)
+}
+
+/// Opened for each line, so that any way of rotating it works.
+#[derive(Clone)]
+struct AuditFile(PathBuf);
+
+impl AuditFile {
+    fn new(path: &Path) -> Result<AuditFile> {
+        let file = AuditFile(path.to_owned());
+        file.open().map_err(|error| {
+            anyhow!("cannot write to {}: {error}; correct audit.log.file or its permissions", path.display())
+        })?;
+        Ok(file)
+    }
+
+    fn open(&self) -> io::Result<File> {
+        OpenOptions::new().append(true).create(true).mode(0o600).open(&self.0)
+    }
+}
+
+impl Write for AuditFile {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        // The line is not lost, and the node does not stop, for a full disk.
+        self.open().and_then(|mut file| file.write_all(line)).or_else(|_| io::stderr().write_all(line))?;
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// A panic is a broken invariant. Left to itself it would end one task, and the rest could spread wrong
@@ -53,7 +94,7 @@ mod tests {
     fn a_panic_on_any_thread_is_logged_and_ends_the_process() {
         const IS_CHILD: &str = "KASEN_TEST_CHILD";
         if std::env::var_os(IS_CHILD).is_some() {
-            start(&kasen_settings::Settings::default().logging).unwrap();
+            start(&Settings::default()).unwrap();
             exit_on_panic();
             let _survived = std::thread::spawn(|| panic!("offsets went backwards")).join();
             return;

@@ -9,7 +9,6 @@ use clap::{ArgMatches, Args as _, FromArgMatches};
 use kasen_broker::PlannedRecovery;
 use kasen_env::Env;
 use kasen_metadata::Recovery;
-use kasen_settings::Settings;
 use serde_json::json;
 
 use crate::serve::SettingsArgs;
@@ -53,7 +52,7 @@ pub async fn run(matches: &ArgMatches) -> Result<()> {
         "recover calls no cluster; name the settings file of a stopped controller instead"
     );
     let args = Args::from_arg_matches(matches)?;
-    let (settings, _) = Settings::load(&args.settings.sources(Vec::new())?)?;
+    let (settings, _) = args.settings.load(Vec::new())?;
     let recovery = PlannedRecovery::new(Env::os(), &settings, &args.copies).await?;
     let (mut text, mut summary) = (describe(&recovery.plan), summarize(&recovery.plan));
 

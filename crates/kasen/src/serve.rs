@@ -2,14 +2,14 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use kasen_broker::Broker;
+use kasen_broker::{Broker, Certificates, Web};
 use kasen_env::Env;
-use kasen_http::{Health, Limits, Server, health_routes};
-use kasen_settings::{Address, Notice, Settings, Sources};
+use kasen_http::{Limits, Server};
+use kasen_settings::{Address, Files, HTTP_LISTENER, Notice, Settings, Sources};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::timeout;
@@ -39,12 +39,14 @@ pub struct SettingsArgs {
     #[arg(value_hint = clap::ValueHint::FilePath)]
     file: Option<PathBuf>,
     /// Set one setting; may be repeated
-    #[arg(long = "override", value_name = "KEY=VALUE", value_parser = key_and_value)]
-    overrides: Vec<(String, String)>,
+    #[arg(long = "override", value_name = "KEY=VALUE")]
+    overrides: Vec<String>,
 }
 
-fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE, such as num.partitions=3")?;
+/// Not left to clap, whose error would repeat what may be a secret.
+fn key_and_value(text: &str) -> Result<(String, String)> {
+    let (key, value) =
+        text.split_once('=').context("--override expects KEY=VALUE, such as num.partitions=3")?;
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
@@ -54,23 +56,25 @@ pub async fn run(args: Args) -> Result<()> {
     let scratch = args.ephemeral.then(|| tempfile::TempDir::with_prefix("kasen-")).transpose();
     let scratch = scratch.context("cannot make a temporary directory; point TMPDIR at a writable one")?;
     let ephemeral = scratch.as_ref().map(|dir| ephemeral_overrides(dir.path())).unwrap_or_default();
-    let (settings, notices) = Settings::load(&args.settings.sources(ephemeral)?)?;
-    logging::start(&settings.logging)?;
+    let (settings, notices) = args.settings.load(ephemeral)?;
+    logging::start(&settings)?;
     logging::exit_on_panic();
     raise_descriptor_limit();
 
     // HTTP comes first, so that /live answers during a long recovery.
     let env = Env::os();
-    let node = Arc::new(Node::default());
+    let certificates = Arc::new(Certificates::load(&env, &settings)?);
+    let (web, acceptor) = (Arc::new(Web::default()), certificates.acceptor(HTTP_LISTENER).cloned());
     let http =
-        Server::start(&*env.net, &settings.http, Limits::default(), health_routes(node.clone())).await?;
+        Server::start(&*env.net, &settings.http, Limits::default(), web.routes(), web.clone(), acceptor)
+            .await?;
     let data_dir = std::path::absolute(&settings.log_dirs[0])?;
     let broker = tokio::select! {
-        opened = Broker::open(env, settings) => opened?,
+        opened = Broker::open_with(env, settings, certificates) => opened?,
         // An ephemeral node opens at once, and must be still before its directory goes.
         _ = stop.next(), if !args.ephemeral => return Ok(()),
     };
-    let broker = node.broker.get_or_init(|| broker);
+    let broker = web.attach(broker);
     tokio::select! {
         joined = broker.join() => joined?,
         signal = stop.next(), if !args.ephemeral => {
@@ -94,7 +98,7 @@ pub async fn run(args: Args) -> Result<()> {
 
 impl SettingsArgs {
     /// `preset` wins over all but `--override`.
-    pub fn sources(&self, preset: Vec<(String, String)>) -> Result<Sources> {
+    pub fn load(&self, preset: Vec<(String, String)>) -> Result<(Settings, Vec<Notice>)> {
         let read = |path: &PathBuf| {
             std::fs::read(path).map_err(|error| {
                 anyhow!(
@@ -104,11 +108,15 @@ impl SettingsArgs {
             })
         };
         let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-        Ok(Sources {
+        let overrides: Vec<_> =
+            self.overrides.iter().map(|text| key_and_value(text)).collect::<Result<_>>()?;
+        let sources = Sources {
             file: self.file.as_ref().map(read).transpose()?.unwrap_or_default(),
             environment: std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect(),
-            overrides: preset.into_iter().chain(self.overrides.iter().cloned()).collect(),
-        })
+            overrides: preset.into_iter().chain(overrides).collect(),
+        };
+        let files = Files { read: |path| std::fs::read(path), real_path: |path| std::fs::canonicalize(path) };
+        Ok(Settings::load_with(&sources, files)?)
     }
 }
 
@@ -169,22 +177,6 @@ fn announce(broker: &Broker, http: &Server, data_dir: &Path, as_json: bool) {
     };
     // A node is no less useful because nobody reads its output.
     let _ = writeln!(io::stdout(), "{line}");
-}
-
-/// The node as HTTP sees it, which is without a broker until that has been opened.
-#[derive(Default)]
-struct Node {
-    broker: OnceLock<Arc<Broker>>,
-}
-
-impl Health for Node {
-    fn readiness(&self) -> Result<(), String> {
-        self.broker.get().ok_or("starting")?.readiness().map_err(|reason| reason.to_string())
-    }
-
-    async fn metrics(&self) -> Option<String> {
-        Some(self.broker.get()?.metrics().await)
-    }
 }
 
 struct StopSignals {

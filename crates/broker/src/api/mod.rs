@@ -226,3 +226,16 @@ async fn respond<R: Request, F: Future<Output = R::Response>>(
     outbox.put::<R>(to, &response);
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_request_that_is_named_for_a_change_is_audited() {
+        let verbs = ["Alter", "Create", "Delete", "Elect", "Unregister", "Update", "RaftVoter"];
+        for api in SERVED.iter().filter(|api| verbs.iter().any(|verb| api.key.name().contains(verb))) {
+            assert!(audit::is_change(api.key), "{}", api.key);
+        }
+    }
+}

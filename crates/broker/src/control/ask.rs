@@ -114,7 +114,7 @@ impl Broker {
     }
 
     pub(crate) fn link_to(&self, address: &Endpoint) -> Link {
-        Link::new(self.env.net.clone(), &address.host, address.port, MAX_QUORUM_MESSAGE_BYTES)
+        Link::new(self.security.to_controllers.clone(), &address.host, address.port, MAX_QUORUM_MESSAGE_BYTES)
     }
 
     pub(super) async fn call<R: ControllerRequest>(

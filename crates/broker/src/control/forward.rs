@@ -53,7 +53,7 @@ impl ControllerRequest for Forward {
     async fn serve(&self, broker: &Arc<Broker>, peer: SocketAddr) -> Result<Vec<u8>, ApiError> {
         // Only a node could have sent it.
         let identity = Identity::with_policy(Principal::anonymous(), None);
-        self.carry_out(Caller { identity, ..at_controller(broker, peer) }).await
+        self.carry_out(Caller { identity, is_exempt: true, ..at_controller(broker, peer) }).await
     }
 }
 

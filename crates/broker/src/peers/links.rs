@@ -47,8 +47,9 @@ impl Links {
             let _place = pool.calls.acquire().await;
             let Endpoint { host, port } = &pool.endpoint;
             let idle = pool.idle.lock().pop();
-            let mut link =
-                idle.unwrap_or_else(|| Link::new(broker.env.net.clone(), host, *port, MAX_ANSWER_BYTES));
+            let mut link = idle.unwrap_or_else(|| {
+                Link::new(broker.security.to_brokers.clone(), host, *port, MAX_ANSWER_BYTES)
+            });
             // It connects again if the other end hung up while it lay idle.
             link.closed().now_or_never();
             let answer = link.call(API_KEY, VERSION, body, timeout).await;

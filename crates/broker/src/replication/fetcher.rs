@@ -43,6 +43,8 @@ enum Break {
     NoListener(String),
     #[error("it has registered again")]
     Restarted,
+    #[error("the login to it is about to end")]
+    Stale,
     #[error("it closed the connection")]
     Closed,
     #[error("it did not answer in time")]
@@ -105,6 +107,13 @@ pub async fn run(broker: Arc<Broker>, leader: NodeId, changes: watch::Receiver<A
         failures: 0,
     };
     while let Err(cause) = fetcher.fetch().await {
+        if matches!(cause, Break::Stale) {
+            // Nothing is on its way, so each partition can be asked for again as it was.
+            for (key, Listed { ready, .. }) in std::mem::take(&mut fetcher.listed) {
+                fetcher.ready.insert(key, ready);
+            }
+            continue;
+        }
         fetcher.failures = fetcher.failures.saturating_add(1);
         if fetcher.failures == FAILURES_BEFORE_WARNING {
             tracing::warn!(%leader, %cause, "cannot fetch from a leader; will go on trying");
@@ -139,7 +148,10 @@ impl Fetcher {
                 self.end_step(ready);
             }
             let waiting = stream.sent - stream.answered;
-            if waiting == 0 || waiting == 1 && !self.ready.is_empty() {
+            let is_stale = stream.connection.is_stale();
+            if is_stale && waiting == 0 {
+                return Err(Break::Stale);
+            } else if waiting == 0 || waiting == 1 && !self.ready.is_empty() && !is_stale {
                 self.encode_request(&mut stream, settings);
                 let mut write = pin!(stream.connection.write_all(&stream.encoder.bytes));
                 match write.as_mut().now_or_never() {
@@ -184,8 +196,9 @@ impl Fetcher {
         let image = self.broker.view().image.clone();
         let endpoint = image.broker(self.leader).and_then(|leader| leader.endpoints.get(listener));
         let endpoint = endpoint.ok_or_else(|| Break::NoListener(listener.clone()))?;
-        let socket =
-            timeout(CONNECT_TIMEOUT, self.broker.env.net.connect(&endpoint.host, endpoint.port)).await??;
+        let net = &self.broker.security.to_brokers;
+        let socket = timeout(CONNECT_TIMEOUT, net.connect(&endpoint.host, endpoint.port)).await??;
+        let socket = net.introduce(&endpoint.host, socket).await?;
         socket.set_buffer_sizes(None, settings.receive_buffer_bytes)?;
         // The first batch comes whole, whatever its size.
         let connection = Connection::new(socket, i32::MAX as usize);

@@ -4,9 +4,7 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-fn is_secret(_: &str) -> bool {
-    true
-}
+use kasen_settings::is_secret;
 use kasen_wire::access::{CLUSTER_NAME, Operation, PatternType, Permission, ResourceType, ScramMechanism};
 use kasen_wire::messages::*;
 use kasen_wire::{ApiKey, ErrorCode};

@@ -10,13 +10,17 @@ mod recipe;
 mod secrets;
 mod sessions;
 mod tls;
-mod tokens;
+pub mod tokens;
 mod users;
 
 use kasen_wire::ErrorCode;
-use kasen_wire::messages::{SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest};
+use kasen_wire::access::{Operation, PatternType, Permission, ResourceType};
+use kasen_wire::messages::create_acls_request::AclCreation;
+use kasen_wire::messages::{
+    CreateAclsRequest, SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest,
+};
 
-use crate::harness::Connection;
+use crate::harness::{Connection, Node};
 
 pub const AUTHORIZER: (&str, &str) =
     ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer");
@@ -39,6 +43,28 @@ pub fn sasl_settings() -> Vec<(&'static str, &'static str)> {
         AUTHORIZER,
         ("super.users", "User:admin"),
     ]
+}
+
+/// A lone node with `sasl_settings`, and these on top.
+pub fn node_with(settings: &[(&str, &str)]) -> Node {
+    Node::with(&[&sasl_settings(), settings].concat())
+}
+
+/// `resource` is `TYPE:NAME`.
+#[track_caller]
+pub fn allow(admin: &mut Connection, user: &str, operation: Operation, resource: &str) {
+    let (kind, name) = resource.split_once(':').unwrap();
+    let creation = AclCreation {
+        resource_type: ResourceType::ALL.iter().find(|known| known.to_string() == kind).unwrap().code(),
+        resource_name: name.into(),
+        resource_pattern_type: PatternType::Literal.code(),
+        principal: format!("User:{user}"),
+        host: "*".into(),
+        operation: operation.code(),
+        permission_type: Permission::Allow.code(),
+    };
+    let response = admin.call(3, &CreateAclsRequest { creations: vec![creation] });
+    assert_eq!(response.results[0].error_code, ErrorCode::NONE, "{response:?}");
 }
 
 #[track_caller]

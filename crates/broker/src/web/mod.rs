@@ -1,0 +1,48 @@
+//! The node as HTTP sees it, which is without a broker until that has been opened.
+
+mod gate;
+mod topics;
+
+use std::sync::{Arc, OnceLock};
+
+use axum::Json;
+use axum::extract::Extension;
+use kasen_http::{Access, Health, Route, Routes, Visitor, health_routes};
+use serde_json::{Value, json};
+
+use crate::Broker;
+
+#[derive(Default)]
+pub struct Web {
+    broker: OnceLock<Arc<Broker>>,
+}
+
+impl Web {
+    pub fn attach(&self, broker: Arc<Broker>) -> &Arc<Broker> {
+        self.broker.get_or_init(|| broker)
+    }
+
+    pub fn routes(self: &Arc<Self>) -> Routes {
+        health_routes(self.clone())
+            .with(Route::get("/api/v1/whoami", Access::AsVisitor, "The caller's principal"), who_am_i)
+            .with(
+                Route::get(topics::PATH, Access::AsVisitor, "The topics that the caller may describe"),
+                topics::list,
+            )
+            .with(Route::post(topics::PATH, Access::AsVisitor, "Create a topic"), topics::create)
+    }
+}
+
+async fn who_am_i(Extension(visitor): Extension<Visitor>) -> Json<Value> {
+    Json(json!({ "principal": visitor.principal().as_str() }))
+}
+
+impl Health for Web {
+    fn readiness(&self) -> Result<(), String> {
+        self.broker.get().ok_or("starting")?.readiness().map_err(|reason| reason.to_string())
+    }
+
+    async fn metrics(&self) -> Option<String> {
+        Some(self.broker.get()?.metrics().await)
+    }
+}
