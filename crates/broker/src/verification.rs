@@ -26,6 +26,8 @@ pub type Place = (usize, usize);
 #[derive(Default)]
 pub struct Verdicts {
     for_all: Option<ApiError>,
+    /// These were not asked about, so they stay refused even if a permission has been granted since.
+    by_topic: BTreeMap<usize, ErrorCode>,
     by_place: BTreeMap<Place, Result<Ticket, ApiError>>,
 }
 
@@ -48,6 +50,7 @@ impl Verdicts {
     pub fn gather<'v>(
         request: &ProduceRequest,
         version: i16,
+        permit_id: impl FnOnce(&str) -> Result<(), ApiError>,
         find: impl Fn(&TopicProduceData) -> Result<&'v HostedTopic, ErrorCode>,
     ) -> (Verdicts, Option<Box<Question>>) {
         let partitions = request.topic_data.iter().flat_map(|topic| &topic.partition_data);
@@ -60,6 +63,9 @@ impl Verdicts {
             let message = "a request with transactional batches must name their transactional id";
             return refuse(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED, message);
         };
+        if let Err(ApiError { code, message }) = permit_id(&transactional_id) {
+            return refuse(code, &message);
+        }
         if producers.any(|other| other != producer) {
             let message = "a request's transactional batches must all have one producer id and epoch";
             return refuse(ErrorCode::INVALID_PRODUCER_ID_MAPPING, message);
@@ -71,9 +77,14 @@ impl Verdicts {
         let mut question = Question { transactional_id, producer, admission, version, places, partitions };
         let mut verdicts = Verdicts::default();
         for (topic_at, data) in request.topic_data.iter().enumerate() {
-            // The append refuses whatever is passed over here.
-            let Some(topic) = find(data).ok().filter(|topic| !is_internal_topic(&topic.metadata.name)) else {
-                continue;
+            let topic = match find(data) {
+                // The append refuses it.
+                Ok(topic) if is_internal_topic(&topic.metadata.name) => continue,
+                Ok(topic) => topic,
+                Err(code) => {
+                    verdicts.by_topic.insert(topic_at, code);
+                    continue;
+                }
             };
             for (at, partition) in data.partition_data.iter().enumerate() {
                 if transactional_producer(partition).is_some()
@@ -91,6 +102,10 @@ impl Verdicts {
     fn has_stale_epoch(&self) -> bool {
         let mut refusals = self.by_place.values().filter_map(|verdict| verdict.as_ref().err());
         refusals.any(|error| error.code == ErrorCode::INVALID_PRODUCER_EPOCH)
+    }
+
+    pub fn check_topic(&self, number: usize) -> Result<(), ErrorCode> {
+        self.by_topic.get(&number).copied().map_or(Ok(()), Err)
     }
 
     /// The ticket for a batch, if it needs one.

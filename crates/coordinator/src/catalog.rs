@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use kasen_wire::TopicId;
 
-use crate::Assignor;
+use crate::{Assignor, Viewer};
 
-/// A snapshot of the topics and of the groups' settings.
+/// A snapshot of the topics, of who may see them, and of the groups' settings.
 pub trait Catalog: Send + Sync {
-    /// Differs between any two snapshots whose topics differ.
+    /// Differs between any two snapshots whose topics or permissions differ.
     fn version(&self) -> u64;
 
     fn topic(&self, name: &str) -> Option<TopicShape>;
@@ -16,6 +16,8 @@ pub trait Catalog: Send + Sync {
     fn topic_name(&self, id: TopicId) -> Option<&str>;
 
     fn topic_names(&self) -> Box<dyn Iterator<Item = &str> + '_>;
+
+    fn may_describe(&self, viewer: &Viewer, topic: &str) -> bool;
 
     fn consumer_config(&self, group: &str) -> ConsumerConfig;
 }

@@ -34,7 +34,7 @@ pub use pattern::Pattern;
 pub use record::{
     ClassicTerms, CommittedOffset, ConsumerRecord, Generation, Grants, GroupEpoch, Holding, MemberMetadata,
     PartitionId, Partitions, Profile, Progress, Record, RecordError, StoredMember, Subscription, TargetEpoch,
-    by_topic,
+    Viewer, by_topic,
 };
 pub use shard::{Shard, TopicIds, partition_for};
 pub use step::{Config, Now, Step, Waiter};

@@ -9,11 +9,12 @@ use kasen_metadata::{
     ConfigResource, Configs, Decision, Image, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, controller,
 };
 use kasen_settings::{Change, Resource, Scope, Settings, SettingsError};
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::{ApiError, ErrorCode, NodeId};
 
 use super::topics::absence;
 use super::{Terms, invalid_request, named_twice, repeated};
-use crate::Broker;
+use crate::api::Caller;
 
 /// Kafka's codes for the kinds of resource.
 pub mod resource_type {
@@ -71,6 +72,17 @@ impl Target<'_> {
     }
 }
 
+/// Whatever is neither a topic nor a group belongs to the cluster.
+pub fn permit(caller: &Caller, operation: Operation, kind: i8, name: &str) -> Result<(), ApiError> {
+    Ok(match kind {
+        resource_type::TOPIC => caller.require(operation, ResourceType::Topic, name),
+        resource_type::GROUP => caller.require(operation, ResourceType::Group, name),
+        _ if resource_type::is_known(kind) => caller.require_on_cluster(operation),
+        // It is refused as unknown.
+        _ => Ok(()),
+    }?)
+}
+
 /// The changes that a request makes to one resource.
 pub struct Alteration<'a> {
     pub kind: i8,
@@ -83,6 +95,10 @@ pub struct Alteration<'a> {
 impl Alteration<'_> {
     fn key(&self) -> (i8, &str) {
         (self.kind, self.name)
+    }
+
+    fn permit(&self, caller: &Caller) -> Result<(), ApiError> {
+        permit(caller, Operation::AlterConfigs, self.kind, self.name)
     }
 
     fn check_form(&self, repeats: &BTreeSet<(i8, &str)>) -> Result<(), ApiError> {
@@ -122,9 +138,9 @@ macro_rules! alter_configs_handler {
                 changes: resource.configs.iter().map($change).collect(),
             }));
             let outcomes = if caller.on_controller_listener {
-                configs::commit(&caller.broker, &alterations, request.validate_only).await
+                configs::commit(caller, &alterations, request.validate_only).await
             } else {
-                configs::check_here(&caller.broker, &alterations)
+                configs::check_here(caller, &alterations)
             };
             let mut responses =
                 Vec::from_iter(alterations.iter().zip(&outcomes).map(|(alteration, outcome)| {
@@ -135,7 +151,7 @@ macro_rules! alter_configs_handler {
             if !caller.on_controller_listener && outcomes.iter().any(Result::is_ok) {
                 let mut has_passed = outcomes.iter().map(Result::is_ok);
                 request.resources.retain(|_| has_passed.next() == Some(true));
-                let decided = caller.broker.forward(caller.version, &request).await.responses;
+                let decided = caller.forward(caller.version, &request).await.responses;
                 let passed = responses.iter_mut().filter(|response| !response.error_code.is_error());
                 passed.zip(decided).for_each(|(response, decided)| *response = decided);
             }
@@ -146,11 +162,15 @@ macro_rules! alter_configs_handler {
 pub(crate) use alter_configs_handler;
 
 /// Which alterations the controller may be asked for. There is an outcome for each, in order.
-pub fn check_here(broker: &Broker, alterations: &[Alteration<'_>]) -> Vec<Result<(), ApiError>> {
+pub fn check_here(caller: &Caller, alterations: &[Alteration<'_>]) -> Vec<Result<(), ApiError>> {
+    let broker = &caller.broker;
     let repeats = repeated(alterations.iter().map(Alteration::key));
     let view = broker.view();
     let check = |alteration: &Alteration<'_>| {
         alteration.check_form(&repeats)?;
+        if alteration.kind != resource_type::TOPIC {
+            alteration.permit(caller)?;
+        }
         let (scope, stored) = match Target::parse_here(alteration.kind, alteration.name, broker.node_id)? {
             Target::Topic(_) => return Ok(()),
             Target::Group(name) => {
@@ -168,13 +188,15 @@ pub fn check_here(broker: &Broker, alterations: &[Alteration<'_>]) -> Vec<Result
 
 /// On the active controller. There is an outcome for each alteration, in order.
 pub async fn commit(
-    broker: &Broker,
+    caller: &Caller,
     alterations: &[Alteration<'_>],
     validate_only: bool,
 ) -> Vec<Result<(), ApiError>> {
+    let broker = &caller.broker;
     let repeats = repeated(alterations.iter().map(Alteration::key));
     let decide = |image: &Image, alteration: &Alteration<'_>| {
         alteration.check_form(&repeats)?;
+        alteration.permit(caller)?;
         decide(image, &broker.settings, alteration)
     };
     broker.change_each(Terms { validate_only, ..Terms::default() }, alterations, |_| Ok(()), decide).await

@@ -1,24 +1,17 @@
 //! What the requests that describe or change the cluster have in common.
 
 pub mod configs;
+mod permits;
 pub mod states;
 pub mod topics;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use kasen_metadata::{Decision, Image, controller};
 use kasen_wire::{ApiError, ErrorCode, NodeId};
 
 use crate::Broker;
-
-/// Read, Write, Create, Delete, Alter, Describe, DescribeConfigs and AlterConfigs, as a bit for each of
-/// Kafka's operation codes. Without an authorizer, everybody may do everything.
-pub const TOPIC_OPERATIONS: i32 = 1 << 3 | 1 << 4 | 1 << 5 | 1 << 6 | 1 << 7 | 1 << 8 | 1 << 10 | 1 << 11;
-/// Create, Alter, Describe, ClusterAction, DescribeConfigs, AlterConfigs and IdempotentWrite.
-pub const CLUSTER_OPERATIONS: i32 = 1 << 5 | 1 << 7 | 1 << 8 | 1 << 9 | 1 << 10 | 1 << 11 | 1 << 12;
-/// Stands for the operations when the client did not ask for them.
-pub const OPERATIONS_OMITTED: i32 = i32::MIN;
 
 /// For requests that name no time limit. Kafka's admin client waits as long.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -112,6 +105,17 @@ pub fn drop_repeats<T, K: Ord + Clone>(items: &mut Vec<T>, key: impl Fn(&T) -> K
         items.retain(|item| seen.insert(key(item)));
     }
     repeats
+}
+
+/// The topics that a request names twice, or that `permit` refuses.
+pub fn refusals<'a>(
+    names: impl Iterator<Item = &'a String>,
+    repeats: &BTreeSet<String>,
+    permit: impl Fn(&str) -> Result<(), ApiError>,
+) -> BTreeMap<&'a String, ApiError> {
+    let refusal =
+        |name: &String| if repeats.contains(name) { Some(named_twice()) } else { permit(name).err() };
+    names.filter_map(|name| Some((name, refusal(name)?))).collect()
 }
 
 pub fn invalid_request(message: impl Into<String>) -> ApiError {

@@ -3,14 +3,18 @@
 use kasen_metadata::controller::{self, INTERNAL_REPLICAS, MAX_NEW_PARTITIONS};
 use kasen_metadata::{Configs, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use kasen_settings::Settings;
-use kasen_wire::messages::CreateTopicsRequest;
 use kasen_wire::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kasen_wire::messages::{CreateTopicsRequest, CreateTopicsResponse};
 use kasen_wire::{ApiError, ErrorCode};
 
 use crate::Broker;
+use crate::api::Caller;
+use crate::security::audit;
 
 /// The oldest version that has all that is sent. Later ones answer with every setting of each topic.
-const CREATE_TOPICS_VERSION: i16 = 4;
+const INTERNAL_VERSION: i16 = 4;
+/// The oldest in which a quota refuses a topic, where earlier ones only delay the answer.
+const FIRST_USE_VERSION: i16 = 6;
 /// The client's other requests wait meanwhile, and it will ask again.
 const CREATION_TIMEOUT_MS: i32 = 5000;
 
@@ -75,13 +79,16 @@ impl Broker {
             assignments: Vec::new(),
             configs: configs.collect(),
         };
-        self.ensure_topics(vec![topic]).await.next().map_or(Ok(()), |(_, error)| Err(error))
+        let response = self.forward(INTERNAL_VERSION, &creation(vec![topic])).await;
+        failures(response).next().map_or(Ok(()), |(_, error)| Err(error))
     }
+}
 
+impl Caller {
     /// Creates topics with the default layout, up to one request's allowance of partitions. The client
     /// asks again for those that it does not find, so failures are only logged.
     pub(crate) async fn auto_create_topics(&self, names: &[&str]) {
-        let policy = self.view().settings.topics.clone();
+        let policy = self.broker.view().settings.topics.clone();
         let allowance = (MAX_NEW_PARTITIONS / policy.default_partitions.max(1) as usize).max(1);
         let topics = names.iter().take(allowance).map(|&name| CreatableTopic {
             name: name.to_owned(),
@@ -89,19 +96,28 @@ impl Broker {
             replication_factor: policy.default_replication_factor,
             ..Default::default()
         });
-        if let Some((topic, error)) = self.ensure_topics(topics.collect()).await.next() {
+        let request = creation(topics.collect());
+        let response = self.forward(FIRST_USE_VERSION, &request).await;
+        audit::changed(self, &request, &response);
+        let mut failures = failures(response);
+        if let Some((topic, error)) =
+            failures.find(|(_, error)| error.code != ErrorCode::THROTTLING_QUOTA_EXCEEDED)
+        {
             tracing::warn!(topic, error = error.message, "cannot create a topic on first use");
         }
     }
+}
 
-    /// Answers with those that may still be missing.
-    async fn ensure_topics(&self, topics: Vec<CreatableTopic>) -> impl Iterator<Item = (String, ApiError)> {
-        let request = CreateTopicsRequest { topics, timeout_ms: CREATION_TIMEOUT_MS, validate_only: false };
-        let results = self.forward(CREATE_TOPICS_VERSION, &request).await.topics.into_iter();
-        results
-            .filter(|result| ![ErrorCode::NONE, ErrorCode::TOPIC_ALREADY_EXISTS].contains(&result.error_code))
-            .map(|it| (it.name, ApiError::new(it.error_code, it.error_message.unwrap_or_default())))
-    }
+fn creation(topics: Vec<CreatableTopic>) -> CreateTopicsRequest {
+    CreateTopicsRequest { topics, timeout_ms: CREATION_TIMEOUT_MS, validate_only: false }
+}
+
+/// The topics that may still be missing.
+fn failures(response: CreateTopicsResponse) -> impl Iterator<Item = (String, ApiError)> {
+    let results = response.topics.into_iter();
+    results
+        .filter(|result| ![ErrorCode::NONE, ErrorCode::TOPIC_ALREADY_EXISTS].contains(&result.error_code))
+        .map(|it| (it.name, ApiError::new(it.error_code, it.error_message.unwrap_or_default())))
 }
 
 /// What a topic is created with, whoever creates it. Only those of the coordinators have any.

@@ -6,6 +6,7 @@
 use futures_util::{StreamExt, stream};
 use kasen_coordinator::transactions::{Enrolled, MAX_PARTITIONS};
 use kasen_metadata::{Image, is_internal_topic};
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::add_partitions_to_txn_request::AddPartitionsToTxnTransaction;
 use kasen_wire::messages::add_partitions_to_txn_response::{
     AddPartitionsToTxnPartitionResult, AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult,
@@ -25,6 +26,9 @@ const MAX_AT_ONCE: usize = 256;
 
 pub async fn handle(caller: &Caller, request: AddPartitionsToTxnRequest) -> AddPartitionsToTxnResponse {
     if caller.version >= FIRST_BATCHED_VERSION {
+        if let Err(denial) = caller.require_on_cluster(Operation::ClusterAction) {
+            return AddPartitionsToTxnResponse { error_code: denial.into(), ..Default::default() };
+        }
         let results = stream::iter(request.transactions).map(|transaction| add(caller, transaction));
         let results_by_transaction = results.buffered(MAX_AT_ONCE).collect().await;
         return AddPartitionsToTxnResponse { results_by_transaction, ..Default::default() };
@@ -59,13 +63,21 @@ async fn add(caller: &Caller, transaction: AddPartitionsToTxnTransaction) -> Add
 /// One for each partition, in the request's order.
 async fn codes(caller: &Caller, transaction: &AddPartitionsToTxnTransaction) -> Vec<ErrorCode> {
     let count = transaction.topics.iter().map(|topic| topic.partitions.len()).sum();
+    if caller.version < FIRST_BATCHED_VERSION
+        && let Err(denial) =
+            caller.require(Operation::Write, ResourceType::TransactionalId, &transaction.transactional_id)
+    {
+        return vec![denial.into(); count];
+    }
     if count > MAX_PARTITIONS {
         return vec![ErrorCode::POLICY_VIOLATION; count];
     }
     let image = caller.broker.view().image.clone();
     let mut found = Vec::new();
     for topic in &transaction.topics {
-        found.extend(topic.partitions.iter().map(|&index| resolve(caller, &image, &topic.name, index)));
+        let permit = permit(caller, &topic.name);
+        let resolve = |&index| permit.and_then(|()| resolve(&image, &topic.name, index));
+        found.extend(topic.partitions.iter().map(resolve));
     }
     if found.iter().any(Result::is_err) {
         return found.into_iter().map(|it| it.err().unwrap_or(ErrorCode::OPERATION_NOT_ATTEMPTED)).collect();
@@ -83,10 +95,15 @@ async fn codes(caller: &Caller, transaction: &AddPartitionsToTxnTransaction) -> 
     }
 }
 
-fn resolve(caller: &Caller, image: &Image, name: &str, index: i32) -> Result<Enrolled, ErrorCode> {
-    if caller.version < FIRST_BATCHED_VERSION && is_internal_topic(name) {
-        return Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED);
+fn permit(caller: &Caller, topic: &str) -> Result<(), ErrorCode> {
+    match caller.version {
+        FIRST_BATCHED_VERSION.. => Ok(()),
+        _ if is_internal_topic(topic) => Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED),
+        _ => Ok(caller.require(Operation::Write, ResourceType::Topic, topic)?),
     }
+}
+
+fn resolve(image: &Image, name: &str, index: i32) -> Result<Enrolled, ErrorCode> {
     let topic = image.topic(name).filter(|topic| topic.partition(index).is_some());
     let topic = topic.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
     Ok((topic.id, TopicPartition::new(topic.name.clone(), index)))

@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use kasen_metadata::Endpoint;
+use kasen_wire::access::Operation;
 use kasen_wire::messages::{AddRaftVoterRequest, AddRaftVoterResponse};
 use kasen_wire::{ApiError, ApiKey, ErrorCode, NodeId, Uuid};
 
@@ -14,7 +15,7 @@ use crate::api::{Api, Caller};
 pub const API: Api = Api::new(ApiKey::AddRaftVoter, 0..=1);
 
 pub async fn handle(caller: &Caller, request: AddRaftVoterRequest) -> AddRaftVoterResponse {
-    match add(&caller.broker, request).await {
+    match add(caller, request).await {
         Ok(()) => AddRaftVoterResponse::default(),
         Err(error) => AddRaftVoterResponse {
             error_code: error.code,
@@ -24,7 +25,9 @@ pub async fn handle(caller: &Caller, request: AddRaftVoterRequest) -> AddRaftVot
     }
 }
 
-async fn add(broker: &Broker, request: AddRaftVoterRequest) -> Result<(), ApiError> {
+async fn add(caller: &Caller, request: AddRaftVoterRequest) -> Result<(), ApiError> {
+    caller.require_on_cluster(Operation::Alter)?;
+    let broker = &caller.broker;
     let (node, directory) = (NodeId(request.voter_id), request.voter_directory_id);
     check_voter(broker, request.cluster_id.as_deref(), node, directory)?;
     // Without a listener of its own, the leader can still tell that a voter is there already.

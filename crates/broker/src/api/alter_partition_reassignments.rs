@@ -5,11 +5,12 @@
 
 use kasen_metadata::Image;
 use kasen_metadata::controller::{self, Reassignment};
-use kasen_wire::ApiKey;
+use kasen_wire::access::Operation;
 use kasen_wire::messages::alter_partition_reassignments_response::{
     ReassignablePartitionResponse, ReassignableTopicResponse,
 };
 use kasen_wire::messages::{AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse};
+use kasen_wire::{ApiError, ApiKey};
 
 use crate::admin::{code_and_message, node_ids};
 use crate::api::{Api, Caller};
@@ -32,7 +33,12 @@ pub async fn handle(
     let moves: Vec<_> = moves.collect();
     let reassign =
         |image: &Image, chunk: &[_]| controller::reassign(image, chunk, allow_replication_factor_change);
-    let outcomes = match caller.broker.change_partitions(request.timeout_ms, &moves, reassign).await {
+    let permit = caller.require_on_cluster(Operation::Alter).map_err(ApiError::from);
+    let outcomes = match permit {
+        Ok(()) => caller.broker.change_partitions(request.timeout_ms, &moves, reassign).await,
+        Err(_) => Ok(vec![permit.clone(); moves.len()]),
+    };
+    let outcomes = match outcomes {
         Ok(outcomes) => outcomes,
         Err(error) => return request.refuse(&error),
     };
@@ -50,10 +56,12 @@ pub async fn handle(
         });
         ReassignableTopicResponse { partitions: partitions.collect(), name: topic.name }
     });
+    let (error_code, error_message) = code_and_message(&permit);
     AlterPartitionReassignmentsResponse {
         allow_replication_factor_change,
         responses: responses.collect(),
-        error_message: None,
-        ..Default::default()
+        error_code,
+        error_message,
+        throttle_time_ms: 0,
     }
 }

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use kasen_wire::access::Operation;
 use kasen_wire::messages::alter_replica_log_dirs_response::{
     AlterReplicaLogDirPartitionResult, AlterReplicaLogDirTopicResult,
 };
@@ -29,7 +30,12 @@ pub async fn handle(caller: &Caller, request: AlterReplicaLogDirsRequest) -> Alt
     }
 
     let (mut codes, mut asked, mut moves) = (BTreeMap::new(), Vec::new(), Vec::new());
+    let permit = caller.require_on_cluster(Operation::Alter);
     for (name @ (topic, partition), directory) in wanted {
+        if let Err(denial) = permit {
+            codes.insert(name, denial.into());
+            continue;
+        }
         match (directory, view.image.topic(topic).filter(|topic| topic.partition(partition).is_some())) {
             (None, _) => drop(codes.insert(name, ErrorCode::LOG_DIR_NOT_FOUND)),
             (_, None) => drop(codes.insert(name, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)),

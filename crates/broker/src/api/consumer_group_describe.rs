@@ -1,11 +1,13 @@
 //! ConsumerGroupDescribe (key 69), versions 0-1.
 //!
 //! A classic group is not found, upon which clients ask DescribeGroups. A group that is asked for twice is
-//! sent once, so that a small request cannot ask for a huge response.
+//! sent once, so that a small request cannot ask for a huge response. A group is refused whole if it is assigned
+//! a topic that the caller may not describe.
 
 use std::collections::BTreeSet;
 
 use kasen_coordinator::{Catalog, DescribedConsumer, Partitions, by_topic};
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::consumer_group_describe_response::{
     Assignment, DescribedGroup, Member, TopicPartitions,
 };
@@ -13,7 +15,7 @@ use kasen_wire::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeRe
 use kasen_wire::{ApiError, ApiKey};
 
 use crate::api::{Api, Caller};
-use crate::groups::{GROUP_OPERATIONS, check_consumer_protocol, named};
+use crate::groups::{check_consumer_protocol, named};
 
 pub const API: Api = Api::new(ApiKey::ConsumerGroupDescribe, 0..=1);
 
@@ -32,7 +34,7 @@ pub async fn handle(caller: &Caller, request: ConsumerGroupDescribeRequest) -> C
             ..Default::default()
         });
         if request.include_authorized_operations && !group.error_code.is_error() {
-            group.authorized_operations = GROUP_OPERATIONS;
+            group.authorized_operations = caller.allowed_operations(ResourceType::Group, id);
         }
         groups.push(DescribedGroup { group_id: id.clone(), ..group });
     }
@@ -41,8 +43,14 @@ pub async fn handle(caller: &Caller, request: ConsumerGroupDescribeRequest) -> C
 
 async fn describe(caller: &Caller, id: &str) -> Result<DescribedGroup, ApiError> {
     check_consumer_protocol(&caller.broker.view())?;
+    caller.require(Operation::Describe, ResourceType::Group, id)?;
     let group = caller.broker.groups.describe_consumer(named(id)?).await?;
     let view = caller.broker.view();
+    let assigned = group.members.iter().flat_map(|member| member.partitions.iter().chain(&member.target));
+    let topics: BTreeSet<_> = assigned.map(|(topic, _)| *topic).collect();
+    for name in topics.into_iter().filter_map(|topic| view.topic_name(topic)) {
+        caller.require(Operation::Describe, ResourceType::Topic, name)?;
+    }
     Ok(DescribedGroup {
         group_state: group.state.name().to_owned(),
         group_epoch: group.epoch,

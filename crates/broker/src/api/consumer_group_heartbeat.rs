@@ -1,11 +1,14 @@
 //! ConsumerGroupHeartbeat (key 68), versions 0-1.
 //!
-//! Version 1 adds subscriptions by pattern, and its clients choose their own member ids.
+//! Version 1 adds subscriptions by pattern, and its clients choose their own member ids. A pattern matches
+//! only the topics that its member may describe.
 
 use kasen_coordinator::{
-    AWAY_EPOCH, Heartbeat, Identity, JOINING_EPOCH, LEAVING_EPOCH, Partitions, Pattern, Standing, by_topic,
+    AWAY_EPOCH, Heartbeat, Identity, JOINING_EPOCH, LEAVING_EPOCH, Partitions, Pattern, Standing, Viewer,
+    by_topic,
 };
 use kasen_env::planted::{self, Bug};
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::consumer_group_heartbeat_request::TopicPartitions as Owned;
 use kasen_wire::messages::consumer_group_heartbeat_response::{Assignment, TopicPartitions};
 use kasen_wire::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
@@ -53,6 +56,10 @@ async fn beat(
     mut request: ConsumerGroupHeartbeatRequest,
 ) -> Result<(String, Standing), ApiError> {
     check_consumer_protocol(&caller.broker.view())?;
+    caller.require(Operation::Read, ResourceType::Group, &request.group_id)?;
+    for topic in request.subscribed_topic_names.iter().flatten() {
+        caller.require(Operation::Describe, ResourceType::Topic, topic)?;
+    }
     if caller.version == 0 && request.member_id.is_empty() && request.member_epoch == JOINING_EPOCH {
         request.member_id = Uuid::from_random(caller.broker.env.random.bytes()).to_string();
     }
@@ -68,6 +75,10 @@ async fn beat(
         epoch: request.member_epoch,
         client_id: &caller.client_id,
         client_host: &client_host(caller),
+        viewer: caller.identity.policy.is_some_and(|policy| !policy.is_super_user).then(|| Viewer {
+            principal: caller.principal().clone(),
+            address: caller.peer.ip().to_canonical(),
+        }),
         rack_id: request.rack_id,
         rebalance_timeout: (request.rebalance_timeout_ms != UNCHANGED_TIMEOUT)
             .then(|| duration_ms(request.rebalance_timeout_ms)),

@@ -4,11 +4,12 @@
 
 use kasen_metadata::{Image, controller};
 use kasen_wire::ApiKey;
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::create_partitions_request::CreatePartitionsTopic;
 use kasen_wire::messages::create_partitions_response::CreatePartitionsTopicResult;
 use kasen_wire::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 
-use crate::admin::{Terms, code_and_message, drop_repeats, named_twice, node_ids};
+use crate::admin::{Terms, code_and_message, drop_repeats, node_ids, refusals};
 use crate::api::{Api, Caller};
 
 pub const API: Api = Api::new(ApiKey::CreatePartitions, 0..=3);
@@ -16,17 +17,19 @@ pub const API: Api = Api::new(ApiKey::CreatePartitions, 0..=3);
 pub async fn handle(caller: &Caller, request: CreatePartitionsRequest) -> CreatePartitionsResponse {
     let CreatePartitionsRequest { mut topics, timeout_ms, validate_only } = request;
     let repeats = drop_repeats(&mut topics, |topic| topic.name.clone());
+    let refusals = refusals(topics.iter().map(|topic| &topic.name), &repeats, |name| {
+        Ok(caller.require(Operation::Alter, ResourceType::Topic, name)?)
+    });
 
     let check_total = |image: &Image| {
         let added = |topic: &CreatePartitionsTopic| {
             usize::try_from(topic.count).ok()?.checked_sub(image.topic(&topic.name)?.partitions.len())
         };
-        controller::check_new_partition_count(topics.iter().filter_map(added).sum())
+        let accepted = topics.iter().filter(|topic| !refusals.contains_key(&topic.name));
+        controller::check_new_partition_count(accepted.filter_map(added).sum())
     };
     let grow = |image: &Image, topic: &CreatePartitionsTopic| {
-        if repeats.contains(&topic.name) {
-            return Err(named_twice());
-        }
+        refusals.get(&topic.name).cloned().map_or(Ok(()), Err)?;
         let assignments: Option<Vec<_>> =
             topic.assignments.as_ref().map(|all| all.iter().map(|one| node_ids(&one.broker_ids)).collect());
         controller::add_partitions(image, &topic.name, topic.count, assignments.as_deref())

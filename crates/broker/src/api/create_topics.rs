@@ -6,8 +6,9 @@
 use std::sync::Arc;
 
 use kasen_metadata::controller::{self, Layout, NewTopic};
-use kasen_metadata::{Configs, Image, Topic};
+use kasen_metadata::{Configs, Image, METADATA_TOPIC, Topic};
 use kasen_settings::{Settings, TopicPolicy};
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::create_topics_request::CreatableTopic;
 use kasen_wire::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
 use kasen_wire::messages::{CreateTopicsRequest, CreateTopicsResponse};
@@ -15,7 +16,7 @@ use kasen_wire::{ApiError, ApiKey, ErrorCode, Uuid};
 
 use crate::admin::configs::check_topic_configs;
 use crate::admin::topics::initial_configs;
-use crate::admin::{Terms, code_and_message, drop_repeats, invalid_request, named_twice, node_ids};
+use crate::admin::{Terms, code_and_message, drop_repeats, invalid_request, node_ids, refusals};
 use crate::api::{Api, Caller};
 
 pub const API: Api = Api::new(ApiKey::CreateTopics, 2..=7);
@@ -27,12 +28,16 @@ pub async fn handle(caller: &Caller, request: CreateTopicsRequest) -> CreateTopi
     let broker = &caller.broker;
     let settings = broker.live_settings();
     let repeats = drop_repeats(&mut topics, |topic| topic.name.clone());
+    let refusals = refusals(topics.iter().map(|topic| &topic.name), &repeats, |name| match name {
+        // Nobody may create it, which the controller explains.
+        METADATA_TOPIC => Ok(()),
+        _ => Ok(caller.require_creation(name)?),
+    });
 
-    let total = topics.iter().map(|topic| partition_count(topic, &settings.topics)).sum();
+    let accepted = topics.iter().filter(|topic| !refusals.contains_key(&topic.name));
+    let total = accepted.map(|topic| partition_count(topic, &settings.topics)).sum();
     let create = |image: &Image, topic: &CreatableTopic| {
-        if repeats.contains(&topic.name) {
-            return Err(named_twice());
-        }
+        refusals.get(&topic.name).cloned().map_or(Ok(()), Err)?;
         controller::check_topic_is_new(image, &topic.name)?;
         let configs = configs(topic, &settings)?;
         let layout = layout(topic, &settings.topics)?;
@@ -47,7 +52,7 @@ pub async fn handle(caller: &Caller, request: CreateTopicsRequest) -> CreateTopi
         tracing::info!(topic = &*topic.name, id = %topic.id, partitions = topic.partitions.len(), "created a topic");
     }
     let results = topics.into_iter().zip(outcomes);
-    let topics = results.map(|(topic, outcome)| result(topic.name, outcome, &settings, caller.version));
+    let topics = results.map(|(topic, outcome)| result(caller, topic.name, outcome, &settings));
     CreateTopicsResponse { topics: topics.collect(), throttle_time_ms: 0 }
 }
 
@@ -91,16 +96,21 @@ fn configs(topic: &CreatableTopic, settings: &Settings) -> Result<Configs, ApiEr
 }
 
 fn result(
+    caller: &Caller,
     name: String,
     outcome: Result<Arc<Topic>, ApiError>,
     settings: &Settings,
-    version: i16,
 ) -> CreatableTopicResult {
     let (error_code, error_message) = code_and_message(&outcome);
     let mut result = CreatableTopicResult { name, error_code, error_message, ..Default::default() };
     if let Ok(topic) = outcome
-        && version >= FIRST_VERSION_WITH_CONFIGS
+        && caller.version >= FIRST_VERSION_WITH_CONFIGS
     {
+        result.topic_id = topic.id;
+        if !caller.may_quietly(Operation::DescribeConfigs, ResourceType::Topic, &topic.name) {
+            result.topic_config_error_code = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
+            return result;
+        }
         let configs =
             settings.describe_topic(&topic.configs).into_iter().map(|entry| CreatableTopicConfigs {
                 name: entry.name,
@@ -109,7 +119,6 @@ fn result(
                 config_source: entry.source.code(),
                 is_sensitive: entry.sensitive,
             });
-        result.topic_id = topic.id;
         result.num_partitions = topic.partitions.len() as i32;
         result.replication_factor = topic.replication_factor() as i16;
         result.configs = Some(configs.collect());

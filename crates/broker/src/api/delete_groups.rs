@@ -4,9 +4,10 @@
 
 use std::collections::BTreeSet;
 
-use kasen_wire::ApiKey;
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::delete_groups_response::DeletableGroupResult;
 use kasen_wire::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
+use kasen_wire::{ApiKey, ErrorCode};
 
 use crate::api::{Api, Caller};
 
@@ -16,11 +17,14 @@ pub async fn handle(caller: &Caller, request: DeleteGroupsRequest) -> DeleteGrou
     let (mut results, mut seen) = (Vec::new(), BTreeSet::new());
     for group in &request.groups_names {
         if seen.insert(group) {
-            let outcome =
-                caller.broker.groups.change(group, |shard, step| shard.delete_group(group, step)).await;
-            let error_code = outcome.err().unwrap_or_default();
+            let error_code = delete(caller, group).await.err().unwrap_or_default();
             results.push(DeletableGroupResult { group_id: group.clone(), error_code, error_message: None });
         }
     }
     DeleteGroupsResponse { results, throttle_time_ms: 0 }
+}
+
+async fn delete(caller: &Caller, group: &str) -> Result<(), ErrorCode> {
+    caller.require(Operation::Delete, ResourceType::Group, group)?;
+    caller.broker.groups.change(group, |shard, step| shard.delete_group(group, step)).await
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kasen_replication::Replica;
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::delete_records_request::DeleteRecordsPartition;
 use kasen_wire::messages::delete_records_response::{DeleteRecordsPartitionResult, DeleteRecordsTopicResult};
 use kasen_wire::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
@@ -23,8 +24,12 @@ pub async fn handle(caller: &Caller, request: DeleteRecordsRequest) -> DeleteRec
     // All at the leader first, so that the followers catch up on them together.
     let mut deletions = Vec::new();
     for topic in &request.topics {
+        let permit = caller.require(Operation::Delete, ResourceType::Topic, &topic.name);
         for partition in &topic.partitions {
-            deletions.push(delete_here(&view, &topic.name, partition).await);
+            deletions.push(match permit {
+                Ok(()) => delete_here(&view, &topic.name, partition).await,
+                Err(denial) => Err(denial.into()),
+            });
         }
     }
     let mut deletions = deletions.into_iter();

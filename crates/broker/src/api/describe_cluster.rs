@@ -4,12 +4,12 @@
 //! speak to a broker or a controller, and is told if it reached the other kind.
 
 use kasen_metadata::Endpoint;
+use kasen_wire::access::Operation;
 use kasen_wire::messages::describe_cluster_response::DescribeClusterBroker;
 use kasen_wire::messages::{DescribeClusterRequest, DescribeClusterResponse};
-use kasen_wire::{ApiKey, ErrorCode, NodeId};
+use kasen_wire::{ApiError, ApiKey, ErrorCode, NodeId};
 
 use crate::admin::states::Outlook;
-use crate::admin::{CLUSTER_OPERATIONS, OPERATIONS_OMITTED};
 use crate::api::{Api, Caller};
 
 pub const API: Api = Api::new(ApiKey::DescribeCluster, 0..=2);
@@ -18,6 +18,12 @@ const BROKER_ENDPOINT: i8 = 1;
 const CONTROLLER_ENDPOINT: i8 = 2;
 
 pub async fn handle(caller: &Caller, request: DescribeClusterRequest) -> DescribeClusterResponse {
+    // As in Kafka, a controller is described only to those who may change the cluster.
+    if caller.on_controller_listener
+        && let Err(denial) = caller.require_on_cluster(Operation::Alter)
+    {
+        return failure(denial.into());
+    }
     let view = caller.broker.view();
     let refusal = match (request.endpoint_type, caller.on_controller_listener) {
         (BROKER_ENDPOINT, false) | (CONTROLLER_ENDPOINT, true) => None,
@@ -32,11 +38,7 @@ pub async fn handle(caller: &Caller, request: DescribeClusterRequest) -> Describ
     if let Some((code, message)) = refusal {
         // Clients of version 0 know neither code.
         let error_code = if caller.version == 0 { ErrorCode::INVALID_REQUEST } else { code };
-        return DescribeClusterResponse {
-            error_code,
-            error_message: Some(message.into()),
-            ..Default::default()
-        };
+        return failure(ApiError::new(error_code, message));
     }
 
     let (controller_id, brokers) = if caller.on_controller_listener {
@@ -59,9 +61,13 @@ pub async fn handle(caller: &Caller, request: DescribeClusterRequest) -> Describ
         cluster_id: view.image.cluster_id().to_owned(),
         controller_id,
         brokers,
-        cluster_authorized_operations: if wants_operations { CLUSTER_OPERATIONS } else { OPERATIONS_OMITTED },
+        cluster_authorized_operations: caller.cluster_operations(wants_operations),
         ..Default::default()
     }
+}
+
+fn failure(ApiError { code, message }: ApiError) -> DescribeClusterResponse {
+    DescribeClusterResponse { error_code: code, error_message: Some(message), ..Default::default() }
 }
 
 fn node(id: NodeId, endpoint: &Endpoint) -> DescribeClusterBroker {

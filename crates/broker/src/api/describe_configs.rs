@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use kasen_settings::Entry;
+use kasen_wire::access::Operation;
 use kasen_wire::messages::describe_configs_request::DescribeConfigsResource;
 use kasen_wire::messages::describe_configs_response::{
     DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
@@ -13,7 +14,7 @@ use kasen_wire::messages::describe_configs_response::{
 use kasen_wire::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use kasen_wire::{ApiError, ApiKey, ErrorCode, NodeId};
 
-use crate::admin::configs::{Target, resource_type};
+use crate::admin::configs::{Target, permit, resource_type};
 use crate::admin::topics::absence;
 use crate::admin::{code_and_message, invalid_request};
 use crate::api::{Api, Caller};
@@ -45,7 +46,7 @@ pub async fn handle(caller: &Caller, request: DescribeConfigsRequest) -> Describ
                 ErrorCode::POLICY_VIOLATION,
                 "The request repeats too many resources; name each once.",
             )),
-            None => entries(&view, resource),
+            None => entries(caller, &view, resource),
         };
         *(if is_group { &mut groups } else { &mut answers }) += usize::from(outcome.is_ok());
         let (error_code, error_message) = code_and_message(&outcome);
@@ -63,7 +64,8 @@ pub async fn handle(caller: &Caller, request: DescribeConfigsRequest) -> Describ
     DescribeConfigsResponse { results: results.collect(), throttle_time_ms: 0 }
 }
 
-fn entries(view: &View, resource: &DescribeConfigsResource) -> Result<Vec<Entry>, ApiError> {
+fn entries(caller: &Caller, view: &View, resource: &DescribeConfigsResource) -> Result<Vec<Entry>, ApiError> {
+    permit(caller, Operation::DescribeConfigs, resource.resource_type, &resource.resource_name)?;
     let settings = &view.settings;
     Ok(match Target::parse_here(resource.resource_type, &resource.resource_name, NodeId(settings.node_id))? {
         Target::Topic(name) => {

@@ -6,12 +6,12 @@
 use std::collections::BTreeSet;
 
 use kasen_coordinator::Description;
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kasen_wire::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 use kasen_wire::{ApiKey, ErrorCode};
 
 use crate::api::{Api, Caller};
-use crate::groups::GROUP_OPERATIONS;
 
 pub const API: Api = Api::new(ApiKey::DescribeGroups, 0..=6);
 
@@ -21,7 +21,11 @@ pub async fn handle(caller: &Caller, request: DescribeGroupsRequest) -> Describe
         if !seen.insert(id) {
             continue;
         }
-        let mut group = match caller.broker.groups.read(id, |shard, _| shard.describe_classic(id)).await {
+        let found = async {
+            caller.require(Operation::Describe, ResourceType::Group, id)?;
+            caller.broker.groups.read(id, |shard, _| shard.describe_classic(id)).await
+        };
+        let mut group = match found.await {
             Ok(Ok(description)) => described(description),
             Ok(Err(absence)) => DescribedGroup {
                 error_code: if caller.version >= 6 { absence.code } else { ErrorCode::NONE },
@@ -32,7 +36,7 @@ pub async fn handle(caller: &Caller, request: DescribeGroupsRequest) -> Describe
             Err(error_code) => DescribedGroup { error_code, ..Default::default() },
         };
         if request.include_authorized_operations && !group.error_code.is_error() {
-            group.authorized_operations = GROUP_OPERATIONS;
+            group.authorized_operations = caller.allowed_operations(ResourceType::Group, id);
         }
         groups.push(DescribedGroup { group_id: id.clone(), ..group });
     }

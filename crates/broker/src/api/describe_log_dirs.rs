@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use kasen_wire::access::Operation;
 use kasen_wire::messages::describe_log_dirs_response::{
     DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
 };
@@ -27,6 +28,9 @@ const SPACE_PATIENCE: Duration = Duration::from_secs(5);
 type Selection<'a> = Option<BTreeSet<(&'a str, i32)>>;
 
 pub async fn handle(caller: &Caller, request: DescribeLogDirsRequest) -> DescribeLogDirsResponse {
+    if let Err(denial) = caller.require_on_cluster(Operation::Describe) {
+        return DescribeLogDirsResponse { error_code: denial.into(), ..Default::default() };
+    }
     let view = caller.broker.view();
     let selection: Selection<'_> = request.topics.as_ref().map(|topics| {
         topics

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use kasen_metadata::{Endpoint, METADATA_TOPIC, Progress, QuorumStatus};
+use kasen_wire::access::Operation;
 use kasen_wire::messages::describe_quorum_response::{
     Listener, Node, PartitionData, ReplicaState, TopicData,
 };
@@ -15,10 +16,14 @@ use kasen_wire::{ApiKey, ErrorCode, NodeId, Timestamp};
 use crate::Broker;
 use crate::api::add_raft_voter::controller_listener;
 use crate::api::{Api, Caller};
+use crate::control::Forwarded;
 
 pub const API: Api = Api::new(ApiKey::DescribeQuorum, 0..=2);
 
 pub async fn handle(caller: &Caller, request: DescribeQuorumRequest) -> DescribeQuorumResponse {
+    if let Err(denial) = caller.require_on_cluster(Operation::Describe) {
+        return request.refuse(&denial.into());
+    }
     let names_the_log = matches!(&request.topics[..], [topic] if topic.topic_name == METADATA_TOPIC
         && matches!(&topic.partitions[..], [partition] if partition.partition_index == 0));
     if !names_the_log {

@@ -5,15 +5,16 @@
 use std::collections::BTreeSet;
 
 use kasen_metadata::{Past, is_internal_topic};
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::describe_topic_partitions_response::{
     Cursor, DescribeTopicPartitionsResponsePartition, DescribeTopicPartitionsResponseTopic,
 };
 use kasen_wire::messages::{DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse};
 use kasen_wire::{ApiKey, ErrorCode};
 
+use crate::admin::numbers;
 use crate::admin::states::{Outlook, PartitionState};
 use crate::admin::topics::absence;
-use crate::admin::{TOPIC_OPERATIONS, numbers};
 use crate::api::{Api, Caller};
 
 pub const API: Api = Api::new(ApiKey::DescribeTopicPartitions, 0..=0);
@@ -37,13 +38,21 @@ pub async fn handle(
     };
     let outlook = Outlook { view: &view, listener: &caller.listener };
     if names.is_empty() {
-        page(outlook, view.image.topics().map(|topic| &*topic.name), start, limit)
-    } else {
-        page(outlook, names.into_iter(), start, limit)
+        let all = view.image.topics().map(|topic| &*topic.name).skip_while(|name| *name < start.0);
+        let visible = all.filter(|name| caller.may_quietly(Operation::Describe, ResourceType::Topic, name));
+        return page(caller, outlook, visible, start, limit);
     }
+    let (visible, denied): (Vec<&str>, Vec<&str>) =
+        names.range(start.0..).partition(|name| caller.may(Operation::Describe, ResourceType::Topic, name));
+    let mut response = page(caller, outlook, visible.into_iter(), start, limit);
+    response
+        .topics
+        .extend(denied.into_iter().map(|name| refused(name, ErrorCode::TOPIC_AUTHORIZATION_FAILED)));
+    response
 }
 
 fn page<'a>(
+    caller: &Caller,
     outlook: Outlook<'_>,
     names: impl Iterator<Item = &'a str>,
     (first_name, first_index): (&str, usize),
@@ -52,7 +61,7 @@ fn page<'a>(
     let mut response = DescribeTopicPartitionsResponse::default();
     let cursor =
         |name: &str, index: usize| Some(Cursor { topic_name: name.into(), partition_index: index as i32 });
-    for name in names.skip_while(|name| *name < first_name) {
+    for name in names {
         if room == 0 {
             response.next_cursor = cursor(name, 0);
             break;
@@ -60,7 +69,7 @@ fn page<'a>(
         let mut answer = DescribeTopicPartitionsResponseTopic {
             name: Some(name.to_owned()),
             is_internal: is_internal_topic(name),
-            topic_authorized_operations: TOPIC_OPERATIONS,
+            topic_authorized_operations: caller.allowed_operations(ResourceType::Topic, name),
             ..Default::default()
         };
         if let Some(topic) = outlook.view.image.topic(name) {
@@ -101,10 +110,10 @@ fn partition(state: PartitionState<'_>) -> DescribeTopicPartitionsResponsePartit
 
 /// For a cursor with a negative index, or on a topic that was not asked for.
 fn refusal(request: &DescribeTopicPartitionsRequest) -> DescribeTopicPartitionsResponse {
-    let topics = request.topics.iter().map(|topic| DescribeTopicPartitionsResponseTopic {
-        error_code: ErrorCode::INVALID_REQUEST,
-        name: Some(topic.name.clone()),
-        ..Default::default()
-    });
+    let topics = request.topics.iter().map(|topic| refused(&topic.name, ErrorCode::INVALID_REQUEST));
     DescribeTopicPartitionsResponse { topics: topics.collect(), ..Default::default() }
+}
+
+fn refused(name: &str, error_code: ErrorCode) -> DescribeTopicPartitionsResponseTopic {
+    DescribeTopicPartitionsResponseTopic { error_code, name: Some(name.to_owned()), ..Default::default() }
 }

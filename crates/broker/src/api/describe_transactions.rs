@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kasen_coordinator::transactions::Transaction;
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::describe_transactions_response::{TopicData, TransactionState};
 use kasen_wire::messages::{DescribeTransactionsRequest, DescribeTransactionsResponse};
 use kasen_wire::{ApiKey, ErrorCode};
@@ -19,7 +20,7 @@ pub async fn handle(caller: &Caller, request: DescribeTransactionsRequest) -> De
     let mut seen = BTreeSet::new();
     for id in request.transactional_ids.iter().filter(|id| seen.insert(*id)) {
         let state = match find(caller, id).await {
-            Ok(transaction) => describe(&transaction),
+            Ok(transaction) => describe(caller, &transaction),
             Err(error_code) => TransactionState { error_code, ..Default::default() },
         };
         transaction_states.push(TransactionState { transactional_id: id.clone(), ..state });
@@ -28,17 +29,19 @@ pub async fn handle(caller: &Caller, request: DescribeTransactionsRequest) -> De
 }
 
 async fn find(caller: &Caller, id: &str) -> Result<Transaction, ErrorCode> {
+    caller.require(Operation::Describe, ResourceType::TransactionalId, id)?;
     if id.is_empty() {
         return Err(ErrorCode::INVALID_REQUEST);
     }
     caller.broker.transactions.describe(id).await?.ok_or(ErrorCode::TRANSACTIONAL_ID_NOT_FOUND)
 }
 
-fn describe(transaction: &Transaction) -> TransactionState {
+fn describe(caller: &Caller, transaction: &Transaction) -> TransactionState {
     let mut topics = BTreeMap::<&str, BTreeSet<i32>>::new();
     for (_, at) in &*transaction.partitions {
         topics.entry(&at.topic).or_default().insert(at.partition);
     }
+    topics.retain(|name, _| caller.may_quietly(Operation::Describe, ResourceType::Topic, name));
     let topic =
         |(name, indexes): (&str, _)| TopicData { topic: name.into(), partitions: Vec::from_iter(indexes) };
     TransactionState {

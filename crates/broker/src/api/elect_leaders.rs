@@ -5,6 +5,7 @@
 
 use kasen_metadata::Image;
 use kasen_metadata::controller::{self, ElectionType};
+use kasen_wire::access::Operation;
 use kasen_wire::messages::elect_leaders_request::TopicPartitions;
 use kasen_wire::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
 use kasen_wire::messages::{ElectLeadersRequest, ElectLeadersResponse};
@@ -18,6 +19,9 @@ use crate::control::Forwarded;
 pub const API: Api = Api::new(ApiKey::ElectLeaders, 0..=2);
 
 pub async fn handle(caller: &Caller, request: ElectLeadersRequest) -> ElectLeadersResponse {
+    if let Err(denial) = caller.require_on_cluster(Operation::Alter) {
+        return request.refuse(&denial.into());
+    }
     match elect(&caller.broker, &request).await {
         Ok(replica_election_results) => {
             ElectLeadersResponse { replica_election_results, ..Default::default() }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use kasen_log::Aborted;
 use kasen_net::Connection;
 use kasen_replication::{Bounds, Guidance, Isolation, Mismatch, Reader, Report};
+use kasen_wire::access::Operation;
 use kasen_wire::messages::extended::fetch_request::{FetchTopic, ForgottenTopic};
 use kasen_wire::messages::extended::fetch_response::{
     AbortedTransaction, EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint, PartitionData,
@@ -55,12 +56,18 @@ async fn serve_consumer(
     let listed = each_once(listed(*version, std::mem::take(&mut request.topics)));
     let forgotten = forgotten(*version, std::mem::take(&mut request.forgotten_topics_data));
     let session = (request.session_id, request.session_epoch);
-    let plan = broker.fetch_sessions.plan(session, *version >= FIRST_WITH_TOPIC_IDS, listed, forgotten)?;
+    let plan = broker.fetch_sessions.plan(
+        reply.caller.principal(),
+        session,
+        *version >= FIRST_WITH_TOPIC_IDS,
+        listed,
+        forgotten,
+    )?;
 
     let (fetch, settings) = {
         let view = broker.view();
         let isolation = Isolation::of_level(request.isolation_level);
-        let mut fetch = Fetch::new(&view, &plan.wanted, isolation, *version >= FIRST_WITH_RACK);
+        let mut fetch = Fetch::new(reply.caller, &view, &plan.wanted, isolation, *version >= FIRST_WITH_RACK);
         if view.settings.replication.reads_from_rack && !request.rack_id.is_empty() {
             fetch.prefer_rack(&view.image, broker.node_id, &request.rack_id);
         }
@@ -91,6 +98,17 @@ async fn serve_follower(
     reply: &mut Reply<'_>,
 ) -> Result<i32, ErrorCode> {
     let Caller { broker, version, .. } = reply.caller;
+    if !reply.caller.may_on_cluster(Operation::ClusterAction) {
+        // A follower whose session is gone lists all its partitions again, and is then told why.
+        *session = None;
+        if request.session_epoch > 0 {
+            return Err(ErrorCode::FETCH_SESSION_ID_NOT_FOUND);
+        }
+        for wanted in listed(*version, request.topics) {
+            reply.add(&wanted, Outcome::Unread(ErrorCode::TOPIC_AUTHORIZATION_FAILED.into()), Guidance::NONE);
+        }
+        return Ok(0);
+    }
     if request.session_epoch <= 0 {
         let follower = NodeId(request.replica_id.max(request.replica_state.replica_id));
         *session = Some(Box::new(FollowerSession::new(follower, request.replica_state.replica_epoch)));
@@ -258,7 +276,9 @@ fn partition_data(version: i16, outcome: Outcome, outbox: &mut Outbox) -> Partit
             PartitionData { error_code: ErrorCode::NOT_LEADER_OR_FOLLOWER, ..empty }
         }
         Outcome::Unread(Mismatch::Refused(
-            error_code @ (ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID),
+            error_code @ (ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+            | ErrorCode::UNKNOWN_TOPIC_ID
+            | ErrorCode::TOPIC_AUTHORIZATION_FAILED),
         )) => PartitionData { error_code, aborted_transactions: Some(Vec::new()), ..empty },
         Outcome::Unread(Mismatch::Refused(error_code)) => PartitionData { error_code, ..empty },
     }

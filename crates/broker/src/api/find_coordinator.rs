@@ -1,15 +1,17 @@
 //! FindCoordinator (key 10), versions 0-6.
 //!
 //! The coordinator of a group or a transactional id is the leader of its partition of an internal topic.
-//! The first request creates that topic and waits for it, which spares the client a retry.
+//! The first permitted request creates that topic and waits for it, which spares the client a retry.
 
 use kasen_coordinator::partition_for;
 use kasen_metadata::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::find_coordinator_response::Coordinator;
 use kasen_wire::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kasen_wire::{ApiError, ApiKey, ErrorCode, NodeId};
 
 use crate::Broker;
+use crate::admin::invalid_request;
 use crate::api::{Api, Caller};
 use crate::transactions::NOT_UPGRADED;
 
@@ -29,7 +31,7 @@ impl Kind {
         }
     }
 
-    pub async fn ensure_topic(self, broker: &Broker) -> Result<Kind, ApiError> {
+    pub async fn ensure_topic(self, broker: &Broker) -> Result<(), ApiError> {
         let image = broker.view().image.clone();
         let created = match self {
             Kind::Transaction if !image.has_transactions() => {
@@ -39,7 +41,7 @@ impl Kind {
             Kind::Group => broker.create_offsets_topic().await,
             Kind::Transaction => broker.create_transactions_topic().await,
         };
-        created.map(|()| self).map_err(|error| {
+        created.map_err(|error| {
             tracing::warn!(topic = self.topic(), %error, "cannot create a coordinator's topic, so it is unavailable");
             ApiError::new(ErrorCode::COORDINATOR_NOT_AVAILABLE, error.message)
         })
@@ -47,28 +49,45 @@ impl Kind {
 }
 
 pub async fn handle(caller: &Caller, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
-    let kind = match request.key_type {
-        0 => Kind::Group.ensure_topic(&caller.broker).await,
-        1 => Kind::Transaction.ensure_topic(&caller.broker).await,
-        _ => Err(ApiError::new(ErrorCode::INVALID_REQUEST, "Kasen coordinates only groups and transactions")),
-    };
-    let find = |key: String| match kind.clone().and_then(|kind| locate(caller, kind, &key)) {
-        Ok(found) => Coordinator { key, ..found },
-        Err(error) => Coordinator {
-            key,
-            node_id: NodeId::NONE.0,
-            host: String::new(),
-            port: -1,
-            error_code: error.code,
-            error_message: Some(error.message),
-        },
-    };
-    if caller.version >= 4 {
-        let coordinators = request.coordinator_keys.into_iter().map(find).collect();
+    let is_batched = caller.version >= 4;
+    let keys = if is_batched { request.coordinator_keys } else { vec![request.key] };
+    let (mut coordinators, mut topic) = (Vec::new(), None);
+    for key in keys {
+        let found = async {
+            let kind = permit(caller, request.key_type, &key)?;
+            if topic.is_none() {
+                topic = Some(kind.ensure_topic(&caller.broker).await);
+            }
+            topic.clone().transpose()?;
+            locate(caller, kind, &key)
+        };
+        coordinators.push(match found.await {
+            Ok(found) => Coordinator { key, ..found },
+            Err(error) => Coordinator {
+                key,
+                node_id: NodeId::NONE.0,
+                host: String::new(),
+                port: -1,
+                error_code: error.code,
+                error_message: Some(error.message),
+            },
+        });
+    }
+    if is_batched {
         return FindCoordinatorResponse { coordinators, ..Default::default() };
     }
-    let Coordinator { node_id, host, port, error_code, error_message, .. } = find(request.key);
+    let Coordinator { node_id, host, port, error_code, error_message, .. } = coordinators.remove(0);
     FindCoordinatorResponse { node_id, host, port, error_code, error_message, ..Default::default() }
+}
+
+fn permit(caller: &Caller, key_type: i8, key: &str) -> Result<Kind, ApiError> {
+    let (kind, resource) = match key_type {
+        0 => (Kind::Group, ResourceType::Group),
+        1 => (Kind::Transaction, ResourceType::TransactionalId),
+        _ => return Err(invalid_request("Kasen coordinates only groups and transactions")),
+    };
+    caller.require(Operation::Describe, resource, key)?;
+    Ok(kind)
 }
 
 fn locate(caller: &Caller, kind: Kind, key: &str) -> Result<Coordinator, ApiError> {

@@ -5,14 +5,18 @@ use kasen_wire::messages::{HeartbeatRequest, HeartbeatResponse};
 use kasen_wire::{ApiKey, ErrorCode};
 
 use crate::api::{Api, Caller};
-use crate::groups::named;
+use crate::groups::joinable;
 
 pub const API: Api = Api::new(ApiKey::Heartbeat, 0..=4);
 
 pub async fn handle(caller: &Caller, request: HeartbeatRequest) -> HeartbeatResponse {
     let from = Identity { member_id: &request.member_id, instance_id: request.group_instance_id.as_deref() };
     let beat = async {
-        caller.broker.groups.heartbeat(named(&request.group_id)?, from, request.generation_id).await
+        caller
+            .broker
+            .groups
+            .heartbeat(joinable(caller, &request.group_id)?, from, request.generation_id)
+            .await
     };
     let error_code = match beat.await {
         // Sessions start when the load ends, so until then a member may carry on.

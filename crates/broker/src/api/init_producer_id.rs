@@ -3,11 +3,11 @@
 //! An idempotent producer always gets a new id. A transactional one asks its coordinator, which fences the
 //! id's last holder. Version 6, for two-phase commit, is not served: Kafka too leaves it off by default.
 
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::{InitProducerIdRequest, InitProducerIdResponse};
 use kasen_wire::records::Producer;
 use kasen_wire::{ApiError, ApiKey, ErrorCode, ProducerId};
 
-use crate::Broker;
 use crate::api::{Api, Caller};
 use crate::groups::duration_ms;
 use crate::shards::Access;
@@ -16,7 +16,7 @@ use crate::transactions::code_for;
 pub const API: Api = Api::new(ApiKey::InitProducerId, 0..=5);
 
 pub async fn handle(caller: &Caller, request: InitProducerIdRequest) -> InitProducerIdResponse {
-    match init(&caller.broker, request).await {
+    match init(caller, request).await {
         Ok(Producer { id, epoch }) => {
             InitProducerIdResponse { producer_id: id.0, producer_epoch: epoch, ..Default::default() }
         }
@@ -27,7 +27,13 @@ pub async fn handle(caller: &Caller, request: InitProducerIdRequest) -> InitProd
     }
 }
 
-async fn init(broker: &Broker, request: InitProducerIdRequest) -> Result<Producer, ApiError> {
+async fn init(caller: &Caller, request: InitProducerIdRequest) -> Result<Producer, ApiError> {
+    match &request.transactional_id {
+        Some(id) => caller.require(Operation::Write, ResourceType::TransactionalId, id)?,
+        None if caller.may_on_some(Operation::Write, ResourceType::Topic) => {}
+        None => caller.require_on_cluster(Operation::IdempotentWrite)?,
+    }
+    let broker = &caller.broker;
     let current = match (request.producer_id, request.producer_epoch) {
         (-1, -1) => None,
         (-1, _) | (_, -1) => return Err(ErrorCode::INVALID_REQUEST.into()),

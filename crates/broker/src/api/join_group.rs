@@ -8,7 +8,7 @@ use kasen_wire::messages::{JoinGroupRequest, JoinGroupResponse};
 use kasen_wire::{ApiKey, ErrorCode, Uuid};
 
 use crate::api::{Api, Caller};
-use crate::groups::{Admission, client_host, duration_ms, named};
+use crate::groups::{Admission, client_host, duration_ms, joinable};
 
 pub const API: Api = Api::new(ApiKey::JoinGroup, 0..=9);
 
@@ -17,7 +17,9 @@ pub async fn handle(caller: &Caller, request: JoinGroupRequest) -> JoinGroupResp
     let (error_code, member_id) = match join(caller, request).await {
         Ok(Admission::Joined(joined)) => return accept(joined, caller.version),
         Ok(Admission::IdAssigned(id)) => (ErrorCode::MEMBER_ID_REQUIRED, id),
-        Err(error @ ErrorCode::GROUP_MAX_SIZE_REACHED) => (error, String::new()),
+        Err(error @ (ErrorCode::GROUP_MAX_SIZE_REACHED | ErrorCode::GROUP_AUTHORIZATION_FAILED)) => {
+            (error, String::new())
+        }
         Err(error) => (error, member_id),
     };
     JoinGroupResponse { error_code, member_id, protocol_name: None, ..Default::default() }
@@ -43,7 +45,7 @@ async fn join(caller: &Caller, request: JoinGroupRequest) -> Result<Admission, E
         random: Uuid::from_random(caller.broker.env.random.bytes()),
         waiter,
     };
-    caller.broker.groups.join(named(&request.group_id)?, join).await
+    caller.broker.groups.join(joinable(caller, &request.group_id)?, join).await
 }
 
 fn accept(mut joined: Joined, version: i16) -> JoinGroupResponse {

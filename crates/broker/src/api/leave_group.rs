@@ -9,7 +9,7 @@ use kasen_wire::messages::{LeaveGroupRequest, LeaveGroupResponse};
 use kasen_wire::{ApiKey, ErrorCode};
 
 use crate::api::{Api, Caller};
-use crate::groups::named;
+use crate::groups::joinable;
 
 pub const API: Api = Api::new(ApiKey::LeaveGroup, 0..=5);
 
@@ -40,7 +40,7 @@ async fn leave(
     let outcomes = caller
         .broker
         .groups
-        .change(named(group)?, |shard, step| Ok(shard.leave(group, &leavers, step)))
+        .change(joinable(caller, group)?, |shard, step| Ok(shard.leave(group, &leavers, step)))
         .await?;
     let results = members.into_iter().zip(outcomes).map(|(member, outcome)| MemberResponse {
         member_id: member.member_id,

@@ -3,6 +3,7 @@
 //! A group is listed while it has settings of its own. Version 0 asks for client telemetry subscriptions,
 //! so its answer is empty.
 
+use kasen_wire::access::Operation;
 use kasen_wire::messages::list_config_resources_response::ConfigResource;
 use kasen_wire::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
 use kasen_wire::{ApiKey, ErrorCode};
@@ -13,6 +14,9 @@ use crate::api::{Api, Caller};
 pub const API: Api = Api::new(ApiKey::ListConfigResources, 0..=1);
 
 pub async fn handle(caller: &Caller, request: ListConfigResourcesRequest) -> ListConfigResourcesResponse {
+    if let Err(denial) = caller.require_on_cluster(Operation::DescribeConfigs) {
+        return ListConfigResourcesResponse { error_code: denial.into(), ..Default::default() };
+    }
     let kinds = request.resource_types;
     if !kinds.iter().copied().all(resource_type::is_known) {
         return ListConfigResourcesResponse {

@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 
 use kasen_wire::ApiKey;
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::list_groups_response::ListedGroup;
 use kasen_wire::messages::{ListGroupsRequest, ListGroupsResponse};
 
@@ -19,7 +20,10 @@ pub async fn handle(caller: &Caller, request: ListGroupsRequest) -> ListGroupsRe
     };
     let (wants_state, wants_type) = (filter(&request.states_filter), filter(&request.types_filter));
     let wanted = groups.into_iter().filter(|group| wants_state(group.state.name()) && wants_type(group.kind));
-    let groups = wanted.map(|group| ListedGroup {
+    let sees_all = caller.has_on_cluster(Operation::Describe);
+    let visible = wanted
+        .filter(|group| sees_all || caller.may_quietly(Operation::Describe, ResourceType::Group, &group.id));
+    let groups = visible.map(|group| ListedGroup {
         group_id: group.id.to_string(),
         protocol_type: group.protocol_type,
         group_state: group.state.name().to_owned(),

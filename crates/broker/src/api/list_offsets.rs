@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use kasen_log::RecordAt;
 use kasen_replication::Isolation;
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::list_offsets_request::ListOffsetsPartition;
 use kasen_wire::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
 use kasen_wire::messages::{ListOffsetsRequest, ListOffsetsResponse};
@@ -50,10 +51,12 @@ pub async fn handle(caller: &Caller, request: ListOffsetsRequest) -> ListOffsets
     }
     let mut topics = Vec::new();
     for topic in &request.topics {
+        let permit = caller.require(Operation::Describe, ResourceType::Topic, &topic.name);
         let mut partitions = Vec::new();
         for partition in &topic.partitions {
-            let outcome = match mentions[&(&topic.name, partition.partition_index)] {
-                1 => look_up(&view, &topic.name, partition, isolation, caller.version).await,
+            let outcome = match (permit, mentions[&(&topic.name, partition.partition_index)]) {
+                (Err(denial), _) => Err(denial.into()),
+                (_, 1) => look_up(&view, &topic.name, partition, isolation, caller.version).await,
                 _ => Err(ErrorCode::INVALID_REQUEST),
             };
             let none = ListOffsetsPartitionResponse {

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kasen_metadata::Topic;
 use kasen_wire::ApiKey;
+use kasen_wire::access::Operation;
 use kasen_wire::messages::list_partition_reassignments_response::{
     OngoingPartitionReassignment, OngoingTopicReassignment,
 };
@@ -22,6 +23,9 @@ pub async fn handle(
     caller: &Caller,
     request: ListPartitionReassignmentsRequest,
 ) -> ListPartitionReassignmentsResponse {
+    if let Err(denial) = caller.require_on_cluster(Operation::Describe) {
+        return request.refuse(&denial.into());
+    }
     let image = match caller.broker.newest_image(request.timeout_ms).await {
         Ok(image) => image,
         Err(error) => return request.refuse(&error),

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 use kasen_coordinator::Pattern;
 use kasen_coordinator::transactions::State;
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::list_transactions_response::TransactionState;
 use kasen_wire::messages::{ListTransactionsRequest, ListTransactionsResponse};
 use kasen_wire::{ApiKey, ErrorCode};
@@ -39,6 +40,7 @@ async fn list(
             && (request.duration_filter < 0
                 || now.0.saturating_sub(it.started_at.0) > request.duration_filter)
             && pattern.as_ref().is_none_or(|pattern| pattern.matches(&it.id))
+            && caller.may_quietly(Operation::Describe, ResourceType::TransactionalId, &it.id)
     };
     let listed =
         caller.broker.transactions.list().await?.into_iter().filter(passes).map(|it| TransactionState {

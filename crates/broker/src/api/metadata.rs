@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use kasen_metadata::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic, controller, is_internal_topic};
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::metadata_request::MetadataRequestTopic;
 use kasen_wire::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
@@ -13,10 +14,9 @@ use kasen_wire::messages::metadata_response::{
 use kasen_wire::messages::{MetadataRequest, MetadataResponse};
 use kasen_wire::{ApiKey, ErrorCode, TopicId};
 
-use crate::Broker;
+use crate::admin::numbers;
 use crate::admin::states::{Outlook, PartitionState};
 use crate::admin::topics::absence;
-use crate::admin::{CLUSTER_OPERATIONS, OPERATIONS_OMITTED, TOPIC_OPERATIONS, numbers};
 use crate::api::{Api, Caller};
 
 pub const API: Api = Api::new(ApiKey::Metadata, 0..=13);
@@ -24,6 +24,7 @@ pub const API: Api = Api::new(ApiKey::Metadata, 0..=13);
 /// Versions 10 and 11 have the fields for asking by id, but not the permission.
 const FIRST_VERSION_WITH_IDS: i16 = 12;
 const FIRST_VERSION_WITH_LISTENER_ERRORS: i16 = 6;
+const DENIED: ErrorCode = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
 
 enum Wanted<'a> {
     All,
@@ -32,30 +33,42 @@ enum Wanted<'a> {
 }
 
 pub async fn handle(caller: &Caller, request: MetadataRequest) -> MetadataResponse {
-    let broker = &caller.broker;
-    let Some(wanted) = Wanted::parse(request.topics.as_deref(), caller.version) else {
+    let Some(mut wanted) = Wanted::parse(request.topics.as_deref(), caller.version) else {
         return refusal(request);
     };
-    if let Wanted::Names(names) = &wanted
-        && request.allow_auto_topic_creation
-    {
-        create_missing(broker, names).await;
+    let mut denied = Vec::new();
+    if let Wanted::Names(names) = &mut wanted {
+        let hidden = names.extract_if(.., |name| !caller.may(Operation::Describe, ResourceType::Topic, name));
+        denied.extend(hidden.map(|name| echo(Some(name), TopicId::ZERO, DENIED)));
+        if request.allow_auto_topic_creation {
+            for name in create_missing(caller, names).await {
+                names.remove(name);
+                denied.push(absent(name, DENIED));
+            }
+        }
     }
 
-    let view = broker.view();
+    let view = caller.broker.view();
     let image = &view.image;
     let outlook = Outlook { view: &view, listener: &caller.listener };
     let version = caller.version;
+    let is_visible = |name: &str| caller.may_quietly(Operation::Describe, ResourceType::Topic, name);
     let mut topics: Vec<_> = match wanted {
-        Wanted::All => image.topics().map(|topic| describe(outlook, version, topic)).collect(),
+        Wanted::All => {
+            let visible = image.topics().filter(|topic| is_visible(&topic.name));
+            visible.map(|topic| describe(outlook, version, topic)).collect()
+        }
         Wanted::Names(names) => names.into_iter().map(|name| describe_name(outlook, version, name)).collect(),
-        Wanted::Ids(ids) => ids.into_iter().map(|id| describe_id(outlook, version, id)).collect(),
+        Wanted::Ids(ids) => ids.into_iter().map(|id| describe_id(caller, outlook, id)).collect(),
     };
     if request.include_topic_authorized_operations {
-        for topic in topics.iter_mut().filter(|topic| topic.name.is_some()) {
-            topic.topic_authorized_operations = TOPIC_OPERATIONS;
+        for topic in &mut topics {
+            if let Some(name) = &topic.name {
+                topic.topic_authorized_operations = caller.allowed_operations(ResourceType::Topic, name);
+            }
         }
     }
+    topics.append(&mut denied);
     let brokers = outlook.brokers().filter(|(info, _)| !info.fenced).map(|(info, endpoint)| {
         let (host, port) = (endpoint.host.clone(), endpoint.port.into());
         MetadataResponseBroker { node_id: info.id.0, host, port, rack: info.rack.clone() }
@@ -66,7 +79,7 @@ pub async fn handle(caller: &Caller, request: MetadataRequest) -> MetadataRespon
         cluster_id: Some(image.cluster_id().to_owned()),
         controller_id: outlook.controller_id(),
         topics,
-        cluster_authorized_operations: if wants_operations { CLUSTER_OPERATIONS } else { OPERATIONS_OMITTED },
+        cluster_authorized_operations: caller.cluster_operations(wants_operations),
         ..Default::default()
     }
 }
@@ -89,16 +102,21 @@ impl Wanted<'_> {
     }
 }
 
-async fn create_missing(broker: &Broker, names: &BTreeSet<&str>) {
+/// Returns those that the caller may not create.
+async fn create_missing<'a>(caller: &Caller, names: &BTreeSet<&'a str>) -> Vec<&'a str> {
+    let broker = &caller.broker;
     let view = broker.view();
     if !view.settings.topics.auto_create {
-        return;
+        return Vec::new();
     }
     let missing = names.iter().copied().filter(|name| view.image.topic(name).is_none());
-    let creatable = missing.filter(|name| controller::check_topic_is_new(&view.image, name).is_ok());
+    let (permitted, denied): (Vec<_>, Vec<_>) =
+        missing.partition(|name| caller.require_creation(name).is_ok());
+    let creatable =
+        permitted.into_iter().filter(|name| controller::check_topic_is_new(&view.image, name).is_ok());
     let (internal, ordinary): (Vec<_>, Vec<_>) = creatable.partition(|name| is_internal_topic(name));
     if !ordinary.is_empty() {
-        broker.auto_create_topics(&ordinary).await;
+        caller.auto_create_topics(&ordinary).await;
     }
     // A coordinator's topic needs that coordinator's layout and settings.
     for topic in internal {
@@ -111,30 +129,33 @@ async fn create_missing(broker: &Broker, names: &BTreeSet<&str>) {
             tracing::warn!(topic, error = error.message, "cannot create an internal topic");
         }
     }
+    denied
 }
 
 fn describe_name(outlook: Outlook<'_>, version: i16, name: &str) -> MetadataResponseTopic {
     match outlook.view.image.topic(name) {
         Some(topic) => describe(outlook, version, topic),
-        None => MetadataResponseTopic {
-            error_code: absence(name).code,
-            name: Some(name.to_owned()),
-            is_internal: is_internal_topic(name),
-            ..Default::default()
-        },
+        None => absent(name, absence(name).code),
     }
 }
 
-fn describe_id(outlook: Outlook<'_>, version: i16, topic_id: TopicId) -> MetadataResponseTopic {
-    match outlook.view.image.topic_by_id(topic_id) {
-        Some(topic) => describe(outlook, version, topic),
-        None => MetadataResponseTopic {
-            error_code: ErrorCode::UNKNOWN_TOPIC_ID,
-            name: None,
-            topic_id,
-            ..Default::default()
-        },
+fn describe_id(caller: &Caller, outlook: Outlook<'_>, id: TopicId) -> MetadataResponseTopic {
+    match caller.permitted_topic(Operation::Describe, &outlook.view.image, "", Some(id)) {
+        Ok(name) => describe_name(outlook, caller.version, name),
+        Err(error_code) => echo(None, id, error_code),
     }
+}
+
+fn absent(name: &str, error_code: ErrorCode) -> MetadataResponseTopic {
+    MetadataResponseTopic {
+        is_internal: is_internal_topic(name),
+        ..echo(Some(name), TopicId::ZERO, error_code)
+    }
+}
+
+/// Repeats what was asked, and adds nothing.
+fn echo(name: Option<&str>, topic_id: TopicId, error_code: ErrorCode) -> MetadataResponseTopic {
+    MetadataResponseTopic { error_code, name: name.map(str::to_owned), topic_id, ..Default::default() }
 }
 
 fn describe(outlook: Outlook<'_>, version: i16, topic: &Topic) -> MetadataResponseTopic {

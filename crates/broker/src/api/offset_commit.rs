@@ -4,6 +4,7 @@
 //! names topics by id.
 
 use kasen_coordinator::{Commit, Identity, Position};
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::offset_commit_response::{
     OffsetCommitResponsePartition, OffsetCommitResponseTopic,
 };
@@ -11,7 +12,7 @@ use kasen_wire::messages::{OffsetCommitRequest, OffsetCommitResponse};
 use kasen_wire::{ApiKey, ErrorCode, LeaderEpoch, Offset};
 
 use crate::api::{Api, Caller};
-use crate::groups::{duration_ms, position};
+use crate::groups::{duration_ms, offsets_of, position};
 
 pub const API: Api = Api::new(ApiKey::OffsetCommit, 2..=10);
 
@@ -20,13 +21,12 @@ const DEFAULT_RETENTION: i64 = -1;
 
 pub async fn handle(caller: &Caller, request: OffsetCommitRequest) -> OffsetCommitResponse {
     let image = caller.broker.view().image.clone();
+    let permit =
+        caller.require(Operation::Read, ResourceType::Group, &request.group_id).map_err(ErrorCode::from);
     let (mut topics, mut positions) = (Vec::new(), Vec::new());
     for wanted in request.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
-        let topic = if caller.version >= 10 {
-            image.topic_by_id(wanted.topic_id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
-        } else {
-            image.topic(&wanted.name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
-        };
+        let id = (caller.version >= 10).then_some(wanted.topic_id);
+        let topic = permit.and_then(|()| offsets_of(caller, Operation::Read, &image, &wanted.name, id));
         let partitions = wanted.partitions.iter().map(|entry| {
             let (offset, epoch) = (Offset(entry.committed_offset), LeaderEpoch(entry.committed_leader_epoch));
             let metadata = entry.committed_metadata.as_deref();

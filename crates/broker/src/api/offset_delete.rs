@@ -2,6 +2,7 @@
 //!
 //! A group with members keeps the offsets of the topics that they consume.
 
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::offset_delete_response::{
     OffsetDeleteResponsePartition, OffsetDeleteResponseTopic,
 };
@@ -9,7 +10,7 @@ use kasen_wire::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 use kasen_wire::{ApiKey, ErrorCode, TopicPartition};
 
 use crate::api::{Api, Caller};
-use crate::groups::named;
+use crate::groups::{named, offsets_of};
 
 pub const API: Api = Api::new(ApiKey::OffsetDelete, 0..=0);
 
@@ -24,19 +25,21 @@ async fn delete(
     caller: &Caller,
     request: OffsetDeleteRequest,
 ) -> Result<Vec<OffsetDeleteResponseTopic>, ErrorCode> {
+    caller.require(Operation::Delete, ResourceType::Group, &request.group_id)?;
     let group = named(&request.group_id)?;
     let image = caller.broker.view().image.clone();
     let (mut topics, mut existing) = (Vec::new(), Vec::new());
     for wanted in request.topics.into_iter().filter(|topic| !topic.partitions.is_empty()) {
-        let topic = image.topic(&wanted.name);
+        let topic = offsets_of(caller, Operation::Read, &image, &wanted.name, None);
         let partitions = wanted.partitions.iter().map(|entry| {
             let partition_index = entry.partition_index;
-            let error_code = match topic.filter(|topic| topic.partition(partition_index).is_some()) {
-                Some(topic) => {
+            let error_code = match topic {
+                Ok(topic) if topic.partition(partition_index).is_some() => {
                     existing.push(TopicPartition::new(topic.name.clone(), partition_index));
                     ErrorCode::NONE
                 }
-                None => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+                Ok(_) => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+                Err(code) => code,
             };
             OffsetDeleteResponsePartition { partition_index, error_code }
         });

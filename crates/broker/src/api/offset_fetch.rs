@@ -7,9 +7,11 @@
 //! of the consumer protocol names itself and its epoch.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use kasen_coordinator::{CommittedOffset, Shard, TopicIds};
-use kasen_metadata::Image;
+use kasen_metadata::{Image, Topic};
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::offset_fetch_request::{OffsetFetchRequestGroup, OffsetFetchRequestTopics};
 use kasen_wire::messages::offset_fetch_response::{
     OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
@@ -19,8 +21,12 @@ use kasen_wire::messages::{OffsetFetchRequest, OffsetFetchResponse};
 use kasen_wire::{ApiKey, ErrorCode, Offset, TopicId, TopicPartition};
 
 use crate::api::{Api, Caller};
+use crate::groups::offsets_of;
 
 pub const API: Api = Api::new(ApiKey::OffsetFetch, 1..=10);
+
+/// A topic of the request, and what the caller may know of it.
+type Wanted<'a> = (&'a OffsetFetchRequestTopics, Result<&'a Arc<Topic>, ErrorCode>);
 
 pub async fn handle(caller: &Caller, request: OffsetFetchRequest) -> OffsetFetchResponse {
     if caller.version < 8 {
@@ -78,6 +84,14 @@ async fn fetch(
     require_stable: bool,
 ) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
     let (group, image) = (&request.group_id, caller.broker.view().image.clone());
+    caller.require(Operation::Describe, ResourceType::Group, group)?;
+    let wanted: Option<Vec<_>> = request.topics.as_ref().map(|topics| {
+        let id = |topic: &OffsetFetchRequestTopics| (caller.version >= 10).then_some(topic.topic_id);
+        let find = |topic: &OffsetFetchRequestTopics| {
+            offsets_of(caller, Operation::Describe, &image, &topic.name, id(topic))
+        };
+        topics.iter().map(|topic| (topic, find(topic))).collect()
+    });
     let read = |shard: &Shard, ids: TopicIds| {
         if request.member_id.is_some() || request.member_epoch >= 0 {
             shard.admit_fetch(
@@ -86,16 +100,20 @@ async fn fetch(
                 request.member_epoch,
             )?;
         }
-        let mut topics = match &request.topics {
-            Some(wanted) => some(wanted, &image, caller.version, |at| shard.offset(group, at, ids)),
+        let mut topics = match &wanted {
+            Some(wanted) => some(wanted, |at| shard.offset(group, at, ids)),
             None => all(shard.offsets(group, ids).collect()),
         };
         if require_stable {
             hide_unstable(&mut topics, &image, |partition| shard.is_pending(group, partition));
         }
-        Ok(topics)
+        Ok::<_, ErrorCode>(topics)
     };
-    caller.broker.groups.read(group, read).await?
+    let mut topics = caller.broker.groups.read(group, read).await??;
+    if wanted.is_none() {
+        topics.retain(|topic| caller.may_quietly(Operation::Describe, ResourceType::Topic, &topic.name));
+    }
+    Ok(topics)
 }
 
 fn hide_unstable(
@@ -107,7 +125,7 @@ fn hide_unstable(
         // A topic that this broker has only just heard of is answered as unknown, which must not pass for stable.
         let name =
             image.topic_by_id(topic.topic_id).map_or(topic.name.as_str().into(), |topic| topic.name.clone());
-        for answer in &mut topic.partitions {
+        for answer in topic.partitions.iter_mut().filter(|answer| !answer.error_code.is_error()) {
             if is_pending(&TopicPartition::new(name.clone(), answer.partition_index)) {
                 *answer = absent(answer.partition_index, ErrorCode::UNSTABLE_OFFSET_COMMIT);
             }
@@ -116,19 +134,16 @@ fn hide_unstable(
 }
 
 fn some<'a>(
-    wanted: &[OffsetFetchRequestTopics],
-    image: &Image,
-    version: i16,
+    wanted: &[Wanted<'_>],
     committed: impl Fn(&TopicPartition) -> Option<&'a CommittedOffset>,
 ) -> Vec<OffsetFetchResponseTopics> {
     let mut sent = BTreeSet::new();
-    let answer = |wanted: &OffsetFetchRequestTopics| {
-        let (topic, if_unknown) = if version >= 10 {
-            (image.topic_by_id(wanted.topic_id), ErrorCode::UNKNOWN_TOPIC_ID)
-        } else {
-            (image.topic(&wanted.name), ErrorCode::NONE)
+    let answer = |&(wanted, topic): &Wanted<'_>| {
+        let topic = match topic {
+            Ok(topic) => topic,
+            Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => return nothing(wanted, ErrorCode::NONE),
+            Err(error) => return nothing(wanted, error),
         };
-        let Some(topic) = topic else { return nothing(wanted, if_unknown) };
         let partitions = wanted.partition_indexes.iter().filter_map(|&index| {
             match committed(&TopicPartition::new(topic.name.clone(), index)) {
                 Some(offset) => sent.insert((topic.id, index)).then(|| present(index, offset)),

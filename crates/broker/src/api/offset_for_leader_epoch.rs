@@ -2,9 +2,10 @@
 //!
 //! Names the largest epoch that is not above the requested one, and where it ended.
 
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::offset_for_leader_epoch_response::{EpochEndOffset, OffsetForLeaderTopicResult};
 use kasen_wire::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
-use kasen_wire::{ApiKey, LeaderEpoch, Offset};
+use kasen_wire::{ApiKey, ErrorCode, LeaderEpoch, Offset};
 
 use crate::api::{Api, Caller};
 
@@ -12,9 +13,17 @@ pub const API: Api = Api::new(ApiKey::OffsetForLeaderEpoch, 2..=4);
 
 pub async fn handle(caller: &Caller, request: OffsetForLeaderEpochRequest) -> OffsetForLeaderEpochResponse {
     let view = caller.broker.view();
+    let is_node = caller.has_on_cluster(Operation::ClusterAction);
     let topics = request.topics.into_iter().map(|topic| {
+        let permit = match is_node {
+            true => Ok(()),
+            false => caller
+                .require(Operation::Describe, ResourceType::Topic, &topic.topic)
+                .map_err(ErrorCode::from),
+        };
         let partitions = topic.partitions.iter().map(|wanted| {
-            let outcome = view.replica(&topic.topic, wanted.partition).and_then(|replica| {
+            let outcome = permit.and_then(|()| {
+                let replica = view.replica(&topic.topic, wanted.partition)?;
                 replica.check_leader(LeaderEpoch(wanted.current_leader_epoch))?;
                 Ok(replica.log().end_of_epoch(LeaderEpoch(wanted.leader_epoch)))
             });

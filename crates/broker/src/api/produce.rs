@@ -10,6 +10,7 @@ use bytes::Bytes;
 use kasen_log::AppendError;
 use kasen_metadata::is_internal_topic;
 use kasen_replication::{Acks, Commit, Refusal, Replica, Ticket, Written};
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::produce_request::TopicProduceData;
 use kasen_wire::messages::produce_response::{
     BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
@@ -52,13 +53,31 @@ fn topic_ref(version: i16, name: &str, id: TopicId) -> TopicRef {
     if version >= FIRST_WITH_TOPIC_IDS { TopicRef::Id(id) } else { TopicRef::Name(name.into()) }
 }
 
-fn find<'a>(view: &'a View, version: i16, data: &TopicProduceData) -> Result<&'a HostedTopic, ErrorCode> {
-    if version >= FIRST_WITH_TOPIC_IDS { view.topic_by_id(data.topic_id) } else { view.topic(&data.name) }
+/// A topic that the caller may write to.
+fn find<'a>(caller: &Caller, view: &'a View, data: &TopicProduceData) -> Result<&'a HostedTopic, ErrorCode> {
+    let id = (caller.version >= FIRST_WITH_TOPIC_IDS).then_some(data.topic_id);
+    view.topic(caller.permitted_topic(Operation::Write, &view.image, &data.name, id)?)
 }
 
 /// The question, if there is one, must be asked before `handle` gets the verdicts and the same view.
+pub fn screen(caller: &Caller, view: &View, request: &ProduceRequest) -> (Verdicts, Option<Box<Question>>) {
+    let permit = |id: &str| Ok(caller.require(Operation::Write, ResourceType::TransactionalId, id)?);
+    Verdicts::gather(request, caller.version, permit, |data| find(caller, view, data))
+}
+
 pub fn verify(view: &View, version: i16, request: &ProduceRequest) -> (Verdicts, Option<Box<Question>>) {
-    Verdicts::gather(request, version, |data| find(view, version, data))
+    Verdicts::gather(
+        request,
+        version,
+        |_| Ok(()),
+        |data| {
+            if version >= FIRST_WITH_TOPIC_IDS {
+                view.topic_by_id(data.topic_id)
+            } else {
+                view.topic(&data.name)
+            }
+        },
+    )
 }
 
 pub async fn handle(
@@ -72,7 +91,7 @@ pub async fn handle(
     let mut record_errors_left = MAX_RECORD_ERRORS;
     let mut responses = Vec::with_capacity(request.topic_data.len());
     for data in request.topic_data {
-        let topic = find(view, caller.version, &data);
+        let topic = verdicts.check_topic(responses.len()).and_then(|()| find(caller, view, &data));
         let named = || topic_ref(caller.version, &data.name, data.topic_id);
         let mut partition_responses = Vec::with_capacity(data.partition_data.len());
         for partition in data.partition_data {

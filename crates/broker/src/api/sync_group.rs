@@ -7,7 +7,7 @@ use kasen_wire::messages::{SyncGroupRequest, SyncGroupResponse};
 use kasen_wire::{ApiKey, ErrorCode};
 
 use crate::api::{Api, Caller};
-use crate::groups::named;
+use crate::groups::joinable;
 
 pub const API: Api = Api::new(ApiKey::SyncGroup, 0..=5);
 
@@ -37,7 +37,7 @@ async fn sync(caller: &Caller, request: SyncGroupRequest) -> Result<Synced, Erro
         assignments,
         waiter,
     };
-    match caller.broker.groups.sync(named(&request.group_id)?, sync).await {
+    match caller.broker.groups.sync(joinable(caller, &request.group_id)?, sync).await {
         // Older clients do not expect it here. The loaded group will not know of this rebalance anyway.
         Err(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS) => Err(ErrorCode::REBALANCE_IN_PROGRESS),
         outcome => outcome,

@@ -6,6 +6,7 @@
 use kasen_coordinator::{Commit, Identity, Position, partition_for};
 use kasen_metadata::OFFSETS_TOPIC;
 use kasen_replication::{Gate, Ticket};
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::txn_offset_commit_response::{
     TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
 };
@@ -14,7 +15,7 @@ use kasen_wire::records::Producer;
 use kasen_wire::{ApiKey, ErrorCode, LeaderEpoch, Offset, ProducerId, TopicPartition};
 
 use crate::api::{Api, Caller};
-use crate::groups::position;
+use crate::groups::{offsets_of, position};
 use crate::transactions::Admission;
 
 pub const API: Api = Api::new(ApiKey::TxnOffsetCommit, 0..=6);
@@ -26,12 +27,14 @@ const FIRST_WITH_TOPIC_IDS: i16 = 6;
 
 pub async fn handle(caller: &Caller, request: TxnOffsetCommitRequest) -> TxnOffsetCommitResponse {
     let image = caller.broker.view().image.clone();
+    let permit = caller
+        .require(Operation::Write, ResourceType::TransactionalId, &request.transactional_id)
+        .and_then(|()| caller.require(Operation::Read, ResourceType::Group, &request.group_id))
+        .map_err(ErrorCode::from);
     let (mut topics, mut positions) = (Vec::new(), Vec::new());
     for wanted in request.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
-        let topic = match caller.version >= FIRST_WITH_TOPIC_IDS {
-            true => image.topic_by_id(wanted.topic_id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID),
-            false => image.topic(&wanted.name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
-        };
+        let id = (caller.version >= FIRST_WITH_TOPIC_IDS).then_some(wanted.topic_id);
+        let topic = permit.and_then(|()| offsets_of(caller, Operation::Read, &image, &wanted.name, id));
         let mut partitions = Vec::new();
         for entry in &wanted.partitions {
             let (offset, epoch) = (Offset(entry.committed_offset), LeaderEpoch(entry.committed_leader_epoch));

@@ -5,6 +5,7 @@
 
 use kasen_metadata::controller::{self, FeatureUpdate};
 use kasen_metadata::{Decision, Image};
+use kasen_wire::access::Operation;
 use kasen_wire::messages::update_features_request::FeatureUpdateKey;
 use kasen_wire::messages::update_features_response::UpdatableFeatureResult;
 use kasen_wire::messages::{UpdateFeaturesRequest, UpdateFeaturesResponse};
@@ -12,10 +13,14 @@ use kasen_wire::{ApiError, ApiKey, ErrorCode, NodeId};
 
 use crate::admin::{Terms, code_and_message};
 use crate::api::{Api, Caller};
+use crate::control::Forwarded;
 
 pub const API: Api = Api::new(ApiKey::UpdateFeatures, 0..=2);
 
 pub async fn handle(caller: &Caller, request: UpdateFeaturesRequest) -> UpdateFeaturesResponse {
+    if let Err(denial) = caller.require_on_cluster(Operation::Alter) {
+        return request.refuse(&denial.into());
+    }
     let UpdateFeaturesRequest { timeout_ms, feature_updates, validate_only } = request;
     let update_all = |image: &Image| {
         let voters: Vec<_> = caller.broker.quorum.status().voters.iter().map(|voter| voter.id).collect();

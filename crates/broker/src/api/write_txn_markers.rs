@@ -4,6 +4,7 @@
 
 use kasen_metadata::TRANSACTIONS_TOPIC;
 use kasen_replication::Order;
+use kasen_wire::access::Operation;
 use kasen_wire::messages::write_txn_markers_request::WritableTxnMarker;
 use kasen_wire::messages::write_txn_markers_response::{
     WritableTxnMarkerPartitionResult, WritableTxnMarkerResult, WritableTxnMarkerTopicResult,
@@ -19,13 +20,20 @@ use crate::markers::Destination;
 pub const API: Api = Api::new(ApiKey::WriteTxnMarkers, 1..=2);
 
 pub async fn handle(caller: &Caller, request: WriteTxnMarkersRequest) -> WriteTxnMarkersResponse {
+    let permit = match caller.has_on_cluster(Operation::ClusterAction) {
+        true => Ok(()),
+        false => caller.require_on_cluster(Operation::Alter),
+    };
     let mut markers = Vec::new();
     for wanted in &request.markers {
         let mut topics = Vec::new();
         for topic in &wanted.topics {
             let mut partitions = Vec::new();
             for &partition_index in &topic.partition_indexes {
-                let outcome = write(&caller.broker, wanted, &topic.name, partition_index).await;
+                let outcome = match permit {
+                    Ok(()) => write(&caller.broker, wanted, &topic.name, partition_index).await,
+                    Err(denial) => Err(denial.into()),
+                };
                 let error_code = outcome.err().unwrap_or_default();
                 partitions.push(WritableTxnMarkerPartitionResult { partition_index, error_code });
             }

@@ -9,10 +9,12 @@ use std::time::Duration;
 use kasen_log::{Aborted, Log, Slice};
 use kasen_metadata::Image;
 use kasen_replication::{Bounds, Isolation, Mismatch, Reader, Replica, Report, Watch};
+use kasen_wire::access::Operation;
 use kasen_wire::{ErrorCode, NodeId, Offset, TopicId};
 
 pub use sessions::Sessions;
 
+use crate::api::Caller;
 use crate::view::{HostedTopic, View};
 
 /// Each file range in a response holds a descriptor until it is sent, so further ones are copied.
@@ -31,6 +33,14 @@ impl TopicRef {
             TopicRef::Name(name) => view.topic(name),
             TopicRef::Id(id) => view.topic_by_id(*id),
         }
+    }
+
+    fn find_readable<'a>(&self, caller: &Caller, view: &'a View) -> Result<&'a HostedTopic, ErrorCode> {
+        let (name, id) = match self {
+            TopicRef::Name(name) => (&**name, None),
+            TopicRef::Id(id) => ("", Some(*id)),
+        };
+        view.topic(caller.permitted_topic(Operation::Read, &view.image, name, id)?)
     }
 }
 
@@ -75,17 +85,23 @@ struct Source<'a> {
 }
 
 impl<'a> Fetch<'a> {
+    /// Permissions are checked here, on every fetch, so that a session does not outlast them.
     pub fn new(
+        caller: &Caller,
         view: &View,
         wanted: &'a [Wanted],
         isolation: Isolation,
         may_use_followers: bool,
     ) -> Fetch<'a> {
-        let sources = wanted.iter().map(|wanted| {
-            let replica = wanted.topic.find(view).and_then(|topic| topic.replica(wanted.partition).cloned());
-            Source { wanted, replica, nearer: None }
-        });
-        Fetch { sources: sources.collect(), isolation, may_use_followers }
+        let mut sources = Vec::with_capacity(wanted.len());
+        for partitions in wanted.chunk_by(|a, b| a.topic == b.topic) {
+            let topic = partitions[0].topic.find_readable(caller, view);
+            sources.extend(partitions.iter().map(|wanted| {
+                let replica = topic.and_then(|topic| topic.replica(wanted.partition).cloned());
+                Source { wanted, replica, nearer: None }
+            }));
+        }
+        Fetch { sources, isolation, may_use_followers }
     }
 
     /// Sends a consumer in `rack` to a follower there, for each partition whose leader is elsewhere.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use kasen_env::Random;
 use kasen_replication::Bounds;
 use kasen_wire::ErrorCode;
+use kasen_wire::access::Principal;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -34,6 +35,8 @@ struct Cache {
 }
 
 struct Session {
+    /// To anybody else it does not exist.
+    owner: Principal,
     next_epoch: i32,
     uses_topic_ids: bool,
     last_used: Instant,
@@ -58,13 +61,14 @@ pub struct Plan {
 
 enum Kind {
     Sessionless,
-    Opening,
+    Opening(Principal),
     Incremental { id: i32, next_epoch: i32 },
 }
 
 impl Sessions {
     pub fn plan(
         &self,
+        reader: &Principal,
         (id, epoch): (i32, i32),
         uses_topic_ids: bool,
         listed: Vec<Wanted>,
@@ -72,14 +76,17 @@ impl Sessions {
     ) -> Result<Plan, ErrorCode> {
         if epoch == OPENING_EPOCH || epoch == CLOSING_EPOCH {
             if id != NO_SESSION {
-                self.0.lock().remove(id);
+                let mut cache = self.0.lock();
+                if cache.find(id, reader).is_some() {
+                    cache.remove(id);
+                }
             }
-            let kind = if epoch == OPENING_EPOCH { Kind::Opening } else { Kind::Sessionless };
+            let kind = if epoch == OPENING_EPOCH { Kind::Opening(reader.clone()) } else { Kind::Sessionless };
             return Ok(Plan { wanted: listed, uses_topic_ids, kind });
         }
 
         let mut cache = self.0.lock();
-        match cache.sessions.get(&id) {
+        match cache.find(id, reader) {
             None => return Err(ErrorCode::FETCH_SESSION_ID_NOT_FOUND),
             Some(session) if session.next_epoch != epoch => {
                 return Err(ErrorCode::INVALID_FETCH_SESSION_EPOCH);
@@ -119,12 +126,13 @@ impl Sessions {
         let everything = || vec![true; outcomes.len()];
         match plan.kind {
             Kind::Sessionless => Ok((NO_SESSION, everything())),
-            Kind::Opening => {
+            Kind::Opening(ref owner) => {
                 let mut cache = self.0.lock();
                 if !cache.free_a_slot(slots) || !cache.has_room_for(0, &plan.wanted) {
                     return Ok((NO_SESSION, everything()));
                 }
                 let mut session = Session {
+                    owner: owner.clone(),
                     next_epoch: 1,
                     uses_topic_ids: plan.uses_topic_ids,
                     last_used: Instant::now(),
@@ -153,6 +161,10 @@ impl Sessions {
 }
 
 impl Cache {
+    fn find(&self, id: i32, reader: &Principal) -> Option<&Session> {
+        self.sessions.get(&id).filter(|session| session.owner == *reader)
+    }
+
     fn insert(&mut self, id: i32, session: Session) {
         self.partitions += session.entries.len();
         self.sessions.insert(id, session);

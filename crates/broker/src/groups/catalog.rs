@@ -1,6 +1,6 @@
 //! The cluster as groups see it.
 
-use kasen_coordinator::{Assignor, Catalog, ConsumerConfig, TopicShape};
+use kasen_coordinator::{Assignor, Catalog, ConsumerConfig, TopicShape, Viewer};
 use kasen_wire::{ApiError, ErrorCode, TopicId};
 
 use crate::view::View;
@@ -22,6 +22,10 @@ impl Catalog for View {
 
     fn topic_names(&self) -> Box<dyn Iterator<Item = &str> + '_> {
         Box::new(self.image.topics().map(|topic| &*topic.name))
+    }
+
+    fn may_describe(&self, _viewer: &Viewer, _topic: &str) -> bool {
+        false
     }
 
     fn consumer_config(&self, group: &str) -> ConsumerConfig {

@@ -17,6 +17,7 @@ use kasen_coordinator::{
 };
 use kasen_env::Env;
 use kasen_metadata::{Image, Topic};
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::{ApiError, ErrorCode, LeaderEpoch, Offset, TopicId, TopicPartition};
 
 pub use self::catalog::check_consumer_protocol;
@@ -24,9 +25,6 @@ use self::machine::GroupMachine;
 use crate::api::Caller;
 use crate::shards::{Access, Shards};
 use crate::view::Views;
-
-/// Read, Delete, Describe, DescribeConfigs and AlterConfigs: all that applies to a group.
-pub const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
 
 pub struct Groups {
     shards: Shards<GroupMachine>,
@@ -155,6 +153,18 @@ fn topic_ids(image: &Image) -> impl Fn(&str) -> Option<TopicId> {
     |name| image.topic(name).map(|topic| topic.id)
 }
 
+/// A topic whose offsets the caller may use, if it exists. It is asked for by `id`, or else by `name`.
+pub fn offsets_of<'a>(
+    caller: &Caller,
+    operation: Operation,
+    image: &'a Image,
+    name: &str,
+    id: Option<TopicId>,
+) -> Result<&'a Arc<Topic>, ErrorCode> {
+    let name = caller.permitted_topic(operation, image, name, id)?;
+    image.topic(name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+}
+
 /// An offset from a request, if its partition exists.
 pub fn position<'a>(
     topic: &Topic,
@@ -177,6 +187,12 @@ pub fn client_host(caller: &Caller) -> String {
 /// A time from a request, where less than nothing is nothing.
 pub fn duration_ms(milliseconds: impl Into<i64>) -> Duration {
     Duration::from_millis(milliseconds.into().try_into().unwrap_or(0))
+}
+
+/// A group that the caller may be a member of.
+pub fn joinable<'a>(caller: &Caller, group: &'a str) -> Result<&'a str, ErrorCode> {
+    caller.require(Operation::Read, ResourceType::Group, group)?;
+    named(group)
 }
 
 /// Offsets may be committed under the empty group id, but nobody may be a member of it.

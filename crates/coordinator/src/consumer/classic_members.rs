@@ -37,7 +37,10 @@ impl Translation {
             rack_id: sent.rack_id.filter(|rack| !rack.is_empty()),
             client_id: profile.client_id,
             client_host: profile.client_host,
-            subscription: Subscription { topics: sent.topics.into_iter().collect(), pattern: String::new() },
+            subscription: Subscription {
+                topics: sent.topics.into_iter().collect(),
+                ..Subscription::default()
+            },
             rebalance_timeout: profile.rebalance_timeout,
             assignor: None,
             classic: Some(ClassicTerms { session_timeout: profile.session_timeout, protocols }),

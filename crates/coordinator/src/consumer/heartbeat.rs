@@ -7,7 +7,9 @@ use std::time::Duration;
 use kasen_wire::{ApiError, ErrorCode};
 
 use super::{AWAY_EPOCH, Consumer, JOINING_EPOCH};
-use crate::{ConsumerRecord, Holding, Identity, MemberMetadata, Partitions, Progress, Step, Subscription};
+use crate::{
+    ConsumerRecord, Holding, Identity, MemberMetadata, Partitions, Progress, Step, Subscription, Viewer,
+};
 
 /// `None` stands for what has not changed since the member's last heartbeat.
 #[derive(Clone, Debug)]
@@ -16,6 +18,8 @@ pub struct Heartbeat<'a> {
     pub epoch: i32,
     pub client_id: &'a str,
     pub client_host: &'a str,
+    /// Unlike the fields below, `None` means that the sender may describe every topic.
+    pub viewer: Option<Viewer>,
     pub rack_id: Option<String>,
     pub rebalance_timeout: Option<Duration>,
     pub topics: Option<BTreeSet<String>>,
@@ -43,6 +47,7 @@ impl Heartbeat<'_> {
     }
 
     fn update(&self, old: &MemberMetadata) -> MemberMetadata {
+        let pattern = self.pattern.as_ref().unwrap_or(&old.subscription.pattern);
         MemberMetadata {
             instance_id: self.from.instance_id.or(old.instance_id.as_deref()).map(str::to_owned),
             rack_id: self.rack_id.as_ref().or(old.rack_id.as_ref()).cloned(),
@@ -50,7 +55,8 @@ impl Heartbeat<'_> {
             client_host: self.client_host.to_owned(),
             subscription: Subscription {
                 topics: self.topics.as_ref().unwrap_or(&old.subscription.topics).clone(),
-                pattern: self.pattern.as_ref().unwrap_or(&old.subscription.pattern).clone(),
+                pattern: pattern.clone(),
+                viewer: self.viewer.clone().filter(|_| !pattern.is_empty()),
             },
             rebalance_timeout: self.rebalance_timeout.unwrap_or(old.rebalance_timeout),
             assignor: self.assignor.as_ref().or(old.assignor.as_ref()).cloned(),

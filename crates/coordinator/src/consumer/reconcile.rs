@@ -51,11 +51,13 @@ impl Consumer {
         self.usable_target(id, catalog).any(|at| !assigned.contains_key(at) && self.held.contains(at))
     }
 
-    /// A target may be older than the member's subscription, or than a topic's deletion.
+    /// A target may be older than the member's subscription, its permissions, or a topic's deletion.
     fn usable_target(&self, id: &str, catalog: &dyn Catalog) -> impl Iterator<Item = &PartitionId> {
         let subscription = &self.members[id].metadata.subscription;
         self.target(id).iter().filter(move |(topic, _)| {
-            catalog.topic_name(*topic).is_some_and(|name| self.subscriptions.covers(subscription, name))
+            catalog
+                .topic_name(*topic)
+                .is_some_and(|name| self.subscriptions.covers(subscription, name, catalog))
         })
     }
 }

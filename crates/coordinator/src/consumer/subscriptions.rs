@@ -80,26 +80,33 @@ impl Subscriptions {
         self.patterns.keys().all(|pattern| self.matches.contains_key(pattern))
     }
 
-    /// Those of all members. A name may come twice.
+    /// Those of all members, whether or not they may see them. A name may come twice.
     pub fn all(&self) -> impl Iterator<Item = &String> {
         self.names.keys().chain(self.matches.values().flat_map(|matches| &matches.topics))
     }
 
     /// A name may come twice.
-    pub fn of<'a>(&'a self, subscription: &'a Subscription) -> impl Iterator<Item = &'a String> {
-        subscription
-            .topics
-            .iter()
-            .chain(self.matches.get(&subscription.pattern).into_iter().flat_map(|matches| &matches.topics))
+    pub fn of<'a>(
+        &'a self,
+        subscription: &'a Subscription,
+        catalog: &dyn Catalog,
+    ) -> impl Iterator<Item = &'a String> {
+        let matches = self.matches.get(&subscription.pattern).into_iter().flat_map(|matches| &matches.topics);
+        subscription.topics.iter().chain(matches.filter(|topic| sees(subscription, topic, catalog)))
     }
 
-    /// A pattern that has not been resolved may cover anything.
-    pub fn covers(&self, Subscription { topics, pattern }: &Subscription, topic: &str) -> bool {
+    /// A pattern that has not been resolved may cover anything that its member sees.
+    pub fn covers(&self, subscription: &Subscription, topic: &str, catalog: &dyn Catalog) -> bool {
+        let Subscription { topics, pattern, .. } = subscription;
         let may_match = || self.matches.get(pattern).is_none_or(|matches| matches.topics.contains(topic));
-        topics.contains(topic) || (!pattern.is_empty() && may_match())
+        topics.contains(topic) || (!pattern.is_empty() && may_match() && sees(subscription, topic, catalog))
     }
 
     pub fn matched_bytes(&self) -> usize {
         self.matches.values().map(|matches| matches.bytes).sum()
     }
+}
+
+fn sees(subscription: &Subscription, topic: &str, catalog: &dyn Catalog) -> bool {
+    subscription.viewer.as_ref().is_none_or(|viewer| catalog.may_describe(viewer, topic))
 }

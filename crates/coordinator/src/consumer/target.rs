@@ -30,7 +30,9 @@ fn rank<'a>(id: &'a str, metadata: &'a MemberMetadata) -> (bool, &'a str) {
 }
 
 pub(super) fn digest(id: &str, metadata: &MemberMetadata) -> u64 {
-    hash((rank(id, metadata), &metadata.subscription))
+    // Without the viewer, which changes when a static member comes back on another host.
+    let Subscription { topics, pattern, .. } = &metadata.subscription;
+    hash((rank(id, metadata), topics, pattern))
 }
 
 impl Consumer {
@@ -68,8 +70,7 @@ impl Consumer {
         self.checked = version;
         let config = self.config(step);
         let assignor = self.assignor(&config);
-        let fingerprint = match self.subscribers().map(|(_, member)| member.digest).reduce(u64::wrapping_add)
-        {
+        let fingerprint = match self.digests(&*step.catalog).reduce(u64::wrapping_add) {
             None if config.assignors.first() == Some(&assignor) => NO_SUBSCRIBERS,
             members => hash((members, self.topics(&*step.catalog), assignor)),
         };
@@ -134,7 +135,7 @@ impl Consumer {
     fn compute_targets(&self, assignor: Assignor, catalog: &dyn Catalog) -> Vec<(Arc<str>, Partitions)> {
         let topics = self.topics(catalog);
         let indexes = |subscription: &Subscription| {
-            let names = self.subscriptions.of(subscription);
+            let names = self.subscriptions.of(subscription, catalog);
             let found = names.filter_map(|name| topics.binary_search(&catalog.topic(name)?).ok());
             Vec::from_iter(found.collect::<BTreeSet<usize>>())
         };
@@ -155,6 +156,19 @@ impl Consumer {
 
     fn subscribers(&self) -> impl Iterator<Item = (&Arc<str>, &Member)> {
         self.members.iter().filter(|(_, member)| !member.metadata.subscription.is_empty())
+    }
+
+    /// Each subscriber's, with the topics that its permissions leave it.
+    fn digests(&self, catalog: &dyn Catalog) -> impl Iterator<Item = u64> {
+        let mut seen = BTreeMap::new();
+        self.subscribers().map(move |(_, Member { metadata, digest, .. })| {
+            let subscription = &metadata.subscription;
+            if subscription.viewer.is_none() {
+                return *digest;
+            }
+            let topics = || hash(Vec::from_iter(self.subscriptions.of(subscription, catalog)));
+            hash((digest, *seen.entry(subscription).or_insert_with(topics)))
+        })
     }
 
     /// Those that exist and have a subscriber, in order.

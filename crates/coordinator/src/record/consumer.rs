@@ -1,9 +1,11 @@
 //! What is stored of a group that uses the consumer protocol.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kasen_wire::access::Principal;
 use kasen_wire::{Timestamp, TopicId};
 
 use crate::Protocol;
@@ -68,6 +70,15 @@ pub struct Subscription {
     pub topics: BTreeSet<String>,
     /// A regular expression, unless it is empty.
     pub pattern: String,
+    /// The pattern matches only the topics that this one may describe. `None` sees them all.
+    pub viewer: Option<Viewer>,
+}
+
+/// What a member's permissions depend on.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Viewer {
+    pub principal: Principal,
+    pub address: IpAddr,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -129,7 +140,9 @@ impl MemberMetadata {
         let texts = optional.chain([&self.client_id, &self.client_host, &self.subscription.pattern]);
         let topics = self.subscription.topics.iter().map(|topic| topic.len() + 3);
         let protocols = self.classic.iter().flat_map(|classic| &classic.protocols);
+        let viewer = self.subscription.viewer.as_ref();
         texts.map(String::len).sum::<usize>()
+            + viewer.map_or(0, |viewer| 2 * ITEM_BYTES + viewer.principal.as_str().len())
             + topics.sum::<usize>()
             + protocols.map(|offer| ITEM_BYTES + offer.name.len() + offer.metadata.len()).sum::<usize>()
     }

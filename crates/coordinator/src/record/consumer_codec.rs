@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
 use kasen_wire::Timestamp;
+use kasen_wire::access::Principal;
 
 use super::fields::*;
 use super::{
     ClassicTerms, ConsumerRecord, Grants, GroupEpoch, Holding, MemberMetadata, PartitionId, Partitions,
-    Progress, Record, RecordError, Subscription, TargetEpoch,
+    Progress, Record, RecordError, Subscription, TargetEpoch, Viewer,
 };
 use crate::Protocol;
 
@@ -117,11 +118,13 @@ impl MemberMetadata {
         put_compact_text(out, Some(&self.subscription.pattern));
         put_millis(out, self.rebalance_timeout);
         put_compact_text(out, self.assignor.as_deref());
-        put_tags(out, &[(KAFKA_TAG, self.classic.as_ref().map(ClassicTerms::encode).as_deref())]);
+        let classic = self.classic.as_ref().map(ClassicTerms::encode);
+        let viewer = self.subscription.viewer.as_ref().map(Viewer::encode);
+        put_tags(out, &[(KAFKA_TAG, classic.as_deref()), (OWN_TAG, viewer.as_deref())]);
     }
 
     fn read(input: &mut &[u8]) -> Result<Box<MemberMetadata>> {
-        Ok(Box::new(MemberMetadata {
+        let mut member = Box::new(MemberMetadata {
             instance_id: optional_compact_text(input)?.map(str::to_owned),
             rack_id: optional_compact_text(input)?.map(str::to_owned),
             client_id: compact_text(input)?.to_owned(),
@@ -129,13 +132,31 @@ impl MemberMetadata {
             subscription: Subscription {
                 topics: compact_list(input, |input| compact_text(input).map(str::to_owned))?,
                 pattern: compact_text(input)?.to_owned(),
+                viewer: None,
             },
             rebalance_timeout: millis(input)?,
             assignor: optional_compact_text(input)?.map(str::to_owned),
-            classic: tags(input, [KAFKA_TAG])?[0]
-                .map(|field| whole(field, ClassicTerms::read))
-                .transpose()?,
-        }))
+            classic: None,
+        });
+        let [classic, viewer] = tags(input, [KAFKA_TAG, OWN_TAG])?;
+        member.classic = classic.map(|field| whole(field, ClassicTerms::read)).transpose()?;
+        member.subscription.viewer = viewer.map(|field| whole(field, Viewer::read)).transpose()?;
+        Ok(member)
+    }
+}
+
+impl Viewer {
+    fn encode(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        put_compact_text(&mut out, Some(self.principal.as_str()));
+        put_compact_text(&mut out, Some(&self.address.to_string()));
+        out
+    }
+
+    fn read(input: &mut &[u8]) -> Result<Viewer> {
+        let principal = Principal::parse(compact_text(input)?).ok_or(RecordError::Malformed)?;
+        let address = compact_text(input)?.parse().map_err(|_| RecordError::Malformed)?;
+        Ok(Viewer { principal, address })
     }
 }
 

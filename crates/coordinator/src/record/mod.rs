@@ -17,7 +17,7 @@ use kasen_wire::{LeaderEpoch, Offset, Timestamp, TopicId, TopicPartition};
 pub use codec::RecordError;
 pub use consumer::{
     ClassicTerms, ConsumerRecord, Grants, GroupEpoch, Holding, MemberMetadata, PartitionId, Partitions,
-    Progress, Subscription, TargetEpoch, by_topic,
+    Progress, Subscription, TargetEpoch, Viewer, by_topic,
 };
 
 #[derive(Clone, Debug, PartialEq)]

@@ -84,6 +84,11 @@ impl Catalog for Topics {
         Box::new(self.by_name.keys().map(|name| &**name))
     }
 
+    /// Each user sees the topics that start with its name.
+    fn may_describe(&self, viewer: &Viewer, topic: &str) -> bool {
+        topic.starts_with(viewer.principal.name())
+    }
+
     fn consumer_config(&self, _: &str) -> ConsumerConfig {
         self.consumer.clone()
     }

@@ -155,6 +155,7 @@ impl Client {
             epoch: self.epoch,
             client_id: "client",
             client_host: "/127.0.0.1",
+            viewer: None,
             rack_id: None,
             rebalance_timeout: is_full.then_some(Duration::from_secs(REBALANCE)),
             topics: is_full.then(|| self.wish.topics.iter().map(|name| name.to_string()).collect()),

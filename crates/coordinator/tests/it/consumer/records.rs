@@ -1,19 +1,21 @@
+use std::net::Ipv6Addr;
 use std::time::Duration;
 
 use kasen_coordinator::*;
+use kasen_wire::access::Principal;
 use kasen_wire::{Timestamp, Uuid};
 
 type Layout = &'static [u8];
 
 /// Each record with its key, and with the parts of its value.
-fn cases() -> [(ConsumerRecord, Layout, &'static [Layout]); 5] {
+fn cases() -> [(ConsumerRecord, Layout, &'static [Layout]); 6] {
     const TOPIC: Uuid = Uuid(*b"0123456789abcdef");
     let metadata = MemberMetadata {
         instance_id: Some("i".to_owned()),
         rack_id: None,
         client_id: "c".to_owned(),
         client_host: "h".to_owned(),
-        subscription: Subscription { topics: ["t".to_owned()].into(), pattern: "p".to_owned() },
+        subscription: Subscription { topics: ["t".to_owned()].into(), pattern: "p".to_owned(), viewer: None },
         rebalance_timeout: Duration::from_millis(2),
         assignor: None,
         classic: Some(ClassicTerms {
@@ -21,6 +23,9 @@ fn cases() -> [(ConsumerRecord, Layout, &'static [Layout]); 5] {
             protocols: vec![Protocol { name: "r".to_owned(), metadata: "in".into() }],
         }),
     };
+    let viewer = Viewer { principal: Principal::user("a"), address: Ipv6Addr::LOCALHOST.into() };
+    let subscription = Subscription { viewer: Some(viewer), pattern: "p".to_owned(), ..Default::default() };
+    let restricted = MemberMetadata { subscription, ..Default::default() };
     let holding = Holding {
         epoch: 5,
         previous_epoch: 4,
@@ -38,6 +43,11 @@ fn cases() -> [(ConsumerRecord, Layout, &'static [Layout]); 5] {
             ConsumerRecord::Member("m".into(), Some(Box::new(metadata))),
             b"\0\x05\0\x01g\0\x01m",
             &[b"\x02i\0\x02c\x02h\x02\x02t\x02p\0\0\0\x02\0", b"\x01\0\x0d\x01\0\0\0\x01\x02\x02r\x03in\0\0"],
+        ),
+        (
+            ConsumerRecord::Member("m".into(), Some(Box::new(restricted))),
+            b"\0\x05\0\x01g\0\x01m",
+            &[b"\0\0\x01\x01\x01\x02p\0\0\0\0\0", b"\x01\x90\x4e\x0b\x07User:a\x04::1"],
         ),
         (
             ConsumerRecord::TargetEpoch(Some(TargetEpoch { epoch: 5, assigned_at: Some(Timestamp(9)) })),
