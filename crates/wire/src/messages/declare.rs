@@ -38,6 +38,8 @@ macro_rules! message {
                     message.read(input, Format::new(version, Self::is_flexible(version)))?;
                     Ok(message)
                 }
+
+                throttle_time!($($fields)*);
             }
 
             $(structure!($name $fields $($tagged)?);)*
@@ -129,6 +131,19 @@ macro_rules! mark {
         $out.mark_throttle_time()
     };
     ($other:ident, $out:ident) => {};
+}
+
+/// Lets the receiver read it in the same way. The first struct is the message itself.
+macro_rules! throttle_time {
+    ({ $($field:ident: $type:ty [$($versions:tt)*])* } $($inner:tt)*) => {
+        $(throttle_time!($field $field);)*
+    };
+    (throttle_time_ms $field:ident) => {
+        fn throttle_time_ms(&self) -> i32 {
+            self.$field
+        }
+    };
+    ($other:ident $field:ident) => {};
 }
 
 macro_rules! within {

@@ -46,6 +46,11 @@ pub trait Message: Clone + Debug + Default + PartialEq + Send + Sync + 'static {
         }
         Ok((version, Self::decode(input, version.min(*Self::VERSIONS.end()))?))
     }
+
+    /// How long a response asks the client to send nothing (KIP-219).
+    fn throttle_time_ms(&self) -> i32 {
+        0
+    }
 }
 
 pub trait Request: Message {
