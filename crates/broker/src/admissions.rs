@@ -23,8 +23,14 @@ struct Counts {
 pub struct Admission {
     admissions: Arc<Admissions>,
     listener: Arc<str>,
-    /// None if only its listener's limit applies.
     address: Option<IpAddr>,
+}
+
+impl Admission {
+    /// None if only its listener's limits apply.
+    pub fn address(&self) -> Option<IpAddr> {
+        self.address
+    }
 }
 
 impl Admissions {

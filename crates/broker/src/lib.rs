@@ -23,6 +23,7 @@ mod metrics;
 mod outbox;
 mod peers;
 mod producer_ids;
+mod quotas;
 mod readiness;
 mod reconciler;
 mod recovery;
@@ -82,6 +83,7 @@ pub struct Broker {
     transactions: transactions::Transactions,
     peers: peers::Links,
     admissions: Arc<admissions::Admissions>,
+    quotas: quotas::Enforcement,
     fetch_sessions: fetch::Sessions,
     /// What is left of the block that the controller last gave this node.
     producer_ids: tokio::sync::Mutex<Range<i64>>,

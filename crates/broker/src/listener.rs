@@ -1,4 +1,4 @@
-//! Accepting connections, within the limits on their number.
+//! Accepting connections, within the limits on their number and rate.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use kasen_env::Env;
 use kasen_env::net::Incoming;
 
 use crate::api::Caller;
+use crate::quotas::Pace;
 use crate::{Broker, StartError, connection};
 
 /// Accepting fails when descriptors run out, which does not pass at once.
@@ -60,7 +61,7 @@ impl BoundListener {
     async fn accept_connections(self, broker: Arc<Broker>) {
         loop {
             match self.socket.accept().await {
-                Ok(incoming) => self.admit(&broker, incoming),
+                Ok(incoming) => wait(self.admit(&broker, incoming)).await,
                 Err(error) => {
                     tracing::warn!(listener = %self.name, %error, "cannot accept a connection");
                     tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
@@ -69,15 +70,23 @@ impl BoundListener {
         }
     }
 
-    fn admit(&self, broker: &Arc<Broker>, Incoming { peer, attach }: Incoming) {
-        let settings = broker.view().settings.clone();
-        let admission = match broker.admissions.admit(&settings, &self.name, peer.ip().to_canonical()) {
-            Ok(admission) => admission,
-            Err(limit) => return tracing::info!(%peer, limit, "refused a connection that is over a limit"),
+    /// Returns how long to wait before accepting another.
+    fn admit(&self, broker: &Arc<Broker>, Incoming { peer, attach }: Incoming) -> Duration {
+        let view = broker.view();
+        let settings = view.settings.clone();
+        let admitted = broker.admissions.admit(&settings, &self.name, peer.ip().to_canonical());
+        let paced = admitted.and_then(|it| Ok((broker.pace(&view, &self.name, it.address())?, it)));
+        let (Pace { delay, pause }, admission) = match paced {
+            Ok(paced) => paced,
+            Err(limit) => {
+                tracing::info!(%peer, limit, "refused a connection that is over a limit");
+                return Duration::ZERO;
+            }
         };
         let caller = Caller::new(broker, self.name.clone(), peer);
         let serve = async move {
             let _admission = admission;
+            wait(delay).await;
             let network = &settings.network;
             let socket = attach().and_then(|socket| {
                 socket
@@ -99,5 +108,13 @@ impl BoundListener {
         } else {
             broker.env.scheduler.spawn_io(Box::pin(broker.until_stopped(broker.clients.track_future(serve))));
         }
+        pause
+    }
+}
+
+/// Even a sleep of zero lasts until the timer's next tick.
+async fn wait(time: Duration) {
+    if !time.is_zero() {
+        tokio::time::sleep(time).await;
     }
 }

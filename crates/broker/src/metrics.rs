@@ -40,13 +40,13 @@ impl Traffic {
     }
 }
 
-type Labels = Vec<(&'static str, Arc<str>)>;
+pub type Labels = Vec<(&'static str, Arc<str>)>;
 
 #[derive(Debug)]
-struct Gauges {
-    name: &'static str,
-    help: &'static str,
-    samples: Vec<(Labels, i64)>,
+pub struct Gauges {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub samples: Vec<(Labels, i64)>,
 }
 
 impl Collector for Gauges {
@@ -124,6 +124,7 @@ impl Broker {
             "Transactions that this node has seen through to an abort",
             self.transactions.aborts(),
         );
+        self.quotas.register_metrics(&mut registry);
         let mut gauges =
             |name, help, samples| registry.register_collector(Box::new(Gauges { name, help, samples }));
 

@@ -30,6 +30,11 @@ impl Outbox {
         encode_response::<R>(&mut self.encoder, to.correlation_id, to.version, response);
     }
 
+    /// Raises the throttle time of the last response that is still here, and returns it.
+    pub fn raise_throttle_time(&mut self, ms: i32) -> Option<i32> {
+        self.encoder.raise_throttle_time(ms)
+    }
+
     /// Stands for `slice` in the next response. Call it in the order in which the response lists them.
     pub fn records(&mut self, slice: Slice) -> Records {
         match slice {

@@ -115,6 +115,7 @@ impl Broker {
             this: this.clone(),
             node_id: NodeId(settings.node_id),
             directory_id,
+            quotas: crate::quotas::Enforcement::new(&settings),
             settings: Arc::new(settings),
             endpoints: client_listeners.iter().map(|listener| listener.endpoint.clone()).collect(),
             groups: Groups::start(env.clone(), views.clone()),

@@ -132,6 +132,11 @@ impl Views {
         self.0.current.load_full()
     }
 
+    /// Cheaper than `current`, as it touches no counter that threads share.
+    pub fn read<T>(&self, look: impl FnOnce(&View) -> T) -> T {
+        look(&self.0.current.load())
+    }
+
     pub fn subscribe(&self) -> watch::Receiver<Arc<View>> {
         self.0.changes.subscribe()
     }

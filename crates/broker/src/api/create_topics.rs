@@ -18,9 +18,11 @@ use crate::admin::configs::check_topic_configs;
 use crate::admin::topics::initial_configs;
 use crate::admin::{Terms, code_and_message, drop_repeats, invalid_request, node_ids, refusals};
 use crate::api::{Api, Caller};
+use crate::quotas::Mutations;
 
 pub const API: Api = Api::new(ApiKey::CreateTopics, 2..=7);
 
+const FIRST_WITH_STRICT_QUOTA: i16 = 6;
 const FIRST_VERSION_WITH_CONFIGS: i16 = 5;
 
 pub async fn handle(caller: &Caller, request: CreateTopicsRequest) -> CreateTopicsResponse {
@@ -36,13 +38,16 @@ pub async fn handle(caller: &Caller, request: CreateTopicsRequest) -> CreateTopi
 
     let accepted = topics.iter().filter(|topic| !refusals.contains_key(&topic.name));
     let total = accepted.map(|topic| partition_count(topic, &settings.topics)).sum();
+    let mut mutations = Mutations::of(caller, FIRST_WITH_STRICT_QUOTA, validate_only);
     let create = |image: &Image, topic: &CreatableTopic| {
         refusals.get(&topic.name).cloned().map_or(Ok(()), Err)?;
         controller::check_topic_is_new(image, &topic.name)?;
         let configs = configs(topic, &settings)?;
         let layout = layout(topic, &settings.topics)?;
         let id = Uuid::from_random(broker.env.random.bytes());
-        controller::create_topic(image, NewTopic { name: &topic.name, id, layout, configs })
+        let (records, new) =
+            controller::create_topic(image, NewTopic { name: &topic.name, id, layout, configs })?;
+        mutations.admit(new.partitions.len()).map(|()| (records, new))
     };
     let check_total = |_: &Image| controller::check_new_partition_count(total);
     let outcomes =
@@ -53,7 +58,7 @@ pub async fn handle(caller: &Caller, request: CreateTopicsRequest) -> CreateTopi
     }
     let results = topics.into_iter().zip(outcomes);
     let topics = results.map(|(topic, outcome)| result(caller, topic.name, outcome, &settings));
-    CreateTopicsResponse { topics: topics.collect(), throttle_time_ms: 0 }
+    CreateTopicsResponse { topics: topics.collect(), throttle_time_ms: mutations.throttle_time_ms() }
 }
 
 fn partition_count(topic: &CreatableTopic, policy: &TopicPolicy) -> usize {

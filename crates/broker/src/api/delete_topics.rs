@@ -13,8 +13,11 @@ use kasen_wire::{ApiError, ApiKey, ErrorCode, TopicId};
 
 use crate::admin::{Terms, code_and_message, drop_repeats, invalid_request, named_twice};
 use crate::api::{Api, Caller};
+use crate::quotas::Mutations;
 
 pub const API: Api = Api::new(ApiKey::DeleteTopics, 1..=6);
+
+const FIRST_WITH_STRICT_QUOTA: i16 = 5;
 
 pub async fn handle(caller: &Caller, request: DeleteTopicsRequest) -> DeleteTopicsResponse {
     let DeleteTopicsRequest { mut topics, topic_names, timeout_ms } = request;
@@ -29,11 +32,13 @@ pub async fn handle(caller: &Caller, request: DeleteTopicsRequest) -> DeleteTopi
         _ => (topic.name.clone(), topic.topic_id),
     };
     let repeats = drop_repeats(&mut topics, key);
+    let mut mutations = Mutations::of(caller, FIRST_WITH_STRICT_QUOTA, false);
     let delete = |image: &Image, topic: &DeleteTopicState| {
         if repeats.contains(&key(topic)) {
             return Err(named_twice());
         }
-        controller::delete_topic(image, resolve(caller, image, topic)?)
+        let (records, gone) = controller::delete_topic(image, resolve(caller, image, topic)?)?;
+        mutations.admit(gone.partitions.len()).map(|()| (records, gone))
     };
     let check_allowed = |_: &Image| check_allowed(caller.broker.settings.topics.allow_delete, caller.version);
     let terms = Terms::within(timeout_ms);
@@ -51,7 +56,7 @@ pub async fn handle(caller: &Caller, request: DeleteTopicsRequest) -> DeleteTopi
         };
         DeletableTopicResult { name, topic_id, error_code, error_message }
     });
-    DeleteTopicsResponse { responses: responses.collect(), throttle_time_ms: 0 }
+    DeleteTopicsResponse { responses: responses.collect(), throttle_time_ms: mutations.throttle_time_ms() }
 }
 
 fn check_allowed(allow_delete: bool, version: i16) -> Result<(), ApiError> {

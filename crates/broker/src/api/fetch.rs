@@ -18,6 +18,7 @@ use crate::api::{Api, Caller};
 use crate::fetch::{Fetch, Limits, Outcome, TopicRef, Wanted};
 use crate::leader_hint::LeaderHint;
 use crate::outbox::Outbox;
+use crate::quotas::Throttle;
 use crate::replication::FollowerSession;
 
 pub const API: Api = Api::new(ApiKey::Fetch, 4..=18);
@@ -33,13 +34,14 @@ pub async fn handle(
     request: FetchRequest,
     connection: &mut Connection,
     follower_session: &mut Option<Box<FollowerSession>>,
+    throttle: &mut Throttle,
     outbox: &mut Outbox,
 ) -> FetchResponse {
     let mut reply = Reply { caller, outbox, response: FetchResponse::default() };
-    let session_id = if request.replica_id.max(request.replica_state.replica_id) >= 0 {
+    let session_id = if is_from_follower(&request) {
         serve_follower(request, connection, follower_session, &mut reply).await
     } else {
-        serve_consumer(request, connection, &mut reply).await
+        serve_consumer(request, connection, throttle, &mut reply).await
     };
     match session_id {
         Ok(session_id) => FetchResponse { session_id, ..reply.response },
@@ -47,9 +49,15 @@ pub async fn handle(
     }
 }
 
+/// By its own account.
+pub fn is_from_follower(request: &FetchRequest) -> bool {
+    request.replica_id.max(request.replica_state.replica_id) >= 0
+}
+
 async fn serve_consumer(
     mut request: FetchRequest,
     connection: &mut Connection,
+    throttle: &mut Throttle,
     reply: &mut Reply<'_>,
 ) -> Result<i32, ErrorCode> {
     let Caller { broker, version, .. } = reply.caller;
@@ -63,6 +71,9 @@ async fn serve_consumer(
         listed,
         forgotten,
     )?;
+    if throttle.holds_fetch(reply.caller) {
+        return Ok(plan.continued_session());
+    }
 
     let (fetch, settings) = {
         let view = broker.view();
@@ -79,7 +90,7 @@ async fn serve_consumer(
         broker.draining.run_until_cancelled(connection.closed()).await;
     };
     fetch.wait(limits.min_bytes, limits.max_wait, abandoned).await;
-    let outcomes = fetch.read(limits.max_bytes).await;
+    let outcomes = fetch.read(limits.max_bytes.min(throttle.fetch_allowance())).await;
 
     let (slots, random) = (settings.fetch.session_slots, broker.env.random.as_ref());
     let (session_id, is_news) = broker.fetch_sessions.respond(&plan, &outcomes, slots, random)?;

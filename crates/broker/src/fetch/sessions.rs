@@ -65,6 +65,16 @@ enum Kind {
     Incremental { id: i32, next_epoch: i32 },
 }
 
+impl Plan {
+    /// For a response that reports on no partition. A session is opened only by one that reports on all.
+    pub fn continued_session(&self) -> i32 {
+        match self.kind {
+            Kind::Incremental { id, .. } => id,
+            _ => NO_SESSION,
+        }
+    }
+}
+
 impl Sessions {
     pub fn plan(
         &self,

@@ -21,7 +21,7 @@ use crate::Broker;
 use crate::api::Caller;
 use crate::control::{encode, unreadable};
 
-const API_KEY: i16 = 32002;
+pub const API_KEY: i16 = 32002;
 const VERSION: i16 = 1;
 
 /// One may be carried out after its sender has given up.

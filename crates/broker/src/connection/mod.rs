@@ -3,8 +3,10 @@
 //! Requests take effect in arrival order and are answered in it. A produce that waits for the disk or for
 //! followers does not hold up later produces; any other request waits for the produces before it.
 
+mod requests;
+
 use std::io;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -15,20 +17,18 @@ use kasen_env::Socket;
 use kasen_metadata::MAX_QUORUM_MESSAGE_BYTES;
 use kasen_net::{Call, Connection, FrameError};
 use kasen_settings::NetworkSettings;
-use kasen_wire::access::{Operation, Principal};
-use kasen_wire::messages::extended::FetchRequest;
-use kasen_wire::messages::{ApiVersionsRequest, ProduceRequest};
-use kasen_wire::{ApiKey, DecodeError, Decoder, ErrorCode, RequestHeader, decode_request};
+use kasen_wire::access::Principal;
+use kasen_wire::{ApiKey, DecodeError, ErrorCode};
 use tokio::time::{Instant, Sleep, sleep, timeout};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
+use crate::api::Caller;
 use crate::api::produce::Appends;
-use crate::api::{self, Caller};
 use crate::outbox::{Outbox, ReplyTo};
+use crate::quotas::{Throttle, Usage, timed};
 use crate::replication::FollowerSession;
 use crate::retries::Retries;
 use crate::security::login::{self, NotLoggedIn, Session};
-use crate::{control, peers};
 
 /// Produces that wait to be committed. Beyond this the socket is not read, which slows the producer.
 const MAX_WAITING_PRODUCES: usize = 256;
@@ -45,7 +45,7 @@ const LONGEST_IDLE: Duration = Duration::from_secs(365 * 24 * 3600);
 #[derive(Debug, thiserror::Error)]
 enum Hangup {
     #[error(transparent)]
-    Frame(#[from] FrameError),
+    Frame(FrameError),
     #[error("the request is malformed: {0}")]
     Malformed(#[from] DecodeError),
     #[error("this listener does not serve version {version} of API {key}")]
@@ -60,10 +60,30 @@ enum Hangup {
     NotLoggedIn(#[from] NotLoggedIn),
     #[error("{0} may not act as a node; add the principals of all nodes to super.users")]
     NotANode(Principal),
+    #[error("{0}; if that recurs, raise queued.max.request.bytes")]
+    Recalled(io::Error),
     #[error("nothing moved for connections.max.idle.ms")]
     Idle,
     #[error(transparent)]
-    Write(#[from] io::Error),
+    Broken(io::Error),
+}
+
+impl From<io::Error> for Hangup {
+    fn from(error: io::Error) -> Hangup {
+        match error.kind() {
+            io::ErrorKind::OutOfMemory => Hangup::Recalled(error),
+            _ => Hangup::Broken(error),
+        }
+    }
+}
+
+impl From<FrameError> for Hangup {
+    fn from(error: FrameError) -> Hangup {
+        match error {
+            FrameError::Io(error) => error.into(),
+            other => Hangup::Frame(other),
+        }
+    }
 }
 
 struct Client {
@@ -73,7 +93,9 @@ struct Client {
     outbox: Outbox,
     waiting: FuturesOrdered<BoxFuture<'static, (ReplyTo, Appends)>>,
     retries: Retries,
+    throttle: Throttle,
     follower_session: Option<Box<FollowerSession>>,
+    bytes_this_turn: usize,
     max_idle: Duration,
     last_active: Instant,
     /// Moved only when it rings, because moving a timer for each request is costly.
@@ -94,6 +116,9 @@ pub async fn serve(socket: Box<dyn Socket>, mut caller: Caller, network: &Networ
     let entered = closing.run_until_cancelled(Box::pin(login::enter(socket, &mut caller))).await;
     let Some((mut connection, session)) = entered.flatten() else { return };
     connection.set_max_frame_bytes(max_request_bytes);
+    if let Some(lender) = caller.lender() {
+        connection.borrow_from(lender);
+    }
     let mut client = Client {
         connection,
         closing: Box::pin(closing.cancelled_owned()),
@@ -102,7 +127,9 @@ pub async fn serve(socket: Box<dyn Socket>, mut caller: Caller, network: &Networ
         outbox: Outbox::default(),
         waiting: FuturesOrdered::new(),
         retries: Retries::default(),
+        throttle: Throttle::default(),
         follower_session: None,
+        bytes_this_turn: 0,
         max_idle,
         last_active: Instant::now(),
         alarm: Box::pin(sleep(max_idle.min(QUIET_AFTER))),
@@ -111,12 +138,11 @@ pub async fn serve(socket: Box<dyn Socket>, mut caller: Caller, network: &Networ
     let peer = client.caller.peer;
     match client.run().await {
         Ok(()) => {}
-        Err(
-            cause @ (Hangup::Idle
-            | Hangup::Write(_)
-            | Hangup::Frame(FrameError::Io(_) | FrameError::Truncated)),
-        ) => {
+        Err(cause @ (Hangup::Idle | Hangup::Broken(_) | Hangup::Frame(FrameError::Truncated))) => {
             return tracing::debug!(%peer, %cause, "closed a connection");
+        }
+        Err(cause @ Hangup::Recalled(_)) => {
+            return tracing::warn!(%peer, client_id = ?client.caller.client_id, %cause, "closed a connection");
         }
         Err(cause) => {
             tracing::warn!(%peer, client_id = ?client.caller.client_id, %cause, "closed a connection")
@@ -134,25 +160,58 @@ fn is_handshake(frame: &[u8]) -> bool {
 
 impl Client {
     async fn run(&mut self) -> Result<(), Hangup> {
-        let mut bytes_this_turn = 0;
-        while let Some(frame) = self.next_request().await? {
-            if self.session.as_ref().is_some_and(Session::has_ended) && !is_handshake(&frame) {
-                return Err(Hangup::SessionEnded);
-            }
-            if let Some(call) = Call::parse(&frame).filter(|call| self.is_from_node(call)) {
-                self.answer_node(call).await?;
-                continue;
-            }
-            self.caller.broker.traffic.count_request(frame.len());
-            bytes_this_turn += frame.len();
-            self.dispatch(frame).await?;
-            if bytes_this_turn >= BYTES_PER_TURN {
-                bytes_this_turn = 0;
-                self.send().await?;
-                tokio::task::yield_now().await;
+        // Which quotas apply is known only once a request has come.
+        let mut is_timed = true;
+        loop {
+            let (served, spent) = timed(is_timed, pin!(self.serve_next())).await;
+            let Some(usage) = served? else { return Ok(()) };
+            self.connection.finish_frame();
+            is_timed = self.throttle.is_active();
+            if is_timed {
+                self.throttle.charge(&self.caller, usage, spent);
+                self.outbox.raise_throttle_time(self.throttle.throttle_time_ms());
             }
         }
-        Ok(())
+    }
+
+    /// Leaves the response unsent, as its throttle time is not known yet. None once there are no more.
+    async fn serve_next(&mut self) -> Result<Option<Usage>, Hangup> {
+        if self.bytes_this_turn >= BYTES_PER_TURN {
+            self.bytes_this_turn = 0;
+            self.send().await?;
+            tokio::task::yield_now().await;
+        }
+        if self.throttle.is_muted() && !Box::pin(self.sit_out_mute()).await? {
+            return Ok(None);
+        }
+        let Some(frame) = self.next_request().await? else { return Ok(None) };
+        if self.session.as_ref().is_some_and(Session::has_ended) && !is_handshake(&frame) {
+            return Err(Hangup::SessionEnded);
+        }
+        if let Some(call) = Call::parse(&frame).filter(|call| self.is_from_node(call)) {
+            self.answer_node(call).await?;
+            return Ok(Some(Usage::OfNode));
+        }
+        self.caller.broker.traffic.count_request(frame.len());
+        self.bytes_this_turn += frame.len();
+        self.dispatch(frame).await.map(Some)
+    }
+
+    /// Answers the requests so far, and takes no other. Returns false if the connection is to end.
+    async fn sit_out_mute(&mut self) -> Result<bool, Hangup> {
+        loop {
+            self.send().await?;
+            tokio::select! {
+                biased;
+                Some(produce) = self.waiting.next() => self.answer_produce(produce)?,
+                () = &mut self.closing => return Ok(false),
+                () = self.throttle.unmuted(&self.caller) => {
+                    self.note_activity();
+                    return Ok(true);
+                }
+                () = self.connection.closed() => return Ok(false),
+            }
+        }
     }
 
     /// Sends the responses that become ready while it waits.
@@ -182,109 +241,6 @@ impl Client {
                 () = &mut self.alarm, if self.waiting.is_empty() => self.check_idleness()?,
             }
         }
-    }
-
-    async fn dispatch(&mut self, frame: Bytes) -> Result<(), Hangup> {
-        let mut body = Decoder::new(frame);
-        let header = RequestHeader::decode(&mut body)?;
-        let (key, version) = (header.api_key, header.api_version);
-        let reply_to = ReplyTo { correlation_id: header.correlation_id, version };
-        self.caller.client_id = header.client_id.unwrap_or_default();
-        self.caller.version = version;
-
-        let api = api::served_to(&self.caller).find(|api| api.serves(key, version));
-        match api.map(|api| api.key) {
-            Some(ApiKey::Produce) => self.produce(reply_to, decode_request(&mut body, version)?).await?,
-            Some(ApiKey::Fetch) => {
-                let request = decode_request::<FetchRequest>(&mut body, version)?;
-                drop(body);
-                self.settle().await?;
-                let Client { caller, connection, follower_session, outbox, .. } = self;
-                let response =
-                    Box::pin(api::fetch::handle(caller, request, connection, follower_session, outbox)).await;
-                self.outbox.put::<FetchRequest>(reply_to, &response);
-            }
-            Some(ApiKey::SaslHandshake) if let Some(session) = self.session.take() => {
-                let handshake = decode_request(&mut body, version)?;
-                self.settle().await?;
-                let Client { connection, caller, .. } = self;
-                self.session =
-                    Box::pin(login::renew(connection, caller, &session, reply_to, handshake)).await?;
-            }
-            Some(key) => {
-                self.settle().await?;
-                api::answer(&self.caller, key, reply_to, body, &mut self.outbox).await?;
-            }
-            None if key == ApiKey::ApiVersions.code() => {
-                self.settle().await?;
-                let response = api::api_versions::unsupported_version();
-                self.outbox.put::<ApiVersionsRequest>(ReplyTo { version: 0, ..reply_to }, &response);
-            }
-            None => return Err(Hangup::NotServed { key, version }),
-        }
-        Ok(())
-    }
-
-    fn is_from_node(&self, call: &Call) -> bool {
-        match self.caller.on_controller_listener {
-            true => control::is_private(call),
-            false => peers::is_request(&self.caller, call),
-        }
-    }
-
-    async fn answer_node(&mut self, call: Call) -> Result<(), Hangup> {
-        self.settle().await?;
-        if !self.caller.may_on_cluster(Operation::ClusterAction) {
-            sleep(self.caller.broker.settings.security.failed_login_delay).await;
-            return Err(Hangup::NotANode(self.caller.principal().clone()));
-        }
-        let answer = call.answer(&match self.caller.on_controller_listener {
-            true => Box::pin(control::answer(&self.caller, &call)).await,
-            false => Box::pin(peers::answer(&self.caller.broker, &call)).await,
-        });
-        timeout(self.max_idle, self.connection.write_all(&answer)).await.map_err(|_| Hangup::Idle)??;
-        self.note_activity();
-        Ok(())
-    }
-
-    async fn produce(&mut self, reply_to: ReplyTo, request: ProduceRequest) -> Result<(), Hangup> {
-        let view = self.caller.broker.view();
-        let (mut verdicts, question) = api::produce::verify(&view, reply_to.version, &request);
-        if let Some(question) = question {
-            let broker = self.caller.broker.clone();
-            verdicts = Box::pin(self.answer_produces_until(question.ask(&broker, verdicts))).await?;
-        }
-        let appends = api::produce::handle(&self.caller, &view, request, verdicts, &mut self.retries).await;
-        if appends.is_committed() && self.waiting.is_empty() {
-            self.answer_produce((reply_to, appends))?;
-        } else {
-            self.waiting.push_back(Box::pin(async move { (reply_to, appends.committed().await) }));
-        }
-        if self.retries.is_full() { Err(Hangup::TooManyRetries) } else { Ok(()) }
-    }
-
-    /// Reads no further request meanwhile, so that none overtakes the one that waits.
-    async fn answer_produces_until<T>(&mut self, awaited: impl Future<Output = T>) -> Result<T, Hangup> {
-        let mut awaited = std::pin::pin!(awaited);
-        loop {
-            self.send().await?;
-            tokio::select! {
-                biased;
-                outcome = &mut awaited => return Ok(outcome),
-                Some(produce) = self.waiting.next() => self.answer_produce(produce)?,
-            }
-        }
-    }
-
-    fn answer_produce(&mut self, (reply_to, mut appends): (ReplyTo, Appends)) -> Result<(), Hangup> {
-        if appends.wants_response {
-            appends.hint_at_leaders(&self.caller);
-            self.outbox.put::<ProduceRequest>(reply_to, &appends.response);
-        } else if let Some(code) = appends.first_error() {
-            // Closing is the only way to make such a producer look for the leader again.
-            return Err(Hangup::UnansweredFailure(code));
-        }
-        Ok(())
     }
 
     /// Answers every request so far, so that none waits behind a slow one.

@@ -1,0 +1,156 @@
+//! Handing each kind of request to its handler.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use kasen_net::Call;
+use kasen_wire::access::Operation;
+use kasen_wire::messages::extended::FetchRequest;
+use kasen_wire::messages::{ApiVersionsRequest, ProduceRequest};
+use kasen_wire::{ApiKey, Decoder, RequestHeader, decode_request};
+use tokio::time::{sleep, timeout};
+
+use super::{Client, Hangup};
+use crate::api::produce::Appends;
+use crate::outbox::ReplyTo;
+use crate::quotas::Usage;
+use crate::security::login;
+use crate::{api, control, peers};
+
+/// Clients use the earlier versions of AddPartitionsToTxn.
+const FIRST_VERIFICATION_BY_BROKERS: i16 = 4;
+
+impl Client {
+    pub(super) async fn dispatch(&mut self, frame: Bytes) -> Result<Usage, Hangup> {
+        let bytes = frame.len();
+        let mut body = Decoder::new(frame);
+        let header = RequestHeader::decode(&mut body)?;
+        let (key, version) = (header.api_key, header.api_version);
+        let reply_to = ReplyTo { correlation_id: header.correlation_id, version };
+        self.caller.client_id = header.client_id.unwrap_or_default();
+        self.caller.version = version;
+        self.throttle.refresh(&self.caller);
+
+        let api = api::served_to(&self.caller).find(|api| api.serves(key, version));
+        match api.map(|api| api.key) {
+            Some(ApiKey::Produce) => {
+                self.produce(reply_to, decode_request(&mut body, version)?).await?;
+                return Ok(Usage::Produced(bytes));
+            }
+            Some(ApiKey::Fetch) => {
+                let request = decode_request::<FetchRequest>(&mut body, version)?;
+                drop(body);
+                return self.fetch(reply_to, request).await;
+            }
+            Some(ApiKey::SaslHandshake) if let Some(session) = self.session.take() => {
+                let handshake = decode_request(&mut body, version)?;
+                self.settle().await?;
+                let Client { connection, caller, .. } = self;
+                self.session =
+                    Box::pin(login::renew(connection, caller, &session, reply_to, handshake)).await?;
+            }
+            Some(key) => return self.answer(key, reply_to, body).await,
+            None if key == ApiKey::ApiVersions.code() => {
+                self.settle().await?;
+                let response = api::api_versions::unsupported_version();
+                self.outbox.put::<ApiVersionsRequest>(ReplyTo { version: 0, ..reply_to }, &response);
+            }
+            None => return Err(Hangup::NotServed { key, version }),
+        }
+        Ok(Usage::Nothing)
+    }
+
+    async fn fetch(&mut self, reply_to: ReplyTo, request: FetchRequest) -> Result<Usage, Hangup> {
+        self.settle().await?;
+        let is_from_follower = api::fetch::is_from_follower(&request);
+        let Client { caller, connection, follower_session, throttle, outbox, .. } = self;
+        let response = api::fetch::handle(caller, request, connection, follower_session, throttle, outbox);
+        let response = Box::pin(response).await;
+        self.outbox.put::<FetchRequest>(reply_to, &response);
+        Ok(if is_from_follower { Usage::OfNode } else { Usage::Fetched(self.outbox.len()) })
+    }
+
+    async fn answer(&mut self, key: ApiKey, reply_to: ReplyTo, body: Decoder) -> Result<Usage, Hangup> {
+        self.settle().await?;
+        tokio::select! {
+            biased;
+            answered = api::answer(&self.caller, key, reply_to, body, &mut self.outbox) => answered?,
+            error = self.connection.recalled() => return Err(error.into()),
+        }
+        // The controller counts topic changes, and leaves the mute to this node.
+        let throttle_ms = self.outbox.raise_throttle_time(0).unwrap_or(0);
+        self.throttle.mute(Duration::from_millis(throttle_ms.unsigned_abs().into()));
+        let is_of_nodes = key == ApiKey::WriteTxnMarkers
+            || (key == ApiKey::AddPartitionsToTxn && reply_to.version >= FIRST_VERIFICATION_BY_BROKERS);
+        Ok(if is_of_nodes { Usage::OfNode } else { Usage::Nothing })
+    }
+
+    pub(super) fn is_from_node(&self, call: &Call) -> bool {
+        match self.caller.on_controller_listener {
+            true => control::is_private(call),
+            false => peers::is_request(&self.caller, call),
+        }
+    }
+
+    pub(super) async fn answer_node(&mut self, call: Call) -> Result<(), Hangup> {
+        self.settle().await?;
+        if !self.caller.may_on_cluster(Operation::ClusterAction) {
+            sleep(self.caller.broker.settings.security.failed_login_delay).await;
+            return Err(Hangup::NotANode(self.caller.principal().clone()));
+        }
+        let answer = call.answer(&match self.caller.on_controller_listener {
+            true => Box::pin(control::answer(&self.caller, &call)).await,
+            false => Box::pin(peers::answer(&self.caller.broker, &call)).await,
+        });
+        timeout(self.max_idle, self.connection.write_all(&answer)).await.map_err(|_| Hangup::Idle)??;
+        self.note_activity();
+        Ok(())
+    }
+
+    async fn produce(&mut self, reply_to: ReplyTo, request: ProduceRequest) -> Result<(), Hangup> {
+        let view = self.caller.broker.view();
+        let (mut verdicts, question) = api::produce::screen(&self.caller, &view, &request);
+        if let Some(question) = question {
+            let broker = self.caller.broker.clone();
+            verdicts = Box::pin(self.answer_produces_until(question.ask(&broker, verdicts))).await?;
+        }
+        let appends = api::produce::handle(&self.caller, &view, request, verdicts, &mut self.retries).await;
+        if appends.is_committed() && self.waiting.is_empty() {
+            self.answer_produce((reply_to, appends))?;
+        } else {
+            self.waiting.push_back(Box::pin(async move { (reply_to, appends.committed().await) }));
+        }
+        if self.retries.is_full() { Err(Hangup::TooManyRetries) } else { Ok(()) }
+    }
+
+    /// Reads no further request meanwhile, so that none overtakes the one that waits.
+    async fn answer_produces_until<T>(&mut self, awaited: impl Future<Output = T>) -> Result<T, Hangup> {
+        let mut awaited = std::pin::pin!(awaited);
+        loop {
+            self.send().await?;
+            tokio::select! {
+                biased;
+                outcome = &mut awaited => return Ok(outcome),
+                Some(produce) = self.waiting.next() => self.answer_produce(produce)?,
+            }
+        }
+    }
+
+    pub(super) fn answer_produce(
+        &mut self,
+        (reply_to, mut appends): (ReplyTo, Appends),
+    ) -> Result<(), Hangup> {
+        if appends.wants_response {
+            appends.hint_at_leaders(&self.caller);
+            self.outbox.put::<ProduceRequest>(reply_to, &appends.response);
+            if self.throttle.is_muted() {
+                self.outbox.raise_throttle_time(self.throttle.throttle_time_ms());
+            }
+        } else if let Some(code) = appends.first_error() {
+            // Closing is the only way to make such a producer look for the leader again.
+            return Err(Hangup::UnansweredFailure(code));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,47 @@
+//! Which budget a connection's large requests draw on.
+
+use std::sync::Arc;
+
+use kasen_net::{Budget, Lender};
+use kasen_wire::ApiKey;
+use kasen_wire::access::{CLUSTER_NAME, Operation, ResourceType};
+
+use crate::api::Caller;
+use crate::peers;
+
+/// The nodes' own budget is the clients' divided by this.
+const NODES_DIVISOR: usize = 4;
+
+pub struct Budgets {
+    pub clients: Arc<Budget>,
+    /// Replication never queues behind producers, whose records it must commit.
+    pub nodes: Arc<Budget>,
+}
+
+impl Budgets {
+    pub fn new(limit_bytes: usize) -> Budgets {
+        Budgets { clients: Budget::new(limit_bytes), nodes: Budget::new(limit_bytes / NODES_DIVISOR) }
+    }
+}
+
+impl Caller {
+    /// None if its requests are not limited, as on the controller listener.
+    pub fn lender(&self) -> Option<Lender> {
+        let Budgets { clients, nodes } = self.broker.quotas.memory.as_ref()?;
+        if self.on_controller_listener {
+            return None;
+        }
+        let may_be_node = *self.listener == *self.broker.settings.replication.inter_broker_listener
+            && self.may_act_as_node();
+        let (clients, nodes) = (clients.clone(), nodes.clone());
+        Some(Box::new(move |head| {
+            let key = head.first_chunk().copied().map(i16::from_be_bytes);
+            let is_node = may_be_node && [Some(ApiKey::Fetch.code()), Some(peers::API_KEY)].contains(&key);
+            if is_node { nodes.clone() } else { clients.clone() }
+        }))
+    }
+
+    pub(super) fn may_act_as_node(&self) -> bool {
+        self.may_quietly(Operation::ClusterAction, ResourceType::Cluster, CLUSTER_NAME)
+    }
+}
