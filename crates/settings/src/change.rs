@@ -129,7 +129,8 @@ impl Settings {
 
     /// Checks all that would be stored for this broker, or for every broker.
     pub fn validate_dynamic(&self, scope: Scope, overrides: &Overrides) -> Result<(), SettingsError> {
-        let stored = if scope == Scope::Cluster { &self.layers.cluster } else { &self.layers.broker };
+        let [cluster, broker] = &*self.layers.stored;
+        let stored = if scope == Scope::Cluster { cluster } else { broker };
         validate_live_values(scope, overrides)?;
         // A limit that has outlived its listener must not stand in the way of other changes.
         let mut added = overrides.keys().filter(|name| !stored.contains_key(*name));

@@ -36,6 +36,8 @@ pub(crate) struct Layers {
     pub fixed: Arc<Overrides>,
     /// Defaults that depend on other settings, in place of the catalogue's.
     pub adapted: Arc<Overrides>,
+    /// What `cluster` and `broker` were made from, with the values that this node leaves out.
+    pub stored: Arc<[Overrides; 2]>,
     /// The keys of `fixed` whose values came from a provider, and so may be secret.
     pub provided: Arc<BTreeSet<String>>,
 }

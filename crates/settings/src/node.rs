@@ -206,7 +206,8 @@ impl Settings {
             self.check_takes_effect(name, key, &value).ok().map(|()| (name.clone(), value))
         };
         let layer = |stored: &Overrides| Arc::new(stored.iter().filter_map(accepted).collect());
-        let layers = Layers { broker: layer(broker), cluster: layer(cluster), ..self.layers.clone() };
+        let stored = Arc::new([cluster.clone(), broker.clone()]);
+        let layers = Layers { broker: layer(broker), cluster: layer(cluster), stored, ..self.layers.clone() };
         let mut settings = self.clone();
         for listener in &mut settings.listeners {
             listener.max_connections = listeners::max_connections(&layers, &listener.name);

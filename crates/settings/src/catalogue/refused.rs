@@ -12,8 +12,6 @@ pub(super) const SECTIONS: &[Section] = &[
             class("principal.builder.class")
                 .default("org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder")
                 .live_per_broker(),
-            class("ssl.engine.factory.class").live_per_broker(),
-            string("ssl.provider").live_per_broker(),
             string("security.providers"),
         ],
     ),

@@ -16,7 +16,10 @@ pub(super) const SECTIONS: &[Section] = &[
             string("ssl.keystore.location")
                 .live_per_broker()
                 .means("The file with the node's key and certificates"),
-            string("ssl.keystore.type").default("JKS").live_per_broker().means("JKS, PKCS12 or PEM"),
+            string("ssl.keystore.type")
+                .default("JKS")
+                .live_per_broker()
+                .means("JKS, PKCS12 or PEM; the file must hold PKCS#12 or PEM"),
             password("ssl.keystore.password").live_per_broker().means("Opens the key store"),
             password("ssl.key.password")
                 .live_per_broker()
@@ -28,7 +31,10 @@ pub(super) const SECTIONS: &[Section] = &[
             string("ssl.truststore.location")
                 .live_per_broker()
                 .means("The file with the authorities that are trusted"),
-            string("ssl.truststore.type").default("JKS").live_per_broker().means("JKS, PKCS12 or PEM"),
+            string("ssl.truststore.type")
+                .default("JKS")
+                .live_per_broker()
+                .means("JKS, PKCS12 or PEM; the file must hold PKCS#12 or PEM"),
             password("ssl.truststore.password").live_per_broker().means("Opens the trust store"),
             password("ssl.truststore.certificates")
                 .live_per_broker()
@@ -57,11 +63,20 @@ pub(super) const SECTIONS: &[Section] = &[
                 .default("TLSv1.2,TLSv1.3")
                 .live_per_broker()
                 .means("The versions of TLS that are offered"),
-            string("ssl.protocol").default("TLSv1.3").live_per_broker().means("The newest version"),
+            string("ssl.protocol")
+                .default("TLSv1.3")
+                .live_per_broker()
+                .means("The newest version in which a node calls another"),
             list("ssl.cipher.suites")
                 .default("")
                 .live_per_broker()
                 .means("The ciphers that are offered; unset, all"),
+            class("ssl.engine.factory.class")
+                .live_per_broker()
+                .means("Only Kafka's own class, which is built in"),
+            string("ssl.provider")
+                .live_per_broker()
+                .means("Kasen has its own TLS, so a FIPS provider is refused"),
         ],
     ),
     honoured(
@@ -121,7 +136,7 @@ pub(super) const SECTIONS: &[Section] = &[
                 .means("How a Kerberos principal becomes a user's name"),
             string("java.security.krb5.conf")
                 .hidden()
-                .means("The krb5.conf file, in place of KRB5_CONFIG; also read from -D in KAFKA_OPTS"),
+                .means("Must be the file that KRB5_CONFIG names; also read from -D in KAFKA_OPTS"),
         ],
     ),
     honoured(

@@ -33,7 +33,13 @@ fn another_value(key: &Key) -> String {
 /// Everything that the rest of Kasen can read.
 fn effect(settings: &Settings) -> String {
     let node = format!("{settings:?}");
-    format!("{} {:?}", node.split(" layers:").next().unwrap(), settings.topic(&stored(&[])))
+    let users = settings.security.initial_users.expose();
+    format!("{} {:?} {users}", node.split(" layers:").next().unwrap(), settings.topic(&stored(&[])))
+}
+
+/// That, and what is handed to TLS and the logins, which apply their own defaults.
+fn whole_effect(settings: &Settings) -> String {
+    format!("{} {:?}", effect(settings), settings.security_values("PLAINTEXT", Some("PLAIN")))
 }
 
 #[test]
@@ -56,9 +62,12 @@ fn every_honoured_broker_key_has_an_effect() {
         ("listeners", "PLAINTEXT://a:1,B://a:2,C://a:3"),
         ("listener.security.protocol.map", "B:PLAINTEXT"),
         ("controller.listener.names", "C"),
+        ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
     ];
-    let before = effect(&settings(&base));
-    for key in BROKER.keys().filter(|key| key.support == Support::Honoured) {
+    let before = whole_effect(&settings(&base));
+    // These count only under a name with a variable part, as the tests of security and providers show.
+    let has_own_test = |key: &Key| key.name == "sasl.jaas.config" || key.name.starts_with("config.providers");
+    for key in BROKER.keys().filter(|key| key.support == Support::Honoured && !has_own_test(key)) {
         let (value, is_refused) = match key.name {
             "listeners" | "advertised.listeners" => ("PLAINTEXT://b:4,C://b:5".into(), false),
             "controller.listener.names" => ("B,C".into(), false),
@@ -71,13 +80,17 @@ fn every_honoured_broker_key_has_an_effect() {
             "group.consumer.assignors" => ("range".into(), false),
             "controller.quorum.voters" => ("1@a:3".into(), false),
             "controller.quorum.bootstrap.servers" => ("b:3".into(), false),
+            "listener.security.protocol.map" => ("B:SSL,C:SSL".into(), false),
+            "authorizer.class.name" => (String::new(), false),
             // These contradict the listeners, which shows that they are read.
-            "listener.security.protocol.map" => ("B:SSL".into(), true),
+            "security.inter.broker.protocol" => ("SSL".into(), true),
             "process.roles" => ("controller".into(), true),
             _ => (another_value(key), false),
         };
-        match Settings::from_pairs(&[base[0], base[1], base[2], (key.name, &value)]) {
-            Ok(after) => assert!(!is_refused && effect(&after) != before, "{}={value} is ignored", key.name),
+        match Settings::from_pairs(&[&base[..], &[(key.name, &value)]].concat()) {
+            Ok(after) => {
+                assert!(!is_refused && whole_effect(&after) != before, "{}={value} is ignored", key.name)
+            }
             Err(error) => assert!(is_refused, "{error}"),
         }
     }
@@ -103,7 +116,8 @@ fn spelling_out_a_default_changes_nothing() {
 
 #[test]
 fn every_honoured_live_key_has_the_same_effect_at_run_time_as_at_the_start() {
-    for key in BROKER.keys().filter(|key| key.support == Support::Honoured && key.live.is_some()) {
+    let is_live = |key: &&Key| key.live == Some(Scope::Cluster) && !key.needs_restart();
+    for key in BROKER.keys().filter(|key| key.support == Support::Honoured).filter(is_live) {
         let pairs = [(key.name, &*another_value(key))];
         Settings::default().validate_dynamic(Scope::Cluster, &stored(&pairs)).unwrap();
         let changed = Settings::default().with_dynamic(&stored(&pairs), &stored(&[]));
@@ -163,8 +177,10 @@ fn every_group_key_has_an_effect_unless_it_is_harmless() {
 #[test]
 fn a_secret_is_never_shown() {
     for key in BROKER.keys().filter(|key| key.kind == Kind::Password) {
-        let error = Settings::from_pairs(&[(key.name, "hunter2")]).unwrap_err();
-        assert!(!error.to_string().contains("hunter2"), "{error}");
+        let overrides = vec![(key.name.into(), "hunter2".into())];
+        let outcome = Settings::load(&Sources { overrides, ..Sources::default() });
+        let described = outcome.as_ref().map(|(loaded, _)| loaded.describe_broker());
+        assert!(!format!("{outcome:?} {described:?}").contains("hunter2"), "{}", key.name);
     }
 }
 

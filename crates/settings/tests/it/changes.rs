@@ -65,7 +65,7 @@ fn a_bad_change_to_a_broker_is_explained() {
         (Scope::Cluster, "log.cleaner.threads", "0", "log.cleaner.enable=false"),
         (Scope::Broker, "listener.name.plaintxt.max.connections", "2", "name one of PLAINTEXT"),
         (Scope::Cluster, "cordoned.log.dirs", "", "name a broker"),
-        (Scope::Broker, "listener.name.plaintext.ssl.keystore.location", "keys", "no TLS"),
+        (Scope::Broker, "listener.name.plaintext.ssl.keystore.location", "keys", "without TLS"),
     ] {
         let error =
             Settings::default().validate_dynamic(scope, &stored(&[(name, value)])).unwrap_err().to_string();

@@ -111,7 +111,6 @@ fn roles_voters_and_listeners_that_disagree_are_named_with_a_remedy() {
         (BROKER_ONLY, "listeners=CONTROLLER://:2,PLAINTEXT://:1", "add controller to process.roles"),
         (BROKER_ONLY, "controller.quorum.voters=4@a:9093", "another node.id"),
         (BROKER_ONLY, "controller.quorum.auto.join.enable=true", "only a controller"),
-        (BROKER_ONLY, "controller.listener.names=SSL", "no TLS"),
         (BROKER_ONLY, "controller.quorum.bootstrap.servers=a", "HOST:PORT"),
         (BROKER_ONLY, "controller.quorum.bootstrap.servers=a:1,a:1", "appears twice"),
         ("", "controller.quorum.bootstrap.servers=a:1", "needs a listener for other nodes"),

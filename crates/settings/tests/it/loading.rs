@@ -11,7 +11,7 @@ use crate::{listeners, load, settings, stored};
 fn with_no_settings_a_node_stays_on_loopback() {
     let (node, notices) = load("", &[("PATH", "/bin")]);
     assert_eq!(listeners(&node), ["PLAINTEXT localhost:9092 as localhost:9092"]);
-    assert_eq!(node.http.listeners[0].to_string(), "localhost:8080");
+    assert_eq!(node.http.listeners[0].to_string(), "http://localhost:8080");
     assert!(node.http.any_port_will_do);
     assert_eq!(node.log_dirs, [PathBuf::from("./kasen-data")]);
     assert_eq!((node.node_id, node.groups.initial_rebalance_delay), (1, Duration::ZERO));
@@ -128,7 +128,7 @@ fn advertising_a_host_that_is_not_listened_on_gets_a_warning() {
 
 #[test]
 fn the_default_http_port_yields_to_a_kafka_listener() {
-    assert_eq!(settings(&[("listeners", "PLAINTEXT://localhost:8080")]).http.listeners[0].port, 0);
+    assert_eq!(settings(&[("listeners", "PLAINTEXT://localhost:8080")]).http.listeners[0].address.port, 0);
     assert!(!settings(&[("http.listeners", "http://localhost:8080")]).http.any_port_will_do);
 }
 
@@ -165,8 +165,6 @@ fn settings_that_cannot_work_are_named_with_a_remedy() {
         ("", "listeners=PLAINTEXT://:1,plaintext://:2", "twice"),
         ("", "listeners=INSIDE://:1", "add INSIDE:PLAINTEXT to listener.security.protocol.map"),
         ("", "listeners=PLAINTEXT://0.0.0.0:1", "advertised.listeners"),
-        ("", "listeners=PLAINTEXT://:1,SASL_SSL://:2", "no TLS or SASL"),
-        ("listener.security.protocol.map=PLAINTEXT:SSL\n", "listeners=PLAINTEXT://:1", "uses SSL"),
         (two, "listeners=PLAINTEXT://:1,CONTROLLER://:1", "a port of its own"),
         ("", "advertised.listeners=OTHER://a:1", "add OTHER to listeners"),
         ("", "controller.listener.names=CONTROLLER", "add CONTROLLER to listeners"),
@@ -180,9 +178,9 @@ fn settings_that_cannot_work_are_named_with_a_remedy() {
         ("", "max.connections.per.ip=0", "nobody could connect"),
         ("", "max.connections.per.ip.overrides=a.example:5", "IP:COUNT"),
         ("", "group.min.session.timeout.ms=9999999", "at most group.max.session.timeout.ms"),
-        ("", "http.listeners=https://localhost:8443", "no TLS"),
-        ("", "listener.name.plaintext.ssl.client.auth=required", "no TLS"),
-        ("", "listener.name.inside.plain.sasl.login.class=Login", "does not authenticate"),
+        ("", "http.listeners=localhost:8443", "https://HOST:PORT"),
+        ("", "listener.name.plaintext.ssl.client.auth=always", "one of required"),
+        ("", "max.connection.creation.rate=0", "nobody could connect"),
         ("", "services=registry", "no schema registry"),
         ("", "remote.storage.url=s3://bucket", "no tiered storage"),
     ];

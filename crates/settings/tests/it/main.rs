@@ -7,7 +7,9 @@ mod describe;
 mod groups;
 mod loading;
 mod properties;
+mod providers;
 mod reference;
+mod security;
 
 use kasen_settings::{Notice, Overrides, Settings, Sources};
 

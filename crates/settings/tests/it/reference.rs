@@ -32,7 +32,7 @@ fn reference() -> String {
     {
         text += &format!("\n### {}\n\n| Key | Default | Meaning | Live |\n|---|---|---|---|\n", section.note);
         for key in section.keys {
-            text += &row(key, if key.live.is_some() { "yes" } else { "" });
+            text += &row(key, if key.live.is_some() && !key.needs_restart() { "yes" } else { "" });
         }
     }
     text += "\n## Topic settings\n\nAll are live, and so is the first broker key of each.\n\n";
