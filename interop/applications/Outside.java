@@ -23,7 +23,7 @@ public final class Outside {
                 "bootstrap.servers", args[0],
                 "isolation.level", "read_committed",
                 "auto.offset.reset", "none");
-        try (var consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {
+        try (var consumer = new KafkaConsumer<>(Access.with(settings), new StringDeserializer(), new StringDeserializer())) {
             List<TopicPartition> partitions = consumer.partitionsFor(args[1]).stream()
                     .map(each -> new TopicPartition(each.topic(), each.partition()))
                     .toList();
@@ -52,7 +52,7 @@ public final class Outside {
     private static void write(String bootstrap) {
         Map<String, Object> settings = Map.of("bootstrap.servers", bootstrap, "linger.ms", 50);
         var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
-        try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
+        try (var producer = new KafkaProducer<>(Access.with(settings), new StringSerializer(), new StringSerializer())) {
             input.lines().map(line -> line.split(" ")).forEach(fields -> {
                 var record = new ProducerRecord<>(
                         fields[0], Integer.valueOf(fields[1]), Long.valueOf(fields[2]), fields[3], fields[4]);

@@ -77,7 +77,7 @@ record Clients(String bootstrap, boolean olderProtocol) {
                 "request.timeout.ms", REQUEST_TIMEOUT_MS,
                 "metadata.max.age.ms", 2_000);
         while (true) {
-            var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer());
+            var producer = new KafkaProducer<>(Access.with(settings), new StringSerializer(), new StringSerializer());
             try {
                 producer.initTransactions();
                 return producer;
@@ -98,6 +98,6 @@ record Clients(String bootstrap, boolean olderProtocol) {
                 "request.timeout.ms", 3_000,
                 "metadata.max.age.ms", 2_000));
         settings.putAll(more);
-        return new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer());
+        return new KafkaConsumer<>(Access.with(settings), new StringDeserializer(), new StringDeserializer());
     }
 }

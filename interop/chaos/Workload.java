@@ -59,7 +59,7 @@ public final class Workload {
                 "request.timeout.ms", 2_000,
                 "delivery.timeout.ms", Integer.MAX_VALUE,
                 "max.block.ms", Integer.MAX_VALUE);
-        try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
+        try (var producer = new KafkaProducer<>(Access.with(settings), new StringSerializer(), new StringSerializer())) {
             for (long number = 0; producing; number++) {
                 String key = name + ":" + number;
                 producer.send(new ProducerRecord<>(topic, (int) (number % partitions), key, VALUE), (place, error) -> {
@@ -83,7 +83,7 @@ public final class Workload {
                 "heartbeat.interval.ms", 500,
                 "session.timeout.ms", 6_000,
                 "request.timeout.ms", 3_000);
-        try (var consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {
+        try (var consumer = new KafkaConsumer<>(Access.with(settings), new StringDeserializer(), new StringDeserializer())) {
             consumer.subscribe(List.of(topic));
             while (true) {
                 consumer.poll(Duration.ofMillis(200))

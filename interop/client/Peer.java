@@ -5,7 +5,6 @@ import java.io.IOException;
 import java.io.InputStreamReader;
 import java.time.Duration;
 import java.util.Base64;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
@@ -34,7 +33,7 @@ public final class Peer {
     private Peer() {}
 
     public static void main(String[] arguments) throws IOException {
-        Map<String, Object> config = new HashMap<>(Map.of("bootstrap.servers", arguments[0]));
+        Map<String, Object> config = Access.with(Map.of("bootstrap.servers", arguments[0]));
         switch (arguments[1]) {
             case "produce" -> produce(config, arguments[2], List.of(arguments).subList(3, arguments.length));
             case "transact" -> transact(config, arguments[2]);

@@ -3,23 +3,39 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
 type franz struct {
-	seeds kgo.Opt
-	admin *kadm.Client
+	// cluster holds the options that lead to it.
+	cluster []kgo.Opt
+	admin   *kadm.Client
 }
 
 func newFranz(address string) (library, error) {
-	seeds := kgo.SeedBrokers(address)
+	login, err := readLogin()
+	if err != nil {
+		return nil, err
+	}
+	f := franz{cluster: []kgo.Opt{kgo.SeedBrokers(address)}}
+	if login != nil {
+		mechanism := scram.Auth{User: login.user, Pass: login.password}.AsSha512Mechanism()
+		f.cluster = append(f.cluster, kgo.DialTLSConfig(login.tls), kgo.SASL(mechanism))
+	}
 	// The admin client answers from cached metadata of this age.
-	admin, err := kadm.NewOptClient(seeds, kgo.MetadataMinAge(10*time.Millisecond))
-	return franz{seeds, admin}, err
+	client, err := f.newClient(kgo.MetadataMinAge(10 * time.Millisecond))
+	f.admin = kadm.NewClient(client)
+	return f, err
+}
+
+func (f franz) newClient(options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(slices.Concat(f.cluster, options)...)
 }
 
 func (franz) errorCode(err error) any {
@@ -39,7 +55,6 @@ func (f franz) produce(r request) ([]int64, error) {
 		"zstd":   kgo.ZstdCompression(),
 	}
 	options := []kgo.Opt{
-		f.seeds,
 		kgo.RequiredAcks(acks[r.Acks]),
 		kgo.ProducerBatchCompression(codecs[r.Codec]),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
@@ -49,7 +64,7 @@ func (f franz) produce(r request) ([]int64, error) {
 	if !r.Idempotent {
 		options = append(options, kgo.DisableIdempotentWrite())
 	}
-	client, err := kgo.NewClient(options...)
+	client, err := f.newClient(options...)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +98,7 @@ func sendFranz(client *kgo.Client, r request) ([]int64, error) {
 type franzTransactor struct{ client *kgo.Client }
 
 func (f franz) transactional(id string) (transactor, error) {
-	client, err := kgo.NewClient(f.seeds, kgo.TransactionalID(id), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	client, err := f.newClient(kgo.TransactionalID(id), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	return franzTransactor{client}, err
 }
 
@@ -114,7 +129,6 @@ func (f franz) consume(ctx context.Context, r request) error {
 		balancer = kgo.CooperativeStickyBalancer()
 	}
 	options := []kgo.Opt{
-		f.seeds,
 		kgo.ConsumerGroup(r.Group),
 		kgo.ConsumeTopics(r.Topic),
 		kgo.Balancers(balancer),
@@ -136,7 +150,7 @@ func (f franz) consume(ctx context.Context, r request) error {
 	if r.Instance != "" {
 		options = append(options, kgo.InstanceID(r.Instance))
 	}
-	client, err := kgo.NewClient(options...)
+	client, err := f.newClient(options...)
 	if err != nil {
 		return err
 	}

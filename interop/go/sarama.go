@@ -12,12 +12,16 @@ type saramaLibrary struct {
 	addresses []string
 	// release is the Kafka release that sarama is told to assume; it picks API versions from it.
 	release sarama.KafkaVersion
+	login   *login
 	client  sarama.Client
 	admin   sarama.ClusterAdmin
 }
 
 func newSarama(release, address string) (_ library, err error) {
 	s := saramaLibrary{addresses: []string{address}}
+	if s.login, err = readLogin(); err != nil {
+		return nil, err
+	}
 	switch release {
 	case "default":
 		s.release = sarama.DefaultVersion
@@ -43,6 +47,11 @@ func (s saramaLibrary) config() *sarama.Config {
 	// The default of three tries may not outlast the creation of a topic on a busy machine.
 	config.Metadata.Retry.Max = 100
 	config.Metadata.Retry.Backoff = 100 * time.Millisecond
+	if s.login != nil {
+		config.Net.TLS.Enable, config.Net.TLS.Config = true, s.login.tls
+		// By PLAIN, since sarama leaves SCRAM to its caller.
+		config.Net.SASL.Enable, config.Net.SASL.User, config.Net.SASL.Password = true, s.login.user, s.login.password
+	}
 	return config
 }
 

@@ -26,7 +26,7 @@ final class Administrator {
     private final Admin admin;
 
     Administrator(String bootstrap) {
-        admin = Admin.create(Map.<String, Object>of("bootstrap.servers", bootstrap));
+        admin = Admin.create(Access.with(Map.of("bootstrap.servers", bootstrap)));
     }
 
     Object handle(JsonNode request) throws ExecutionException, InterruptedException {

@@ -77,7 +77,7 @@ public final class Driver {
                 "acks", request.get("acks").asText(),
                 "enable.idempotence", request.get("idempotent").asBoolean(),
                 "compression.type", request.get("codec").asText());
-        try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
+        try (var producer = new KafkaProducer<>(Access.with(settings), new StringSerializer(), new StringSerializer())) {
             return send(producer, request);
         }
     }

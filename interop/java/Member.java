@@ -52,7 +52,7 @@ final class Member implements ConsumerRebalanceListener {
     }
 
     private void consume(String topic, Map<String, Object> settings) {
-        try (var consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {
+        try (var consumer = new KafkaConsumer<>(Access.with(settings), new StringDeserializer(), new StringDeserializer())) {
             consumer.subscribe(List.of(topic), this);
             while (!leaving) {
                 var records = new ArrayList<Message>();

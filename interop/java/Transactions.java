@@ -51,7 +51,7 @@ final class Transactions {
     private KafkaProducer<String, String> start(JsonNode request) {
         Map<String, Object> settings =
                 Map.of("bootstrap.servers", bootstrap, "transactional.id", request.get("id").asText());
-        var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer());
+        var producer = new KafkaProducer<>(Access.with(settings), new StringSerializer(), new StringSerializer());
         producer.initTransactions();
         return producer;
     }

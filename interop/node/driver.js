@@ -1,5 +1,6 @@
 // Drives KafkaJS. The protocol is described in ../README.md.
 
+import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import kafkajs from "kafkajs";
 
@@ -13,7 +14,9 @@ import kafkajs from "kafkajs";
 
 const { AssignerProtocol, CompressionTypes, ConfigResourceTypes, Kafka, Partitioners, logLevel } = kafkajs;
 
+const { INTEROP_AUTHORITY: authority, INTEROP_USER: username = "", INTEROP_PASSWORD: password = "" } = process.env;
 const kafka = new Kafka({
+  ...(authority && { ssl: { ca: readFileSync(authority) }, sasl: { mechanism: "scram-sha-512", username, password } }),
   brokers: process.argv.slice(-1),
   // The default of one second is too short for a busy machine.
   connectionTimeout: 30_000,

@@ -6,6 +6,7 @@ from contextlib import closing
 
 from kafka import ConsumerRebalanceListener, KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
+from access import KAFKA_PYTHON
 from driver import Driver, Member, Record, decode, encode
 
 
@@ -39,7 +40,8 @@ def send(producer: KafkaProducer, topic: str, records: list[Record]) -> object:
 class KafkaPython(Driver):
     def __init__(self) -> None:
         super().__init__()
-        self.admin = KafkaAdminClient(bootstrap_servers=self.bootstrap)
+        self.cluster = {"bootstrap_servers": self.bootstrap, **KAFKA_PYTHON}
+        self.admin = KafkaAdminClient(**self.cluster)
 
     @abstractmethod
     def producer(self, idempotent: bool, **settings: object) -> KafkaProducer:
@@ -55,9 +57,9 @@ class KafkaPython(Driver):
     def produce(self, topic: str, acks: int, idempotent: bool, codec: str, records: list[Record]) -> object:
         producer = self.producer(
             idempotent,
-            bootstrap_servers=self.bootstrap,
             acks=acks,
             compression_type=None if codec == "none" else codec,
+            **self.cluster,
         )
         with closing(producer):
             return send(producer, topic, records)
@@ -65,13 +67,13 @@ class KafkaPython(Driver):
     def consume(self, member: Member) -> None:
         consumer = self.consumer(
             member,
-            bootstrap_servers=self.bootstrap,
             group_id=member.group,
             auto_offset_reset="earliest",
             enable_auto_commit=False,
             heartbeat_interval_ms=100,
             fetch_max_wait_ms=100,
             max_partition_fetch_bytes=65_536,
+            **self.cluster,
         )
         consumer.subscribe([member.topic], listener=Listener(member))
         while not member.leaving:

@@ -12,7 +12,7 @@ from kafka_python import KafkaPython
 class Legacy(KafkaPython):
     def __init__(self) -> None:
         super().__init__()
-        self.offsets = KafkaConsumer(bootstrap_servers=self.bootstrap)
+        self.offsets = KafkaConsumer(**self.cluster)
 
     def producer(self, idempotent: bool, **settings: object) -> KafkaProducer:
         return KafkaProducer(**settings)
@@ -66,7 +66,7 @@ class Legacy(KafkaPython):
         return found.offset if found else -1
 
     def set_committed(self, group: str, topic: str, partition: int, offset: int) -> None:
-        outsider = KafkaConsumer(bootstrap_servers=self.bootstrap, group_id=group, enable_auto_commit=False)
+        outsider = KafkaConsumer(group_id=group, enable_auto_commit=False, **self.cluster)
         with closing(outsider):
             outsider.commit({TopicPartition(topic, partition): OffsetAndMetadata(offset, "")})
 

@@ -8,6 +8,8 @@ import time
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer
 
+from access import LIBRDKAFKA
+
 BOOTSTRAP, TOPIC, PARTITIONS, NAME = sys.argv[1:]
 VALUE = b"x" * 200
 SECONDS_BETWEEN_SENDS = 0.002
@@ -41,6 +43,7 @@ def delivered(error: KafkaError | None, message: Message) -> None:
 def produce() -> None:
     producer = Producer(
         {
+            **LIBRDKAFKA,
             "bootstrap.servers": BOOTSTRAP,
             "acks": "all",
             "enable.idempotence": True,
@@ -62,6 +65,7 @@ def produce() -> None:
 def consume() -> None:
     consumer = Consumer(
         {
+            **LIBRDKAFKA,
             "bootstrap.servers": BOOTSTRAP,
             "group.id": NAME,
             "auto.offset.reset": "error",

@@ -2,10 +2,16 @@
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use kasen_wire::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 use kasen_wire::{Encoder, Request, decode_response, encode_request};
+use rustls::{ClientConfig, ClientConnection, StreamOwned};
+
+use crate::broker::Broker;
+use crate::security::User;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -15,15 +21,53 @@ pub fn ask<R: Request>(address: SocketAddr, request: &R) -> Result<R::Response> 
     answer.with_context(|| format!("{address} did not answer {}", R::KEY))
 }
 
+impl Broker {
+    /// As [`ask`], and as the super user if the node is secured.
+    pub fn ask<R: Request>(&self, request: &R) -> Result<R::Response> {
+        let Some(security) = &self.security else { return ask(self.address, request) };
+        let answer = Conversation::over_tls(self.address, &security.tls).and_then(|mut conversation| {
+            conversation.log_in(User::Node)?;
+            conversation.ask(request)
+        });
+        answer.with_context(|| format!("{} did not answer {}", self.address, R::KEY))
+    }
+}
+
+fn connect(address: SocketAddr) -> Result<TcpStream> {
+    let stream = TcpStream::connect_timeout(&address, TIMEOUT)?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+pub fn connect_tls(
+    address: SocketAddr,
+    tls: &Arc<ClientConfig>,
+) -> Result<StreamOwned<ClientConnection, TcpStream>> {
+    Ok(StreamOwned::new(ClientConnection::new(tls.clone(), address.ip().into())?, connect(address)?))
+}
+
+trait Stream: Read + Write + Send {}
+impl<S: Read + Write + Send> Stream for S {}
+
 /// A connection for one request after another.
-pub struct Conversation(TcpStream);
+pub struct Conversation(Box<dyn Stream>);
 
 impl Conversation {
     pub fn open(address: SocketAddr) -> Result<Conversation> {
-        let stream = TcpStream::connect_timeout(&address, TIMEOUT)?;
-        stream.set_read_timeout(Some(TIMEOUT))?;
-        stream.set_nodelay(true)?;
-        Ok(Conversation(stream))
+        Ok(Conversation(Box::new(connect(address)?)))
+    }
+
+    pub fn over_tls(address: SocketAddr, tls: &Arc<ClientConfig>) -> Result<Conversation> {
+        Ok(Conversation(Box::new(connect_tls(address, tls)?)))
+    }
+
+    pub fn log_in(&mut self, user: User) -> Result<()> {
+        self.ask(&SaslHandshakeRequest { mechanism: "PLAIN".into() })?;
+        let auth_bytes = format!("\0{}\0{}", user.name(), user.password()).into();
+        let code = self.ask(&SaslAuthenticateRequest { auth_bytes })?.error_code;
+        ensure!(!code.is_error(), "{} cannot log in: {code}", user.name());
+        Ok(())
     }
 
     pub fn ask<R: Request>(&mut self, request: &R) -> Result<R::Response> {
@@ -34,7 +78,7 @@ impl Conversation {
         let mut size = [0; 4];
         self.0.read_exact(&mut size)?;
         let mut frame = Vec::new();
-        (&self.0).take(u32::from_be_bytes(size).into()).read_to_end(&mut frame)?;
+        (&mut self.0).take(u32::from_be_bytes(size).into()).read_to_end(&mut frame)?;
         Ok(decode_response::<R>(frame.into(), version)?.1)
     }
 }

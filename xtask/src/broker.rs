@@ -1,11 +1,13 @@
 //! One node of Kasen or of Apache Kafka, in a folder of its own.
 
 use std::ffi::OsStr;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
 use std::net::SocketAddr;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -14,10 +16,10 @@ use kasen_wire::messages::MetadataRequest;
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::ask::ask;
 use crate::host::Host;
 use crate::jvm::Jars;
 use crate::process::{Process, Run, wait_for};
+use crate::security::Security;
 use crate::workspace;
 
 /// For starting, and for stopping.
@@ -53,12 +55,15 @@ pub struct Broker {
     pub address: SocketAddr,
     /// Only Kasen listens here.
     pub http: SocketAddr,
+    pub security: Option<Arc<Security>>,
+    /// A lone Kasen node is not, and has no listener for the quorum.
+    pub is_listed_as_voter: bool,
     command: Command,
     // Declared before the folder, so that the process ends before its files go.
     process: Option<Process>,
     log_of_earlier_runs: String,
     folder: TempDir,
-    _host: Host,
+    pub host: Host,
 }
 
 impl Broker {
@@ -105,11 +110,13 @@ impl Broker {
             id,
             address: host.clients,
             http: host.http,
+            security: None,
+            is_listed_as_voter: !voters.is_empty(),
             command,
             process: None,
             log_of_earlier_runs: String::new(),
             folder,
-            _host: host,
+            host,
         })
     }
 
@@ -117,6 +124,17 @@ impl Broker {
     pub fn working_in(mut self, directory: &Path) -> Self {
         self.command.current_dir(directory);
         self
+    }
+
+    /// They win over the earlier ones, from the next start.
+    pub fn add_settings(&self, settings: &[(&str, String)]) -> Result<()> {
+        let mut file = File::options().append(true).open(self.folder().join(PROPERTIES))?;
+        Ok(settings.iter().try_for_each(|(key, value)| writeln!(file, "{key}={value}"))?)
+    }
+
+    /// Gives the process a variable.
+    pub fn with_env(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.command.env(name, value);
     }
 
     /// Keeps the terminal's Ctrl-C from the process, for an owner that stops it in its own way.
@@ -168,7 +186,7 @@ impl Broker {
 
     /// None are, while the node does not answer.
     pub fn brokers_listed(&self) -> usize {
-        ask(self.address, &MetadataRequest::default()).map_or(0, |answer| answer.brokers.len())
+        self.ask(&MetadataRequest::default()).map_or(0, |answer| answer.brokers.len())
     }
 
     pub fn process(&mut self) -> Result<&mut Process> {

@@ -52,6 +52,7 @@ impl Cluster {
     pub fn start(mut self) -> Result<Self> {
         self.spawn()?;
         self.wait_until_ready()?;
+        self.admit_users()?;
         Ok(self)
     }
 

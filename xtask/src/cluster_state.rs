@@ -7,7 +7,6 @@ use kasen_wire::messages::describe_quorum_request::{PartitionData, TopicData};
 use kasen_wire::messages::metadata_response::MetadataResponseTopic;
 use kasen_wire::messages::{CreateTopicsRequest, DescribeQuorumRequest, MetadataRequest};
 
-use crate::ask::ask;
 use crate::broker::Broker;
 use crate::cluster::Cluster;
 
@@ -22,7 +21,7 @@ impl Broker {
     pub fn quorum(&self) -> Result<Quorum> {
         let partitions = vec![PartitionData { partition_index: 0 }];
         let topics = vec![TopicData { topic_name: "__cluster_metadata".into(), partitions }];
-        let answer = ask(self.address, &DescribeQuorumRequest { topics })?;
+        let answer = self.ask(&DescribeQuorumRequest { topics })?;
         let mut described = answer.topics.iter().flat_map(|topic| &topic.partitions);
         let quorum = described.find(|quorum| !quorum.error_code.is_error());
         let quorum = quorum.with_context(|| format!("node {} answers {answer:?}", self.id))?;
@@ -30,7 +29,7 @@ impl Broker {
     }
 
     pub fn topic(&self, name: &str) -> Result<MetadataResponseTopic> {
-        let all = ask(self.address, &MetadataRequest { topics: None, ..Default::default() })?.topics;
+        let all = self.ask(&MetadataRequest { topics: None, ..Default::default() })?.topics;
         let topic =
             all.into_iter().find(|topic| topic.name.as_deref() == Some(name) && !topic.partitions.is_empty());
         topic.with_context(|| format!("node {} does not list the topic {name}", self.id))
@@ -49,7 +48,7 @@ impl Broker {
             configs: configs.iter().map(config).collect(),
             ..Default::default()
         };
-        let answer = ask(self.address, &CreateTopicsRequest { topics: vec![topic], ..Default::default() })?;
+        let answer = self.ask(&CreateTopicsRequest { topics: vec![topic], ..Default::default() })?;
         Ok(self.topic(name).with_context(|| format!("after {answer:?}"))?.topic_id)
     }
 }

@@ -11,6 +11,9 @@ pub struct Host {
     pub clients: SocketAddr,
     pub controller: SocketAddr,
     pub http: SocketAddr,
+    /// For a node whose followers have a listener of their own.
+    pub brokers: SocketAddr,
+    pub spare: SocketAddr,
     namespace: Option<String>,
     _reservations: Vec<Socket>,
 }
@@ -28,15 +31,25 @@ impl Host {
             reservations.push(socket);
             address
         };
-        let (clients, controller, http) = (reserve()?, reserve()?, reserve()?);
-        Ok(Self { clients, controller, http, namespace: None, _reservations: reservations })
+        let [clients, controller, http, brokers, spare] =
+            [reserve()?, reserve()?, reserve()?, reserve()?, reserve()?];
+        Ok(Self { clients, controller, http, brokers, spare, namespace: None, _reservations: reservations })
     }
 
     /// The usual ports, in a network namespace that the node has to itself.
     #[cfg(target_os = "linux")]
     pub fn in_namespace(namespace: String, address: Ipv4Addr) -> Self {
-        let [clients, controller, http] = [9092, 9093, 8080].map(|port| (address, port).into());
-        Self { clients, controller, http, namespace: Some(namespace), _reservations: Vec::new() }
+        let [clients, controller, http, brokers, spare] =
+            [9092, 9093, 8080, 9094, 9095].map(|port| (address, port).into());
+        Self {
+            clients,
+            controller,
+            http,
+            brokers,
+            spare,
+            namespace: Some(namespace),
+            _reservations: Vec::new(),
+        }
     }
 
     /// A command that runs `program` with `args` here. The process that it starts becomes that program.

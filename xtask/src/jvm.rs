@@ -12,6 +12,9 @@ use crate::workspace;
 /// Flags for a JVM that will not live long enough to repay its optimising compiler.
 pub const SHORT_LIVED: &[&str] = &["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx768m"];
 
+/// Compiled into each of the programs in `interop/`.
+const COMMON: &str = "interop/common";
+
 const COPY_DEPENDENCIES: &str = "org.apache.maven.plugins:maven-dependency-plugin:2.8:copy-dependencies";
 
 #[derive(Clone)]
@@ -95,7 +98,10 @@ impl Jars {
 
     /// Compiles every `.java` file in `sources`, a folder of the checkout, against these jars.
     pub fn compile(&self, sources: &str) -> Result<Classes<'_>> {
-        let files = workspace::files(sources, "java")?;
+        let mut files = workspace::files(sources, "java")?;
+        if sources.starts_with("interop/") && sources != COMMON {
+            files.extend(workspace::files(COMMON, "java")?);
+        }
         let jars = self.folder.file_name().context("the jars' folder has no name")?.to_string_lossy();
         let inputs = [&files[..], &[workspace::cache(&format!("jars/{jars}.stamp"))]].concat();
         let folder = workspace::installed(&format!("classes/{jars}/{sources}"), &inputs, |folder| {

@@ -4,6 +4,7 @@ mod ask;
 #[cfg(target_os = "linux")]
 mod bench;
 mod broker;
+mod certificates;
 #[cfg(target_os = "linux")]
 mod chaos;
 mod cluster;
@@ -17,6 +18,7 @@ mod jvm;
 mod lint;
 mod local;
 mod process;
+mod security;
 mod stability;
 mod talker;
 mod toolchains;

@@ -6,7 +6,6 @@ use kasen_wire::messages::list_offsets_request::{ListOffsetsPartition, ListOffse
 use kasen_wire::messages::metadata_response::{MetadataResponsePartition, MetadataResponseTopic};
 use kasen_wire::messages::{FetchRequest, ListOffsetsRequest, ListTransactionsRequest};
 
-use crate::ask::ask;
 use crate::broker::Broker;
 use crate::cluster::Cluster;
 
@@ -63,7 +62,7 @@ impl Cluster {
             }];
             let topics = vec![FetchTopic { topic_id: described.topic_id, partitions, ..Default::default() }];
             let request = FetchRequest { isolation_level: READ_COMMITTED, topics, ..Default::default() };
-            let answer = ask(self.node(partition.leader_id)?.address, &request)?;
+            let answer = self.node(partition.leader_id)?.ask(&request)?;
             let data = answer.responses.iter().flat_map(|topic| &topic.partitions).next();
             let data = data.with_context(|| format!("a fetch fails with {}", answer.error_code))?;
             ensure!(!data.error_code.is_error(), "a fetch fails with {}", data.error_code);
@@ -79,7 +78,7 @@ impl Cluster {
         let state_filters = ["Ongoing", "PrepareCommit", "PrepareAbort"].map(String::from).into();
         let request = ListTransactionsRequest { state_filters, ..Default::default() };
         for node in &self.nodes {
-            let answer = ask(node.address, &request)?;
+            let answer = node.ask(&request)?;
             let is_idle = !answer.error_code.is_error() && answer.transaction_states.is_empty();
             ensure!(is_idle, "node {} answers {answer:?}", node.id);
         }
@@ -101,7 +100,7 @@ impl Broker {
             vec![ListOffsetsPartition { partition_index, timestamp: LATEST, ..Default::default() }];
         let topics = vec![ListOffsetsTopic { name: topic.into(), partitions }];
         let request = ListOffsetsRequest { replica_id: -1, isolation_level, topics, timeout_ms: 10_000 };
-        let answer = ask(self.address, &request)?;
+        let answer = self.ask(&request)?;
         match answer.topics.iter().flat_map(|topic| &topic.partitions).next() {
             Some(found) if !found.error_code.is_error() => Ok(found.offset),
             _ => bail!("node {} answers {answer:?}", self.id),

@@ -14,13 +14,31 @@ pub fn debian_program(program: &str, package: &str) -> Result<()> {
     if Command::new(program).arg("-V").output().is_ok() {
         return Ok(());
     }
-    eprintln!("installing {package}");
-    let apt = |args: &[&str]| Command::new("apt-get").args(args).run(INSTALL_TIMEOUT).map(drop);
+    debian_packages(&[package])
+}
+
+/// Installs those that are missing. No server among them is started.
+pub fn debian_packages(packages: &[&str]) -> Result<()> {
+    let is_missing = |package: &&str| {
+        let status =
+            Command::new("dpkg-query").args(["--show", "--showformat=${db:Status-Status}", package]).output();
+        !status.is_ok_and(|status| status.stdout == b"installed")
+    };
+    let missing: Vec<&str> = packages.iter().copied().filter(is_missing).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let names = missing.join(" ");
+    eprintln!("installing {names}");
+    let apt = |args: &[&str]| {
+        let mut apt = Command::new("apt-get");
+        // Debian's scripts start no service in a run level that has none.
+        apt.env("DEBIAN_FRONTEND", "noninteractive").env("RUNLEVEL", "1").env("SYSTEMD_OFFLINE", "1");
+        apt.args(["-o", "DPkg::Lock::Timeout=300"]).args(args).run(INSTALL_TIMEOUT).map(drop)
+    };
     apt(&["update"])
-        .and_then(|()| apt(&["install", "--yes", "--no-install-recommends", package]))
-        .with_context(|| {
-            format!("{program} is missing and could not be installed; run `sudo apt-get install {package}`")
-        })
+        .and_then(|()| apt(&[&["install", "--yes", "--no-install-recommends"], &missing[..]].concat()))
+        .with_context(|| format!("cannot install {names}; run `sudo apt-get install {names}`"))
 }
 
 /// The interpreter of a virtual environment that holds the packages in `interop/python/NAME.txt`.

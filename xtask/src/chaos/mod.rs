@@ -43,6 +43,9 @@ pub struct Args {
     /// Decides the faults and their timing [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// Give the nodes TLS, logins and ACLs on every listener
+    #[arg(long)]
+    secured: bool,
     #[command(flatten)]
     kasen: KasenBinary,
 }
@@ -62,8 +65,11 @@ pub fn run(mut args: Args) -> Result<()> {
     network.enter()?;
 
     let hosts = NODES.map(|node| network.host(node)).into();
-    let cluster =
+    let mut cluster =
         Cluster::prepare(Program::Kasen { binary: &binary }, hosts, &[REPLICATED, SETTINGS].concat())?;
+    if args.secured {
+        cluster.secure()?;
+    }
     let mut run = Run::new(&network, cluster);
     let outcome = run.begin(commands, &java, &older_java).and_then(|()| {
         schedule::plan(seed, Duration::from_secs(args.seconds)).try_for_each(|round| run.play(&round))?;
@@ -83,7 +89,8 @@ pub fn run(mut args: Args) -> Result<()> {
             Err(error) => eprintln!("The logs and data of the run could not be kept: {error:#}"),
         }
     }
-    outcome.with_context(|| format!("the run with --seed {seed} failed"))?;
+    let secured = if args.secured { " --secured" } else { "" };
+    outcome.with_context(|| format!("the run with --seed {seed}{secured} failed"))?;
     println!("PASS");
     Ok(())
 }

@@ -16,6 +16,7 @@ use super::{segments, topic, transactional};
 use crate::cluster::Cluster;
 use crate::jvm::{Classes, Jars};
 use crate::process::wait_for;
+use crate::security::User;
 
 pub const NODES: [u8; schedule::RANKS.len()] = [1, 2, 3];
 
@@ -59,16 +60,17 @@ impl<'a> Run<'a> {
     ) -> Result<()> {
         self.cluster.spawn()?;
         self.cluster.wait_until_ready()?;
+        self.cluster.admit_users()?;
+        let access = self.cluster.access(User::Application);
         let topic_id = self.retry("the topic", |run| {
             run.cluster.nodes[0].create_topic(topic::NAME, topic::PARTITIONS as i32, &[])
         })?;
         self.retry("the other topics", |run| transactional::create_topics(&run.cluster.nodes[0]))?;
         for (client, command) in commands {
             self.retry("a group", |run| topic::rewind_group(&run.cluster, topic_id, &format!("{client:?}")))?;
-            self.workloads.push(Workload::start(client, command, &self.cluster.bootstrap())?);
+            self.workloads.push(Workload::start(client, command, &access)?);
         }
-        self.transactional =
-            Some(transactional::Workloads::start(java, older_java, self.cluster.bootstrap())?);
+        self.transactional = Some(transactional::Workloads::start(java, older_java, access)?);
         self.await_progress()
     }
 

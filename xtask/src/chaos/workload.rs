@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use super::history::{Client, Sighting, Testimony};
 use super::topic::{NAME, PARTITIONS};
 use crate::jvm::Classes;
+use crate::security::Access;
 use crate::talker::Talker;
 use crate::{toolchains, workspace};
 
@@ -37,8 +38,13 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub fn start(client: Client, mut command: Command, bootstrap: &str) -> Result<Self> {
-        command.args([bootstrap, NAME, &PARTITIONS.to_string(), &format!("{client:?}")]);
+    pub fn start(client: Client, mut command: Command, access: &Access) -> Result<Self> {
+        access.grant(&mut command).args([
+            &access.bootstrap,
+            NAME,
+            &PARTITIONS.to_string(),
+            &format!("{client:?}"),
+        ]);
         let program = Talker::spawn(&mut command)?;
         let (testimony, written, read) = Default::default();
         Ok(Self { client, testimony, written, read, flushed: false, program })

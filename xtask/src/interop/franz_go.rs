@@ -1,6 +1,7 @@
 //! The tests of franz-go's package `kgo`, run where Go keeps the module that `interop/go/go.mod` pins.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::process::Command;
 use std::thread;
 use std::time::Duration;
@@ -11,7 +12,9 @@ use serde::Deserialize;
 
 use super::Session;
 use crate::cluster::{Cluster, REPLICATED};
+use crate::host::Host;
 use crate::process::{INSTALL_TIMEOUT, Process, Run};
+use crate::security::User;
 use crate::toolchains;
 
 const PACKAGE: &str = "github.com/twmb/franz-go/pkg/kgo";
@@ -28,13 +31,14 @@ const SKIPPED: &[(&str, &str)] = &[
     ("TestShareGroupAckOnClose", "does not support share groups"),
     ("TestShareGroupETL", "does not support share groups"),
     ("TestShareGroupOffsetsAdmin", "does not support share groups"),
-    // These want a listener with SASL.
-    ("TestOAuthAuth", "KGO_TEST_OAUTH_SEEDS not set"),
-    ("TestSCRAMAuth", "KGO_TEST_SCRAM not set"),
-    ("TestSCRAMAuthBadCredentials", "KGO_TEST_SCRAM_SEEDS not set"),
     // Apache Kafka advertises that version too.
     ("TestIssueProduceBrokerTooOldFailsRecords", "broker still takes produce v2"),
 ];
+
+/// The tests that fit one kind of cluster, and why they are left out on the other.
+const SECURED_ONLY: (&str, &str) =
+    ("^Test(OAuthAuth|SCRAMAuth|SCRAMAuthBadCredentials)$", "they need SASL, and run with --secured");
+const OPEN_ONLY: (&str, &str) = ("^TestIssue769$", "it brings a dialer, which franz-go refuses beside TLS");
 
 /// After a commit with a stale epoch, a test says this and passes without looking at its records.
 const UNCHECKED: &str = "skipping validation";
@@ -55,7 +59,11 @@ pub fn run(session: &mut Session) -> Result<()> {
     session.fetch_products()?;
     // Some of the tests dial port 1, or one that they have just closed, and expect nobody there.
     in_own_network(|| {
-        session.each_new_cluster(REPLICATED, |session, cluster| {
+        // Its tests of SASL have no TLS, and the others have no SASL.
+        let adapt = |cluster: &mut Cluster| {
+            if cluster.security().is_some() { cluster.add_bare_listener() } else { Ok(()) }
+        };
+        session.each_adapted_cluster(REPLICATED, adapt, |session, cluster| {
             let outcome = test(session, cluster);
             session.record("go test ends well", outcome);
         })
@@ -75,8 +83,10 @@ fn in_own_network(work: impl FnOnce() -> Result<()> + Send) -> Result<()> {
 }
 
 fn test(session: &mut Session, cluster: &Cluster) -> Result<()> {
-    let racy = RACY.map(|(name, _)| name).join("|");
-    let Report { mut tests, ending } = go_test(session, cluster, &["-run", &session.only, "-skip", &racy])?;
+    let (unfit, reason) = if cluster.security().is_some() { OPEN_ONLY } else { SECURED_ONLY };
+    println!("SKIP {unfit}: {reason}");
+    let apart = format!("{}|{unfit}", RACY.map(|(name, _)| name).join("|"));
+    let Report { mut tests, ending } = go_test(session, cluster, &["-run", &session.only, "-skip", &apart])?;
     for (name, lost_race) in RACY.into_iter().filter(|(name, _)| name.contains(&session.only)) {
         tests.extend(racy_test(session, cluster, name, lost_race)?);
     }
@@ -119,9 +129,8 @@ fn go_test(session: &Session, cluster: &Cluster, selection: &[&str]) -> Result<R
     let minutes = if session.full { 90 } else { 15 };
     let mut go = toolchains::go();
     go.args(["test", "-json", "-count=1", "-vet=off", "-parallel=4", &format!("-timeout={minutes}m")]);
-    go.args(selection).arg(PACKAGE).env("KGO_SEEDS", cluster.bootstrap()).env("KGO_LOG_LEVEL", "none");
-    // Variables that are left over from other work must not aim the tests at other brokers.
-    go.env_remove("KGO_TEST_SCRAM_SEEDS").env_remove("KGO_TEST_OAUTH_SEEDS");
+    go.args(selection).arg(PACKAGE).env("KGO_LOG_LEVEL", "none");
+    aim(&mut go, cluster);
     if !session.full {
         go.env("KGO_TEST_RECORDS", FEW_RECORDS);
     }
@@ -131,6 +140,26 @@ fn go_test(session: &Session, cluster: &Cluster, selection: &[&str]) -> Result<R
     let rest = tests.remove("").unwrap_or_default().last_lines() + &process.stderr()?;
     let ending = if status.success() { Ok(()) } else { Err(anyhow!("it ended with {status}\n{rest}")) };
     Ok(Report { tests, ending })
+}
+
+fn aim(go: &mut Command, cluster: &Cluster) {
+    // Variables that are left over from other work must not aim the tests at other brokers.
+    go.env_remove("KGO_TEST_SCRAM_SEEDS")
+        .env_remove("KGO_TEST_OAUTH_SEEDS")
+        .env("KGO_SEEDS", cluster.bootstrap());
+    let Some(security) = cluster.security() else { return };
+    let seeds = |of: fn(&Host) -> SocketAddr| {
+        Vec::from_iter(cluster.nodes.iter().map(|node| of(&node.host).to_string())).join(",")
+    };
+    let (authority, own, user) =
+        (security.authority.display(), security.operator_certificate.display(), User::Operator);
+    go.envs([
+        ("KGO_SEEDS", seeds(|host| host.brokers)),
+        ("KGO_TEST_TLS", format!("ca:{authority},cert:{own},key:{own}")),
+        ("KGO_TEST_SCRAM", format!("{}:{}:512", user.name(), user.password())),
+        ("KGO_TEST_SCRAM_SEEDS", seeds(|host| host.spare)),
+        ("KGO_TEST_OAUTH_SEEDS", seeds(|host| host.spare)),
+    ]);
 }
 
 #[derive(Default)]

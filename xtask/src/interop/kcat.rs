@@ -13,6 +13,7 @@ use super::expect::{PATIENCE, Placement, eventually, now_ms, on_every_node, same
 use super::{Session, stored};
 use crate::cluster::Cluster;
 use crate::process::{Process, Run};
+use crate::security::User;
 use crate::toolchains;
 
 pub fn run(session: &mut Session) -> Result<()> {
@@ -50,6 +51,7 @@ impl Kcat<'_> {
     /// kcat with these arguments, none of which holds a space.
     fn command(&self, args: &str) -> Command {
         let mut kcat = Command::new("kcat");
+        kcat.args(self.cluster.access(User::Application).kcat_args());
         kcat.args(["-b", &self.cluster.bootstrap(), "-m", "60"]).args(args.split_whitespace());
         kcat
     }

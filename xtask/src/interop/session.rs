@@ -1,6 +1,6 @@
 //! What the suites of one run share: the clusters and the score.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::Args;
-use crate::broker::Broker;
+use crate::broker::{Broker, Program};
 use crate::cluster::{Cluster, REPLICATED};
 use crate::jvm::SHORT_LIVED;
 use crate::workspace::KasenBinary;
@@ -30,8 +30,12 @@ enum Product {
     Kafka,
 }
 
-/// Which product runs, and on how many nodes.
-type Setup = (Product, usize);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Setup {
+    product: Product,
+    nodes: usize,
+    is_secured: bool,
+}
 
 pub struct Session {
     /// Whether there is time for everything.
@@ -50,16 +54,23 @@ pub struct Session {
 impl Session {
     pub(super) fn new(args: Args) -> Self {
         use Product::*;
-        let usual: &[Setup] = match args {
-            Args { full: true, .. } => &[(Kasen, 1), (Kasen, 3), (Kafka, 1)],
-            Args { control: true, .. } => &[(Kafka, 1)],
-            _ => &[(Kasen, 3)],
+        let usual: &[_] = match args {
+            Args { full: true, .. } => {
+                &[(Kasen, 1, false), (Kasen, 3, false), (Kasen, 3, true), (Kafka, 1, false)]
+            }
+            Args { control: true, .. } => &[(Kafka, 1, args.secured)],
+            _ => &[(Kasen, 3, args.secured)],
         };
+        let usual = Vec::from_iter(usual.iter().map(|&(product, nodes, is_secured)| Setup {
+            product,
+            nodes,
+            is_secured,
+        }));
         Self {
             full: args.full,
             only: args.only,
             kasen: args.kasen,
-            setups: resized(usual, args.nodes),
+            setups: resized(&usual, args.nodes),
             shared: BTreeMap::new(),
             scope: String::new(),
             passed: 0,
@@ -75,7 +86,7 @@ impl Session {
     /// Builds or downloads all that the clusters need, so that they can start without a network.
     #[cfg(target_os = "linux")]
     pub fn fetch_products(&mut self) -> Result<()> {
-        self.setups.clone().into_iter().try_for_each(|(product, _)| match product {
+        self.setups.clone().into_iter().try_for_each(|setup| match setup.product {
             Product::Kasen => self.kasen_binary().map(drop),
             Product::Kafka => crate::jvm::Jars::kafka().map(drop),
         })
@@ -83,10 +94,10 @@ impl Session {
 
     /// Runs the same checks against each of the clusters that all suites share, which start on first use.
     pub fn each_cluster(&mut self, mut checks: impl FnMut(&mut Self, &Cluster)) -> Result<()> {
-        for setup @ (_, nodes) in self.setups.clone() {
-            let replication = if nodes > 1 { REPLICATED } else { &[] };
+        for setup in self.setups.clone() {
+            let replication = if setup.nodes > 1 { REPLICATED } else { &[] };
             let mut cluster =
-                self.shared.remove(&setup).map_or_else(|| self.start(setup, replication), Ok)?;
+                self.shared.remove(&setup).map_or_else(|| self.prepare(setup, replication)?.start(), Ok)?;
             if self.survives(&mut cluster, |session, cluster| checks(session, cluster)) {
                 self.shared.insert(setup, cluster);
             }
@@ -98,30 +109,64 @@ impl Session {
     pub fn each_new_cluster(
         &mut self,
         settings: Settings,
+        checks: impl FnMut(&mut Self, &mut Cluster),
+    ) -> Result<()> {
+        self.each_adapted_cluster(settings, |_| Ok(()), checks)
+    }
+
+    /// The same, where `adapt` sees each cluster before it starts.
+    pub fn each_adapted_cluster(
+        &mut self,
+        settings: Settings,
+        adapt: impl Fn(&mut Cluster) -> Result<()>,
         mut checks: impl FnMut(&mut Self, &mut Cluster),
     ) -> Result<()> {
         for setup in resized(&self.setups, Some(3)) {
-            let mut cluster = self.start(setup, settings)?;
+            let mut cluster = self.prepare(setup, settings)?;
+            adapt(&mut cluster)?;
+            let mut cluster = cluster.start()?;
             self.survives(&mut cluster, &mut checks);
         }
         Ok(())
     }
 
-    fn start(&mut self, setup: Setup, settings: Settings) -> Result<Cluster> {
+    /// Runs the same checks for each product, which they start themselves.
+    pub fn each_product(&mut self, mut checks: impl FnMut(&mut Self, Program) -> Result<()>) -> Result<()> {
+        for product in BTreeSet::from_iter(self.setups.iter().map(|setup| setup.product)) {
+            let binary = (product == Product::Kasen).then(|| self.kasen_binary()).transpose()?;
+            let (name, program) = match &binary {
+                Some(binary) => ("kasen", Program::Kasen { binary }),
+                None => ("kafka", Program::Kafka { jvm_flags: SHORT_LIVED }),
+            };
+            let suite = self.scope.clone();
+            self.scope = format!("{suite} on {name}");
+            if let Err(error) = checks(self, program) {
+                self.record("the suite runs", Err(error));
+            }
+            self.scope = suite;
+        }
+        Ok(())
+    }
+
+    fn prepare(&mut self, setup: Setup, settings: Settings) -> Result<Cluster> {
         let settings = &[SETTINGS, settings].concat();
-        match setup {
+        let mut cluster = match (setup.product, setup.nodes) {
             (Product::Kasen, 1) => Cluster::of(Broker::kasen(&self.kasen_binary()?, settings)?),
             (Product::Kasen, _) => Cluster::kasen(&self.kasen_binary()?, settings)?,
             (Product::Kafka, 1) => Cluster::of(Broker::kafka(SHORT_LIVED, settings)?),
             (Product::Kafka, _) => Cluster::kafka(SHORT_LIVED, settings)?,
+        };
+        if setup.is_secured {
+            cluster.secure()?;
         }
-        .start()
+        Ok(cluster)
     }
 
     /// Runs checks in the cluster's name, and tells whether all its nodes still run after them.
     fn survives(&mut self, cluster: &mut Cluster, checks: impl FnOnce(&mut Self, &mut Cluster)) -> bool {
         let suite = self.scope.clone();
-        self.scope = format!("{suite} on {} x{}", cluster.name(), cluster.nodes.len());
+        let secured = if cluster.security().is_some() { "secured " } else { "" };
+        self.scope = format!("{suite} on {secured}{} x{}", cluster.name(), cluster.nodes.len());
         checks(self, cluster);
         let survived = cluster.ensure_running().map_err(|error| self.record("the nodes survive", Err(error)));
         self.scope = suite;
@@ -167,7 +212,7 @@ impl Session {
 
 fn resized(setups: &[Setup], nodes: Option<usize>) -> Vec<Setup> {
     let mut setups: Vec<_> =
-        setups.iter().map(|&(product, usual)| (product, nodes.unwrap_or(usual))).collect();
+        setups.iter().map(|&setup| Setup { nodes: nodes.unwrap_or(setup.nodes), ..setup }).collect();
     setups.dedup();
     setups
 }

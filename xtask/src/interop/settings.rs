@@ -40,6 +40,8 @@ const DELIBERATE: &[(&str, &[&str])] = &[
             "socket.send.buffer.bytes",
         ],
     ),
+    // Requests cannot fill the memory.
+    ("default", &["queued.max.request.bytes"]),
     // Failures are noticed sooner.
     (
         "default",

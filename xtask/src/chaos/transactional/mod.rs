@@ -18,6 +18,7 @@ use super::segments;
 use crate::broker::Broker;
 use crate::cluster::Cluster;
 use crate::jvm::{Classes, Jars};
+use crate::security::Access;
 use crate::stability::{Stability, ensure_passed};
 use crate::talker::Talker;
 
@@ -44,7 +45,7 @@ pub struct Mark {
 pub struct Workloads<'a> {
     classes: &'a Classes<'a>,
     older_client: &'a Jars,
-    bootstrap: String,
+    access: Access,
     witnesses: Talker,
     victims: Option<Talker>,
     kills: usize,
@@ -57,13 +58,14 @@ pub struct Workloads<'a> {
 }
 
 impl<'a> Workloads<'a> {
-    pub fn start(classes: &'a Classes, older_client: &'a Jars, bootstrap: String) -> Result<Self> {
-        let witnesses = Talker::spawn(classes.program("Witnesses").arg(&bootstrap))?;
+    pub fn start(classes: &'a Classes, older_client: &'a Jars, access: Access) -> Result<Self> {
+        let witnesses =
+            Talker::spawn(access.grant(&mut classes.program("Witnesses")).arg(&access.bootstrap))?;
         let (ledger, owners, table, log_of_the_dead) = Default::default();
         let mut workloads = Self {
             classes,
             older_client,
-            bootstrap,
+            access,
             witnesses,
             victims: None,
             kills: 0,
@@ -84,7 +86,11 @@ impl<'a> Workloads<'a> {
             true => self.classes.program_on(self.older_client, "Victims"),
             false => self.classes.program("Victims"),
         };
-        command.args([&self.bootstrap, &self.kills.to_string(), &is_older.to_string()]);
+        self.access.grant(&mut command).args([
+            &self.access.bootstrap,
+            &self.kills.to_string(),
+            &is_older.to_string(),
+        ]);
         self.victims = Some(Talker::spawn(&mut command)?);
         Ok(())
     }

@@ -56,8 +56,10 @@ impl Example for Connect {
 
     fn command(&self, stage: &Stage, life: usize) -> Result<Command> {
         let listeners = format!("listeners={}", self.url(life));
+        // The clients of a worker's tasks do not inherit its login.
+        let logins = ["producer.", "consumer.", "admin."].map(|prefix| stage.access.lines(prefix)).concat();
         let mut command = self.jars.tool("org.apache.kafka.connect.cli.ConnectDistributed");
-        command.arg(stage.properties("kafka-connect/worker.properties", &[listeners])?);
+        command.arg(stage.properties("kafka-connect/worker.properties", &[listeners, logins])?);
         Ok(command)
     }
 

@@ -17,6 +17,7 @@ use self::story::Story;
 use super::Session;
 use crate::cluster::REPLICATED;
 use crate::jvm::Jars;
+use crate::security::Access;
 use crate::talker::Talker;
 use crate::workspace;
 
@@ -68,7 +69,7 @@ trait Example {
 
 /// Where one run of an example takes place.
 struct Stage {
-    bootstrap: String,
+    access: Access,
     folder: tempfile::TempDir,
 }
 
@@ -77,7 +78,8 @@ impl Stage {
     fn properties(&self, file: &str, more: &[String]) -> Result<PathBuf> {
         let shipped = fs::read_to_string(workspace::root().join("examples").join(file))?;
         let copy = self.folder.path().join("example.properties");
-        fs::write(&copy, format!("{shipped}\nbootstrap.servers={}\n{}\n", self.bootstrap, more.join("\n")))?;
+        let (bootstrap, login, more) = (&self.access.bootstrap, self.access.lines(""), more.join("\n"));
+        fs::write(&copy, format!("{shipped}\nbootstrap.servers={bootstrap}\n{login}{more}\n"))?;
         Ok(copy)
     }
 

@@ -14,6 +14,7 @@ use crate::interop::Session;
 use crate::interop::expect::eventually;
 use crate::jvm::Classes;
 use crate::process::{Process, Run};
+use crate::security::User;
 use crate::stability::{Stability, ensure_passed};
 use crate::talker::Talker;
 use crate::workspace;
@@ -52,7 +53,7 @@ impl<'a, E: Example> Story<'a, E> {
             eventually(|| cluster.nodes[0].create_topic(topic, PARTITIONS as i32, &[]))?;
             eventually(|| cluster.ensure_in_sync(topic))?;
         }
-        let stage = Stage { bootstrap: cluster.bootstrap(), folder: workspace::scratch()? };
+        let stage = Stage { access: cluster.access(User::Application), folder: workspace::scratch()? };
         example.prepare(&stage, |lines| {
             outside::<E>(outside_classes, &stage).run_with_input(lines.as_bytes(), PATIENCE).map(drop)
         })?;
@@ -243,6 +244,6 @@ impl<'a, E: Example> Story<'a, E> {
 
 fn outside<E: Example>(classes: &Classes, stage: &Stage) -> Command {
     let mut command = classes.program("Outside");
-    command.args([&stage.bootstrap, E::OUTPUT]);
+    stage.access.grant(&mut command).args([&stage.access.bootstrap, E::OUTPUT]);
     command
 }

@@ -11,7 +11,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kasen_client::{Client, ClientConfig, GroupProtocol};
+use kasen_client::{Client, Config, GroupProtocol};
 use serde_json::{Value, json};
 
 use super::Session;
@@ -19,6 +19,7 @@ use super::expect::{PATIENCE, eventually, same, same_items};
 use crate::cluster::Cluster;
 use crate::jvm::{Classes, Jars};
 use crate::process::{Process, Run};
+use crate::security::{Access, User};
 use crate::workspace;
 
 const CODECS: [&str; 5] = ["none", "gzip", "snappy", "lz4", "zstd"];
@@ -35,7 +36,13 @@ pub fn run(session: &mut Session) -> Result<()> {
     // The library's tasks go on while a check waits for a program.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     session.each_cluster(|session, cluster| {
-        let peers = Peers { binary: &binary, classes: &classes, cluster, runtime: &runtime };
+        let peers = Peers {
+            binary: &binary,
+            classes: &classes,
+            cluster,
+            access: cluster.access(User::Operator),
+            runtime: &runtime,
+        };
         session.record("every command works", peers.commands());
         session.record("a group resumes from its commits", peers.resuming());
         session.record("a group is reset to a time", peers.reset_to_time());
@@ -93,25 +100,29 @@ struct Peers<'a> {
     binary: &'a Path,
     classes: &'a Classes<'a>,
     cluster: &'a Cluster,
+    access: Access,
     runtime: &'a tokio::runtime::Runtime,
 }
 
 impl Peers<'_> {
     fn kasen(&self, arguments: &str) -> Command {
         let mut command = Command::new(self.binary);
-        command.args(arguments.split(' ')).args(["-b", &self.cluster.bootstrap()]);
+        command.args(arguments.split(' ')).args(["-b", &self.access.bootstrap]).args(self.access.tool_args());
         command
     }
 
     fn java(&self, arguments: &str) -> Command {
         let mut command = self.classes.program("Peer");
-        command.arg(self.cluster.bootstrap()).args(arguments.split(' '));
+        self.access.grant(&mut command).arg(&self.access.bootstrap).args(arguments.split(' '));
         command
     }
 
     /// Runs a check with a client of its own, and bounds its waits.
     fn library(&self, check: impl AsyncFnOnce(&Client) -> Result<()>) -> Result<()> {
-        let client = Client::new(ClientConfig::new(&self.cluster.bootstrap()))?;
+        let cluster = [("bootstrap.servers", self.access.bootstrap.clone())];
+        let client = Client::new(
+            Config::from_properties(self.access.properties().into_iter().chain(cluster))?.client,
+        )?;
         self.runtime.block_on(async {
             tokio::time::timeout(3 * PATIENCE, check(&client)).await.context("the check is stuck")?
         })

@@ -10,7 +10,6 @@ use serde_json::json;
 use super::Stage;
 use super::driver::{Driver, Membership, Producer};
 use super::producing::samples;
-use crate::ask::ask;
 use crate::cluster::Cluster;
 use crate::interop::expect::{same, same_items};
 
@@ -80,7 +79,7 @@ pub fn migration(Stage { driver, name, cluster, .. }: &mut Stage) -> Result<()> 
 fn expect_type(cluster: &Cluster, group: &str, group_type: &str) -> Result<()> {
     let mut found = Vec::new();
     for node in &cluster.nodes {
-        let groups = ask(node.address, &ListGroupsRequest::default())?.groups.into_iter();
+        let groups = node.ask(&ListGroupsRequest::default())?.groups.into_iter();
         found.extend(groups.filter(|listed| listed.group_id == group).map(|listed| listed.group_type));
     }
     same(found, [group_type]).context("the group's type")

@@ -15,6 +15,7 @@ use super::Session;
 use super::stored::CODECS;
 use crate::cluster::Cluster;
 use crate::jvm::Jars;
+use crate::security::User;
 use crate::{toolchains, workspace};
 
 pub fn java(session: &mut Session) -> Result<()> {
@@ -174,7 +175,7 @@ impl Client {
 
     fn test(&self, session: &mut Session, command: impl Fn() -> Command) -> Result<()> {
         session.each_cluster(|session, cluster| {
-            let mut running = None;
+            let (access, mut running) = (cluster.access(User::Application), None);
             for (number, (title, needs, scenario)) in SCENARIOS.iter().enumerate() {
                 if needs.is_some_and(|feature| self.lacks.contains(&feature))
                     || !title.contains(&session.only)
@@ -182,9 +183,10 @@ impl Client {
                     continue;
                 }
                 // A driver that failed is dropped, with whatever it left running.
-                let driver = running
-                    .take()
-                    .map_or_else(|| Driver::start(command().arg(cluster.nodes[0].bootstrap())), Ok);
+                let driver = running.take().map_or_else(
+                    || Driver::start(access.grant(&mut command()).arg(cluster.nodes[0].bootstrap())),
+                    Ok,
+                );
                 let outcome = driver.and_then(|mut driver| {
                     let name = &format!("{}-{number}", self.name);
                     scenario(&mut Stage { client: self, cluster, driver: &mut driver, name })

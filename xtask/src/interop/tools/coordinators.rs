@@ -9,7 +9,6 @@ use kasen_wire::{ProducerId, Records, Timestamp};
 use serde_json::{Value, json};
 
 use super::{CONSUMER_GROUPS, Check, Tools, labelled, line_starting, tidy};
-use crate::ask::ask;
 use crate::cluster::REPLICATED;
 use crate::interop::expect::{PATIENCE, eventually, now_ms, same};
 use crate::interop::{Session, stored};
@@ -61,8 +60,8 @@ impl Tools<'_> {
             ..Default::default()
         };
         let producer = eventually(|| {
-            let found = ask(self.cluster.nodes[0].address, &find)?.coordinators.remove(0);
-            let producer = ask(self.cluster.node(found.node_id)?.address, &init)?;
+            let found = self.cluster.nodes[0].ask(&find)?.coordinators.remove(0);
+            let producer = self.cluster.node(found.node_id)?.ask(&init)?;
             ensure!(!producer.error_code.is_error(), "cannot start a producer: {producer:?}");
             Ok(producer)
         })?;
@@ -80,7 +79,7 @@ impl Tools<'_> {
             vec![TopicProduceData { topic_id: topic.topic_id, partition_data, ..Default::default() }];
         let produce = ProduceRequest { transactional_id, acks: -1, timeout_ms: 10_000, topic_data };
         eventually(|| {
-            let answer = ask(self.cluster.node(topic.partitions[0].leader_id)?.address, &produce)?;
+            let answer = self.cluster.node(topic.partitions[0].leader_id)?.ask(&produce)?;
             ensure!(!answer.responses[0].partition_responses[0].error_code.is_error(), "{answer:?}");
             Ok(())
         })

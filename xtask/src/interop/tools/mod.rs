@@ -12,6 +12,7 @@ use super::expect::{PATIENCE, Placement, same};
 use crate::cluster::Cluster;
 use crate::jvm::{Jars, SHORT_LIVED};
 use crate::process::Run;
+use crate::security::{Access, User};
 use crate::workspace;
 
 const CONSUMER_GROUPS: &str = "consumer.group.ConsumerGroupCommand";
@@ -35,8 +36,16 @@ impl Tools<'_> {
     /// A tool aimed at the cluster, with arguments that hold no spaces.
     fn command(&self, class: &str, args: &str) -> Command {
         let mut tool = self.offline(class);
-        tool.args(["--bootstrap-server", &self.cluster.bootstrap()]).args(args.split_whitespace());
+        self.aim(&mut tool).args(args.split_whitespace());
         tool
+    }
+
+    fn aim<'a>(&self, tool: &'a mut Command) -> &'a mut Command {
+        tool.args(["--bootstrap-server", &self.cluster.bootstrap()]).args(self.access().tool_args())
+    }
+
+    fn access(&self) -> Access {
+        self.cluster.access(User::Operator)
     }
 
     fn run(&self, class: &str, args: &str) -> Result<Vec<String>> {

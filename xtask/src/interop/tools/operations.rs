@@ -224,8 +224,20 @@ fn voters(tools: &Tools) -> Result<()> {
     eventually(|| same(&tools.members()?, &members))?;
 
     // The tool runs on the node to be added, and takes its identity from its settings and its directory.
-    let mut add = tools.command(QUORUM, &format!("--command-config {PROPERTIES} add-controller"));
-    let added = tidy(&add.current_dir(tools.cluster.node(3)?.folder()).run(PATIENCE)?);
+    let folder = tools.cluster.node(3)?.folder();
+    fs::write(
+        folder.join("add.properties"),
+        fs::read_to_string(folder.join(PROPERTIES))? + &tools.access().lines(""),
+    )?;
+    let mut add = tools.offline(QUORUM);
+    add.args([
+        "--bootstrap-server",
+        &tools.cluster.bootstrap(),
+        "--command-config",
+        "add.properties",
+        "add-controller",
+    ]);
+    let added = tidy(&add.current_dir(folder).run(PATIENCE)?);
     line_starting(&added, &format!("Added controller 3 with directory id {directory} "))?;
     members[2].2 = true;
     eventually(|| same(&tools.members()?, &members))
@@ -238,7 +250,7 @@ fn unregister(jars: &Jars, cluster: &mut Cluster) -> Result<()> {
     // This tool wants its options after its subcommand.
     let run = |args: &str| {
         let mut tool = tools.offline("ClusterTool");
-        tool.args(args.split(' ')).args(["--bootstrap-server", &cluster.bootstrap()]);
+        tools.aim(tool.args(args.split(' ')));
         anyhow::Ok(tidy(&tool.run(PATIENCE)?))
     };
     let expect_states = |expected: &[&str]| {

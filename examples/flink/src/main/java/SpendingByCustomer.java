@@ -2,6 +2,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.time.Duration;
 import java.time.Instant;
+import java.util.Properties;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.serialization.SerializationSchema;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
@@ -30,7 +31,9 @@ public final class SpendingByCustomer {
     /** Takes the path of job.properties and, to resume, that of a checkpoint. */
     public static void main(String[] args) throws Exception {
         var settings = ParameterTool.fromPropertiesFile(args[0]);
-        String bootstrap = settings.getRequired("bootstrap.servers");
+        var client = new Properties();
+        client.putAll(settings.toMap());
+        client.keySet().removeIf(key -> !key.toString().matches("(bootstrap|security|ssl|sasl)\\..*"));
         var naming = TransactionNamingStrategy.valueOf(settings.getRequired("transaction.naming"));
         Configuration configuration = settings.getConfiguration();
         if (args.length > 1) {
@@ -38,20 +41,20 @@ public final class SpendingByCustomer {
         }
 
         var flink = StreamExecutionEnvironment.createLocalEnvironment(2, configuration);
-        flink.fromSource(orders(bootstrap), WatermarkStrategy.forBoundedOutOfOrderness(Duration.ofSeconds(5)), "orders")
+        flink.fromSource(orders(client), WatermarkStrategy.forBoundedOutOfOrderness(Duration.ofSeconds(5)), "orders")
                 .uid("orders")
                 .keyBy(Amount::key)
                 .window(TumblingEventTimeWindows.of(Duration.ofMinutes(1)))
                 .reduce((total, order) -> new Amount(total.key(), total.cents() + order.cents()), new NameMinute())
                 .uid("totals")
-                .sinkTo(spending(bootstrap, naming))
+                .sinkTo(spending(client, naming))
                 .uid("spending");
         flink.execute("spending-by-customer");
     }
 
-    private static KafkaSource<Amount> orders(String bootstrap) {
+    private static KafkaSource<Amount> orders(Properties client) {
         return KafkaSource.<Amount>builder()
-                .setBootstrapServers(bootstrap)
+                .setProperties(client)
                 .setTopics("orders")
                 .setGroupId("spending-by-customer")
                 .setStartingOffsets(OffsetsInitializer.earliest())
@@ -60,9 +63,9 @@ public final class SpendingByCustomer {
                 .build();
     }
 
-    private static KafkaSink<Amount> spending(String bootstrap, TransactionNamingStrategy naming) {
+    private static KafkaSink<Amount> spending(Properties client, TransactionNamingStrategy naming) {
         return KafkaSink.<Amount>builder()
-                .setBootstrapServers(bootstrap)
+                .setKafkaProducerConfig(client)
                 .setDeliveryGuarantee(DeliveryGuarantee.EXACTLY_ONCE)
                 .setTransactionalIdPrefix("spending-by-customer")
                 .setTransactionNamingStrategy(naming)
