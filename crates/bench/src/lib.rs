@@ -3,6 +3,7 @@
 //! It sends the same ready-made request again and again over raw connections, so that it costs little
 //! beside the broker, and then reads back and counts what it wrote.
 
+mod address;
 mod link;
 mod meter;
 mod read;

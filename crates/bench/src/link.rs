@@ -1,14 +1,18 @@
 //! A connection to one broker.
 
+use std::io;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures_util::future::select_ok;
 use kasen_env::Env;
 use kasen_net::Connection;
+use kasen_sasl::Transport;
 use kasen_wire::{Encoder, Request, decode_response, encode_request};
 use tokio::time::timeout;
+
+use crate::address::Address;
 
 // The first versions that carry zstd, so that every broker since Kafka 2.1 serves them.
 pub const PRODUCE_VERSION: i16 = 7;
@@ -26,31 +30,34 @@ pub fn frame<R: Request>(version: i16, request: &R) -> Bytes {
 }
 
 pub struct Link {
-    address: String,
+    pub address: Address,
     connection: Connection,
-}
-
-fn host_and_port(address: &str) -> Result<(&str, u16)> {
-    address
-        .rsplit_once(':')
-        .and_then(|(host, port)| Some((host.trim_matches(['[', ']']), port.parse().ok()?)))
-        .with_context(|| format!("`{address}` is not an address; give HOST:PORT"))
 }
 
 impl Link {
     /// Connects to whichever broker accepts first.
-    pub async fn open_any(addresses: &[String]) -> Result<Link> {
-        ensure!(!addresses.is_empty(), "no broker is named; give -b HOST:PORT");
-        addresses.iter().try_for_each(|address| host_and_port(address).map(drop))?;
+    pub async fn open_any(addresses: &[Address]) -> Result<Link> {
         Ok(select_ok(addresses.iter().map(|address| Box::pin(Link::open(address)))).await?.0)
     }
 
-    pub async fn open(address: &str) -> Result<Link> {
-        let (host, port) = host_and_port(address)?;
-        let socket = Env::os().net.connect(host, port).await;
-        let socket =
+    pub async fn open(address: &Address) -> Result<Link> {
+        let Address { host, port, security } = address;
+        let socket = Env::os().net.connect(host, *port).await;
+        let mut socket =
             socket.with_context(|| format!("cannot connect to {address}; is a broker running there?"))?;
-        Ok(Link { address: address.to_owned(), connection: Connection::new(socket, MAX_RESPONSE_BYTES) })
+        if let Some(connector) = &security.connector {
+            let secured = async { anyhow::Ok(timeout(PATIENCE, connector.connect(host, socket)).await??) };
+            socket = secured.await.with_context(|| format!("cannot start TLS with {address}"))?;
+        }
+        let mut link =
+            Link { address: address.clone(), connection: Connection::new(socket, MAX_RESPONSE_BYTES) };
+        if let Some(credentials) = &security.credentials {
+            credentials
+                .log_in(host, &mut link)
+                .await
+                .with_context(|| format!("cannot log in to {address}"))?;
+        }
+        Ok(link)
     }
 
     pub async fn send(&mut self, frame: &[u8]) -> Result<()> {
@@ -61,7 +68,9 @@ impl Link {
     pub async fn receive<R: Request>(&mut self, version: i16) -> Result<R::Response> {
         let response = async {
             let frame = timeout(PATIENCE, self.connection.read_frame()).await??;
-            let frame = frame.context("it closed the connection; is this a plaintext Kafka listener?")?;
+            let frame = frame.context(
+                "it closed the connection; is this a Kafka listener, and does security.protocol match it?",
+            )?;
             anyhow::Ok(decode_response::<R>(frame, version)?.1)
         };
         response.await.with_context(|| format!("{} did not answer {}", self.address, R::KEY.name()))
@@ -70,5 +79,11 @@ impl Link {
     pub async fn call<R: Request>(&mut self, version: i16, request: &R) -> Result<R::Response> {
         self.send(&frame(version, request)).await?;
         self.receive::<R>(version).await
+    }
+}
+
+impl Transport for Link {
+    async fn send<R: Request>(&mut self, version: i16, request: &R) -> io::Result<R::Response> {
+        self.call(version, request).await.map_err(|error| io::Error::other(format!("{error:#}")))
     }
 }

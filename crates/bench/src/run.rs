@@ -13,6 +13,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
 use crate::Args;
+use crate::address::Address;
 use crate::link::Link;
 use crate::meter::{self, Reading};
 use crate::read::{Reader, Tally};
@@ -29,7 +30,7 @@ const CLEAN_UP_TIME: Duration = Duration::from_secs(15);
 /// Once `stop` is ready the run fails, after deleting the topic that it would have deleted anyway.
 pub async fn measure(args: &Args, stop: impl Future<Output = ()>) -> Result<Report> {
     let load = Load::of(args)?;
-    let brokers = args.target.bootstrap_servers()?;
+    let brokers = Address::all_of(&args.target)?;
     let name = args.topic.clone().unwrap_or_else(|| format!("kasen-bench-{:08x}", rand::random::<u32>()));
     let remedy = format!("topic {name} may be left, which `kasen topic delete` removes");
     let stopped = Notify::new();

@@ -11,6 +11,7 @@ use kasen_wire::messages::metadata_request::MetadataRequestTopic;
 use kasen_wire::messages::{CreateTopicsRequest, DeleteTopicsRequest, ListOffsetsRequest, MetadataRequest};
 use tokio::time::{Instant, sleep};
 
+use crate::address::Address;
 use crate::link::{Link, PATIENCE};
 use crate::workload::Load;
 
@@ -25,7 +26,7 @@ pub struct Topic {
 #[derive(Clone)]
 pub struct Partition {
     pub index: i32,
-    pub leader: String,
+    pub leader: Address,
     /// Where the partition ended before the run.
     pub start: i64,
 }
@@ -93,7 +94,7 @@ impl Topic {
             return Ok(Err(topic.error_code));
         }
 
-        let mut led: BTreeMap<String, Vec<ListOffsetsPartition>> = BTreeMap::new();
+        let mut led: BTreeMap<(&str, i32), Vec<ListOffsetsPartition>> = BTreeMap::new();
         for partition in &topic.partitions {
             let Some(leader) = metadata.brokers.iter().find(|broker| broker.node_id == partition.leader_id)
             else {
@@ -101,11 +102,12 @@ impl Topic {
             };
             let partition_index = partition.partition_index;
             let end = ListOffsetsPartition { partition_index, timestamp: LATEST, ..Default::default() };
-            led.entry(format!("{}:{}", leader.host, leader.port)).or_default().push(end);
+            led.entry((&leader.host, leader.port)).or_default().push(end);
         }
 
         let mut found = Vec::new();
-        for (leader, partitions) in led {
+        for ((host, port), partitions) in led {
+            let leader = link.address.beside(host, port)?;
             let topics = vec![ListOffsetsTopic { name: name.to_owned(), partitions }];
             let request = ListOffsetsRequest { replica_id: -1, topics, ..Default::default() };
             let response = Link::open(&leader).await?.call(2, &request).await?;

@@ -12,6 +12,7 @@ use kasen_wire::records::{BatchBuilder, BatchOptions};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
+use crate::address::Address;
 use crate::link::{self, Link, PATIENCE, PRODUCE_VERSION};
 use crate::topic::Topic;
 use crate::workload::Load;
@@ -21,7 +22,7 @@ const ACKS_ALL: i16 = -1;
 /// One request, and how often one connection sends it.
 #[derive(Clone)]
 pub struct Plan {
-    leader: String,
+    leader: Address,
     frame: Bytes,
     pub partitions: Vec<i32>,
     pub requests: u64,
@@ -34,12 +35,13 @@ pub fn plan(load: &Load, topic: &Topic) -> Vec<Plan> {
     let mut plans = Vec::new();
     for connection in 0..connections {
         let own = connection as usize % topic.partitions.len();
-        let mut led: BTreeMap<&str, Vec<i32>> = BTreeMap::new();
+        let mut led = BTreeMap::new();
         for partition in if load.is_keyed { &topic.partitions[..] } else { &topic.partitions[own..=own] } {
-            led.entry(&partition.leader).or_default().push(partition.index);
+            let leader = &partition.leader;
+            led.entry((&leader.host, leader.port)).or_insert((leader, Vec::new())).1.push(partition.index);
         }
-        plans.extend(led.into_iter().map(|(leader, partitions)| Plan {
-            leader: leader.to_owned(),
+        plans.extend(led.into_values().map(|(leader, partitions)| Plan {
+            leader: leader.clone(),
             frame: link::frame(PRODUCE_VERSION, &request(&topic.name, &partitions, &batch)),
             partitions,
             requests: (load.requests - connection).div_ceil(connections),

@@ -57,6 +57,9 @@ impl Generator {
             "--replication-factor",
             &server.replicas.to_string(),
         ]);
+        if let Some(tls) = &server.tls {
+            command.arg("--command-config").arg(&tls.command_config);
+        }
         command.args(server.pids()?.iter().map(|pid| format!("--broker-pid={pid}")));
         let output = command.run(TIMEOUT).with_context(|| format!("{workload} on {:?}", server.kind))?;
         server.wait_for_removal_of("kasen-bench-")?;

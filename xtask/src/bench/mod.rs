@@ -12,6 +12,7 @@ mod saturation;
 mod server;
 mod spread_topic;
 mod table;
+mod tls;
 mod workloads;
 
 use std::num::NonZeroUsize;
@@ -87,6 +88,8 @@ enum Workload {
     Join,
     /// CPU per GB of compacting a log
     Compaction,
+    /// `bulk` and `fetch` over TLS
+    Tls,
     /// How close Java clients stay to their quotas
     Quotas,
     /// What 10,000 ACLs add to `single`

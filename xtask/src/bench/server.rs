@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
 use super::Bench;
+use super::tls::TlsListener;
 use crate::broker::Broker;
 use crate::cluster::{Cluster, REPLICATED};
 use crate::process::{Process, wait_for};
@@ -49,6 +50,8 @@ pub struct Server {
     pub kind: Kind,
     /// Of every partition, and so also the number of nodes. The floor is one process whatever this says.
     pub replicas: usize,
+    /// If there is one, the load goes there.
+    pub tls: Option<TlsListener>,
     program: Program,
 }
 
@@ -84,7 +87,7 @@ impl Server {
             (Kind::Kafka, 1) => Program::Brokers(Cluster::of(Broker::kafka(KAFKA_FLAGS, KAFKA_SETTINGS)?)),
             _ => Program::Brokers(three_nodes(kind, bench)?),
         };
-        Ok(Server { kind, replicas, program })
+        Ok(Server { kind, replicas, tls: None, program })
     }
 
     pub fn start(kind: Kind, bench: &Bench, replicas: usize) -> Result<Server> {
@@ -95,10 +98,17 @@ impl Server {
         Ok(server)
     }
 
+    pub fn start_with_tls(kind: Kind, bench: &Bench) -> Result<Server> {
+        let mut server = Server::prepare(kind, bench, 1)?;
+        server.tls = Some(TlsListener::add_to(&server.cluster()?.nodes[0])?);
+        server.launch()?;
+        Ok(server)
+    }
+
     /// One node that serves.
     pub fn kasen_with(bench: &Bench, settings: &[(&str, &str)]) -> Result<Server> {
         let program = Program::Brokers(Cluster::of(Broker::kasen(&bench.kasen, settings)?));
-        let mut server = Server { kind: Kind::Kasen, replicas: 1, program };
+        let mut server = Server { kind: Kind::Kasen, replicas: 1, tls: None, program };
         server.launch()?;
         Ok(server)
     }
@@ -115,9 +125,10 @@ impl Server {
     }
 
     pub fn address(&self) -> String {
-        match &self.program {
-            Program::Brokers(cluster) => cluster.bootstrap(),
-            Program::Floor { address, .. } => address.clone(),
+        match (&self.program, &self.tls) {
+            (_, Some(tls)) => tls.address.to_string(),
+            (Program::Brokers(cluster), _) => cluster.bootstrap(),
+            (Program::Floor { address, .. }, _) => address.clone(),
         }
     }
 

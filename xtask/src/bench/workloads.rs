@@ -91,19 +91,25 @@ const LOADS: &[Load] = &[
         nodes: 3,
         ..load(Workload::Latency, "latency, 3 nodes", 2_000, LATENCIES)
     },
+    Load { command: ("bulk", &[]), ..load(Workload::Tls, "tls, bulk", 4_000, &[(CPU_PER_GB, HALF)]) },
+    Load { command: ("fetch", &[]), ..load(Workload::Tls, "tls, fetch", 4_000, &[(CPU_PER_GB, HALF)]) },
 ];
 
 pub fn measure(bench: &Bench, workloads: &[Workload], table: &mut Table) -> Result<()> {
     let chosen: Vec<&Load> = LOADS.iter().filter(|load| workloads.contains(&load.part_of)).collect();
     chosen
-        .chunk_by(|one, other| one.nodes == other.nodes)
+        .chunk_by(|one, other| one.nodes == other.nodes && one.has_tls() == other.has_tls())
         .try_for_each(|loads| on_same_servers(bench, loads, table))
 }
 
 fn on_same_servers(bench: &Bench, loads: &[&Load], table: &mut Table) -> Result<()> {
-    let kinds = bench.brokers.iter().copied().chain(bench.floor.as_ref().map(|_| Kind::Floor));
-    let mut servers: Vec<_> =
-        kinds.map(|kind| Server::start(kind, bench, loads[0].nodes)).collect::<Result<_>>()?;
+    let kinds = bench.brokers.iter().copied();
+    let mut servers: Vec<_> = if loads[0].has_tls() {
+        kinds.map(|kind| Server::start_with_tls(kind, bench)).collect::<Result<_>>()?
+    } else {
+        let kinds = kinds.chain(bench.floor.as_ref().map(|_| Kind::Floor));
+        kinds.map(|kind| Server::start(kind, bench, loads[0].nodes)).collect::<Result<_>>()?
+    };
 
     for server in servers.iter_mut().filter(|server| server.kind == Kind::Kafka) {
         // With few connections, followers fetch often enough for that path to be compiled too.
@@ -126,6 +132,10 @@ fn on_same_servers(bench: &Bench, loads: &[&Load], table: &mut Table) -> Result<
 }
 
 impl Load {
+    fn has_tls(&self) -> bool {
+        self.part_of == Workload::Tls
+    }
+
     fn round(&self, bench: &Bench, server: &mut Server) -> Result<Report> {
         bench.generator.run(server, self.command.0, bench.scaled(self.requests), self.command.1)
     }
