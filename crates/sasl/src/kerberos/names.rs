@@ -1,5 +1,6 @@
 //! Kafka's rules for turning a Kerberos principal into a user's name.
 
+use kasen_tls::rules::{JavaRegex, Replacement};
 use regex::Regex;
 
 use crate::SetupError;
@@ -26,14 +27,14 @@ struct Custom {
     parts: usize,
     /// Text, each piece followed by the realm (0) or a part.
     format: Vec<(String, Option<usize>)>,
-    filter: Option<Regex>,
+    filter: Option<JavaRegex>,
     substitution: Option<Substitution>,
     recase: fn(&str) -> String,
 }
 
 struct Substitution {
-    from: Regex,
-    to: String,
+    from: JavaRegex,
+    to: Replacement,
     is_global: bool,
 }
 
@@ -84,20 +85,15 @@ impl Custom {
         let field = |name| found.name(name).map(|field| field.as_str());
         let parts = found["parts"].parse().map_err(|_| "the number of parts is too large; use 1 or 2")?;
         let substitution = |from| {
-            let from = Regex::new(from).map_err(|error| error.to_string())?;
-            Ok::<_, String>(Substitution {
-                from,
-                to: found["to"].to_owned(),
-                is_global: field("all").is_some(),
-            })
+            let from = JavaRegex::new(from)?;
+            check_groups(&found["to"], from.groups())?;
+            let to = from.replacement(&found["to"])?;
+            Ok::<_, String>(Substitution { from, to, is_global: field("all").is_some() })
         };
         Ok(Custom {
             parts,
             format: parse_format(&found["format"], parts)?,
-            filter: field("filter")
-                .map(|filter| Regex::new(&format!("^(?:{filter})$")))
-                .transpose()
-                .map_err(|error| error.to_string())?,
+            filter: field("filter").map(JavaRegex::new).transpose()?,
             substitution: field("from").map(substitution).transpose()?,
             recase: match field("case") {
                 Some("L") => str::to_lowercase,
@@ -117,16 +113,32 @@ impl Custom {
             .iter()
             .flat_map(|(text, index)| [text.as_str(), index.map_or("", |index| fields[index])]);
         let name: String = pieces.collect();
-        if self.filter.as_ref().is_some_and(|filter| !filter.is_match(&name)) {
+        if self.filter.as_ref().is_some_and(|filter| !filter.matches(&name)) {
             return None;
         }
-        Some(match &self.substitution {
+        Some((self.recase)(&match &self.substitution {
+            // The empty name is refused, where None would go on to the next rule.
             Some(Substitution { from, to, is_global }) => {
-                (self.recase)(&from.replacen(&name, usize::from(!is_global), to))
+                from.replace(&name, to, *is_global).unwrap_or_default()
             }
-            None => (self.recase)(&name),
-        })
+            None => name,
+        }))
     }
+}
+
+/// The rules for certificates take the number of a missing group as text, but here Kafka fails on it.
+fn check_groups(replacement: &str, groups: usize) -> Result<(), String> {
+    let mut rest = replacement.chars().peekable();
+    while let Some(next) = rest.next() {
+        match (next, rest.peek().and_then(|digit| digit.to_digit(10))) {
+            ('\\', _) => drop(rest.next()),
+            ('$', Some(group)) if group as usize >= groups => {
+                return Err(format!("the pattern has no group {group}; add its parentheses"));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 fn parse_format(format: &str, parts: usize) -> Result<Vec<(String, Option<usize>)>, String> {
