@@ -1,14 +1,15 @@
 //! Tests of the server, over loopback.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use axum::Router;
-use axum::routing::get;
+use futures_util::future::BoxFuture;
 use kasen_env::Env;
-use kasen_http::{BindError, Health, Limits, Server, health_routes};
-use kasen_settings::{Address, HttpSettings};
+use kasen_http::*;
+use kasen_settings::{Address, HttpListener, HttpSettings};
+use kasen_wire::access::{Operation, Principal, ResourceType};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -30,15 +31,39 @@ impl Health for Switch {
     }
 }
 
+struct Anybody(Principal);
+
+impl Rights for Anybody {
+    fn principal(&self) -> &Principal {
+        &self.0
+    }
+
+    fn may(&self, _: Operation, _: ResourceType, _: &str) -> bool {
+        true
+    }
+}
+
+struct Open;
+
+impl Gate for Open {
+    fn admit<'a>(&'a self, _: SocketAddr, _: &'a Proof) -> BoxFuture<'a, Result<Visitor, Rejection>> {
+        Box::pin(async { Ok(Arc::new(Anybody(Principal::anonymous())) as Visitor) })
+    }
+
+    fn note_login(&self, _: &Visitor, _: &str) {}
+
+    fn note_failure(&self, _: SocketAddr, _: &str, _: &str) {}
+}
+
 async fn start_on(
     port: u16,
     any_port_will_do: bool,
     limits: Limits,
-    routes: Router,
+    routes: Routes,
 ) -> Result<Server, BindError> {
-    let settings =
-        HttpSettings { listeners: vec![Address { host: "127.0.0.1".into(), port }], any_port_will_do };
-    Server::start(&*Env::os().net, &settings, limits, routes).await
+    let listener = HttpListener { address: Address { host: "127.0.0.1".into(), port }, is_tls: false };
+    let settings = HttpSettings { listeners: vec![listener], any_port_will_do, ..Default::default() };
+    Server::start(&*Env::os().net, &settings, limits, routes, Arc::new(Open), None).await
 }
 
 async fn start(limits: Limits) -> Server {
@@ -109,7 +134,8 @@ async fn a_client_over_the_limit_waits_for_a_place() {
 
 #[tokio::test]
 async fn a_response_that_never_finishes_does_not_hold_its_place_for_ever() {
-    let routes = Router::new().route("/stuck", get(std::future::pending::<()>));
+    let routes =
+        Routes::default().with(Route::get("/stuck", Access::AsVisitor, ""), std::future::pending::<()>);
     let limits = Limits { head_time: SOON, lifetime: SOON, ..Limits::default() };
     assert_eq!(fetch(&start_on(0, false, limits, routes).await.unwrap(), "/stuck").await, "");
 }
@@ -118,9 +144,9 @@ async fn a_response_that_never_finishes_does_not_hold_its_place_for_ever() {
 async fn a_taken_port_is_replaced_only_if_nobody_chose_it() {
     let holder = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let taken = holder.local_addr().unwrap();
-    let server = start_on(taken.port(), true, Limits::default(), Router::new()).await.unwrap();
+    let server = start_on(taken.port(), true, Limits::default(), Routes::default()).await.unwrap();
     assert_ne!(server.urls(), [format!("http://{taken}")]);
     let error =
-        start_on(taken.port(), false, Limits::default(), Router::new()).await.err().unwrap().to_string();
+        start_on(taken.port(), false, Limits::default(), Routes::default()).await.err().unwrap().to_string();
     assert!(error.contains(&taken.to_string()) && error.contains("http.listeners"), "{error}");
 }

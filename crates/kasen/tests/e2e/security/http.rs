@@ -1,1 +1,349 @@
-//! Security: http.
+//! HTTP has the users and the ACLs of the Kafka listeners, and keeps other sites' pages out.
+
+use std::collections::BTreeSet;
+use std::io::{Read, Write};
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kasen_wire::access::Operation;
+use kasen_wire::messages::*;
+use serde_json::{Value, json};
+
+use super::audit::AuditFile;
+use super::tokens::issuer::{Issuer, Key, MODULE, claims};
+use super::{AUTHORIZER, allow, log_in, node_with, sasl_settings};
+use crate::harness::*;
+
+const TOPICS: &str = "/api/v1/topics";
+
+#[derive(Clone, Default)]
+struct Call<'a> {
+    method: &'a str,
+    path: &'a str,
+    headers: Vec<(&'a str, String)>,
+    body: String,
+    tls: Option<Tls>,
+}
+
+struct Answer {
+    status: u16,
+    head: String,
+    body: String,
+}
+
+fn get(path: &str) -> Call<'_> {
+    Call { method: "GET", path, ..Call::default() }
+}
+
+fn create(topic: &str) -> Call<'static> {
+    let body = json!({ "name": topic }).to_string();
+    Call { method: "POST", path: TOPICS, body, ..Call::default() }.with("content-type", "application/json")
+}
+
+impl<'a> Call<'a> {
+    fn with(mut self, name: &'a str, value: impl Into<String>) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
+
+    fn password(self, user: &str, password: &str) -> Self {
+        self.with("authorization", format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
+    }
+
+    fn by(self, user: &str) -> Self {
+        self.password(user, &format!("{user}-secret"))
+    }
+
+    fn over(self, tls: Tls) -> Self {
+        Call { tls: Some(tls), ..self }
+    }
+
+    fn try_on(&self, node: &Node) -> Option<Answer> {
+        let address = format!("127.0.0.1:{}", node.http_url().unwrap().rsplit(':').next().unwrap());
+        let mut text =
+            format!("{} {} HTTP/1.0\r\ncontent-length: {}\r\n", self.method, self.path, self.body.len());
+        let host = self.headers.iter().all(|(name, _)| *name != "host").then(|| ("host", address.clone()));
+        for (name, value) in self.headers.iter().chain(&host) {
+            text += &format!("{name}: {value}\r\n");
+        }
+        let mut stream = Stream::open(&address, self.tls.as_ref()).ok()?;
+        stream.write_all(format!("{text}\r\n{}", self.body).as_bytes()).ok()?;
+        let mut response = String::new();
+        stream.read_to_string(&mut response).ok()?;
+        let (head, body) = response.split_once("\r\n\r\n")?;
+        Some(Answer { status: head.split(' ').nth(1)?.parse().ok()?, head: head.into(), body: body.into() })
+    }
+
+    #[track_caller]
+    fn on(&self, node: &Node) -> Answer {
+        self.try_on(node).expect("the node answers")
+    }
+}
+
+impl Answer {
+    #[track_caller]
+    fn json(&self) -> Value {
+        serde_json::from_str(&self.body).expect(&self.body)
+    }
+}
+
+fn who_am_i() -> Call<'static> {
+    get("/api/v1/whoami")
+}
+
+fn topic_names(call: Call, node: &Node) -> Vec<String> {
+    let topics = call.on(node).json()["topics"].take();
+    topics.as_array().unwrap().iter().map(|topic| topic["name"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
+    // The ACL that a route needs, and the status for each of the three callers.
+    let rows = [
+        (get("/live"), None, [200, 200, 200]),
+        (get("/ready"), None, [200, 200, 200]),
+        (get("/metrics"), Some((Operation::Describe, "Cluster:kafka-cluster")), [401, 403, 200]),
+        (get("/api/v1/openapi.json"), None, [401, 200, 200]),
+        (who_am_i(), None, [401, 200, 200]),
+        (get(TOPICS), None, [401, 200, 200]),
+        (create("orders"), Some((Operation::Create, "Topic:orders")), [401, 403, 201]),
+    ];
+    let node = node_with(&[]);
+    eventually("the node is ready", || node.http_get("/ready").0 == 200);
+
+    let document = get("/api/v1/openapi.json").by("admin").on(&node).json();
+    let served = document["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
+        methods.as_object().unwrap().keys().map(move |method| (method.to_uppercase(), path.as_str()))
+    });
+    let listed = rows.iter().map(|(call, ..)| (call.method.to_owned(), call.path));
+    assert_eq!(BTreeSet::from_iter(served), BTreeSet::from_iter(listed), "each route needs a row");
+
+    for (call, needs, expected) in rows {
+        if let Some((operation, resource)) = needs {
+            assert_eq!(call.clone().by("alice").on(&node).status, expected[1], "{}", call.path);
+            allow(&mut log_in(&node.address(), "admin"), "alice", operation, resource);
+        }
+        let statuses =
+            [call.clone(), call.clone().by("bob"), call.clone().by("alice")].map(|it| it.on(&node).status);
+        assert_eq!(statuses, expected, "{} {}", call.method, call.path);
+    }
+}
+
+#[test]
+fn whatever_is_not_a_public_route_asks_for_a_login_first() {
+    let node = node_with(&[]);
+    for path in ["/", "/nowhere", "/live/../metrics", "/live/", "//metrics", "/metrics?/live", "/%6detrics"] {
+        let answer = get(path).on(&node);
+        assert_eq!(answer.status, 401, "{path}");
+        assert_mentions(&answer.head, &["www-authenticate: Basic"]);
+    }
+    for (method, path) in [("HEAD", "/metrics"), ("DELETE", TOPICS), ("OPTIONS", TOPICS), ("POST", "/live")] {
+        assert_eq!(Call { method, ..get(path) }.on(&node).status, 401, "{method} {path}");
+    }
+    assert_eq!(Call { method: "HEAD", ..get("/metrics") }.by("bob").on(&node).status, 403);
+    assert_eq!(get("/nowhere").by("bob").on(&node).status, 404);
+    for header in ["", "Basic", "Basic !", "Basic YWRtaW4=", "Bearer ", "Negotiate YQ==", "Basic Og=="] {
+        assert_eq!(who_am_i().with("authorization", header).on(&node).status, 401, "{header}");
+    }
+}
+
+#[test]
+fn work_runs_with_its_callers_rights_on_whichever_node_does_it() {
+    let audit = AuditFile::new();
+    let builder = Cluster::builder().controllers(&[1]).brokers(&[2]).set_all(&sasl_settings());
+    let mut cluster = builder.set_on(2, audit.setting().0, audit.setting().1).build();
+    cluster.restart_all(&[1, 2]);
+    let node = &cluster[2];
+    allow(&mut log_in(&node.address(), "admin"), "alice", Operation::Create, "Topic:orders");
+    allow(&mut log_in(&node.address(), "admin"), "alice", Operation::Read, "Topic:orders");
+
+    assert_eq!(create("payroll").by("alice").on(node).status, 403);
+    assert_eq!(create("orders").by("alice").on(node).status, 201);
+    assert_eq!(create("orders").by("alice").on(node).status, 409);
+    assert_eq!(create("secrets").by("admin").on(node).status, 201);
+    assert_eq!(topic_names(get(TOPICS).by("admin"), node), ["orders", "secrets"]);
+    assert_eq!(topic_names(get(TOPICS).by("alice"), node), ["orders"]);
+    assert_eq!(topic_names(get(TOPICS).by("bob"), node), [""; 0]);
+    audit.expect(json!({
+        "event": "change", "listener": "HTTP", "principal": "User:alice", "resource": "Topic:orders", "outcome": "NONE",
+    }));
+    audit.expect(
+        json!({ "event": "login", "listener": "HTTP", "principal": "User:bob", "mechanism": "Basic" }),
+    );
+
+    assert_eq!(get("/metrics").on(&cluster[1]).status, 401);
+    assert_eq!(get("/metrics").by("admin").on(&cluster[1]).status, 200);
+}
+
+#[test]
+fn a_bad_topic_gets_an_error_that_names_the_cause() {
+    let node = Node::start();
+    let long = json!({ "name": "a", "configs": { "cleanup.policy": " ".repeat(40_000) } });
+    let cases = [
+        (json!({ "name": "a b" }), "a b"),
+        (json!({ "name": "a", "partitons": 2 }), "partitons"),
+        (json!({ "name": "a", "replication_factor": 2 }), "broker"),
+        (json!({ "name": "a", "configs": { "retention.ms": "soon" } }), "retention.ms"),
+        (long, "32767 bytes"),
+    ];
+    for (body, cause) in cases {
+        let answer = Call { body: body.to_string(), ..create("") }.on(&node);
+        assert!((400..500).contains(&answer.status), "{}", answer.body);
+        assert_mentions(answer.json()["message"].as_str().unwrap(), &[cause]);
+    }
+    let body = json!({ "name": "a", "partitions": 3 }).to_string();
+    assert_eq!(Call { body, ..create("") }.on(&node).status, 201);
+    assert_eq!(get(TOPICS).on(&node).json(), json!({ "topics": [{ "name": "a", "partitions": 3 }] }));
+}
+
+#[test]
+fn a_failed_login_is_slow_and_does_not_show_whether_the_user_exists() {
+    let audit = AuditFile::new();
+    let node = node_with(&[("connection.failed.authentication.delay.ms", "300"), audit.setting()]);
+    let bodies = ["alice", "nobody"].map(|user| {
+        let start = Instant::now();
+        let answer = who_am_i().password(user, "wrong").on(&node);
+        assert!(start.elapsed() >= Duration::from_millis(300));
+        audit.expect(json!({ "event": "login_failed", "listener": "HTTP", "user": user }));
+        (answer.status, answer.body)
+    });
+    assert_eq!(bodies[0].0, 401);
+    assert_eq!(bodies[0], bodies[1]);
+}
+
+#[test]
+fn scram_users_log_in_until_they_are_deleted() {
+    let node = node_with(&[
+        ("sasl.enabled.mechanisms", "PLAIN,SCRAM-SHA-512"),
+        ("sasl.scram.initial.users", "SCRAM-SHA-512=[name=dävid,password=a:b]"),
+    ]);
+    for _ in 0..2 {
+        assert_eq!(who_am_i().password("dävid", "a:b").on(&node).json()["principal"], "User:dävid");
+        assert_eq!(who_am_i().password("dävid", "a").on(&node).status, 401);
+    }
+    let deletion =
+        alter_user_scram_credentials_request::ScramCredentialDeletion { name: "dävid".into(), mechanism: 2 };
+    let request = AlterUserScramCredentialsRequest { deletions: vec![deletion], upsertions: Vec::new() };
+    log_in(&node.address(), "admin").call(0, &request);
+    assert_eq!(who_am_i().password("dävid", "a:b").on(&node).status, 401);
+}
+
+#[test]
+fn tokens_log_in_unless_they_are_expired_or_forged() {
+    let (issuer, module) = (Issuer::start(), format!("{MODULE};"));
+    let trust = issuer.settings();
+    let mut settings = Vec::from_iter(trust.iter().map(|(key, value)| (*key, value.as_str())));
+    settings.push(("sasl.enabled.mechanisms", "PLAIN,OAUTHBEARER"));
+    settings.push(("listener.name.plaintext.oauthbearer.sasl.jaas.config", &module));
+    let node = node_with(&settings);
+    let bearing = |token: String| who_am_i().with("authorization", format!("Bearer {token}")).on(&node);
+    assert_eq!(bearing(issuer.token("erin", 600.0)).json()["principal"], "User:erin");
+    assert_eq!(bearing(issuer.token("erin", -5.0)).status, 401);
+    assert_eq!(bearing(Key::new("first").sign(&claims("erin", 600.0))).status, 401);
+}
+
+#[test]
+fn certificates_name_the_same_users_as_on_the_kafka_listener() {
+    let (ca, stranger) = (Authority::new(), Authority::new());
+    let (own, alice) = (ca.issue("CN=node"), ca.issue("CN=alice,O=Example"));
+    let settings = [
+        ("listener.security.protocol.map", "PLAINTEXT:SSL"),
+        ("inter.broker.listener.name", "PLAINTEXT"),
+        ("listener.name.plaintext.ssl.client.auth", "required"),
+        ("ssl.principal.mapping.rules", "RULE:^CN=([^,]*).*$/$1/"),
+        ("http.listeners", "https://127.0.0.1:0"),
+        AUTHORIZER,
+    ];
+    let node = Node::with(&[&ca.settings(Some(&own)), &settings[..]].concat());
+    assert!(node.http_url().unwrap().starts_with("https://"));
+    assert_eq!(who_am_i().over(ca.client(Some(&alice))).on(&node).json()["principal"], "User:alice");
+    assert_eq!(get("/metrics").over(ca.client(Some(&alice))).on(&node).status, 403);
+    assert_eq!(who_am_i().over(ca.client(None)).on(&node).status, 401);
+    assert_eq!(get("/live").over(ca.client(None)).on(&node).status, 200);
+    for refused in [stranger.issue("CN=alice"), ca.issue_expired("CN=alice")] {
+        let answer = who_am_i().over(ca.client(Some(&refused))).try_on(&node);
+        assert!(answer.is_none_or(|answer| answer.status == 401));
+    }
+    assert!(who_am_i().try_on(&node).is_none());
+}
+
+#[test]
+fn https_follows_a_changed_certificate() {
+    let ca = Authority::new();
+    let (first, second) = (ca.issue("CN=node"), ca.issue("CN=node"));
+    let node =
+        Node::with(&[&ca.settings(Some(&first)), &[("http.listeners", "https://127.0.0.1:0")][..]].concat());
+    let address = node.http_url().unwrap().trim_start_matches("https://");
+    let shown = || Stream::open(address, Some(&ca.client(None))).unwrap().server_certificate();
+    assert_eq!(shown(), first.certificate_der);
+    std::fs::rename(&second.keystore, &first.keystore).unwrap();
+    eventually("the new certificate is shown", || shown() == second.certificate_der);
+}
+
+#[test]
+fn one_listener_that_demands_a_login_is_enough() {
+    let node = node_with(&[
+        ("listeners", "OPEN://127.0.0.1:0,PLAINTEXT://127.0.0.1:0"),
+        ("listener.security.protocol.map", "OPEN:PLAINTEXT,PLAINTEXT:SASL_PLAINTEXT"),
+        ("inter.broker.listener.name", "OPEN"),
+        (AUTHORIZER.0, ""),
+    ]);
+    assert_eq!(get("/metrics").on(&node).status, 401);
+    assert_eq!(get("/metrics").by("bob").on(&node).status, 200);
+}
+
+#[test]
+fn without_a_login_the_acls_of_the_anonymous_user_apply() {
+    let node = Node::with(&[AUTHORIZER]);
+    assert_eq!(who_am_i().by("admin").on(&node).json()["principal"], "User:ANONYMOUS");
+    assert_eq!(get("/metrics").on(&node).status, 403);
+    assert_eq!(create("orders").on(&node).status, 403);
+}
+
+#[test]
+fn a_page_from_another_origin_cannot_act_on_an_open_node() {
+    let node = Node::with(&[("http.allowed.hosts", "Kasen.example")]);
+    let own = node.http_url().unwrap();
+    let port = own.rsplit(':').next().unwrap();
+    let rebound = format!("evil.example:{port}");
+    let refused = [
+        create("a").with("origin", "https://evil.example"),
+        create("a").with("origin", "null"),
+        create("a").with("origin", "http://127.0.0.1:1"),
+        create("a").with("origin", format!("{own}.evil.example")),
+        create("a").with("origin", "https://kasen.example:8443"),
+        create("a").with("sec-fetch-site", "cross-site"),
+        create("a").with("host", &rebound).with("origin", format!("http://{rebound}")),
+        get(TOPICS).with("host", &rebound),
+        get(TOPICS).with("host", "localhost.evil.example"),
+        get("/metrics").with("host", &rebound),
+    ];
+    for call in refused {
+        let answer = call.on(&node);
+        assert_eq!(answer.status, 403, "{:?}", call.headers);
+        assert_mentions(&answer.body, &["http.allowed.hosts"]);
+    }
+    assert_eq!(topic_names(get(TOPICS), &node), [""; 0]);
+
+    let accepted = [
+        create("b").with("origin", own),
+        create("c")
+            .with("host", format!("localhost:{port}"))
+            .with("origin", format!("http://localhost:{port}")),
+        create("d").with("host", format!("[::1]:{port}")),
+        create("e").with("host", "kasen.example").with("origin", "https://kasen.example"),
+        create("f").with("origin", "https://kasen.example"),
+    ];
+    for call in accepted {
+        let answer = call.on(&node);
+        assert_eq!(answer.status, 201, "{:?}", call.headers);
+        assert_mentions(&answer.head, &["x-frame-options: DENY"]);
+    }
+}
+
+#[test]
+fn a_login_that_the_browser_remembers_does_not_serve_another_origin() {
+    let node = node_with(&[]);
+    assert_eq!(create("a").by("admin").with("origin", "https://evil.example").on(&node).status, 403);
+    assert_eq!(create("a").by("admin").with("host", "any.example").on(&node).status, 201);
+}

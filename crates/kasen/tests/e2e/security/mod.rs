@@ -6,7 +6,6 @@ mod http;
 mod nodes;
 mod passwords;
 mod permissions;
-mod recipe;
 mod secrets;
 mod sessions;
 mod tls;
