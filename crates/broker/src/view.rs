@@ -26,7 +26,7 @@ pub struct View {
     pub is_creating: bool,
     /// Logs that are no longer used are being removed.
     pub is_deleting: bool,
-    /// Rises when a topic is created, grown or deleted. Publishing the view sets it.
+    /// Rises when a topic is created, grown or deleted, or an ACL changes. Publishing the view sets it.
     pub topics_version: u64,
 }
 
@@ -137,6 +137,11 @@ impl Views {
         look(&self.0.current.load())
     }
 
+    /// Looks without touching the view's reference count, which every thread shares.
+    pub fn peek<T>(&self, look: impl FnOnce(&View) -> T) -> T {
+        look(&self.0.current.load())
+    }
+
     pub fn subscribe(&self) -> watch::Receiver<Arc<View>> {
         self.0.changes.subscribe()
     }
@@ -154,7 +159,8 @@ impl Views {
         let size = |topic: Option<&Arc<Topic>>| topic.map(|topic| topic.partitions.len());
         let has_changed =
             view.image.topic_changes(&earlier.image).any(|(before, after)| size(before) != size(after));
-        view.topics_version = earlier.topics_version + u64::from(has_changed);
+        view.topics_version =
+            earlier.topics_version + u64::from(has_changed || !view.image.has_same_acls(&earlier.image));
         let view = Arc::new(view);
         self.0.current.store(view.clone());
         self.0.changes.send_replace(view);

@@ -65,21 +65,6 @@ pub fn screen(caller: &Caller, view: &View, request: &ProduceRequest) -> (Verdic
     Verdicts::gather(request, caller.version, permit, |data| find(caller, view, data))
 }
 
-pub fn verify(view: &View, version: i16, request: &ProduceRequest) -> (Verdicts, Option<Box<Question>>) {
-    Verdicts::gather(
-        request,
-        version,
-        |_| Ok(()),
-        |data| {
-            if version >= FIRST_WITH_TOPIC_IDS {
-                view.topic_by_id(data.topic_id)
-            } else {
-                view.topic(&data.name)
-            }
-        },
-    )
-}
-
 pub async fn handle(
     caller: &Caller,
     view: &View,

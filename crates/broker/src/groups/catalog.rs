@@ -1,8 +1,10 @@
 //! The cluster as groups see it.
 
 use kasen_coordinator::{Assignor, Catalog, ConsumerConfig, TopicShape, Viewer};
+use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::{ApiError, ErrorCode, TopicId};
 
+use crate::security::is_allowed;
 use crate::view::View;
 
 impl Catalog for View {
@@ -24,8 +26,8 @@ impl Catalog for View {
         Box::new(self.image.topics().map(|topic| &*topic.name))
     }
 
-    fn may_describe(&self, _viewer: &Viewer, _topic: &str) -> bool {
-        false
+    fn may_describe(&self, viewer: &Viewer, topic: &str) -> bool {
+        is_allowed(self, &viewer.principal, viewer.address, Operation::Describe, ResourceType::Topic, topic)
     }
 
     fn consumer_config(&self, group: &str) -> ConsumerConfig {
