@@ -38,7 +38,7 @@ pub struct Credentials {
 enum Proof {
     Plain(Vec<u8>),
     Scram(scram::client::Client),
-    OAuthBearer(Box<oauth::Client>),
+    OAuthBearer(oauth::Client),
     Gssapi(kerberos::Initiator),
 }
 
@@ -56,7 +56,7 @@ impl Credentials {
                 let (user, password) = user_and_password(env, mechanism, values)?;
                 Proof::Scram(scram::client::Client::new(env, hash, user, password))
             }
-            Mechanism::OAuthBearer => Proof::OAuthBearer(Box::new(oauth::Client::new(env, values, None)?)),
+            Mechanism::OAuthBearer => Proof::OAuthBearer(oauth::Client::new(env, values, None)?),
             Mechanism::Gssapi => Proof::Gssapi(kerberos::Initiator::new(env, values)?),
         };
         Ok(Credentials { mechanism, proof: Arc::new(proof) })
@@ -68,7 +68,7 @@ impl Credentials {
         values: &Properties,
         provider: TokenProvider,
     ) -> Result<Credentials, SetupError> {
-        let proof = Proof::OAuthBearer(Box::new(oauth::Client::new(env, values, Some(provider))?));
+        let proof = Proof::OAuthBearer(oauth::Client::new(env, values, Some(provider))?);
         Ok(Credentials { mechanism: Mechanism::OAuthBearer, proof: Arc::new(proof) })
     }
 
@@ -83,7 +83,7 @@ impl Credentials {
         transport: &mut impl Transport,
     ) -> Result<Option<Duration>, LoginError> {
         let mut channel =
-            Channel { transport, mechanism: self.mechanism(), has_shaken_hands: false, lifetime_ms: 0 };
+            Channel { transport, mechanism: self.mechanism, has_shaken_hands: false, lifetime_ms: 0 };
         match &*self.proof {
             Proof::Plain(message) => drop(channel.send(message.clone()).await?),
             Proof::Scram(client) => client.log_in(&mut channel).await?,
@@ -106,7 +106,7 @@ impl fmt::Debug for Credentials {
     }
 }
 
-fn user_and_password(
+pub(crate) fn user_and_password(
     env: &Env,
     mechanism: Mechanism,
     values: &Properties,
@@ -140,7 +140,7 @@ fn user_and_password(
 /// Carries the tokens of one login.
 pub(crate) struct Channel<'a, T> {
     transport: &'a mut T,
-    mechanism: &'static str,
+    mechanism: Mechanism,
     has_shaken_hands: bool,
     lifetime_ms: i64,
 }
@@ -155,14 +155,15 @@ impl<T: Transport> Channel<'_, T> {
         let response = self.transport.send(AUTHENTICATE_VERSION, &request).await?;
         if response.error_code != ErrorCode::NONE {
             let message = response.error_message.unwrap_or_else(|| response.error_code.to_string());
-            return Err(self.refused(message.replace(char::is_control, " ")));
+            let message = message.replace(char::is_control, " ");
+            return Err(self.refused(format!("{message}; {}", self.mechanism.remedy())));
         }
         self.lifetime_ms = response.session_lifetime_ms;
         Ok(response.auth_bytes)
     }
 
     async fn shake_hands(&mut self) -> Result<(), LoginError> {
-        let request = SaslHandshakeRequest { mechanism: self.mechanism.to_owned() };
+        let request = SaslHandshakeRequest { mechanism: self.mechanism.name().to_owned() };
         let response = self.transport.send(HANDSHAKE_VERSION, &request).await?;
         match response.error_code {
             ErrorCode::NONE => Ok(()),
@@ -178,6 +179,6 @@ impl<T: Transport> Channel<'_, T> {
     }
 
     pub fn refused(&self, why: impl fmt::Display) -> LoginError {
-        LoginError::Refused(format!("the broker refused the {} login: {why}", self.mechanism))
+        LoginError::Refused(format!("the broker refused the {} login: {why}", self.mechanism.name()))
     }
 }

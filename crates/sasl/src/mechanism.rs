@@ -39,6 +39,16 @@ impl Mechanism {
         }
     }
 
+    /// For a client whose login is refused.
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Mechanism::Plain => "check the user name and password",
+            Mechanism::Scram(_) => "check the user name, and that its password was set for this mechanism",
+            Mechanism::OAuthBearer => "check the token's expiry, issuer, audience and key",
+            Mechanism::Gssapi => "check the principal and the service name; the broker's log has the reason",
+        }
+    }
+
     pub fn module(self) -> Module {
         match self {
             Mechanism::Plain => Module::Plain,

@@ -14,6 +14,7 @@ fn values_read_as_in_java() {
     let cases = [
         (r#"required password="a b";"#, "a b"),
         (r#"REQUISITE password = 'a"b' ;"#, "a\"b"),
+        // Kafka 4.4 wants quotes around this one.
         ("Sufficient password=12.5e$#{@*-é;", "12.5e$#{@*-é"),
         (r#"optional "password"="a\"b\\c\'";"#, "a\"b\\c'"),
         (r#"required password="\t\n\101\7\477\q\u0041";"#, "\t\nA\x07'7qu0041"),

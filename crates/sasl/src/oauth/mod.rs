@@ -6,6 +6,7 @@ mod jwt;
 mod key_set;
 mod key_source;
 pub(crate) mod message;
+mod token_cache;
 mod token_source;
 mod validator;
 

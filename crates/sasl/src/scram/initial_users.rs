@@ -1,14 +1,16 @@
-//! The first users of a cluster, written as for `kafka-storage format --add-scram`.
+//! The users that come from settings, before the cluster has stored any.
 
 use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use kasen_env::Env;
-use kasen_wire::access::{ScramCredential, ScramMechanism};
+use kasen_wire::access::{Properties, ScramCredential, ScramMechanism};
 
 use super::{ITERATIONS, credential, key_length, new_salt, salt_password};
 use crate::SetupError;
+use crate::client::user_and_password;
+use crate::mechanism::Mechanism;
 
 const KEY: &str = "sasl.scram.initial.users";
 const FORM: &str =
@@ -16,7 +18,7 @@ const FORM: &str =
 
 type User = (String, ScramMechanism, ScramCredential);
 
-/// Reads `MECHANISM=[name=NAME,password=PASSWORD],...`. Salts that are not given are random.
+/// Reads a list of what `kafka-storage format --add-scram` takes. Salts that are not given are random.
 pub fn parse_users(env: &Env, text: &str) -> Result<Vec<User>, SetupError> {
     let mut users: Vec<User> = Vec::new();
     let mut rest = text.trim();
@@ -31,6 +33,14 @@ pub fn parse_users(env: &Env, text: &str) -> Result<Vec<User>, SetupError> {
         rest = after.trim_start_matches(|next: char| next == ',' || next.is_whitespace());
     }
     Ok(users)
+}
+
+/// The user whom a node logs in as with `values`, under a new salt.
+pub fn own_user(env: &Env, mechanism: ScramMechanism, values: &Properties) -> Result<User, SetupError> {
+    let (name, password) = user_and_password(env, Mechanism::Scram(mechanism), values)?;
+    let (salt, iterations) = (new_salt(env), *ITERATIONS.start());
+    let salted = salt_password(mechanism, &password, &salt, iterations);
+    Ok((name, mechanism, credential(mechanism, &salt, iterations, &salted)))
 }
 
 fn split_entry(text: &str) -> Option<(ScramMechanism, BTreeMap<&str, &str>, &str)> {

@@ -15,7 +15,7 @@ use aws_lc_rs::{constant_time, digest, hmac, pbkdf2};
 use kasen_env::Env;
 use kasen_wire::access::{ScramCredential, ScramMechanism};
 
-pub use initial_users::parse_users;
+pub use initial_users::{own_user, parse_users};
 
 use crate::SetupError;
 use crate::jaas::Jaas;

@@ -1,5 +1,7 @@
 //! OAUTHBEARER, on a clock that the test moves.
 
+use std::time::Duration;
+
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::rsa::KeySize;
 use aws_lc_rs::signature::{self, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RsaKeyPair};
@@ -8,6 +10,7 @@ use kasen_sasl::TokenProvider;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
 
 use super::*;
 
@@ -192,6 +195,28 @@ async fn a_token_is_renewed_before_it_expires_and_outlasts_an_outage() {
             (outcome, _) => panic!("at {now}: {outcome:?}"),
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_issuer_holds_up_only_a_login_that_has_no_token() {
+    let (world, calls) = (World::new(), AtomicUsize::new(0));
+    let server = unsecured(&world, "").await;
+    let provider = TokenProvider::new(move || {
+        let call = calls.fetch_add(1, Ordering::SeqCst) + 1;
+        async move {
+            sleep(Duration::from_secs(30)).await;
+            Ok(unsigned(&format!("call-{call}"), call as i64 * 100))
+        }
+    });
+    let client = Credentials::with_token_provider(&world.env(), &Properties::default(), provider).unwrap();
+    let user = async || log_in(&client, &server).await.unwrap().principal.name().to_owned();
+
+    timeout(Duration::from_secs(5), client.log_in("broker", &mut Link::to(&server))).await.unwrap_err();
+    assert_eq!(user().await, "call-1");
+    world.set_time(90);
+    assert_eq!([user().await, user().await], ["call-1", "call-1"]);
+    sleep(Duration::from_secs(30)).await;
+    assert_eq!(user().await, "call-2");
 }
 
 #[tokio::test]
