@@ -2,4 +2,15 @@
 
 #![warn(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod check;
+mod entry;
+mod filter;
+mod host;
 pub mod quota;
+mod table;
+mod trie;
+
+pub use check::Subject;
+pub use entry::{Acl, MAX_FIELD_BYTES};
+pub use filter::{Filter, PatternFilter};
+pub use table::{Acls, MAX_ACLS};
