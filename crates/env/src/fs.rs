@@ -48,6 +48,11 @@ pub trait FileSystem: Send + Sync {
     fn lock(&self, path: &Path) -> io::Result<LockGuard>;
     fn space(&self, path: &Path) -> io::Result<Space>;
 
+    /// Takes from everybody but the owner the right to use a file or directory.
+    fn make_private(&self, _path: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
     /// How many files and sockets the process may have open at once.
     fn descriptor_limit(&self) -> usize {
         1024

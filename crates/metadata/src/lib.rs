@@ -13,6 +13,7 @@ mod partitions;
 mod quorum;
 mod record;
 mod transition;
+mod users;
 
 pub use controller::Decision;
 pub use image::Image;
@@ -28,3 +29,4 @@ pub use quorum::{
     QUORUM_FOLDER, Quorum, QuorumConfig, QuorumError, QuorumStatus, Recovery, RecoveryError, Survivor,
 };
 pub use record::{ConfigResource, MetadataRecord, Start};
+pub use users::{DecoyKey, Users};

@@ -4,7 +4,7 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, IoSlice};
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -21,6 +21,11 @@ impl FileSystem for OsFileSystem {
         Ok(Arc::new(OsFile(
             OpenOptions::new().read(true).write(writes).create(fresh).truncate(fresh).open(path)?,
         )))
+    }
+
+    fn make_private(&self, path: &Path) -> io::Result<()> {
+        let mode = fs::metadata(path)?.permissions().mode();
+        fs::set_permissions(path, fs::Permissions::from_mode(mode & !0o077))
     }
 
     fn create_dir_all(&self, path: &Path) -> io::Result<()> {

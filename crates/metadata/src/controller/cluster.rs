@@ -6,9 +6,10 @@ use std::ops::Range;
 use kasen_wire::{ApiError, ErrorCode, LeaderEpoch, NodeId, ProducerId, TopicId, Uuid};
 
 use super::Decision;
-use super::features::{check_upgraded, finalized, leave_format_1};
+use super::features::{check_level, finalized, leave_format_1};
 use super::topics::check_min_isr;
 use crate::image::MIN_INSYNC_REPLICAS;
+use crate::model::LEVEL_OF_TRANSACTIONS;
 use crate::{ConfigResource, Configs, Image, MetadataRecord, SUPPORTED_FEATURES};
 
 pub const PRODUCER_ID_BLOCK: i64 = 1000;
@@ -53,7 +54,7 @@ pub fn set_configs(image: &Image, resource: ConfigResource, configs: Configs) ->
 
 /// Likewise for a group, which need not exist.
 pub fn set_group_configs(image: &Image, group: &str, configs: Configs) -> Decision<()> {
-    check_upgraded(image)?;
+    check_level(image, LEVEL_OF_TRANSACTIONS)?;
     let is_change = *image.group_configs(group) != configs;
     Ok((
         Vec::from_iter(is_change.then(|| MetadataRecord::GroupConfigsSet { group: group.into(), configs })),
@@ -63,7 +64,7 @@ pub fn set_group_configs(image: &Image, group: &str, configs: Configs) -> Decisi
 
 /// Notes how many replicas of the transactions topic a broker's own settings ask for.
 pub fn choose_transaction_replicas(image: &Image, broker: NodeId, factor: Option<i16>) -> Decision<()> {
-    check_upgraded(image)?;
+    check_level(image, LEVEL_OF_TRANSACTIONS)?;
     let is_change = image.broker(broker).is_some() && image.transaction_replicas(broker) != factor;
     Ok((
         Vec::from_iter(is_change.then_some(MetadataRecord::TransactionReplicasChosen { broker, factor })),

@@ -93,10 +93,10 @@ pub fn update_feature(image: &Image, voters: &[NodeId], update: FeatureUpdate<'_
         ))
     } else if level < current && !allow_downgrade {
         Err(refusal("that is a downgrade; ask for one explicitly".into()))
+    } else if is_kasen_version {
+        Ok((raise_version(image, level), ()))
     } else if image.has_transactions() {
         Ok((vec![finalized(name, level)], ()))
-    } else if is_kasen_version {
-        Ok((gain_transactions(image), ()))
     } else {
         Err(refusal(format!("it needs {} {LEVEL_OF_TRANSACTIONS}", KASEN_VERSION.name)))
     }
@@ -105,10 +105,13 @@ pub fn update_feature(image: &Image, voters: &[NodeId], update: FeatureUpdate<'_
 /// Completes an upgrade once the last node has registered from the new binary. It happens only once, so a
 /// level that an operator lowers afterwards stays low.
 pub fn finish_upgrade(image: &Image, voters: &[NodeId]) -> Decision<()> {
-    let controllers = voters.iter().copied().chain(image.controllers());
-    let is_due = !image.has_transactions()
-        && check_every_node(image, controllers, KASEN_VERSION.name, LEVEL_OF_TRANSACTIONS).is_ok();
-    Ok((if is_due { gain_transactions(image) } else { Vec::new() }, ()))
+    let is_due = |&level: &i16| {
+        let controllers = voters.iter().copied().chain(image.controllers());
+        level > image.level(KASEN_VERSION.name)
+            && check_every_node(image, controllers, KASEN_VERSION.name, level).is_ok()
+    };
+    let highest = (LEVEL_OF_TRANSACTIONS..=KASEN_VERSION.max).rfind(is_due);
+    Ok((highest.map(|level| raise_version(image, level)).unwrap_or_default(), ()))
 }
 
 fn check_every_node(
@@ -124,8 +127,11 @@ fn check_every_node(
     image.brokers().try_for_each(|broker| check_support(broker.id, &broker.features, name, level))
 }
 
-fn gain_transactions(image: &Image) -> Vec<MetadataRecord> {
-    let mut records = vec![finalized(KASEN_VERSION.name, LEVEL_OF_TRANSACTIONS)];
+fn raise_version(image: &Image, level: i16) -> Vec<MetadataRecord> {
+    let mut records = vec![finalized(KASEN_VERSION.name, level)];
+    if image.has_transactions() {
+        return records;
+    }
     records.extend([TRANSACTION_VERSION, GROUP_VERSION].map(|it| finalized(it.name, it.max)));
     // Until now anybody could create this topic, with any policy.
     records.extend(image.topic(TRANSACTIONS_TOPIC).map(|topic| {
@@ -141,11 +147,10 @@ pub(super) fn finalized(name: &str, level: i16) -> MetadataRecord {
 }
 
 /// Refuses a record that some node could not read yet.
-pub(super) fn check_upgraded(image: &Image) -> Result<(), ApiError> {
-    if image.has_transactions() {
+pub(super) fn check_level(image: &Image, level: i16) -> Result<(), ApiError> {
+    if image.level(KASEN_VERSION.name) >= level {
         return Ok(());
     }
-    let message =
-        format!("This needs {} {LEVEL_OF_TRANSACTIONS}; upgrade every node first.", KASEN_VERSION.name);
+    let message = format!("This needs {} {level}; upgrade every node first.", KASEN_VERSION.name);
     Err(ApiError::new(ErrorCode::UNSUPPORTED_VERSION, message))
 }

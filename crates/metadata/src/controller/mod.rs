@@ -1,6 +1,7 @@
 //! The controller's decisions. Each is a pure function from an image and a request to the records that
 //! would carry it out, and the answer to give once they are committed.
 
+mod access;
 mod brokers;
 mod changes;
 mod cluster;
@@ -12,6 +13,7 @@ mod replicas;
 mod topics;
 mod upkeep;
 
+pub use access::{alter_quotas, create_acl, create_first_users, delete_acls, set_credential};
 pub use brokers::{
     Registration, check_registration, fence_brokers, register_broker, shut_down_broker, unfence_broker,
     unregister_broker,

@@ -78,6 +78,13 @@ impl Image {
             ProducerIdsAllocated { next } => self.allocated_producer_ids = next.0,
             LeaderEpochsRaised { topic, least } => self.raise_leader_epochs(*topic, *least),
             Recovered => self.recover(),
+            AclCreated(acl) => self.acls.insert(acl),
+            AclDeleted(acl) => self.acls.remove(acl),
+            CredentialSet { user, mechanism, credential } => {
+                self.users.set(user, *mechanism, credential.as_ref());
+            }
+            DecoyKeyChosen(key) => self.users.decoy_key = Some(*key),
+            QuotaChanged(change) => self.quotas.apply(change),
         }
     }
 

@@ -8,11 +8,14 @@ use std::sync::Arc;
 
 use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet};
+use kasen_acl::Acls;
+use kasen_acl::quota::Quotas;
+use kasen_wire::access::ScramMechanism;
 use kasen_wire::{NodeId, ProducerId, TopicId, Uuid};
 
-use crate::model::{GROUP_VERSION, KASEN_VERSION, LEVEL_OF_TRANSACTIONS};
+use crate::model::{GROUP_VERSION, KASEN_VERSION, LEVEL_OF_SECURITY, LEVEL_OF_TRANSACTIONS};
 use crate::{
-    BrokerInfo, ConfigResource, Configs, DeletedTopic, FeatureRanges, MetadataRecord, Partition, Topic,
+    BrokerInfo, ConfigResource, Configs, DeletedTopic, FeatureRanges, MetadataRecord, Partition, Topic, Users,
 };
 
 pub(crate) const MIN_INSYNC_REPLICAS: &str = "min.insync.replicas";
@@ -41,6 +44,9 @@ pub struct Image {
     group_configs: OrdMap<Arc<str>, Arc<Configs>>,
     transaction_replicas: OrdMap<NodeId, i16>,
     allocated_producer_ids: i64,
+    acls: Acls,
+    users: Users,
+    quotas: Quotas,
 }
 
 /// Kafka's metrics turn dots into underscores, so it keeps names that differ only in those apart.
@@ -75,6 +81,28 @@ impl Image {
     /// Whether every node understands transactions and all else that came with them. Once true, it stays so.
     pub fn has_transactions(&self) -> bool {
         self.level(KASEN_VERSION.name) >= LEVEL_OF_TRANSACTIONS
+    }
+
+    /// Likewise for ACLs, users and quotas.
+    pub fn has_security(&self) -> bool {
+        self.level(KASEN_VERSION.name) >= LEVEL_OF_SECURITY
+    }
+
+    pub fn acls(&self) -> &Acls {
+        &self.acls
+    }
+
+    /// It takes constant time, and may be false after a snapshot although nothing changed.
+    pub fn has_same_acls(&self, other: &Image) -> bool {
+        self.acls.is_clone_of(&other.acls)
+    }
+
+    pub fn users(&self) -> &Users {
+        &self.users
+    }
+
+    pub fn quotas(&self) -> &Quotas {
+        &self.quotas
     }
 
     pub fn group_version(&self) -> i16 {
@@ -239,6 +267,16 @@ impl Image {
         );
         records.extend(self.topics().cloned().map(TopicCreated));
         records.extend(self.deleted_topics().cloned().map(TopicDeleted));
+        records.extend(self.acls.iter().cloned().map(AclCreated));
+        records.extend(self.users.decoy_key().map(DecoyKeyChosen));
+        for &mechanism in ScramMechanism::ALL {
+            records.extend(self.users.with(mechanism).map(|(user, credential)| CredentialSet {
+                user: user.into(),
+                mechanism,
+                credential: Some(credential.clone()),
+            }));
+        }
+        records.extend(self.quotas.changes().map(QuotaChanged));
         records
     }
 }

@@ -39,6 +39,7 @@ pub(super) fn back_up(fs: &Arc<dyn FileSystem>, dir: &Path) -> io::Result<Option
     let name = names.find(|name| taken.iter().all(|file| file.name != *name));
     let backup = dir.join(name.expect("a directory has finitely many files"));
     fs.replace(&backup, &bytes)?;
+    keep_private(fs, &backup);
     Ok(Some(backup))
 }
 
@@ -88,6 +89,7 @@ impl Found {
         let Found { bytes, scan } = self;
         let path = path_in(&dir);
         let file = fs.open(&path, OpenMode::Existing)?;
+        keep_private(&fs, &path);
         let end = scan.end as u64;
         if scan.torn_bytes > 0 {
             tracing::warn!(
@@ -174,6 +176,7 @@ fn replace_file(
     let path = path_in(dir);
     let temporary = path.with_added_extension("tmp");
     let file = fs.open(&temporary, OpenMode::Truncate)?;
+    keep_private(fs, &temporary);
     let preamble = frames::preamble();
     let header = frames::header(preamble.len() as u64, first);
     let end = (preamble.len() + header.len() + first.len()) as u64;
@@ -190,6 +193,15 @@ fn replace_file(
         let _ = fs.remove_file(&temporary);
     }
     written.map(|()| (file, end))
+}
+
+/// A journal holds SCRAM credentials. Some volumes have no such permissions, and must work all the same.
+fn keep_private(fs: &Arc<dyn FileSystem>, file: &Path) {
+    for path in file.ancestors().take(2) {
+        if let Err(error) = fs.make_private(path) {
+            tracing::warn!(path = %path.display(), %error, "cannot hide the metadata from other users");
+        }
+    }
 }
 
 fn write_zeros(file: &dyn File, range: Range<u64>) -> io::Result<()> {

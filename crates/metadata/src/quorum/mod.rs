@@ -30,7 +30,7 @@ mod store;
 mod stored;
 mod voters;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -56,6 +56,8 @@ pub struct Quorum {
     member: Arc<Member>,
     /// [`Member::run`], which thus ends with this value.
     task: Mutex<JoinSet<()>>,
+    /// A copy of [`Member::joined_at`] that is read without a lock.
+    joined_at: OnceLock<u64>,
 }
 
 // Futures are boxed so that openraft's are compiled here, and not again in every caller.
@@ -66,7 +68,7 @@ impl Quorum {
             let member = Arc::new(Member::open(env, config).await?);
             let mut task = JoinSet::new();
             task.spawn(member.clone().run());
-            Ok(Quorum { member, task: Mutex::new(task) })
+            Ok(Quorum { member, task: Mutex::new(task), joined_at: OnceLock::new() })
         }))
     }
 
@@ -87,6 +89,12 @@ impl Quorum {
             error = self.failed() => Err(error),
             Some(()) = caught_up => Ok(()),
         }
+    }
+
+    /// Whether `image` holds all that was committed before this node started.
+    pub fn is_caught_up(&self, image: &Image) -> bool {
+        let learn = || self.member.joined_at.borrow().map(|index| self.joined_at.get_or_init(|| index));
+        self.joined_at.get().or_else(learn).is_some_and(|&index| image.index() >= index)
     }
 
     /// Resolves if the quorum stops for any reason but `shutdown`.

@@ -5,10 +5,12 @@ mod format1;
 use std::fmt;
 use std::sync::Arc;
 
+use kasen_acl::{Acl, quota};
+use kasen_wire::access::{Permission, ScramCredential, ScramMechanism};
 use kasen_wire::{LeaderEpoch, NodeId, ProducerId, TopicId, Uuid};
 use serde::{Deserialize, Serialize};
 
-use crate::{BrokerInfo, Configs, DeletedTopic, FeatureRanges, Partition, Topic};
+use crate::{BrokerInfo, Configs, DecoyKey, DeletedTopic, FeatureRanges, Partition, Topic};
 
 /// Variants are stored by position, so new ones go at the end, under a higher `RECORDS_VERSION`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,6 +86,18 @@ pub enum MetadataRecord {
         broker: NodeId,
         factor: Option<i16>,
     },
+    // Format 4, which is written from kasen.version 4.
+    AclCreated(Arc<Acl>),
+    AclDeleted(Arc<Acl>),
+    /// `None` deletes it.
+    CredentialSet {
+        user: String,
+        mechanism: ScramMechanism,
+        credential: Option<ScramCredential>,
+    },
+    /// Precedes the cluster's first credential.
+    DecoyKeyChosen(DecoyKey),
+    QuotaChanged(quota::Change),
 }
 
 /// What a broker that starts can promise about its logs.
@@ -107,10 +121,13 @@ pub enum ConfigResource {
 }
 
 impl MetadataRecord {
-    /// Whether this may be needed to get out of a full disk: restarting, failing over, deleting, or
-    /// lowering retention.
+    /// Whether this may be needed to get out of a full disk: restarting, failing over, deleting,
+    /// lowering retention or a quota. Taking away access must not wait for space either.
     pub(crate) fn may_use_reserve(&self) -> bool {
         use MetadataRecord::*;
+        if let AclCreated(acl) = self {
+            return acl.permission == Permission::Deny;
+        }
         !matches!(
             self,
             ClusterFounded { .. }
@@ -124,14 +141,18 @@ impl MetadataRecord {
     /// The oldest format that has this record as it is.
     fn format(&self) -> u8 {
         use MetadataRecord::*;
-        if matches!(self, GroupConfigsSet { .. } | TransactionReplicasChosen { .. }) { 3 } else { 2 }
+        match self {
+            AclCreated(_) | AclDeleted(_) | CredentialSet { .. } | DecoyKeyChosen(_) | QuotaChanged(_) => 4,
+            GroupConfigsSet { .. } | TransactionReplicasChosen { .. } => 3,
+            _ => 2,
+        }
     }
 }
 
-const RECORDS_VERSION: u8 = 3;
+const RECORDS_VERSION: u8 = 4;
 
 /// Records that take effect together: a version byte, then the list in postcard's encoding.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct RecordBatch(Arc<[u8]>);
 
 #[derive(Debug, thiserror::Error)]
@@ -170,6 +191,13 @@ impl fmt::Display for RecordBatch {
     }
 }
 
+impl fmt::Debug for RecordBatch {
+    /// The bytes are left out, as they may hold credentials.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).expect("plain data always serializes")
 }
@@ -180,8 +208,8 @@ mod tests {
 
     #[test]
     fn newer_records_are_refused() {
-        let error = RecordBatch([4, 0].into()).records().unwrap_err();
-        assert_eq!(error.to_string(), "its records have format 4, but this Kasen reads up to format 3");
+        let error = RecordBatch([5, 0].into()).records().unwrap_err();
+        assert_eq!(error.to_string(), "its records have format 5, but this Kasen reads up to format 4");
     }
 
     #[test]
@@ -189,5 +217,6 @@ mod tests {
         let new = MetadataRecord::GroupConfigsSet { group: "g".into(), configs: Configs::new() };
         assert_eq!(RecordBatch::new(&crate::Image::default().to_records()).0[0], 2);
         assert_eq!(RecordBatch::new(&[MetadataRecord::Recovered, new]).0[0], 3);
+        assert_eq!(RecordBatch::new(&[MetadataRecord::DecoyKeyChosen(DecoyKey([1; 16]))]).0[0], 4);
     }
 }

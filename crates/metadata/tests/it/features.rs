@@ -14,7 +14,7 @@ fn older() -> FeatureRanges {
     [(VERSION.to_owned(), 2..=2)].into()
 }
 
-fn at_level(level: i16) -> Board {
+pub fn at_level(level: i16) -> Board {
     let mut board = Board::default();
     board.image.apply(&MetadataRecord::ClusterFounded { cluster_id: "old".into(), founding_id: id(7) });
     board.image.apply(&MetadataRecord::FeatureFinalized { name: VERSION.into(), level });
@@ -60,7 +60,7 @@ fn the_levels_rise_once_when_the_last_node_is_upgraded() {
 
     board.create(TRANSACTIONS_TOPIC, Layout::Counts { partitions: 1, replication_factor: 1 }).unwrap();
     board.start(2, |_| {});
-    assert_eq!(board.levels(), [3, 2, 1]);
+    assert_eq!(board.levels(), [4, 2, 1]);
     assert_eq!(board.image.topic(TRANSACTIONS_TOPIC).unwrap().configs["cleanup.policy"], "compact");
     assert_eq!(
         board.register(3, |it| it.features = older()).unwrap_err().code,
@@ -71,7 +71,20 @@ fn the_levels_rise_once_when_the_last_node_is_upgraded() {
 
     board.update("transaction.version", 1, true).unwrap();
     board.update("group.version", 0, true).unwrap();
-    assert_eq!(board.levels(), [3, 1, 0]);
+    assert_eq!(board.levels(), [4, 1, 0]);
+}
+
+#[test]
+fn the_version_follows_the_oldest_node_and_leaves_lowered_features_low() {
+    let mut board = at_level(2);
+    board.start_controller(VOTER, supported_features());
+    board.start(1, |it| _ = it.features.insert(VERSION.into(), 2..=3));
+    assert_eq!(board.levels(), [3, 2, 1]);
+    board.update("group.version", 0, true).unwrap();
+    board.play(Event::Fence(&[1])).unwrap();
+    assert_eq!(board.levels(), [3, 2, 0]);
+    board.start(1, |_| {});
+    assert_eq!(board.levels(), [4, 2, 0]);
 }
 
 #[test]
@@ -87,7 +100,8 @@ fn a_level_is_finalized_only_when_every_node_supports_it() {
     board.play(Event::Unregister(1)).unwrap();
     assert!(board.update("group.version", 1, false).unwrap_err().contains("needs kasen.version 3"));
     board.update(VERSION, 3, false).unwrap();
-    assert_eq!(board.levels(), [3, 2, 1]);
+    assert_eq!(board.image.features()[VERSION], 3);
+    assert_eq!(board.levels(), [4, 2, 1]);
 
     assert!(board.update("share.version", 0, true).unwrap_err().contains("does not have"));
     assert!(board.update("group.version", 0, false).unwrap_err().contains("downgrade"));

@@ -1,5 +1,6 @@
 //! The controller's rules, and the quorum on a simulated disk.
 
+mod access;
 mod board;
 mod brokers;
 mod decisions;

@@ -2,11 +2,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use kasen_acl::Filter;
 use kasen_env::sim::{Crash, Machine, Operation, SimRandom};
 use kasen_metadata::{ConfigResource, Image, MetadataRecord, Quorum, QuorumConfig, QuorumError, controller};
+use kasen_wire::access::Permission;
 use kasen_wire::{ApiError, ErrorCode, NodeId};
 use tokio::time::timeout;
 
+use crate::access::{acl, set_user};
 use crate::steps::{Step, apply, create, id};
 
 const JOURNAL: &str = "/data/quorum/quorum.journal";
@@ -219,6 +222,34 @@ async fn a_failed_sync_is_never_acknowledged_and_stops_the_quorum() {
     let believed = quorum.image().to_records();
     crash(&machine, quorum, Crash::PowerLoss).await;
     assert_eq!(start(&machine).await.image().to_records(), believed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_disk_refuses_grants_but_lets_access_be_taken_away() {
+    let machine = Machine::new(1);
+    let quorum = cluster(&machine).await;
+    let create = async |name: &str, permission| {
+        quorum.decide(|image| controller::create_acl(image, acl(name, permission))).await
+    };
+    create("orders", Permission::Allow).await.unwrap();
+    quorum.decide(|image| set_user(image, "alice", Some(1))).await.unwrap();
+    machine.disk.fill();
+    for number in 0.. {
+        if let Err(error) = create(&format!("topic-{number}"), Permission::Allow).await {
+            assert_eq!(error.code, ErrorCode::KAFKA_STORAGE_ERROR);
+            break;
+        }
+    }
+    create("a name that is longer than those which no longer fit", Permission::Deny).await.unwrap();
+    let grants = Filter { permission: Some(Permission::Allow), ..Filter::default() };
+    quorum.decide(|image| controller::delete_acls(image, [&grants])).await.unwrap();
+    for password in [Some(2), None] {
+        quorum.decide(|image| set_user(image, "alice", password)).await.unwrap();
+    }
+    let before = quorum.image();
+    assert_eq!(before.acls().iter().len(), 1);
+    crash(&machine, quorum, Crash::PowerLoss).await;
+    assert_eq!(start(&machine).await.image().to_records(), before.to_records());
 }
 
 #[tokio::test(start_paused = true)]
