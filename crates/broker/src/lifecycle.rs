@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 use crate::control::heartbeat;
 use crate::directories::Directories;
 use crate::listener::BoundListener;
+use crate::security::users;
 use crate::{Broker, StartError, replication};
 
 /// For all of a controlled shutdown's dealings with the controller.
@@ -54,6 +55,8 @@ impl Broker {
     }
 
     async fn join_and_serve(self: &Arc<Self>, unjoined: Unjoined) -> Result<(), StartError> {
+        let first_users = users::initial(&self.env, &self.settings)
+            .map_err(|cause| StartError::FirstUsers(cause.to_string()))?;
         let limit = self.settings.membership.registration_timeout;
         let too_slow = |_| StartError::RegistrationTimedOut { limit };
         if self.settings.is_controller {
@@ -61,7 +64,9 @@ impl Broker {
             self.quorum.joined().await?;
         }
         let epoch = timeout(limit, self.register(unjoined.directories));
-        if let Some(epoch) = epoch.await.map_err(too_slow)?? {
+        let epoch = epoch.await.map_err(too_slow)??;
+        self.offer_first_users(first_users).await?;
+        if let Some(epoch) = epoch {
             self.epoch.set(epoch).expect("a node joins once");
             self.phase.send_replace(Phase::OpeningLogs);
             heartbeat::start(self, epoch);

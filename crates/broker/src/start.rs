@@ -49,6 +49,8 @@ pub enum StartError {
     AbandonedDirectoryPresent { path: String, id: Uuid },
     #[error("cannot secure the listener {listener}: {cause}")]
     Security { listener: String, cause: String },
+    #[error("{0}")]
+    FirstUsers(String),
     #[error("cannot register this node: {}", .0.message)]
     Register(ApiError),
     #[error(

@@ -3,17 +3,23 @@
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod add_raft_voter;
+pub mod alter_client_quotas;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
+mod alter_user_scram_credentials;
 pub mod api_versions;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
+mod create_acls;
 mod create_partitions;
 mod create_topics;
+mod delete_acls;
 mod delete_groups;
 mod delete_records;
 mod delete_topics;
+mod describe_acls;
+mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -22,6 +28,7 @@ mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
 mod describe_transactions;
+mod describe_user_scram_credentials;
 mod elect_leaders;
 mod end_txn;
 pub mod fetch;
@@ -137,6 +144,8 @@ serve! {
         consumer_group_heartbeat,
         delete_groups,
         delete_records,
+        describe_acls,
+        describe_client_quotas,
         describe_cluster,
         describe_configs,
         describe_groups,
@@ -144,6 +153,7 @@ serve! {
         describe_producers,
         describe_topic_partitions,
         describe_transactions,
+        describe_user_scram_credentials,
         end_txn,
         find_coordinator,
         heartbeat,
@@ -167,9 +177,13 @@ serve! {
     }
     at_the_controller {
         add_raft_voter: AddRaftVoterRequest,
+        alter_client_quotas: AlterClientQuotasRequest,
         alter_partition_reassignments: AlterPartitionReassignmentsRequest,
+        alter_user_scram_credentials: AlterUserScramCredentialsRequest,
+        create_acls: CreateAclsRequest,
         create_partitions: CreatePartitionsRequest,
         create_topics: CreateTopicsRequest,
+        delete_acls: DeleteAclsRequest,
         delete_topics: DeleteTopicsRequest,
         describe_quorum: DescribeQuorumRequest,
         elect_leaders: ElectLeadersRequest,

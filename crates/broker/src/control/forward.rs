@@ -94,7 +94,7 @@ impl Caller {
     pub(crate) async fn forward<R: Forwarded>(&self, version: i16, request: &R) -> R::Response {
         let policy = self.identity.policy;
         // An older controller knows nothing of callers, and may serve only those that nobody checks.
-        let origin = (policy.is_some() || false).then(|| Origin {
+        let origin = (policy.is_some() || self.broker.view().image.has_security()).then(|| Origin {
             principal: self.principal().clone(),
             policy,
             peer: self.peer,
@@ -125,6 +125,10 @@ impl Broker {
             let (index, response) = self.relay(origin, version, request, deadline).await?;
             // After a refusal too: a caller told that a topic exists expects to find it.
             let _ = timeout_at(deadline, self.views.caught_up(index)).await;
+            if R::CHANGES_ACCESS && self.view().image.index() < index {
+                let message = "The controller has answered, but this node's metadata is behind; check again.";
+                return Err(ApiError::new(ErrorCode::REQUEST_TIMED_OUT, message));
+            }
             Ok(response)
         };
         response.await.unwrap_or_else(|error| request.refuse(&error))

@@ -4,6 +4,7 @@
 //! heartbeats run elsewhere, on a thread of their own.
 
 mod ask;
+mod first_users;
 mod forward;
 pub mod heartbeat;
 mod liveness;

@@ -12,6 +12,7 @@ use kasen_wire::{ApiError, ErrorCode, Uuid};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::first_users::CreateFirstUsers;
 use super::forward::{Forward, ForwardFor};
 use super::heartbeat::Heartbeat;
 use super::registration::{RegisterBroker, RegisterController};
@@ -76,6 +77,7 @@ kinds! {
     10 => Forward,
     11 => ChooseTransactionReplicas,
     12 => ForwardFor,
+    13 => CreateFirstUsers,
 }
 
 pub fn encode_request<R: ControllerRequest>(founding_id: Uuid, request: &R) -> Vec<u8> {

@@ -1,15 +1,25 @@
 //! For each request that is forwarded: how long its client waits, and where its response keeps errors.
 
+use std::collections::BTreeSet;
+
 use kasen_wire::messages::alter_configs_response::AlterConfigsResourceResponse;
+use kasen_wire::messages::alter_user_scram_credentials_response::AlterUserScramCredentialsResult;
+use kasen_wire::messages::create_acls_response::AclCreationResult;
 use kasen_wire::messages::create_partitions_response::CreatePartitionsTopicResult;
 use kasen_wire::messages::create_topics_response::CreatableTopicResult;
+use kasen_wire::messages::delete_acls_response::DeleteAclsFilterResult;
 use kasen_wire::messages::delete_topics_response::DeletableTopicResult;
 use kasen_wire::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
 use kasen_wire::messages::*;
 use kasen_wire::{ApiError, ErrorCode, Request, TopicId};
 
+use crate::api::alter_client_quotas;
+
 /// A request that only the active controller can answer.
 pub trait Forwarded: Request {
+    /// Whether it must not be answered as done while this node still goes by the earlier state.
+    const CHANGES_ACCESS: bool = false;
+
     /// Zero or less if the client named no limit.
     fn timeout_ms(&self) -> i32 {
         0
@@ -172,5 +182,65 @@ impl Forwarded for ElectLeadersRequest {
     fn error_codes(response: &ElectLeadersResponse) -> impl Iterator<Item = ErrorCode> {
         let partitions = response.replica_election_results.iter().flat_map(|topic| &topic.partition_result);
         partitions.map(|partition| partition.error_code).chain([response.error_code])
+    }
+}
+
+impl Forwarded for CreateAclsRequest {
+    const CHANGES_ACCESS: bool = true;
+
+    fn refuse(&self, error: &ApiError) -> CreateAclsResponse {
+        let result = AclCreationResult { error_code: error.code, error_message: Some(error.message.clone()) };
+        CreateAclsResponse { results: vec![result; self.creations.len()], throttle_time_ms: 0 }
+    }
+
+    fn error_codes(response: &CreateAclsResponse) -> impl Iterator<Item = ErrorCode> {
+        response.results.iter().map(|acl| acl.error_code)
+    }
+}
+
+impl Forwarded for DeleteAclsRequest {
+    const CHANGES_ACCESS: bool = true;
+
+    fn refuse(&self, error: &ApiError) -> DeleteAclsResponse {
+        let result = DeleteAclsFilterResult {
+            error_code: error.code,
+            error_message: Some(error.message.clone()),
+            matching_acls: Vec::new(),
+        };
+        DeleteAclsResponse { filter_results: vec![result; self.filters.len()], throttle_time_ms: 0 }
+    }
+
+    fn error_codes(response: &DeleteAclsResponse) -> impl Iterator<Item = ErrorCode> {
+        response.filter_results.iter().map(|filter| filter.error_code)
+    }
+}
+
+impl Forwarded for AlterUserScramCredentialsRequest {
+    const CHANGES_ACCESS: bool = true;
+
+    fn refuse(&self, error: &ApiError) -> AlterUserScramCredentialsResponse {
+        let names = self.deletions.iter().map(|it| &it.name).chain(self.upsertions.iter().map(|it| &it.name));
+        let results = BTreeSet::from_iter(names).into_iter().map(|user| AlterUserScramCredentialsResult {
+            user: user.clone(),
+            error_code: error.code,
+            error_message: Some(error.message.clone()),
+        });
+        AlterUserScramCredentialsResponse { results: results.collect(), throttle_time_ms: 0 }
+    }
+
+    fn error_codes(response: &AlterUserScramCredentialsResponse) -> impl Iterator<Item = ErrorCode> {
+        response.results.iter().map(|user| user.error_code)
+    }
+}
+
+impl Forwarded for AlterClientQuotasRequest {
+    fn refuse(&self, error: &ApiError) -> AlterClientQuotasResponse {
+        let refusal = Err(error.clone());
+        let entries = self.entries.iter().map(|entry| alter_client_quotas::result(entry, &refusal));
+        AlterClientQuotasResponse { entries: entries.collect(), throttle_time_ms: 0 }
+    }
+
+    fn error_codes(response: &AlterClientQuotasResponse) -> impl Iterator<Item = ErrorCode> {
+        response.entries.iter().map(|entity| entity.error_code)
     }
 }

@@ -107,7 +107,9 @@ fn duplicate(node: NodeId) -> ApiError {
 impl Broker {
     /// Records the feature levels that this controller can run.
     pub(crate) async fn register_controller(&self) -> Result<(), StartError> {
-        self.insist(|| RegisterController { node: self.node_id, features: supported_features() }).await
+        self.insist(|| RegisterController { node: self.node_id, features: supported_features() })
+            .await
+            .map_err(StartError::Register)
     }
 
     /// Returns once this node's image shows the registration, which is fenced.
@@ -118,20 +120,24 @@ impl Broker {
         let last_run = || self.quorum.image().broker(self.node_id).map(|info| info.epoch);
         let epoch = self
             .insist(|| RegisterBroker { registration: registration.clone(), replaces: last_run() })
-            .await?;
+            .await
+            .map_err(StartError::Register)?;
         if let Some(choice) = self.unrecorded_choice() {
-            self.insist(|| choice.clone()).await?;
+            self.insist(|| choice.clone()).await.map_err(StartError::Register)?;
         }
         Ok(epoch)
     }
 
-    async fn insist<R: ControllerRequest>(&self, request: impl Fn() -> R) -> Result<R::Answer, StartError> {
+    pub(super) async fn insist<R: ControllerRequest>(
+        &self,
+        request: impl Fn() -> R,
+    ) -> Result<R::Answer, ApiError> {
         loop {
             match self.ask_controller(request()).await {
                 Err(error) if is_passing(&error) || error.code == ErrorCode::STALE_BROKER_EPOCH => {
                     tracing::warn!(cause = error.message, "cannot register yet; will try again");
                 }
-                outcome => return outcome.map_err(StartError::Register),
+                outcome => return outcome,
             }
         }
     }

@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use kasen_metadata::Image;
 use kasen_metadata::controller::{self, Upkeep};
+use kasen_metadata::{Decision, Image};
 use kasen_wire::ApiError;
 use tokio::time::{Instant, sleep};
 
@@ -39,13 +39,20 @@ pub async fn run(broker: &Broker) {
     }
 }
 
-async fn finish_upgrade(broker: &Broker) -> Result<(), ApiError> {
-    let finish = |image: &Image| {
-        let voters = Vec::from_iter(broker.quorum.status().voters.iter().map(|voter| voter.id));
+impl Broker {
+    pub(super) fn is_upgrade_due(&self, image: &Image) -> bool {
+        self.upgrade(image).is_ok_and(|(records, ())| !records.is_empty())
+    }
+
+    fn upgrade(&self, image: &Image) -> Decision<()> {
+        let voters = Vec::from_iter(self.quorum.status().voters.iter().map(|voter| voter.id));
         controller::finish_upgrade(image, &voters)
-    };
-    if !finish(&broker.quorum.image())?.0.is_empty() {
-        broker.quorum.decide(finish).await?;
+    }
+}
+
+async fn finish_upgrade(broker: &Broker) -> Result<(), ApiError> {
+    if broker.is_upgrade_due(&broker.quorum.image()) {
+        broker.quorum.decide(|image| broker.upgrade(image)).await?;
         tracing::info!(features = ?broker.quorum.image().features(), "every node is upgraded");
     }
     Ok(())
