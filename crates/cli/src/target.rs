@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use kasen_client::{Client, ClientConfig, Config};
+use kasen_client::{Admin, Client, ClientConfig, Config, Error};
 
 /// What differs from the library's defaults: a person at a terminal wants to hear of trouble sooner.
 const DEFAULTS: [(&str, &str); 2] = [("client.id", "kasen-cli"), ("default.api.timeout.ms", "15000")];
@@ -27,25 +27,25 @@ impl Target {
     }
 
     /// For a command that makes its own connections, and so can obey nothing else in the file.
-    pub fn bootstrap_servers(&self) -> Result<Vec<String>> {
-        let (config, keys) = self.read(&[])?;
-        if let Some(key) =
-            keys.iter().find(|key| !matches!(key.as_str(), "bootstrap.servers" | "security.protocol"))
-        {
-            bail!("{key} does not apply to this command; remove it from --command-config");
-        }
-        Ok(config.client.bootstrap_servers)
-    }
-
-    /// The same, for one that also obeys the file's security keys.
     pub fn servers_and_security(&self) -> Result<ClientConfig> {
-        const OBEYED: [&str; 6] =
-            ["bootstrap.servers", "config.providers", "java.security.", "sasl.", "security.", "ssl."];
+        const OBEYED: [&str; 7] = [
+            "bootstrap.servers",
+            "config.providers",
+            "enable.ssl.",
+            "java.security.",
+            "sasl.",
+            "security.",
+            "ssl.",
+        ];
         let (config, keys) = self.read(&[])?;
         if let Some(key) = keys.iter().find(|key| !OBEYED.iter().any(|start| key.starts_with(start))) {
             bail!("{key} does not apply to this command; remove it from --command-config");
         }
         Ok(config.client)
+    }
+
+    pub(crate) async fn admin(&self) -> Result<Admin> {
+        Ok(Admin::new(&connect(&self.config()?).await?))
     }
 
     /// Like `config`, with a command's own defaults beneath the file.
@@ -67,7 +67,7 @@ impl Target {
         let (mut config, keys) = match &self.command_config {
             Some(path) => {
                 let read = || -> Result<_> {
-                    let properties = kasen_settings::read_properties(&std::fs::read(path)?)?;
+                    let properties = kasen_properties::read_properties(&std::fs::read(path)?)?;
                     let keys = properties.iter().map(|(key, _)| key.clone()).collect();
                     Ok((Config::from_properties(defaults.chain(properties))?, keys))
                 };
@@ -85,6 +85,9 @@ impl Target {
 /// Fails at once if no broker is there, where the library would keep trying.
 pub(crate) async fn connect(config: &Config) -> Result<Client> {
     let client = Client::new(config.client.clone())?;
-    client.connect().await.map_err(|error| anyhow::anyhow!("{error}, or name another with -b"))?;
-    Ok(client)
+    match client.connect().await {
+        Ok(()) => Ok(client),
+        Err(error @ Error::Connection { .. }) => bail!("{error}, or name another with -b"),
+        Err(error) => Err(error.into()),
+    }
 }

@@ -15,7 +15,7 @@ use kasen_wire::{ErrorCode, NodeId, Request};
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use crate::connection::{Address, Connection};
+use crate::connection::{Address, Connection, Dialer};
 use crate::error::check;
 use crate::routing::Sightings;
 use crate::{ClientConfig, Error, Result};
@@ -33,8 +33,7 @@ pub struct Client {
 }
 
 struct Cluster {
-    config: ClientConfig,
-    env: Env,
+    dialer: Dialer,
     bootstrap: Vec<Address>,
     brokers: Mutex<BTreeMap<NodeId, Address>>,
     /// Gets the requests that any broker could answer, so that what was changed there is also read there.
@@ -47,6 +46,8 @@ type Slot = tokio::sync::Mutex<Option<Arc<Connection>>>;
 
 impl Client {
     /// A client that uses the operating system's sockets, clock and randomness.
+    ///
+    /// It reads the files that the security settings name, and fails if it cannot use them.
     pub fn new(config: ClientConfig) -> Result<Client> {
         Client::with_env(config, Env::os())
     }
@@ -63,7 +64,7 @@ impl Client {
         };
         let bootstrap = config.bootstrap_servers.iter().map(parse).collect::<Result<_>>()?;
         let (brokers, informant, sightings) = Default::default();
-        let cluster = Cluster { config, env, bootstrap, brokers, informant, sightings };
+        let cluster = Cluster { dialer: Dialer::new(config, env)?, bootstrap, brokers, informant, sightings };
         Ok(Client { cluster: Arc::new(cluster), connections: Arc::default() })
     }
 
@@ -76,7 +77,7 @@ impl Client {
 
     /// The settings that this client was made with.
     pub fn config(&self) -> &ClientConfig {
-        &self.cluster.config
+        &self.cluster.dialer.config
     }
 
     /// Makes one attempt to reach the cluster, for programs that would rather fail than wait for it.
@@ -173,7 +174,7 @@ impl Client {
     }
 
     pub(crate) fn env(&self) -> &Env {
-        &self.cluster.env
+        &self.cluster.dialer.env
     }
 
     pub(crate) async fn connection(&self, broker: NodeId) -> Result<Arc<Connection>> {
@@ -194,7 +195,7 @@ impl Client {
         if let Some(connection) = slot.as_ref().filter(|connection| connection.is_open()) {
             return Ok(connection.clone());
         }
-        let connection = Connection::open(address, self.config(), self.env()).await?;
+        let connection = self.cluster.dialer.open(address, slot.as_deref()).await?;
         Ok(slot.insert(Arc::new(connection)).clone())
     }
 

@@ -27,6 +27,16 @@ pub enum Error {
         reason: String,
     },
 
+    /// A login or a certificate was refused, or the listener wants another `security.protocol`.
+    #[error("cannot authenticate with the broker at {address}: {reason}")]
+    #[non_exhaustive]
+    Authentication {
+        /// The broker's `host:port`.
+        address: String,
+        /// What was refused, and why.
+        reason: String,
+    },
+
     /// The cluster answered with an error.
     #[error("{message} ({})", .code.name())]
     #[non_exhaustive]
@@ -120,6 +130,11 @@ impl Error {
         }
     }
 
+    /// Whether the cluster's ACLs forbid the call. The text names the resource.
+    pub fn is_denied(&self) -> bool {
+        self.code().and_then(denial).is_some()
+    }
+
     /// Kafka calls a missing partition retriable, as the topic may be on its way, but usually the name is wrong.
     pub(crate) fn may_pass(&self) -> bool {
         self.is_retriable() && self.code() != Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
@@ -137,7 +152,7 @@ impl Error {
 
     /// The cluster's refusal for `subject`, such as "topic orders".
     pub(crate) fn refused(subject: impl std::fmt::Display, code: ErrorCode, detail: Option<&str>) -> Error {
-        let message = match detail.filter(|detail| !detail.is_empty()).or(meaning(code)) {
+        let message = match denial(code).or(detail.filter(|detail| !detail.is_empty())).or(meaning(code)) {
             Some(detail) => format!("{subject}: {}", detail.trim_end_matches('.')),
             None => format!("{subject}: refused by the broker"),
         };
@@ -156,6 +171,19 @@ impl Error {
 /// Turns a response's error code into a result.
 pub(crate) fn check(subject: impl std::fmt::Display, code: ErrorCode, detail: Option<&str>) -> Result<()> {
     if code.is_error() { Err(Error::refused(subject, code, detail)) } else { Ok(()) }
+}
+
+/// Used in place of a broker's own words, which name no remedy, and in Kafka can be a dump of the request.
+fn denial(code: ErrorCode) -> Option<&'static str> {
+    Some(match code {
+        ErrorCode::TOPIC_AUTHORIZATION_FAILED => "not allowed; this user needs an ACL on the topic",
+        ErrorCode::GROUP_AUTHORIZATION_FAILED => "not allowed; this user needs an ACL on the group",
+        ErrorCode::CLUSTER_AUTHORIZATION_FAILED => "not allowed; this user needs an ACL on the cluster",
+        ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED => {
+            "not allowed; this user needs an ACL on the transactional id"
+        }
+        _ => return None,
+    })
 }
 
 /// Words for the errors that users meet and that brokers send without any.
@@ -202,6 +230,10 @@ fn meaning(code: ErrorCode) -> Option<&'static str> {
         }
         ErrorCode::CONCURRENT_TRANSACTIONS => "its last transaction is still being ended",
         ErrorCode::UNSTABLE_OFFSET_COMMIT => "a transaction that is still open has an offset for it",
+        ErrorCode::THROTTLING_QUOTA_EXCEEDED => {
+            "too many partitions were changed; wait, or raise controller_mutation_rate"
+        }
+        ErrorCode::SECURITY_DISABLED => "the cluster checks no ACLs; set authorizer.class.name on its nodes",
         _ => return None,
     })
 }

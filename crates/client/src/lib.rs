@@ -45,9 +45,10 @@ mod retry;
 mod routing;
 
 pub use admin::{
-    Admin, Broker, ClusterDescription, ConfigChange, ConfigEntry, ConfigSource, GroupDescription,
-    GroupListing, GroupMember, LogDir, NewTopic, PartitionDescription, ProducerState, Quorum, QuorumReplica,
-    Reassignment, Resource, TopicDescription, TransactionDescription, TransactionListing,
+    Acl, AclFilter, Admin, Broker, ClusterDescription, ConfigChange, ConfigEntry, ConfigSource,
+    GroupDescription, GroupListing, GroupMember, LogDir, NewPassword, NewTopic, PartitionDescription,
+    PatternFilter, ProducerState, Quorum, QuorumReplica, Quota, QuotaChange, QuotaEntity, QuotaName,
+    Reassignment, Resource, ScramCredential, TopicDescription, TransactionDescription, TransactionListing,
 };
 pub use bytes::Bytes;
 pub use client::Client;

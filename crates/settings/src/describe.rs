@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::catalogue::{BROKER, GROUP, TOPIC, broker_key};
-use crate::secret::before_any_secret;
+use crate::error::before_any_secret;
 use crate::topic::TopicValues;
 use crate::{Key, Kind, Overrides, Settings, Source};
 

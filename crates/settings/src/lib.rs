@@ -9,7 +9,6 @@ pub mod catalogue;
 mod change;
 mod cluster;
 mod describe;
-mod error;
 mod group;
 mod http;
 mod key;
@@ -17,9 +16,7 @@ mod layers;
 mod listeners;
 mod load;
 mod node;
-mod properties;
 mod protocol;
-mod providers;
 mod quorum;
 mod secret;
 mod security;
@@ -29,12 +26,15 @@ mod transaction;
 
 use std::collections::BTreeMap;
 
+use kasen_properties::{error, providers};
+
 pub use change::{Change, Resource, Scope, alter, validate_live_values};
 pub use cluster::{ElectionSettings, MembershipSettings, ReplicationSettings};
 pub use describe::{Entry, Synonym};
 pub use error::SettingsError;
 pub use group::{Assignor, ConsumerGroupSettings, GroupSettings, MigrationPolicy};
 pub use http::{HTTP_LISTENER, HttpListener, HttpSettings};
+pub use kasen_properties::read_properties;
 pub use key::{Allowed, Key, Kind, Refusal, Support};
 pub use layers::Source;
 pub use listeners::{Address, Listener};
@@ -43,7 +43,6 @@ pub use node::{
     FetchSettings, LogSettings, LoggingSettings, NetworkSettings, OffsetSettings, QuotaSettings, Settings,
     TopicPolicy,
 };
-pub use properties::read_properties;
 pub use protocol::Protocol;
 pub use providers::{Files, resolve_references};
 pub use quorum::QuorumSettings;

@@ -4,9 +4,7 @@ use std::fmt;
 
 use crate::Kind;
 use crate::catalogue::{GROUP, TOPIC, broker_key};
-
-/// What stands where a secret would.
-pub(crate) const HIDDEN: &str = "[hidden]";
+pub(crate) use crate::error::HIDDEN;
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Secret(String);
@@ -33,14 +31,4 @@ impl fmt::Debug for Secret {
 pub fn is_secret(name: &str) -> bool {
     let key = broker_key(name).or_else(|| TOPIC.get(name)).or_else(|| GROUP.get(name));
     key.is_none_or(|key| key.kind == Kind::Password)
-}
-
-/// A stray backslash joins the next line of a file to a value, and that line may set a secret.
-pub(crate) fn before_any_secret(value: &str) -> String {
-    let starts = [".password", ".secret", ".jaas.config", ".keystore.key", ".initial.users"];
-    let ends = starts.into_iter().filter_map(|word| Some(value.find(word)? + word.len()));
-    match ends.filter(|&end| value[end..].trim_start().starts_with('=')).min() {
-        Some(end) => format!("{}={HIDDEN}", &value[..end]),
-        None => value.to_owned(),
-    }
 }

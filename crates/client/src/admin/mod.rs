@@ -1,28 +1,34 @@
 //! Administering a cluster.
 
+mod acls;
 mod cluster;
 mod configs;
 mod groups;
+mod quotas;
 mod records;
 mod topics;
 mod transactions;
+mod users;
 
 use std::ops::RangeBounds;
 
 use futures_util::future::try_join_all;
 use kasen_wire::{ErrorCode, NodeId, Request, TopicPartition};
 
+pub use acls::{Acl, AclFilter, PatternFilter};
 pub use cluster::{Broker, ClusterDescription, LogDir, Quorum, QuorumReplica};
 pub use configs::{ConfigChange, ConfigEntry, ConfigSource, Resource};
 pub use groups::{GroupDescription, GroupListing, GroupMember};
+pub use quotas::{Quota, QuotaChange, QuotaEntity, QuotaName};
 pub use topics::{NewTopic, PartitionDescription, Reassignment, TopicDescription};
 pub use transactions::{ProducerState, TransactionDescription, TransactionListing};
+pub use users::{NewPassword, ScramCredential};
 
 use crate::error::check;
 use crate::retry::millis;
 use crate::{Client, Error, Result};
 
-/// Manages topics, settings, offsets, groups and transactions.
+/// Manages topics, settings, offsets, groups, transactions, users, ACLs and quotas.
 ///
 /// Each call retries faults that may pass, for up to [`api_timeout`](crate::ClientConfig::api_timeout).
 /// A change whose response was lost may then be reported as made already, as in `TOPIC_ALREADY_EXISTS`.

@@ -1,6 +1,7 @@
 //! Settings. Each field names the Kafka key that sets it, whose meaning and default it has.
 
 mod properties;
+mod references;
 mod sasl;
 mod security;
 mod tls;
@@ -386,7 +387,7 @@ pub(crate) fn require_name(key: &str, name: &str) -> Result<()> {
     require_short(key, name)
 }
 
-fn require_short(key: &str, text: &str) -> Result<()> {
+pub(crate) fn require_short(key: &str, text: &str) -> Result<()> {
     require(i16::try_from(text.len()).is_ok(), &format!("{key} must be shorter than 32768 bytes"))
 }
 

@@ -1,11 +1,14 @@
 //! Settings under Kafka's client keys.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
+
+use kasen_properties::error::{HIDDEN, excerpt};
 
 use super::{
     Acks, Assignor, ClientConfig, ConsumerConfig, GroupProtocol, Isolation, MAX_DURATION, OffsetReset,
-    ProducerConfig, list, security,
+    ProducerConfig, list, references, security,
 };
 use crate::{Error, Result};
 
@@ -68,7 +71,19 @@ pub struct Config {
 type Parsed<T> = std::result::Result<T, String>;
 
 impl Config {
-    /// Reads Kafka's client keys, of which a later one wins.
+    /// Reads a file such as Java's clients take. See [`from_properties`](Self::from_properties).
+    #[expect(clippy::disallowed_methods, reason = "settings are read before there is an Env")]
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Config> {
+        let path = path.as_ref();
+        let unusable =
+            |problem: &dyn std::fmt::Display| Error::Config(format!("cannot use {path:?}: {problem}"));
+        let bytes = std::fs::read(path).map_err(|error| unusable(&error))?;
+        let properties = kasen_properties::read_properties(&bytes).map_err(|error| unusable(&error))?;
+        Config::from_properties(properties).map_err(|error| unusable(&error))
+    }
+
+    /// Reads Kafka's client keys, of which a later one wins. With `config.providers`, values may refer to
+    /// files and the environment, which are then read.
     ///
     /// A key that this client cannot honour goes into [`unused_keys`](Self::unused_keys) if that is
     /// harmless. One that is unknown, or asks for a guarantee that this client lacks, is an error.
@@ -87,14 +102,17 @@ impl Config {
         for (key, value) in properties {
             latest.insert(key.into(), value.into());
         }
+        let provided = references::resolve(&mut latest)?;
         let mut config = Config::default();
         config.unused_keys = security::take_keys(&mut latest, &mut config.client)?;
         for (key, value) in &latest {
             // The value of an unknown key is left out of the message, since it may be a secret.
             let known = config.set(key, value.trim()).map_err(|expected| {
+                let value = if provided.contains(key) { HIDDEN.into() } else { excerpt(value) };
                 Error::Config(format!("{key}={value} is not supported; use {expected}"))
             })?;
             if !known {
+                let key = excerpt(key);
                 return Err(Error::Config(format!(
                     "{key} is not a setting of this client; correct or remove it"
                 )));
@@ -236,7 +254,7 @@ mod tests {
             (&[("security.protocol", "TLS")], "must be PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL"),
             (&[("ssl.key.password", "secret")], "ssl.key.password has no effect without security.protocol"),
             (&[("security.protocol", "SSL"), ("ssl.key.pasword", "secret")], "pasword is not a setting"),
-            (&[("security.protocol", "SSL"), ("ssl.provider", "BCFIPS")], "names a Java plug-in"),
+            (&[("acks", "allssl.key.password=secret")], "acks=allssl.key.password=[hidden] is not"),
             (&[("transaction.two.phase.commit.enable", "true")], "use false"),
             (&[("isolation.level", "serializable")], "use read_uncommitted or read_committed"),
             (&[("group.protocol", "share")], "use classic or consumer"),

@@ -10,16 +10,26 @@ const MECHANISM: &str = "sasl.mechanism";
 
 /// In these lists, a final dot stands for every key that begins so.
 const TLS_KEYS: &[&str] = &[
+    "enable.ssl.certificate.verification",
+    "ssl.ca.location",
+    "ssl.ca.pem",
+    "ssl.certificate.location",
+    "ssl.certificate.pem",
     "ssl.cipher.suites",
+    "ssl.crl.location",
     "ssl.enabled.protocols",
     "ssl.endpoint.identification.algorithm",
+    "ssl.engine.factory.class",
+    "ssl.key.location",
     "ssl.key.password",
+    "ssl.key.pem",
     "ssl.keystore.certificate.chain",
     "ssl.keystore.key",
     "ssl.keystore.location",
     "ssl.keystore.password",
     "ssl.keystore.type",
     "ssl.protocol",
+    "ssl.provider",
     "ssl.truststore.certificates",
     "ssl.truststore.location",
     "ssl.truststore.password",
@@ -68,6 +78,7 @@ const HARMLESS_KEYS: &[&str] = &[
     "sasl.oauthbearer.expected.audience",
     "sasl.oauthbearer.expected.issuer",
     "sasl.oauthbearer.jwks.endpoint.",
+    "sasl.oauthbearer.method",
     "sasl.oauthbearer.scope.claim.name",
     "sasl.oauthbearer.sub.claim.name",
     "ssl.client.auth",
@@ -75,8 +86,6 @@ const HARMLESS_KEYS: &[&str] = &[
     "ssl.secure.random.implementation",
     "ssl.trustmanager.algorithm",
 ];
-
-const PLUG_IN_KEYS: &[&str] = &["security.providers", "ssl.engine.factory.class", "ssl.provider"];
 
 fn is_among(key: &str, keys: &[&str]) -> bool {
     keys.iter().any(|known| key == *known || known.ends_with('.') && key.starts_with(known))
@@ -99,14 +108,16 @@ pub(super) fn take_keys(
             )));
         }
     };
+    // librdkafka's spelling.
+    if let Some(mechanism) = properties.remove("sasl.mechanisms") {
+        properties.entry(MECHANISM.into()).or_insert(mechanism);
+    }
     config.tls = has_tls.then(Tls::new);
     config.sasl =
         has_sasl.then(|| Sasl::by(properties.remove(MECHANISM).as_deref().map_or("GSSAPI", str::trim)));
 
     let is_ours = |key: &String, _: &mut String| {
-        [TLS_KEYS, SASL_KEYS, HARMLESS_KEYS, PLUG_IN_KEYS, &[MECHANISM]]
-            .iter()
-            .any(|keys| is_among(key, keys))
+        [TLS_KEYS, SASL_KEYS, HARMLESS_KEYS, &[MECHANISM]].iter().any(|keys| is_among(key, keys))
     };
     let mut unused = Vec::new();
     for (key, value) in properties.extract_if(.., is_ours) {
@@ -117,10 +128,6 @@ pub(super) fn take_keys(
             config.sasl = config.sasl.take().map(|sasl| sasl.set(&key, value));
         } else if value.is_empty() {
             // It asks for nothing.
-        } else if is_among(&key, PLUG_IN_KEYS) {
-            return Err(Error::Config(format!(
-                "{key} names a Java plug-in, which this client cannot load; remove it"
-            )));
         } else if protocol.is_none() && !is_among(&key, HARMLESS_KEYS) {
             // Java would connect without any protection, which whoever wrote the key can hardly have meant.
             return Err(Error::Config(format!(

@@ -22,6 +22,8 @@ use crate::{Assignor, Error, Result};
 pub(super) struct Classic {
     /// Kept by the leader, which must notice new partitions for everyone.
     watched: Option<Watched>,
+    /// The topics for which no denial was found.
+    checked: BTreeSet<String>,
 }
 
 struct Watched {
@@ -108,7 +110,17 @@ impl Member<Classic> {
         self.assign(gained).await;
     }
 
+    /// The group's leader passes over a topic that it may not see, which would leave this member waiting.
+    async fn check_topics(&mut self) -> Result<()> {
+        if self.protocol.checked != self.subscription.topics {
+            self.denied_topic().await.map_or(Ok(()), Err)?;
+            self.protocol.checked.clone_from(&self.subscription.topics);
+        }
+        Ok(())
+    }
+
     async fn join(&mut self) -> Result<Partitions> {
+        self.check_topics().await?;
         let Standing { generation, member_id, instance_id, .. } = self.standing().clone();
         let offer = |assignor: &Assignor| JoinGroupRequestProtocol {
             name: assignor.name().into(),
@@ -226,7 +238,10 @@ impl Member<Classic> {
             }
             _ if error.is_retriable() => {}
             // A fenced static member keeps its id, and so stays fenced. With a new one it would fence its successor.
-            _ => self.fail(error).await,
+            _ => {
+                self.protocol.checked.clear();
+                self.fail(error).await;
+            }
         }
     }
 }

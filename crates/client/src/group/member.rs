@@ -18,6 +18,9 @@ use crate::{Client, ConsumerConfig, Error, Result};
 /// Leaving is a courtesy, which spares the group the session timeout. It is not worth a long wait.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Heartbeats wait for a look-up of topics, so that must not take a session.
+pub(super) const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(3);
+
 /// The member's end of the channels to its consumer.
 pub(super) struct Link {
     pub notices: mpsc::Sender<Notice>,
@@ -226,6 +229,13 @@ where
             }
         }
         self.client.retry(|| self.coordinator.commit(&committer, offsets)).await
+    }
+
+    /// Why the consumer may not know of a topic that it has subscribed to, if that is so.
+    pub async fn denied_topic(&self) -> Option<Error> {
+        let topics = || self.subscription.topics.iter().map(String::as_str);
+        let routes = timeout(LOOK_UP_TIMEOUT, self.client.routes(topics(), false)).await.ok()?.ok()?;
+        topics().filter_map(|topic| routes.topic(topic).err()).find(Error::is_denied)
     }
 
     /// Leaves, and has the consumer told why before it tries again.

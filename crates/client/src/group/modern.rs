@@ -9,7 +9,7 @@ use kasen_wire::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeat
 use kasen_wire::{ErrorCode, TopicPartition, Uuid};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::member::{Member, Protocol};
+use super::member::{LOOK_UP_TIMEOUT, Member, Protocol};
 use super::{NO_GENERATION, Partitions};
 use crate::retry::millis;
 use crate::{Error, Result};
@@ -18,9 +18,6 @@ const JOIN_EPOCH: i32 = 0;
 const LEAVE_EPOCH: i32 = -1;
 /// A static member leaves with this, and so keeps its partitions for its session timeout.
 const PAUSE_EPOCH: i32 = -2;
-
-/// Heartbeats wait for a look-up of topic names, so that must not take a session.
-const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A partition as this protocol names it. A topic that is created again has other ones.
 type PartitionId = (Uuid, i32);
@@ -182,6 +179,11 @@ impl Member<Modern> {
             Some(ErrorCode::FENCED_MEMBER_EPOCH | ErrorCode::UNKNOWN_MEMBER_ID) => self.lose_standing(),
             // To a joiner, it means a classic group that cannot be converted.
             Some(ErrorCode::GROUP_ID_NOT_FOUND) if self.is_member() => self.lose_standing(),
+            // The coordinator does not say which topic.
+            Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED) => {
+                let error = self.denied_topic().await.unwrap_or(error);
+                self.fail(error).await;
+            }
             _ if error.is_retriable() => {}
             _ => self.fail(error).await,
         }

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Shared;
 use super::delivery::Stored;
-use super::queue::Attempt;
+use super::queue::{Attempt, Queue};
 use crate::connection::Connection;
 use crate::error::check;
 use crate::retry::{millis, sleep_until_some};
@@ -64,6 +64,10 @@ pub(super) async fn run(shared: Arc<Shared>, broker: NodeId, wake: Arc<Notify>) 
                 Ok(opened) => (connection, failures) = (Some(opened), 0),
                 Err(error) => {
                     tracing::debug!(%broker, %error, "cannot reach a leader");
+                    if matches!(error, Error::Authentication { .. }) {
+                        let is_its = |queue: &Queue| queue.leader == Some(broker);
+                        shared.buffer.lock().fail_where(|queue, _| is_its(queue).then(|| error.clone()));
+                    }
                     doubt_leadership(&shared, broker, Some(error));
                     failures += 1;
                     sleep_until(shared.client.retry_at(failures)).await;
@@ -135,7 +139,7 @@ fn land(shared: &Shared, attempts: &[Attempt], response: &Result<Option<ProduceR
             shared.client.sightings().lock().hint(partition, epoch, Some(broker));
         }
         let result = match response {
-            Ok(Some(_)) => stored(partition, answer),
+            Ok(Some(_)) => stored(partition, answer, shared.config.transactional_id.as_deref()),
             Ok(None) => Ok(Stored::default()),
             Err(error) => Err(error.clone()),
         };
@@ -143,11 +147,20 @@ fn land(shared: &Shared, attempts: &[Attempt], response: &Result<Option<ProduceR
     }
 }
 
-fn stored(partition: &TopicPartition, answer: Option<&PartitionProduceResponse>) -> Result<Stored> {
+fn stored(
+    partition: &TopicPartition,
+    answer: Option<&PartitionProduceResponse>,
+    transactional_id: Option<&str>,
+) -> Result<Stored> {
     let answer = answer.ok_or_else(|| Error::unanswered(partition))?;
     // The broker has the batch, but no longer knows where.
     if answer.error_code == ErrorCode::DUPLICATE_SEQUENCE_NUMBER {
         return Ok(Stored::default());
+    }
+    if let (code @ ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED, Some(id)) =
+        (answer.error_code, transactional_id)
+    {
+        return Err(Error::refused(format_args!("transactional id {id}"), code, None));
     }
     let of_record = answer.record_errors.first().and_then(|error| error.batch_index_error_message.as_deref());
     check(

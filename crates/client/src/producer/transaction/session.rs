@@ -120,8 +120,14 @@ impl Session {
                 producer_epoch: self.identity.epoch,
                 group_id: progress.group_id.clone(),
             };
-            let attempt =
-                || async { self.coordinator.check(self.coordinator.send(&request, ..).await?.error_code) };
+            let attempt = || async {
+                match self.coordinator.send(&request, ..).await?.error_code {
+                    code @ ErrorCode::GROUP_AUTHORIZATION_FAILED => {
+                        Err(Error::refused(format_args!("group {}", progress.group_id), code, None))
+                    }
+                    code => self.coordinator.check(code),
+                }
+            };
             self.client.retry(|| self.noted(attempt())).await?;
         }
         let new = || Arc::new(Coordinator::of_group(self.client.clone(), &progress.group_id));
@@ -177,6 +183,9 @@ impl Session {
             for answer in topic.partitions {
                 if answer.error_code == ErrorCode::REQUEST_TIMED_OUT {
                     self.note_stray(progress);
+                }
+                if answer.error_code == ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED {
+                    self.coordinator.check(answer.error_code)?;
                 }
                 group.check_commit(
                     &committer,

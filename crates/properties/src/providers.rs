@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::error::excerpt;
-use crate::key::list_items;
-use crate::{Overrides, SettingsError, read_properties};
+use crate::error::{SettingsError, excerpt};
+use crate::read_properties;
 
-const LIST: &str = "config.providers";
+/// The key that lists the providers, with which their own keys begin.
+pub const LIST: &str = "config.providers";
 const PACKAGE: &str = "org.apache.kafka.common.config.provider.";
 /// The names that guides give to providers. Taken literally, a reference would be a password that anybody can guess.
 const USUAL_NAMES: [&str; 4] = ["dir", "directory", "env", "file"];
@@ -23,7 +23,7 @@ pub struct Files {
 }
 
 impl Files {
-    pub(crate) const NONE: Files = Files {
+    pub const NONE: Files = Files {
         read: |_| Err(io::ErrorKind::Unsupported.into()),
         real_path: |_| Err(io::ErrorKind::Unsupported.into()),
     };
@@ -46,7 +46,7 @@ struct Resolver<'a> {
 /// Replaces every reference in `values`, and returns the keys that had one. What a provider gives is not
 /// searched for further references.
 pub fn resolve_references(
-    values: &mut Overrides,
+    values: &mut BTreeMap<String, String>,
     environment: &[(String, String)],
     files: Files,
 ) -> Result<BTreeSet<String>, SettingsError> {
@@ -68,12 +68,12 @@ pub fn resolve_references(
 }
 
 /// Whether `value` has what looks like a reference to a provider with a usual name, or one of `names`.
-pub(crate) fn has_reference(value: &str, names: &[&str]) -> bool {
+pub fn has_reference(value: &str, names: &[&str]) -> bool {
     USUAL_NAMES.iter().chain(names).any(|name| value.contains(&format!("${{{name}:")))
 }
 
 impl Provider {
-    fn read(values: &Overrides, name: &str, files: Files) -> Result<Provider, SettingsError> {
+    fn read(values: &BTreeMap<String, String>, name: &str, files: Files) -> Result<Provider, SettingsError> {
         let setting = |rest: &str| {
             let key = format!("{LIST}.{name}.{rest}");
             let value = values.get(&key).map_or("", |value| value.trim());
@@ -192,4 +192,8 @@ impl Resolver<'_> {
         }
         (self.files.read)(&real).map_err(unreadable)
     }
+}
+
+fn list_items(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',').map(str::trim).filter(|item| !item.is_empty())
 }

@@ -3,7 +3,7 @@
 //! The `java-properties` crate would misread files that Kafka takes: it fails on a `\u` in a comment and
 //! on surrogate pairs, and drops a last line that ends in a backslash.
 
-use crate::SettingsError;
+use crate::error::SettingsError;
 
 /// The pairs of a file, in order. Space at the end of a line is ignored, even after a backslash.
 pub fn read_properties(bytes: &[u8]) -> Result<Vec<(String, String)>, SettingsError> {
