@@ -10,6 +10,10 @@ use kasen_wire::{ApiError, ErrorCode};
 use super::entity::{ADDRESS_STANDS_ALONE, CLIENT_ID, IP, USER, invalid, parse_address, unknown_type};
 use super::{Change, Entity, Quotas};
 
+/// Together they keep the quotas to a part of one metadata snapshot.
+const MAX_ENTITIES: usize = 25_000;
+const MAX_NAME_BYTES: usize = 512;
+
 const MATCH_EXACT: i8 = 0;
 const MATCH_DEFAULT: i8 = 1;
 const MATCH_ANY: i8 = 2;
@@ -46,7 +50,25 @@ impl Quotas {
                 changes.push(Change { entity: entity.clone(), key, rate });
             }
         }
+        if !changes.is_empty() && !self.0.contains_key(&entity) {
+            self.check_room(&entity)?;
+        }
         Ok(changes)
+    }
+
+    fn check_room(&self, new: &Entity) -> Result<(), ApiError> {
+        let is_long = |name: &Option<String>| name.as_ref().is_some_and(|name| name.len() > MAX_NAME_BYTES);
+        if let Some((kind, _)) = new.parts().iter().find(|(_, name)| is_long(name)) {
+            return Err(invalid(format!(
+                "The {kind} is longer than {MAX_NAME_BYTES} bytes; use a shorter one."
+            )));
+        }
+        if self.0.len() >= MAX_ENTITIES {
+            let message =
+                format!("{MAX_ENTITIES} entities have quotas already; replace some with a default.");
+            return Err(ApiError::new(ErrorCode::POLICY_VIOLATION, message));
+        }
+        Ok(())
     }
 
     /// The entities that the filter matches, with their quotas.

@@ -89,7 +89,9 @@ fn an_address_has_its_own_quota_or_the_default_however_it_is_spelled() {
 #[test]
 fn bad_changes_are_refused_with_their_cause() {
     let bytes = |value| vec![("producer_byte_rate", Some(value))];
+    let long = format!("client-id={:513}", 0);
     let cases = [
+        (long.as_str(), bytes(1.0), "longer than 512"),
         ("", bytes(1.0), "entity is empty"),
         ("group=g", bytes(1.0), "not an entity type"),
         ("user=", bytes(1.0), "user is empty"),
@@ -114,6 +116,17 @@ fn bad_changes_are_refused_with_their_cause() {
             "{cause}: {error}"
         );
     }
+}
+
+#[test]
+fn a_full_table_takes_no_new_entity_but_can_be_changed() {
+    let mut quotas = Quotas::default();
+    (0..25_000).for_each(|number| set(&mut quotas, &format!("user={number}"), BYTES, Some(1.0)));
+    let refusal = quotas.alter(&entry("user=late", &[(BYTES.name(), Some(1.0))])).unwrap_err();
+    assert_eq!(refusal.code, ErrorCode::POLICY_VIOLATION);
+    set(&mut quotas, "user=0", BYTES, Some(2.0));
+    set(&mut quotas, "user=1", BYTES, None);
+    set(&mut quotas, "user=late", BYTES, Some(1.0));
 }
 
 #[test]
