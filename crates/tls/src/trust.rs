@@ -153,7 +153,7 @@ impl Trust {
                 "is not trusted: this system does not know its issuer {issuer:?}; set ssl.truststore.location to \
                  a file with that authority's certificate"
             ),
-            UnknownIssuer => format!(
+            UnknownIssuer | EndEntityUsedAsCa => format!(
                 "is not trusted: its issuer {issuer:?} is not an authority (CA:TRUE) in the trust store; add the \
                  authority there, and any intermediate certificates to the owner's key store"
             ),
