@@ -17,6 +17,8 @@ mod interrupt;
 mod jvm;
 mod lint;
 mod local;
+#[cfg(target_os = "linux")]
+mod namespace;
 mod process;
 mod security;
 mod stability;

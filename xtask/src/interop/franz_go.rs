@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::process::Command;
-use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use nix::sched::{CloneFlags, unshare};
 use serde::Deserialize;
 
 use super::Session;
 use crate::cluster::{Cluster, REPLICATED};
 use crate::host::Host;
+use crate::namespace::in_own_network;
 use crate::process::{INSTALL_TIMEOUT, Process, Run};
 use crate::security::User;
 use crate::toolchains;
@@ -68,18 +67,6 @@ pub fn run(session: &mut Session) -> Result<()> {
             session.record("go test ends well", outcome);
         })
     })
-}
-
-/// Runs `work`, and every program that it starts, in a network that has only a loopback interface.
-fn in_own_network(work: impl FnOnce() -> Result<()> + Send) -> Result<()> {
-    let isolated = || {
-        unshare(CloneFlags::CLONE_NEWNET).context(
-            "cannot make a network namespace; this suite needs root, or CAP_SYS_ADMIN with CAP_NET_ADMIN",
-        )?;
-        Command::new("ip").args(["link", "set", "dev", "lo", "up"]).run(INSTALL_TIMEOUT)?;
-        work()
-    };
-    thread::scope(|scope| scope.spawn(isolated).join().expect("the suite does not panic"))
 }
 
 fn test(session: &mut Session, cluster: &Cluster) -> Result<()> {

@@ -10,6 +10,9 @@ mod install;
 mod kcat;
 mod local;
 mod logins;
+mod permissions;
+#[cfg(target_os = "linux")]
+mod recipe;
 mod session;
 mod settings;
 mod stored;
@@ -54,9 +57,12 @@ const SUITES: &[Suite] = &[
     suite("connect", applications::connect::run),
     Suite { full_only: true, ..suite("flink", applications::flink::run) },
     suite("cluster", local::run),
+    #[cfg(target_os = "linux")]
+    suite("recipe", recipe::run),
     suite("settings", settings::run),
     suite("codec", wire::codec),
     Suite { full_only: true, ..suite("differential", wire::differential) },
+    Suite { full_only: true, ..suite("permissions", permissions::run) },
     Suite { full_only: true, ..suite("install", install::run) },
 ];
 
