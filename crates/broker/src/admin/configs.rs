@@ -15,6 +15,7 @@ use kasen_wire::{ApiError, ErrorCode, NodeId};
 use super::topics::absence;
 use super::{Terms, invalid_request, named_twice, repeated};
 use crate::api::Caller;
+use crate::security::certificates;
 
 /// Kafka's codes for the kinds of resource.
 pub mod resource_type {
@@ -140,7 +141,7 @@ macro_rules! alter_configs_handler {
             let outcomes = if caller.on_controller_listener {
                 configs::commit(caller, &alterations, request.validate_only).await
             } else {
-                configs::check_here(caller, &alterations)
+                configs::check_here(caller, &alterations).await
             };
             let mut responses =
                 Vec::from_iter(alterations.iter().zip(&outcomes).map(|(alteration, outcome)| {
@@ -162,28 +163,39 @@ macro_rules! alter_configs_handler {
 pub(crate) use alter_configs_handler;
 
 /// Which alterations the controller may be asked for. There is an outcome for each, in order.
-pub fn check_here(caller: &Caller, alterations: &[Alteration<'_>]) -> Vec<Result<(), ApiError>> {
-    let broker = &caller.broker;
+pub async fn check_here(caller: &Caller, alterations: &[Alteration<'_>]) -> Vec<Result<(), ApiError>> {
     let repeats = repeated(alterations.iter().map(Alteration::key));
+    let mut outcomes = Vec::new();
+    for alteration in alterations {
+        outcomes.push(check_one_here(caller, alteration, &repeats).await);
+    }
+    outcomes
+}
+
+async fn check_one_here(
+    caller: &Caller,
+    alteration: &Alteration<'_>,
+    repeats: &BTreeSet<(i8, &str)>,
+) -> Result<(), ApiError> {
+    let broker = &caller.broker;
     let view = broker.view();
-    let check = |alteration: &Alteration<'_>| {
-        alteration.check_form(&repeats)?;
-        if alteration.kind != resource_type::TOPIC {
-            alteration.permit(caller)?;
+    alteration.check_form(repeats)?;
+    if alteration.kind != resource_type::TOPIC {
+        alteration.permit(caller)?;
+    }
+    let (scope, stored) = match Target::parse_here(alteration.kind, alteration.name, broker.node_id)? {
+        Target::Topic(_) => return Ok(()),
+        Target::Group(name) => {
+            let configs = alteration.applied_to(Resource::Group, Some(view.image.group_configs(name)))?;
+            return view.settings.validate_group(&configs).map_err(invalid_config);
         }
-        let (scope, stored) = match Target::parse_here(alteration.kind, alteration.name, broker.node_id)? {
-            Target::Topic(_) => return Ok(()),
-            Target::Group(name) => {
-                let configs = alteration.applied_to(Resource::Group, Some(view.image.group_configs(name)))?;
-                return view.settings.validate_group(&configs).map_err(invalid_config);
-            }
-            Target::Broker(id) => (Scope::Broker, view.image.broker_configs(id)),
-            Target::Cluster => (Scope::Cluster, view.image.default_broker_configs()),
-        };
-        let configs = alteration.applied_to(Resource::Broker, Some(stored))?;
-        view.settings.validate_dynamic(scope, &configs).map_err(invalid_broker_config)
+        Target::Broker(id) => (Scope::Broker, view.image.broker_configs(id)),
+        Target::Cluster => (Scope::Cluster, view.image.default_broker_configs()),
     };
-    alterations.iter().map(check).collect()
+    let configs = alteration.applied_to(Resource::Broker, Some(stored))?;
+    view.settings.validate_dynamic(scope, &configs).map_err(invalid_broker_config)?;
+    let keys = Vec::from_iter(alteration.changes.iter().flatten().map(|(key, _)| *key));
+    certificates::check_change(broker, &view.settings.with_stored(scope, &configs), &keys).await
 }
 
 /// On the active controller. There is an outcome for each alteration, in order.
