@@ -44,7 +44,6 @@ impl Module {
 }
 
 /// The options of one login module.
-
 pub(crate) struct Jaas {
     /// The setting that they came from.
     key: &'static str,

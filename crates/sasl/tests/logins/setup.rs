@@ -2,6 +2,9 @@
 
 use super::*;
 
+/// Mechanisms, settings, and part of the error.
+type Case<'a> = (&'a str, &'a [(&'a str, &'a str)], &'a str);
+
 const JAAS_FILE: &str = "java.security.auth.login.config";
 
 #[tokio::test]
@@ -40,7 +43,7 @@ async fn a_server_refuses_what_it_cannot_honour() {
     let placeholder = file_with(&format!("KafkaServer {{ {PLAIN} user_a=\"${{hunter2}}\"; }};"));
     let secret_key = file_with(r#"{"keys": [{"kty": "oct", "k": "hunter2A"}]}"#);
     let secret_key = format!("file://{}", secret_key.path().display());
-    let cases: &[(&str, &[(&str, &str)], &str)] = &[
+    let cases: &[Case] = &[
         ("", &[], "sasl.enabled.mechanisms: a SASL listener needs"),
         ("DIGEST-MD5", &[], "choose from PLAIN"),
         ("PLAIN", &[], "PLAIN has no users"),
@@ -73,7 +76,7 @@ fn a_client_refuses_what_it_cannot_honour() {
     let delegated = format!("{SCRAM} username=a password=hunter2 tokenauth=true;");
     let nameless = format!("{PLAIN} password=hunter2;");
     let extended = format!("{OAUTH} clientId=a clientSecret=hunter2 extension_auth=x;");
-    let cases: &[(&str, &[(&str, &str)], &str)] = &[
+    let cases: &[Case] = &[
         ("AWS_MSK_IAM", &[], "sasl.mechanism"),
         ("PLAIN", &[], "to log in by PLAIN"),
         ("PLAIN", &[(JAAS, &nameless)], "give username"),
