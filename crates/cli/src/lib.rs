@@ -2,6 +2,7 @@
 //!
 //! They use only `kasen-client`, and so work against any Kafka-compatible cluster.
 
+mod acl;
 mod cluster;
 mod consume;
 mod format;
@@ -9,10 +10,12 @@ mod group;
 mod lines;
 mod output;
 mod produce;
+mod quota;
 mod span;
 mod target;
 mod topic;
 mod transaction;
+mod user;
 
 use anyhow::Result;
 
@@ -22,17 +25,34 @@ pub use target::Target;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Create, inspect, change and delete topics
-    Topic(topic::Args),
+    Topic(Family<topic::Action>),
     /// Send each line of a file, or of standard input, as a record
     Produce(produce::Args),
     /// Print a topic's records, one per line
     Consume(consume::Args),
     /// Inspect consumer groups and their lag, and move their offsets
-    Group(group::Args),
+    Group(Family<group::Action>),
     /// Inspect transactions, and abort one that holds up readers
-    Transaction(transaction::Args),
+    Transaction(Family<transaction::Action>),
     /// Check a cluster's health
-    Cluster(cluster::Args),
+    Cluster(Family<cluster::Action>),
+    /// Create and delete users, and change their passwords
+    User(Family<user::Action>),
+    /// Say who may do what
+    Acl(Family<acl::Action>),
+    /// Limit the rates of users, client ids and addresses
+    Quota(Family<quota::Action>),
+}
+
+// A command with several actions. A doc comment here would show in its help.
+#[derive(clap::Args)]
+pub struct Family<A: clap::Subcommand> {
+    #[command(subcommand)]
+    action: A,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    output: Output,
 }
 
 impl Command {
@@ -44,6 +64,9 @@ impl Command {
             Command::Group(args) => group::run(args).await,
             Command::Transaction(args) => transaction::run(args).await,
             Command::Cluster(args) => cluster::run(args).await,
+            Command::User(args) => user::run(args).await,
+            Command::Acl(args) => acl::run(args).await,
+            Command::Quota(args) => quota::run(args).await,
         };
         outcome.or_else(|error| if error.is::<output::ReaderLeft>() { Ok(()) } else { Err(error) })
     }
@@ -53,4 +76,12 @@ impl Command {
 fn key_value(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
     Ok((key.to_owned(), value.to_owned()))
+}
+
+fn user_name(text: &str) -> Result<String, &'static str> {
+    match text {
+        "" => Err("give a name"),
+        _ if text.starts_with("User:") => Err("give the name alone, without User:"),
+        _ => Ok(text.to_owned()),
+    }
 }

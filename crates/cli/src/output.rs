@@ -42,11 +42,17 @@ impl Output {
 
 pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = Table::new();
+    let rows = rows.into_iter().map(|row| row.map(visible));
     table.load_style(presets::NOTHING).set_header(headings).add_rows(rows);
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
     table.trim_fmt()
+}
+
+/// Other people choose names, which must not steer the terminal or pass for further rows.
+fn visible(cell: String) -> String {
+    cell.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.into() }).collect()
 }
 
 pub fn or_dash(value: Option<impl Display>) -> String {

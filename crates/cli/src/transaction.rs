@@ -5,24 +5,14 @@ use kasen_client::{Admin, Offset, ProducerId, Timestamp, TopicPartition, Transac
 use serde::Serialize;
 use serde_json::json;
 
+use crate::Family;
 use crate::output::{Output, commas, or_dash, table};
 use crate::span::partitions_of;
-use crate::target::{Target, connect};
 
 const OPEN: &str = "Ongoing";
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    target: Target,
-    #[command(flatten)]
-    output: Output,
-}
-
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// List transactional ids, with the state of their last transactions
     List,
     /// Show a transactional id, or the transactions that are open in a topic
@@ -49,8 +39,8 @@ enum Action {
     },
 }
 
-pub async fn run(Args { action, target, output }: Args) -> Result<()> {
-    let admin = Admin::new(&connect(&target.config()?).await?);
+pub async fn run(Family { action, target, output }: Family<Action>) -> Result<()> {
+    let admin = target.admin().await?;
     match action {
         Action::List => list(&admin, output).await,
         Action::Describe { transactional_id: Some(id), .. } => describe(&admin, &id, output).await,

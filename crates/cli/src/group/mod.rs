@@ -8,22 +8,12 @@ use kasen_client::{Admin, GroupListing};
 use serde::Serialize;
 use serde_json::json;
 
+use crate::Family;
 use crate::output::{Output, or_dash, table};
 use crate::span::partitions_of;
-use crate::target::{Target, connect};
-
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    target: Target,
-    #[command(flatten)]
-    output: Output,
-}
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// List groups
     List,
     /// Show a group's members, offsets and lag
@@ -39,8 +29,8 @@ enum Action {
     },
 }
 
-pub async fn run(Args { action, target, output }: Args) -> Result<()> {
-    let admin = Admin::new(&connect(&target.config()?).await?);
+pub async fn run(Family { action, target, output }: Family<Action>) -> Result<()> {
+    let admin = target.admin().await?;
     match action {
         Action::List => list(&admin, output).await,
         Action::Describe { group } => describe::run(&admin, &group, output).await,

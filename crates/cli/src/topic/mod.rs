@@ -9,22 +9,12 @@ use kasen_client::{Admin, ConfigChange, ErrorCode, NewTopic, Resource, TopicDesc
 use serde::Serialize;
 use serde_json::json;
 
-use crate::key_value;
 use crate::output::{Output, count, table};
-use crate::target::{Target, connect};
-
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    target: Target,
-    #[command(flatten)]
-    output: Output,
-}
+use crate::target::connect;
+use crate::{Family, key_value};
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// Create a topic
     Create(Create),
     /// List topics
@@ -54,7 +44,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Create {
+pub struct Create {
     topic: String,
     /// [default: the cluster's num.partitions]
     #[arg(short, long, value_name = "COUNT", value_parser = value_parser!(i32).range(1..))]
@@ -72,7 +62,7 @@ struct Create {
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("changes").required(true).multiple(true))]
-struct Alter {
+pub struct Alter {
     topic: String,
     /// Grow to this many partitions, which changes where keys go
     #[arg(short, long, group = "changes", value_name = "COUNT", value_parser = value_parser!(i32).range(1..))]
@@ -85,7 +75,7 @@ struct Alter {
     deleted: Vec<String>,
 }
 
-pub async fn run(Args { action, target, output }: Args) -> Result<()> {
+pub async fn run(Family { action, target, output }: Family<Action>) -> Result<()> {
     let config = target.config()?;
     let client = connect(&config).await?;
     let admin = Admin::new(&client);
