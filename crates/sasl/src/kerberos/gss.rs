@@ -231,12 +231,11 @@ impl Gss {
         let mut buffer = Buffer::EMPTY;
         let status = fill(&mut buffer);
         let Counted(length, start) = buffer;
-        // SAFETY: The library left the buffer null, or gave it `length` bytes that last until the release.
-        let bytes = if start.is_null() {
-            Vec::new()
-        } else {
-            unsafe { slice::from_raw_parts(start, length) }.to_vec()
-        };
+        let mut bytes = Vec::new();
+        if !start.is_null() {
+            // SAFETY: The library gave the buffer `length` bytes, which last until the release.
+            bytes.extend(unsafe { slice::from_raw_parts(start, length) });
+        }
         call!(self, gss_release_buffer(&mut buffer));
         (status, bytes)
     }

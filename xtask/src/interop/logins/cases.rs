@@ -178,12 +178,10 @@ impl Case {
     }
 
     /// The words of the server's verdict, so that a client's own failure does not pass for one.
-    pub fn refusal(&self, client: Client) -> &'static str {
+    fn refusal(&self) -> &'static str {
         match self.proof {
             Certificate(_) => "alert",
             Token(_) => "invalid_token",
-            // Java takes no service ticket from a cache, so here the verdict is the KDC's.
-            Tickets(Origin::Expired) if client == Client::Java => "Ticket expired",
             _ => "Authentication failed",
         }
     }
@@ -195,7 +193,7 @@ impl Case {
                 ensure!(is_denial, "writing to {FORBIDDEN} was not denied, but gave {denial:?}");
                 same(read, self.value(client))
             }
-            (Some(_), Outcome::Failed { error }) if error.contains(self.refusal(client)) => Ok(()),
+            (Some(_), Outcome::Failed { error }) if error.contains(self.refusal()) => Ok(()),
             (_, outcome) => bail!("{outcome:?}"),
         }
     }

@@ -47,6 +47,8 @@ impl Kdc {
             "[logging]\nkdc = STDERR\n",
         ];
         fs::write(realm.config(), lines.join("\n"))?;
+        // The KDC overlooks a ticket's end, so that it is the broker that must refuse an expired one.
+        fs::write(realm.0.path().join("kdc.conf"), "[libdefaults]\nclockskew = 86400\n")?;
         realm.command("/usr/sbin/kdb5_util").args(["create", "-s", "-P", "master-secret"]).run(PATIENCE)?;
         let add = |&(name, life): &(&str, Duration)| {
             let (keytab, seconds) = (realm.keytab(name), life.as_secs());
@@ -131,7 +133,7 @@ impl Realm {
 
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.envs(self.environment()).env("KRB5_KDC_PROFILE", self.config());
+        command.envs(self.environment()).env("KRB5_KDC_PROFILE", self.0.path().join("kdc.conf"));
         command
     }
 

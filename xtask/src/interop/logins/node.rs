@@ -31,7 +31,7 @@ pub enum Listener {
     Jks,
     /// Every mechanism, over TLS.
     Sasl,
-    /// Every mechanism, without TLS and with sessions of a second.
+    /// Every mechanism, without TLS and with sessions of 1.5 s. Kafka allows one new login a second.
     Brief,
 }
 
@@ -61,7 +61,7 @@ impl Listener {
             Self::Jks if matches!(program, Program::Kasen { .. }) => [stores("jks.p12"), mutual],
             Self::Jks => [stores("jks"), mutual],
             Self::Sasl => [stores("p12"), mechanisms(authorities)],
-            Self::Brief => [owned(&[("connections.max.reauth.ms", "1000")]), mechanisms(authorities)],
+            Self::Brief => [owned(&[("connections.max.reauth.ms", "1500")]), mechanisms(authorities)],
         };
         let prefix = format!("listener.name.{}", self.name().to_lowercase());
         settings.concat().into_iter().map(|(key, value)| (format!("{prefix}.{key}"), value)).collect()
