@@ -1,24 +1,26 @@
-//! Upgrading a cluster from `kasen.version` 2, one node at a time.
+//! Upgrading a cluster from an earlier `kasen.version`, one node at a time.
 
 use kasen_wire::ErrorCode;
 use kasen_wire::messages::offset_fetch_request::OffsetFetchRequestTopic;
 use kasen_wire::messages::{InitProducerIdRequest, OffsetFetchRequest};
 
 use super::*;
-use crate::configs::{SET, alteration};
+use crate::configs::{SET, alteration, assert_setting};
 use crate::controller::features::{FULL_LEVELS, levels};
+use crate::security::{AUTHORIZER, acls, users};
 use crate::transactions::{Protocol, Txn, committed_values};
 
-/// Three stopped nodes as the release with that level left them: `orders` has three records on all of them,
-/// and the group `billing` has read two.
-fn released_cluster() -> Cluster {
+/// Three stopped nodes as the release with that level left them: `orders` has three records on all of them.
+/// At level 2 the group `billing` has read two, and at level 3 it has a session timeout of its own.
+fn released_cluster(level: i16) -> Cluster {
     let cluster = Cluster::builder()
         .combined(&[1, 2, 3])
         .set("log.retention.ms", "-1")
         .set("offsets.retention.minutes", &i32::MAX.to_string())
         .set("transaction.state.log.num.partitions", "1")
         .build();
-    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e/quorum/cluster-at-level-2");
+    let stored =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/e2e/quorum/cluster-at-level-{level}"));
     for id in cluster.ids() {
         copy_directory(&stored.join(id.to_string()), cluster[id].data_dir());
     }
@@ -38,7 +40,7 @@ fn checkpoint_version(node: &mut Node) -> u8 {
 
 #[test]
 fn nothing_new_is_stored_until_the_last_node_is_upgraded() {
-    let mut cluster = released_cluster();
+    let mut cluster = released_cluster(2);
     cluster.restart_all(&[1, 2]);
     assert_eq!(cluster.produce("orders", 0, &["four"]), 3);
     let init = InitProducerIdRequest {
@@ -73,4 +75,27 @@ fn nothing_new_is_stored_until_the_last_node_is_upgraded() {
         let found = cluster[cluster.leader("__consumer_offsets", 0)].connect().call(5, &request).topics;
         found.iter().flat_map(|topic| &topic.partitions).any(|partition| partition.committed_offset == 2)
     });
+}
+
+#[test]
+fn acls_and_users_wait_for_the_last_node_of_level_3() {
+    let mut cluster = released_cluster(3);
+    for id in cluster.ids() {
+        cluster[id].set(AUTHORIZER.0, AUTHORIZER.1);
+        cluster[id].set("super.users", "User:ANONYMOUS");
+    }
+    cluster[1].set("sasl.scram.initial.users", "SCRAM-SHA-512=[name=first,password=secret]");
+    cluster.restart_all(&[1, 2]);
+    let (mut admin, acl) = (cluster[1].connect(), ["Allow User:alice * Read Topic Literal orders"]);
+    assert_eq!(acls::try_create(&mut admin, &acl), [ErrorCode::UNSUPPORTED_VERSION]);
+    assert_eq!(users::try_set_password(&mut admin, "alice", "secret"), ErrorCode::UNSUPPORTED_VERSION);
+    assert_eq!(levels(&mut admin), [3, 2, 1]);
+    assert_eq!(cluster.produce("orders", 0, &["four"]), 3);
+
+    cluster.restart(3);
+    eventually("the first user is stored", || users::describe(&mut admin, &[]) == ["first [(2, 4096)]"]);
+    assert_eq!(levels(&mut admin), FULL_LEVELS);
+    assert_eq!(acls::try_create(&mut admin, &acl), [ErrorCode::NONE]);
+    assert_setting(&mut admin, (32, "billing"), "consumer.session.timeout.ms", "50000", 8);
+    assert_eq!(cluster.read_values("orders", 0), ["one", "two", "three", "four"]);
 }

@@ -1,6 +1,6 @@
 //! Logins, permissions and the audit log.
 
-mod acls;
+pub mod acls;
 mod audit;
 mod http;
 mod nodes;
@@ -10,7 +10,7 @@ mod secrets;
 mod sessions;
 mod tls;
 pub mod tokens;
-mod users;
+pub mod users;
 
 use kasen_wire::ErrorCode;
 use kasen_wire::access::{Operation, PatternType, Permission, ResourceType};
