@@ -272,6 +272,25 @@ mod tests {
     }
 
     #[test]
+    fn security_keys_follow_the_protocol_and_never_show_their_values() {
+        let keys = [("sasl.mechanism", "PLAIN"), ("sasl.password", "secret"), ("ssl.key.password", "secret")];
+        let cases: [(&str, &[&str]); 4] = [
+            ("sasl_ssl", &[]),
+            ("SSL", &["sasl.mechanism", "sasl.password"]),
+            ("SASL_PLAINTEXT", &["ssl.key.password"]),
+            ("PLAINTEXT", &["sasl.mechanism", "sasl.password", "ssl.key.password"]),
+        ];
+        for (protocol, unused) in cases {
+            let config =
+                Config::from_properties(keys.into_iter().chain([("security.protocol", protocol)])).unwrap();
+            assert_eq!(config.unused_keys, unused);
+            let (has, client) = (|part| protocol.to_uppercase().contains(part), &config.client);
+            assert_eq!((client.tls.is_some(), client.sasl.is_some()), (has("SSL"), has("SASL")));
+            assert!(!format!("{config:?}").contains("secret"));
+        }
+    }
+
+    #[test]
     fn idempotence_gives_way_unless_it_was_asked_for() {
         let implied = Config::from_properties([("acks", "1")]).unwrap().producer;
         assert!(!implied.idempotent && implied.validate().is_ok());

@@ -164,4 +164,6 @@ fn decode<R: Request>(frame: Bytes, version: i16) -> Result<R::Response> {
 }
 
 #[cfg(test)]
+mod strict_broker;
+#[cfg(test)]
 mod tests;
