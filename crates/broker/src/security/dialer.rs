@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 use kasen_env::{Listener, Network, Socket};
 use kasen_sasl::{Credentials, Transport};
 use kasen_tls::Connector;
+use kasen_wire::messages::ApiVersionsRequest;
 use kasen_wire::{Encoder, Request, decode_response, encode_request};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
@@ -46,7 +47,11 @@ impl Dialer {
         if let Some(connector) = &self.connector {
             socket = connector.connect(host, socket).await.map_err(io::Error::other)?;
         }
-        let Some(credentials) = &self.credentials else { return Ok(socket) };
+        let Some(credentials) = &self.credentials else {
+            // In TLS 1.3 the verdict on a client's certificate comes only with the first response.
+            Calls(&mut *socket).send(0, &ApiVersionsRequest::default()).await?;
+            return Ok(socket);
+        };
         let began = Instant::now();
         let lifetime = credentials.log_in(host, &mut Calls(&mut *socket)).await.map_err(io::Error::other)?;
         Ok(match lifetime.and_then(|all| began.checked_add(all.mul_f64(SHARE_OF_SESSION))) {

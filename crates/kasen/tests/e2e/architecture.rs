@@ -6,19 +6,21 @@ use std::process::Command;
 use serde_json::Value;
 
 /// In each list a crate may use only those before it.
-const COMMON_GROUND: &[&str] = &["env", "wire", "settings", "net", "tls", "sasl", "http", "client"];
+const COMMON_GROUND: &[&str] =
+    &["env", "wire", "properties", "settings", "net", "tls", "sasl", "http", "client"];
 const BROKER_SIDE: &[&str] = &["acl", "log", "metadata", "replication", "coordinator", "broker"];
 const CLIENT_SIDE: &[&str] = &["cli", "bench"];
 
 /// Crates that must know less than their place above would let them, with all that they may use.
 const NARROW: &[(&str, &[&str])] = &[
     ("wire", &[]),
-    ("settings", &[]),
+    ("properties", &[]),
+    ("settings", &["properties"]),
     ("net", &["env"]),
     ("tls", &["env", "wire"]),
     ("sasl", &["env", "wire", "tls"]),
     ("http", &["env", "wire", "settings", "tls"]),
-    ("client", &["env", "wire", "net", "tls", "sasl"]),
+    ("client", &["env", "wire", "properties", "net", "tls", "sasl"]),
     ("acl", &["wire"]),
     ("log", &["env", "wire"]),
     ("metadata", &["env", "wire", "settings", "net", "acl"]),

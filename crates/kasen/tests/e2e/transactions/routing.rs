@@ -38,7 +38,7 @@ fn reach(site: &dyn Site, id: i32) -> Attempt<Connection> {
     if id < 0 || !site.node(id).is_up() {
         return Err(format!("node {id} is not up"));
     }
-    Connection::try_open(&site.node(id).address()).map_err(|error| error.to_string())
+    site.node(id).try_connect().map_err(|error| error.to_string())
 }
 
 fn call<R: Request>(mut connection: Connection, version: i16, request: &R) -> Attempt<R::Response> {
