@@ -132,11 +132,6 @@ impl Views {
         self.0.current.load_full()
     }
 
-    /// Cheaper than `current`, as it touches no counter that threads share.
-    pub fn read<T>(&self, look: impl FnOnce(&View) -> T) -> T {
-        look(&self.0.current.load())
-    }
-
     /// Looks without touching the view's reference count, which every thread shares.
     pub fn peek<T>(&self, look: impl FnOnce(&View) -> T) -> T {
         look(&self.0.current.load())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kasen_net::{Budget, Lender};
 use kasen_wire::ApiKey;
-use kasen_wire::access::{CLUSTER_NAME, Operation, ResourceType};
+use kasen_wire::access::Operation;
 
 use crate::api::Caller;
 use crate::peers;
@@ -32,16 +32,12 @@ impl Caller {
             return None;
         }
         let may_be_node = *self.listener == *self.broker.settings.replication.inter_broker_listener
-            && self.may_act_as_node();
+            && self.has_on_cluster(Operation::ClusterAction);
         let (clients, nodes) = (clients.clone(), nodes.clone());
         Some(Box::new(move |head| {
             let key = head.first_chunk().copied().map(i16::from_be_bytes);
             let is_node = may_be_node && [Some(ApiKey::Fetch.code()), Some(peers::API_KEY)].contains(&key);
             if is_node { nodes.clone() } else { clients.clone() }
         }))
-    }
-
-    pub(super) fn may_act_as_node(&self) -> bool {
-        self.may_quietly(Operation::ClusterAction, ResourceType::Cluster, CLUSTER_NAME)
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kasen_acl::quota::{Key, Quotas};
-use kasen_wire::access::Principal;
+use kasen_wire::access::{Operation, Principal};
 use tokio::time::{Instant, timeout_at};
 
 use super::{Meter, throttle_time_ms};
@@ -51,7 +51,7 @@ struct Accounts {
 impl Throttle {
     /// Call it before each request.
     pub fn refresh(&mut self, caller: &Caller) {
-        let changed = caller.broker.views.read(|view| {
+        let changed = caller.broker.views.peek(|view| {
             let quotas = view.image.quotas();
             (!quotas.is_clone_of(&self.quotas)).then(|| quotas.clone())
         });
@@ -98,7 +98,7 @@ impl Throttle {
     pub fn charge(&mut self, caller: &Caller, usage: Usage, spent: Duration) {
         let Some(accounts) = &mut self.accounts else { return };
         let bytes = match usage {
-            Usage::OfNode if caller.may_act_as_node() => return,
+            Usage::OfNode if caller.has_on_cluster(Operation::ClusterAction) => return,
             // It was held, and has its wait.
             Usage::Fetched(_) if self.muted_until.is_some() => {
                 accounts.charge_time(caller, spent);
