@@ -6,6 +6,7 @@ mod check;
 mod entry;
 mod filter;
 mod host;
+mod patterns;
 pub mod quota;
 mod table;
 mod trie;

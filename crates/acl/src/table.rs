@@ -1,15 +1,17 @@
-//! The cluster's ACLs, indexed by resource, then principal, then host.
+//! The cluster's ACLs, indexed by resource type, principal, name and host. So a check meets no other
+//! principal's ACLs.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use imbl::OrdSet;
-use kasen_wire::access::{Operation, PatternType, Permission, ResourceType};
+use kasen_wire::access::ResourceType;
 use kasen_wire::{ApiError, ErrorCode};
 
-use crate::entry::{WILDCARD, invalid};
+use crate::entry::invalid;
 use crate::host::HostKey;
+use crate::patterns::Patterns;
 use crate::trie::Trie;
 use crate::{Acl, Filter};
 
@@ -21,19 +23,20 @@ const MAX_COMPARISONS: usize = 10_000_000;
 const MAX_FOUND: usize = MAX_ACLS;
 
 pub(crate) type ByHost = Trie<Vec<Arc<Acl>>>;
-pub(crate) type ByPrincipal = Trie<ByHost>;
 
+/// Of one resource type.
 #[derive(Clone, Default)]
-struct ByName {
-    literal: Trie<ByPrincipal>,
-    prefixed: Trie<ByPrincipal>,
+struct Index {
+    by_principal: Trie<Patterns<ByHost>>,
+    /// How many ACLs each pattern has.
+    counts: Patterns<i32>,
 }
 
 /// Cheap to clone, and a change copies only what it touches.
 #[derive(Clone, Default)]
 pub struct Acls {
     all: OrdSet<Arc<Acl>>,
-    index: Arc<BTreeMap<ResourceType, ByName>>,
+    index: Arc<BTreeMap<ResourceType, Index>>,
     text_bytes: usize,
 }
 
@@ -41,30 +44,32 @@ impl Acls {
     pub fn insert(&mut self, acl: &Arc<Acl>) {
         if self.all.insert(acl.clone()).is_none() {
             self.text_bytes += acl.text_bytes();
-            self.update_index(acl, |siblings| siblings.push(acl.clone()));
+            self.update_index(acl, 1, |siblings| siblings.push(acl.clone()));
         }
     }
 
     pub fn remove(&mut self, acl: &Acl) {
         if self.all.remove(acl).is_some() {
             self.text_bytes -= acl.text_bytes();
-            self.update_index(acl, |siblings| siblings.retain(|other| **other != *acl));
+            self.update_index(acl, -1, |siblings| siblings.retain(|other| **other != *acl));
         }
     }
 
-    fn update_index(&mut self, acl: &Acl, change: impl FnOnce(&mut Vec<Arc<Acl>>)) {
-        let names = Arc::make_mut(&mut self.index).entry(acl.kind).or_default();
-        let names =
-            if acl.pattern == PatternType::Prefixed { &mut names.prefixed } else { &mut names.literal };
-        names.update(acl.name.as_bytes(), |principals| {
-            principals.update(acl.principal.as_bytes(), |hosts| {
+    fn update_index(&mut self, acl: &Acl, growth: i32, change: impl FnOnce(&mut Vec<Arc<Acl>>)) {
+        let index = Arc::make_mut(&mut self.index).entry(acl.kind).or_default();
+        index.counts.update(acl, |count| {
+            *count += growth;
+            *count > 0
+        });
+        index.by_principal.update(acl.principal.as_bytes(), |patterns| {
+            patterns.update(acl, |hosts| {
                 hosts.update(HostKey::of_pattern(&acl.host).as_bytes(), |siblings| {
                     change(siblings);
                     !siblings.is_empty()
                 });
                 !hosts.is_empty()
             });
-            !principals.is_empty()
+            !patterns.is_empty()
         });
     }
 
@@ -111,42 +116,21 @@ impl Acls {
     }
 
     fn candidates<'a>(&'a self, filter: &'a Filter) -> Box<dyn Iterator<Item = &'a Arc<Acl>> + 'a> {
-        let on = |name: &'a str| ResourceType::ALL.iter().flat_map(move |&kind| self.applying_to(kind, name));
-        match (filter.name.as_deref(), filter.principal.as_deref()) {
-            (Some(name), Some(principal)) => Box::new(
-                on(name).filter_map(|all| all.get(principal.as_bytes())).flat_map(Trie::values).flatten(),
-            ),
-            (Some(name), None) => Box::new(on(name).flat_map(Trie::values).flat_map(Trie::values).flatten()),
-            (None, Some(principal)) => Box::new(self.of_principal(principal)),
-            (None, None) => Box::new(self.all.iter()),
+        let Some(principal) = &filter.principal else { return Box::new(self.all.iter()) };
+        let own = ResourceType::ALL.iter().filter_map(|&kind| self.of_principal(kind, principal));
+        match &filter.name {
+            Some(name) => Box::new(own.flat_map(|own| own.covering(name)).flat_map(Trie::values).flatten()),
+            None => Box::new(own.flat_map(Patterns::values).flat_map(Trie::values).flatten()),
         }
     }
 
-    /// The ACLs of each pattern that covers this resource.
-    pub(crate) fn applying_to<'a>(
-        &'a self,
-        kind: ResourceType,
-        name: &'a str,
-    ) -> impl Iterator<Item = &'a ByPrincipal> {
-        self.index.get(&kind).into_iter().flat_map(move |names| {
-            let wildcard = names.literal.get(WILDCARD.as_bytes()).filter(|_| name != WILDCARD);
-            let prefixes = names.prefixed.along(name.as_bytes()).map(|(principals, _)| principals);
-            names.literal.get(name.as_bytes()).into_iter().chain(wildcard).chain(prefixes)
-        })
+    pub(crate) fn of_principal(&self, kind: ResourceType, principal: &str) -> Option<&Patterns<ByHost>> {
+        self.index.get(&kind)?.by_principal.get(principal.as_bytes())
     }
 
-    pub(crate) fn of_principal<'a>(&'a self, principal: &'a str) -> impl Iterator<Item = &'a Arc<Acl>> {
-        // It sorts before every ACL of this principal, as those have names.
-        let least = Acl {
-            principal: principal.into(),
-            kind: ResourceType::ALL[0],
-            name: String::new(),
-            pattern: PatternType::Literal,
-            host: String::new(),
-            operation: Operation::All,
-            permission: Permission::Deny,
-        };
-        self.all.range(Arc::new(least)..).take_while(move |acl| acl.principal == principal)
+    /// Whether any ACL, of any principal, applies to this resource.
+    pub(crate) fn is_guarded(&self, kind: ResourceType, name: &str) -> bool {
+        self.index.get(&kind).is_some_and(|index| index.counts.covering(name).next().is_some())
     }
 }
 
