@@ -25,6 +25,9 @@ const IDENTITIES: &[&str] = &[
     "index",
     "topic_id",
     "producer_id",
+    "user",
+    "mechanism",
+    "entity_type",
 ];
 
 /// Lists whose order has a meaning.

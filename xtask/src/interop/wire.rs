@@ -20,6 +20,13 @@ const PROMPT: &[(&str, &str)] = &[
     ("transaction.abort.timed.out.transaction.cleanup.interval.ms", "100"),
 ];
 
+/// Without these, the requests about ACLs are only refused.
+const AUTHORIZED: &[(&str, &str)] = &[
+    ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
+    ("super.users", "User:ANONYMOUS"),
+];
+const ACL_APIS: [&str; 3] = ["CreateAcls", "DescribeAcls", "DeleteAcls"];
+
 pub fn codec(session: &mut Session) -> Result<()> {
     session.record("the declarations are up to date", codegen::run(codegen::Args { check: true }));
     let samples = Jars::kafka()?.compile("interop/codec")?.program("Samples").run(TIMEOUT)?;
@@ -30,14 +37,23 @@ pub fn codec(session: &mut Session) -> Result<()> {
 
 /// Starts brokers of its own, because it changes their settings.
 pub fn differential(session: &mut Session) -> Result<()> {
+    let only = session.only.clone();
+    compare(session, "every advertised API answers as Kafka's does", PROMPT, &only)?;
+    if ACL_APIS.iter().any(|api| api.contains(&only)) {
+        compare(session, "so do those for ACLs with an authorizer", AUTHORIZED, "Acls")?;
+    }
+    Ok(())
+}
+
+fn compare(session: &mut Session, claim: &str, settings: &[(&str, &str)], only: &str) -> Result<()> {
     let mut checker = checker()?;
-    let kasen = Broker::kasen(&session.kasen_binary()?, PROMPT)?.start()?;
-    let kafka = Broker::kafka(jvm::SHORT_LIVED, PROMPT)?.start()?;
-    checker.args(["compare", &kasen.bootstrap(), &kafka.bootstrap(), &session.only]);
+    let kasen = Broker::kasen(&session.kasen_binary()?, settings)?.start()?;
+    let kafka = Broker::kafka(jvm::SHORT_LIVED, settings)?.start()?;
+    checker.args(["compare", &kasen.bootstrap(), &kafka.bootstrap(), only]);
     let mut process = Process::spawn(&mut checker, b"")?;
     let outcome = process.finish(TIMEOUT);
     print!("{}", process.stdout()?);
-    session.record("every advertised API answers as Kafka's does", outcome.map(drop));
+    session.record(claim, outcome.map(drop));
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! For each API, the requests that both brokers are sent, good and bad. A scenario runs once per version.
 
+mod acls;
 mod cluster;
 mod commits;
 mod configs;
@@ -14,9 +15,11 @@ mod metadata;
 mod nodes;
 mod offsets;
 mod produce;
+mod quotas;
 mod replicas;
 mod topics;
 mod transactions;
+mod users;
 
 use std::net::SocketAddr;
 
@@ -32,17 +35,23 @@ pub fn run(broker: SocketAddr, api: ApiKey, version: i16) -> Result<Transcript> 
         ApiKey::AddOffsetsToTxn => &[transactions::coordinator::add_offsets],
         ApiKey::AddPartitionsToTxn => &[transactions::coordinator::add_partitions],
         ApiKey::AddRaftVoter => &[nodes::add_voter],
+        ApiKey::AlterClientQuotas => &[quotas::alter],
         ApiKey::AlterConfigs => &[configs::alter, group_configs::alter],
         ApiKey::AlterPartitionReassignments => &[replicas::reassign],
         ApiKey::AlterReplicaLogDirs => &[replicas::move_to_directory],
+        ApiKey::AlterUserScramCredentials => &[users::alter],
         ApiKey::ApiVersions => &[cluster::api_versions],
         ApiKey::ConsumerGroupDescribe => &[consumers::admin::describe],
         ApiKey::ConsumerGroupHeartbeat => &[consumers::heartbeat::heartbeat],
+        ApiKey::CreateAcls => &[acls::create],
         ApiKey::CreatePartitions => &[topics::create_partitions],
         ApiKey::CreateTopics => &[topics::create],
+        ApiKey::DeleteAcls => &[acls::delete],
         ApiKey::DeleteGroups => &[group_admin::delete],
         ApiKey::DeleteRecords => &[offsets::delete_records],
         ApiKey::DeleteTopics => &[topics::delete],
+        ApiKey::DescribeAcls => &[acls::describe],
+        ApiKey::DescribeClientQuotas => &[quotas::describe],
         ApiKey::DescribeCluster => &[cluster::describe],
         ApiKey::DescribeConfigs => &[configs::describe, group_configs::describe],
         ApiKey::DescribeGroups => &[group_admin::describe],
@@ -51,6 +60,7 @@ pub fn run(broker: SocketAddr, api: ApiKey, version: i16) -> Result<Transcript> 
         ApiKey::DescribeQuorum => &[cluster::describe_quorum],
         ApiKey::DescribeTopicPartitions => &[metadata::describe_topic_partitions],
         ApiKey::DescribeTransactions => &[transactions::admin::describe],
+        ApiKey::DescribeUserScramCredentials => &[users::describe],
         ApiKey::ElectLeaders => &[replicas::elect_leaders],
         ApiKey::EndTxn => &[transactions::coordinator::end],
         ApiKey::Fetch => &[fetch::fetch, transactions::partition::fetch],
@@ -77,6 +87,8 @@ pub fn run(broker: SocketAddr, api: ApiKey, version: i16) -> Result<Transcript> 
         ApiKey::Produce if !ProduceRequest::VERSIONS.contains(&version) => &[produce::unserved],
         ApiKey::Produce => &[produce::produce, transactions::partition::produce],
         ApiKey::RemoveRaftVoter => &[nodes::remove_voter],
+        ApiKey::SaslAuthenticate => &[users::authenticate],
+        ApiKey::SaslHandshake => &[users::handshake],
         ApiKey::SyncGroup => &[membership::sync, there_and_back],
         ApiKey::TxnOffsetCommit => &[transactions::offsets::commit],
         ApiKey::UnregisterBroker => &[nodes::unregister_broker],
