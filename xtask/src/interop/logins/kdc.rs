@@ -1,6 +1,7 @@
 //! MIT's KDC, on loopback and in a folder of its own.
 
 use std::fs;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -22,7 +23,7 @@ const SHORT_LIFE: Duration = Duration::from_secs(10);
 
 pub struct Kdc {
     _process: Process,
-    _host: Host,
+    host: Host,
     realm: Realm,
 }
 
@@ -62,7 +63,17 @@ impl Kdc {
 
         let mut process = Process::spawn(realm.command("/usr/sbin/krb5kdc").arg("-n"), b"")?;
         eventually(|| process.ensure_running().and_then(|()| realm.kinit(principals[0].0, "probe", &[])))?;
-        Ok(Self { _process: process, _host: host, realm })
+        Ok(Self { _process: process, host, realm })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.host.clients
+    }
+
+    /// Gives the principal a new key, which joins the old ones in its keytab.
+    pub fn add_key(&self, principal: &str) -> Result<()> {
+        let mut kadmin = self.realm.command("/usr/sbin/kadmin.local");
+        kadmin.args(["ktadd", "-k"]).arg(self.keytab(principal)).arg(principal).run(PATIENCE).map(drop)
     }
 
     /// The realm's `krb5.conf`.

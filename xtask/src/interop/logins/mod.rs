@@ -6,6 +6,7 @@ mod issuer;
 mod jks;
 mod kcat;
 mod kdc;
+mod mishaps;
 mod node;
 mod own;
 mod spelling;
@@ -106,6 +107,11 @@ pub fn run(session: &mut Session) -> Result<()> {
         }
         for (name, check) in tools::CHECKS {
             session.record(name, check(&mut Tools { java: &mut java, node: &node }));
+        }
+        if let Program::Kasen { .. } = program {
+            for (name, check) in mishaps::CHECKS {
+                session.record(name, check(&binary, &node));
+            }
         }
         session.record("the node survives", node.broker.process()?.ensure_running());
         if let Some(peers) = peers {

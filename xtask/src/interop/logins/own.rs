@@ -21,17 +21,21 @@ use crate::process::Run;
 pub const NODES: (&str, Duration) = ("node/127.0.0.1", Duration::from_secs(15));
 
 /// The `kasen` command with a client's file.
-struct Cli<'a> {
-    binary: &'a Path,
-    file: &'a Path,
-    kdc: &'a Kdc,
+pub struct Cli<'a> {
+    pub binary: &'a Path,
+    pub file: &'a Path,
+    pub kdc: &'a Kdc,
 }
 
 impl Cli<'_> {
-    fn run(&self, args: &str, input: &str) -> Result<String> {
+    pub fn command(&self, args: &str) -> Command {
         let mut kasen = Command::new(self.binary);
         kasen.envs(self.kdc.environment()).args(args.split(' ')).arg("--command-config").arg(self.file);
-        kasen.run_with_input(input.as_bytes(), PATIENCE)
+        kasen
+    }
+
+    fn run(&self, args: &str, input: &str) -> Result<String> {
+        self.command(args).run_with_input(input.as_bytes(), PATIENCE)
     }
 
     fn read(&self, topic: &str) -> Result<Vec<String>> {
