@@ -173,10 +173,12 @@ pub(crate) fn check(subject: impl std::fmt::Display, code: ErrorCode, detail: Op
     if code.is_error() { Err(Error::refused(subject, code, detail)) } else { Ok(()) }
 }
 
+pub(crate) const TOPIC_DENIED: &str = "not allowed; this user needs an ACL on the topic";
+
 /// Used in place of a broker's own words, which name no remedy, and in Kafka can be a dump of the request.
 fn denial(code: ErrorCode) -> Option<&'static str> {
     Some(match code {
-        ErrorCode::TOPIC_AUTHORIZATION_FAILED => "not allowed; this user needs an ACL on the topic",
+        ErrorCode::TOPIC_AUTHORIZATION_FAILED => TOPIC_DENIED,
         ErrorCode::GROUP_AUTHORIZATION_FAILED => "not allowed; this user needs an ACL on the group",
         ErrorCode::CLUSTER_AUTHORIZATION_FAILED => "not allowed; this user needs an ACL on the cluster",
         ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED => {

@@ -1,6 +1,7 @@
 //! A client for Kasen and any other Kafka-compatible cluster.
 //!
-//! It runs on the caller's tokio runtime and starts no thread of its own. Make a [`Client`], and from it a
+//! It runs on the caller's tokio runtime and starts no thread of its own, except to read Kerberos tickets or a
+//! token file. Make a [`Client`], and from it a
 //! [`Producer`], [`TransactionalProducer`], [`Consumer`] or [`Admin`]:
 //!
 //! ```no_run

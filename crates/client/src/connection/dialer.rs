@@ -67,13 +67,18 @@ impl Dialer {
         let socket = within(limit, address, "no connection", self.socket(address)).await?;
         let mut line = Line::new(socket, address, &self.config.client_id);
         let versions = within(limit, address, "no response", negotiate(&mut line)).await?;
+        let has_logins =
+            versions.get(&ApiKey::SaslAuthenticate.code()).is_some_and(|spoken| spoken.contains(&1));
         let mut session = None;
         if let Some(credentials) = &self.credentials {
+            if !has_logins {
+                return Err(address.refusal(
+                    "it lacks the login requests of Kafka 2.2; upgrade it, or change security.protocol",
+                ));
+            }
             let patience = self.config.request_timeout;
             session = Session::begin(&mut line, credentials, patience, self.env.random.u64()).await?;
-        } else if lost.is_some_and(|lost| !lost.was_served())
-            && versions.contains_key(&ApiKey::SaslHandshake.code())
-        {
+        } else if lost.is_some_and(|lost| !lost.was_served()) && has_logins {
             within(limit, address, "no response", rule_out_login(&mut line)).await?;
         }
         Ok(Connection::start(line, versions, session))

@@ -58,7 +58,13 @@ impl StrictBroker {
             let (out, mut mute) = (&mut Encoder::default(), Duration::ZERO);
             match ApiKey::from_i16(api_key)? {
                 ApiKey::ApiVersions => {
-                    encode_response::<ApiVersionsRequest>(out, id, version, &Default::default())
+                    let login = api_versions_response::ApiVersion {
+                        api_key: ApiKey::SaslAuthenticate.code(),
+                        min_version: 0,
+                        max_version: 2,
+                    };
+                    let response = ApiVersionsResponse { api_keys: vec![login], ..Default::default() };
+                    encode_response::<ApiVersionsRequest>(out, id, version, &response);
                 }
                 ApiKey::SaslHandshake => {
                     if logged_in_at.take().is_some() {

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::queue::{Queue, Sequence};
 use super::{Shared, sender};
-use crate::error::check;
+use crate::error::{TOPIC_DENIED, check};
 use crate::{Error, Result};
 
 pub(super) async fn run(shared: Arc<Shared>) {
@@ -91,6 +91,14 @@ async fn number_queues(shared: &Shared, first: &mut Option<Sequence>) -> bool {
         Some(sequence) => sequence,
         None => match new_producer_id(shared).await {
             Ok(sequence) => *first.insert(sequence),
+            // The broker blames the cluster, but gives an id to anyone who may write to some topic.
+            Err(Error::Broker { code: code @ ErrorCode::CLUSTER_AUTHORIZATION_FAILED, .. }) => {
+                shared.buffer.lock().fail_where(|queue, _| {
+                    let message = format!("partition {}: {TOPIC_DENIED}", queue.partition);
+                    waits(queue).then_some(Error::Broker { code, message })
+                });
+                return false;
+            }
             Err(error) => {
                 hold_up(shared, &error, waits);
                 return false;

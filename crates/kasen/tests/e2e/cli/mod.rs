@@ -1,14 +1,20 @@
 //! The commands that talk to a cluster.
 
+mod acls;
 mod admin;
 mod consume;
 mod produce;
+mod quotas;
 mod status;
 mod transactions;
+mod users;
 
-use std::io::{Seek, Write};
+use std::fs::File;
+use std::io::{ErrorKind, Read, Seek, Write};
 use std::process::{Command, Output};
 
+use rustix::fs::{Mode, OFlags};
+use rustix::pty::{self, OpenptFlags};
 use serde_json::Value;
 
 use crate::harness::*;
@@ -16,6 +22,8 @@ use crate::harness::*;
 /// Runs commands against a node of its own. Arguments are separated by spaces.
 struct Shell {
     node: Node,
+    /// Issued the certificate of a secured node.
+    authority: Option<Authority>,
 }
 
 impl Shell {
@@ -23,10 +31,49 @@ impl Shell {
     fn new(partitions: i32) -> Shell {
         let node = Node::with(crate::client::SETTINGS);
         node.connect().create_topic("orders", partitions, &[]);
-        Shell { node }
+        Shell { node, authority: None }
+    }
+
+    /// With TLS, logins and ACLs. Commands run as the super user.
+    fn secured() -> Shell {
+        let authority = Authority::new();
+        let own = authority.issue("CN=node");
+        let listeners = [
+            ("listener.security.protocol.map", "PLAINTEXT:SASL_SSL,CONTROLLER:SASL_SSL"),
+            ("listener.name.plaintext.sasl.enabled.mechanisms", "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512"),
+        ];
+        let node = crate::security::node_with(
+            &[crate::client::SETTINGS, &authority.settings(Some(&own)), &listeners].concat(),
+        );
+        Shell { node, authority: Some(authority) }
     }
 
     fn command(&self, arguments: &str) -> Command {
+        match self.authority {
+            Some(_) => self.as_user("PLAIN", "admin", "admin-secret", arguments),
+            None => self.unsecured(arguments),
+        }
+    }
+
+    /// The password comes from the environment.
+    fn as_user(&self, mechanism: &str, user: &str, password: &str, arguments: &str) -> Command {
+        let authority = self.authority.as_ref().unwrap();
+        let module = if mechanism == "PLAIN" { "plain.Plain" } else { "scram.Scram" };
+        let config = authority.file(format!(
+            "security.protocol=SASL_SSL\nssl.truststore.type=PEM\nssl.truststore.location={}\n\
+             config.providers=env\n\
+             config.providers.env.class=org.apache.kafka.common.config.provider.EnvVarConfigProvider\n\
+             sasl.mechanism={mechanism}\n\
+             sasl.jaas.config=org.apache.kafka.common.security.{module}LoginModule required \
+             username=\"{user}\" password=\"${{env:PASSWORD}}\";",
+            authority.truststore
+        ));
+        let mut command = self.unsecured(arguments);
+        command.args(["--command-config", &config]).env("PASSWORD", password);
+        command
+    }
+
+    fn unsecured(&self, arguments: &str) -> Command {
         let mut command = kasen();
         command.args(arguments.split(' ')).args(["-b", &self.node.address()]);
         command
@@ -78,6 +125,26 @@ fn file_of(content: &[u8]) -> tempfile::NamedTempFile {
     file
 }
 
+/// The two ends of a pseudo-terminal: a screen that can be read without waiting, and a program's side.
+fn terminal() -> (File, File) {
+    let screen = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    pty::grantpt(&screen).and_then(|()| pty::unlockpt(&screen)).unwrap();
+    let name = pty::ptsname(&screen, []).unwrap();
+    let device =
+        rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).unwrap();
+    rustix::io::ioctl_fionbio(&screen, true).unwrap();
+    (screen.into(), device.into())
+}
+
+#[track_caller]
+fn await_text(screen: &mut File, shown: &mut Vec<u8>, text: &str) {
+    retry(text, || {
+        assert_eq!(screen.read_to_end(shown).unwrap_err().kind(), ErrorKind::WouldBlock);
+        let shown = String::from_utf8_lossy(shown);
+        if shown.contains(text) { Ok(()) } else { Err(shown.into()) }
+    });
+}
+
 #[test]
 fn a_cluster_that_is_not_there_is_reported_at_once() {
     let port = reserve_port();
@@ -105,9 +172,9 @@ fn the_command_config_is_obeyed_or_refused() {
     let output = kasen().args(["topic", "list", "--command-config"]).arg(saved.path()).output().unwrap();
     assert_mentions(&String::from_utf8(output.stdout).unwrap(), &["orders"]);
 
-    let secure = file_of(b"security.protocol=SSL");
+    let secure = file_of(b"ssl.truststore.location=ca.pem");
     let with = |path: &std::path::Path| format!("topic list --command-config {}", path.display());
-    shell.fails(&with(secure.path()), b"", &["security.protocol=SSL", "PLAINTEXT"]);
+    shell.fails(&with(secure.path()), b"", &["ssl.truststore.location", "without security.protocol"]);
     shell.fails(&with(&secure.path().with_extension("gone")), b"", &["--command-config", ".gone"]);
 }
 

@@ -1,9 +1,5 @@
-use std::fs::File;
-use std::io::{ErrorKind, Read};
 use std::process::Stdio;
 
-use rustix::fs::{Mode, OFlags};
-use rustix::pty::{self, OpenptFlags};
 use serde_json::json;
 
 use super::*;
@@ -106,17 +102,6 @@ fn a_large_file_arrives_whole_and_in_order() {
     assert!(shell.text("consume orders --from-beginning --until-end") == lines);
 }
 
-/// The two ends of a pseudo-terminal: a screen that can be read without waiting, and a program's side.
-fn terminal() -> (File, File) {
-    let screen = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-    pty::grantpt(&screen).and_then(|()| pty::unlockpt(&screen)).unwrap();
-    let name = pty::ptsname(&screen, []).unwrap();
-    let device =
-        rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).unwrap();
-    rustix::io::ioctl_fionbio(&screen, true).unwrap();
-    (screen.into(), device.into())
-}
-
 #[test]
 fn a_terminal_is_shown_progress_while_a_file_is_sent() {
     let shell = Shell::new(1);
@@ -128,10 +113,7 @@ fn a_terminal_is_shown_progress_while_a_file_is_sent() {
     let mut shown = Vec::new();
     for progress in ["Sent 2 records in", "Sent 4 records in"] {
         child.stdin.as_ref().unwrap().write_all(b"a\nb\n").unwrap();
-        eventually(progress, || {
-            assert_eq!(screen.read_to_end(&mut shown).unwrap_err().kind(), ErrorKind::WouldBlock);
-            String::from_utf8_lossy(&shown).contains(progress)
-        });
+        await_text(&mut screen, &mut shown, progress);
     }
     assert_eq!(child.wait_with_output().unwrap().stdout, b"Sent 4 records to orders\n");
 }

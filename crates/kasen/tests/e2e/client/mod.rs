@@ -12,6 +12,7 @@ mod modern_groups;
 mod producer;
 pub mod proxy;
 mod rebalances;
+mod security;
 pub mod transacting;
 pub mod transaction_admin;
 mod transaction_faults;
