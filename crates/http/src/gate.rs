@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use kasen_wire::access::{Operation, Principal, ResourceType};
@@ -45,7 +46,8 @@ pub trait Gate: Send + Sync + 'static {
     /// Told once for each connection and principal.
     fn note_login(&self, visitor: &Visitor, mechanism: &str);
 
-    fn note_failure(&self, peer: SocketAddr, mechanism: &str, reason: &str);
+    /// Returns how long to hold back the refusal.
+    fn note_failure(&self, peer: SocketAddr, mechanism: &str, reason: &str) -> Duration;
 }
 
 pub trait Rights: Any + Send + Sync {

@@ -49,8 +49,9 @@ pub(crate) async fn check(
     let access = door.routes.iter().find(|route| route.path == path).map(|route| route.access);
     let mut response = if access == Some(Access::Public) && request.method().is_safe() {
         next.run(request).await
-    } else if let Some(refusal) = door.check_browser(&line, &request, access) {
-        refusal
+    } else if let Some(reason) = door.browser_objection(&line, &request, access) {
+        tokio::time::sleep(door.gate.note_failure(line.peer, "none", reason)).await;
+        error_response(StatusCode::FORBIDDEN, reason)
     } else {
         match door.admit(&line, request.headers().get(AUTHORIZATION).cloned()).await {
             Ok(visitor) => {
@@ -70,18 +71,18 @@ pub(crate) async fn check(
 }
 
 impl Door {
-    fn check_browser(&self, line: &Line, request: &Request, access: Option<Access>) -> Option<Response> {
+    fn browser_objection(
+        &self,
+        line: &Line,
+        request: &Request,
+        access: Option<Access>,
+    ) -> Option<&'static str> {
         // Monitoring reaches a node under names that its service discovery makes up.
         let any_host_will_do = self.demands_login || access == Some(Access::Monitoring) && !line.is_local;
-        let reason = if self.names.is_from_elsewhere(request) {
-            FROM_ELSEWHERE
-        } else if !any_host_will_do && self.names.is_for_unknown_host(request) {
-            UNKNOWN_HOST
-        } else {
-            return None;
-        };
-        self.gate.note_failure(line.peer, "none", reason);
-        Some(error_response(StatusCode::FORBIDDEN, reason))
+        if self.names.is_from_elsewhere(request) {
+            return Some(FROM_ELSEWHERE);
+        }
+        (!any_host_will_do && self.names.is_for_unknown_host(request)).then_some(UNKNOWN_HOST)
     }
 
     async fn admit(&self, line: &Line, authorization: Option<HeaderValue>) -> Result<Visitor, Rejection> {

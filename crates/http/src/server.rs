@@ -145,7 +145,7 @@ async fn serve(mut socket: Box<dyn Socket>, peer: SocketAddr, entrance: Arc<Entr
         (socket, certificate) = match timeout(limits.head_time, acceptor.accept(socket)).await {
             Ok(Ok(accepted)) => accepted,
             Ok(Err(error)) if error.is_refusal() => {
-                return gate.note_failure(peer, "TLS", &error.to_string());
+                return sleep(gate.note_failure(peer, "TLS", &error.to_string())).await;
             }
             Ok(Err(error)) => return tracing::debug!(%error, "an HTTPS connection failed"),
             Err(_) => return,

@@ -108,8 +108,10 @@ impl Server {
     /// For HTTP's Bearer scheme.
     pub async fn check_token(&self, token: &str) -> Result<Login, Refusal> {
         match self.find(oauth::NAME) {
-            Some(Checker::OAuthBearer(validator)) => validator.check(token).await,
-            _ => Err(Refusal::new(oauth::NAME, "OAUTHBEARER is not enabled")),
+            Some(Checker::OAuthBearer(validator)) if validator.checks_signatures() => {
+                validator.check(token).await
+            }
+            _ => Err(Refusal::new(oauth::NAME, "OAUTHBEARER with signed tokens is not enabled")),
         }
     }
 }

@@ -111,7 +111,7 @@ fn millis(layers: &Layers, name: &str) -> Duration {
     Duration::from_millis(usable(layers, name))
 }
 
-fn inter_broker_listener(layers: &Layers, listeners: &[Listener]) -> String {
+pub(crate) fn inter_broker_listener(layers: &Layers, listeners: &[Listener]) -> String {
     let protocol = layers.given("security.inter.broker.protocol");
     let wanted = layers.optional(INTER_BROKER).or(protocol).unwrap_or("PLAINTEXT").to_uppercase();
     let is_named = layers.optional(INTER_BROKER).is_some();

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
+use crate::cluster::inter_broker_listener;
 use crate::layers::{Layers, Values};
-use crate::security::demands_login;
+use crate::security::{client_auth, demands_login};
 use crate::{Address, Listener, SettingsError};
 
 /// The listener's name under which HTTPS has its settings, as in `listener.name.http.ssl.keystore.location`.
@@ -19,6 +20,8 @@ pub struct HttpSettings {
     pub allowed_hosts: Vec<String>,
     /// Some listener for the node's callers has SASL, or requires a certificate.
     pub demands_login: bool,
+    /// The names of the listeners whose users and certificates count.
+    pub login_listeners: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,6 +59,7 @@ impl HttpSettings {
             any_port_will_do,
             allowed_hosts: layers.list("http.allowed.hosts").into_iter().map(str::to_lowercase).collect(),
             demands_login: for_callers(kafka).any(|listener| demands_login(layers, listener)),
+            login_listeners: login_listeners(layers, kafka)?,
         };
         if settings.has_tls() && kafka.iter().any(|listener| listener.name == HTTP_LISTENER) {
             let remedy =
@@ -70,8 +74,30 @@ impl HttpSettings {
     }
 }
 
+/// HTTP may be reachable from where a listener is not, so by default it is never the easier way to a user.
+fn login_listeners(layers: &Layers, kafka: &[Listener]) -> Result<Vec<String>, SettingsError> {
+    const CHOICE: &str = "http.login.listeners";
+    let has_users = |at: &&Listener| at.protocol.has_sasl() || client_auth(layers, at) != "none";
+    let chosen = Vec::from_iter(layers.list(CHOICE).into_iter().map(str::to_uppercase));
+    if let Some(name) = chosen.iter().find(|name| !kafka.iter().filter(has_users).any(|at| at.name == **name))
+    {
+        return Err(
+            layers.invalid(CHOICE, format_args!("{name} is not a listener of this node with a login"))
+        );
+    } else if !chosen.is_empty() {
+        return Ok(chosen);
+    }
+    let (mut all, for_nodes) =
+        (Vec::from_iter(for_callers(kafka).filter(has_users)), inter_broker_listener(layers, kafka));
+    if all.iter().any(|at| at.name != for_nodes) {
+        all.retain(|at| at.name != for_nodes);
+    }
+    all.retain(|at| !(at.protocol.has_sasl() && client_auth(layers, at) == "required"));
+    Ok(all.into_iter().map(|at| at.name.clone()).collect())
+}
+
 /// The listeners for clients, or a controller's own if it has none.
-pub(crate) fn for_callers(listeners: &[Listener]) -> impl Iterator<Item = &Listener> {
+fn for_callers(listeners: &[Listener]) -> impl Iterator<Item = &Listener> {
     let is_broker = listeners.iter().any(|at| !at.is_controller);
     listeners.iter().filter(move |at| at.is_controller != is_broker)
 }

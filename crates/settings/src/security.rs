@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::catalogue::{BROKER, is_about_logins, prefixed};
-use crate::http::for_callers;
 use crate::layers::{Layers, Values};
 use crate::{HTTP_LISTENER, Listener, Protocol, Secret, Settings, Support};
 
@@ -79,7 +78,7 @@ pub(crate) fn given_for<'a>(
     names.into_iter().flatten().find_map(|name| layers.given(&name).map(|value| (name, value)))
 }
 
-fn client_auth<'a>(layers: &'a Layers, listener: &Listener) -> &'a str {
+pub(crate) fn client_auth<'a>(layers: &'a Layers, listener: &Listener) -> &'a str {
     let given = given_for(layers, &listener.name, listener.protocol, None, CLIENT_AUTH);
     given.filter(|_| listener.protocol.has_tls()).map_or("none", |(_, value)| value)
 }
@@ -125,10 +124,10 @@ impl Settings {
     /// HTTPS borrows from a TLS listener, so that a certificate names the same user on both.
     fn https_value(&self, key: &str) -> Option<&str> {
         let layers = &self.layers;
-        let takes_certificates =
-            |at: &Listener| at.protocol == Protocol::Ssl && client_auth(layers, at) != "none";
-        let with_tls = for_callers(&self.listeners).filter(|at| at.protocol.has_tls());
-        let model = with_tls.min_by_key(|at| !takes_certificates(at));
+        let counts = |at: &Listener| self.http.login_listeners.contains(&at.name);
+        let takes_certificates = |at: &Listener| counts(at) && at.protocol == Protocol::Ssl;
+        let with_tls = self.listeners.iter().filter(|at| at.protocol.has_tls());
+        let model = with_tls.min_by_key(|at| (!takes_certificates(at), !counts(at), at.is_controller));
         layers.given(&prefixed(HTTP_LISTENER, None, key)).or_else(|| match model {
             _ if key == CLIENT_AUTH => {
                 Some(if model.is_some_and(takes_certificates) { "requested" } else { "none" })

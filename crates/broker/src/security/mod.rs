@@ -48,10 +48,11 @@ impl Security {
             logins.insert(listener.name.clone(), ready.map_err(|cause| unusable(&listener.name, cause))?);
         }
         let dialer = |listener, mechanism| network_to(env, settings, &certificates, listener, mechanism);
-        // A node without a controller listener is alone for good, and needs no credentials of its own.
+        // A controller without a listener is alone for good, and needs no credentials of its own.
         let controllers = settings.controller_listener.as_deref();
         let brokers = Some(&*settings.replication.inter_broker_listener);
-        let brokers = brokers.filter(|_| settings.is_broker && controllers.is_some());
+        let brokers =
+            brokers.filter(|_| settings.is_broker && (controllers.is_some() || !settings.is_controller));
         Ok(Security {
             to_controllers: dialer(controllers, &settings.security.controller_mechanism)?,
             to_brokers: dialer(brokers, &settings.security.inter_broker_mechanism)?,

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use kasen_http::{Gate, Proof, Rejection, Rights, Visitor};
@@ -20,13 +21,15 @@ impl Gate for Web {
         Box::pin(async move {
             let (broker, arrival) = (self.broker.get().ok_or(Rejection::Starting)?, Instant::now());
             let mut caller = Caller::new(broker, HTTP_LISTENER.into(), peer);
+            let was_caught_up = broker.quorum.is_caught_up(&broker.quorum.image());
             match identify(broker, proof).await {
                 Ok(principal) => caller.log_in_as(principal),
                 Err(reason) => {
                     let user = if let Proof::Password { user, .. } = proof { Some(&**user) } else { None };
                     audit::login_failed(&caller, proof.mechanism(), user, &reason);
                     sleep_until(arrival + broker.settings.security.failed_login_delay).await;
-                    return Err(Rejection::Refused);
+                    // Until then the stored users are unknown.
+                    return Err(if was_caught_up { Rejection::Refused } else { Rejection::Starting });
                 }
             }
             Ok(Arc::new(caller) as Visitor)
@@ -37,10 +40,10 @@ impl Gate for Web {
         audit::logged_in(caller_of(visitor), mechanism);
     }
 
-    fn note_failure(&self, peer: SocketAddr, mechanism: &str, reason: &str) {
-        if let Some(broker) = self.broker.get() {
-            audit::login_failed(&Caller::new(broker, HTTP_LISTENER.into(), peer), mechanism, None, reason);
-        }
+    fn note_failure(&self, peer: SocketAddr, mechanism: &str, reason: &str) -> Duration {
+        let Some(broker) = self.broker.get() else { return Duration::ZERO };
+        audit::login_failed(&Caller::new(broker, HTTP_LISTENER.into(), peer), mechanism, None, reason);
+        broker.settings.security.failed_login_delay
     }
 }
 
@@ -51,22 +54,23 @@ async fn identify(broker: &Broker, proof: &Proof) -> Result<Principal, String> {
         Proof::Certificate(principal) => return Ok(principal.clone()),
         Proof::Password { .. } | Proof::Token(_) => {}
     }
-    // A broker's controller listener has users that are meant for nodes alone.
-    let settings = &broker.settings;
-    let listeners = settings.listeners.iter().filter(|own| !(own.is_controller && settings.is_broker));
     let mut reasons = Vec::new();
-    for listener in listeners {
-        let checked = match (broker.security.server(&listener.name), proof) {
+    for listener in &broker.settings.http.login_listeners {
+        let checked = match (broker.security.server(listener), proof) {
             (Some(server), Proof::Password { user, password }) => server.check_password(user, password).await,
             (Some(server), Proof::Token(token)) => server.check_token(token).await,
             _ => continue,
         };
         match checked {
             Ok(login) => return Ok(login.principal),
-            Err(refusal) => reasons.push(format!("{}: {}", listener.name, refusal.reason)),
+            Err(refusal) => reasons.push(format!("{listener}: {}", refusal.reason)),
         }
     }
-    Err(if reasons.is_empty() { "no listener has SASL".to_owned() } else { reasons.join("; ") })
+    Err(if reasons.is_empty() {
+        "no listener with SASL is in http.login.listeners".to_owned()
+    } else {
+        reasons.join("; ")
+    })
 }
 
 pub fn caller_of(visitor: &Visitor) -> &Caller {

@@ -52,7 +52,9 @@ impl Gate for Open {
 
     fn note_login(&self, _: &Visitor, _: &str) {}
 
-    fn note_failure(&self, _: SocketAddr, _: &str, _: &str) {}
+    fn note_failure(&self, _: SocketAddr, _: &str, _: &str) -> Duration {
+        Duration::ZERO
+    }
 }
 
 async fn start_on(

@@ -63,6 +63,10 @@ impl Validator {
         Ok(Validator { env: env.clone(), keys, rules })
     }
 
+    pub fn checks_signatures(&self) -> bool {
+        self.keys.is_some()
+    }
+
     pub async fn check(&self, token: &str) -> Result<Login, Refusal> {
         let refuse =
             |reason: &str| Refusal { message: INVALID_TOKEN.into(), reason: reason.into(), user: None };

@@ -229,7 +229,11 @@ pub(super) const SECTIONS: &[Section] = &[
             list("http.allowed.hosts")
                 .default("")
                 .hidden()
-                .means("Further host names under which an open node answers over HTTP"),
+                .means("Further host names and origins that HTTP accepts, such as a proxy's"),
+            list("http.login.listeners")
+                .default("")
+                .hidden()
+                .means("The listeners whose users may log in over HTTP; empty for those of the clients"),
         ],
     ),
     honoured(

@@ -85,6 +85,7 @@ fn every_honoured_broker_key_has_an_effect() {
             // These contradict the listeners, which shows that they are read.
             "security.inter.broker.protocol" => ("SSL".into(), true),
             "process.roles" => ("controller".into(), true),
+            "http.login.listeners" => ("B".into(), true),
             _ => (another_value(key), false),
         };
         match Settings::from_pairs(&[&base[..], &[(key.name, &value)]].concat()) {

@@ -80,7 +80,12 @@ fn https_borrows_from_the_listener_that_takes_certificates() {
     let keys = ["ssl.keystore.location", "ssl.truststore.location", "ssl.key.password", "ssl.client.auth"];
     let values = |more| keys.map(|key| value(&secured(&format!("{file}{more}")), "HTTP", None, key).unwrap());
     assert_eq!(values(""), ["all", "all", "own", "none"]);
-    assert_eq!(values("ssl.client.auth=required"), ["all", "in", "own", "requested"]);
+    // The certificates of the inter-broker listener count only if they are asked to.
+    assert_eq!(values("ssl.client.auth=required"), ["all", "all", "own", "none"]);
+    assert_eq!(
+        values("ssl.client.auth=required\nhttp.login.listeners=in"),
+        ["all", "in", "own", "requested"]
+    );
     assert_eq!(values("listener.name.http.ssl.client.auth=required")[3], "required");
 }
 

@@ -10,7 +10,8 @@ use kasen_wire::messages::*;
 use serde_json::{Value, json};
 
 use super::audit::AuditFile;
-use super::tokens::issuer::{Issuer, Key, MODULE, claims};
+use super::tokens::issuer::{Issuer, Key, MODULE, claims, encode};
+use super::tokens::send_token;
 use super::{AUTHORIZER, allow, log_in, node_with, sasl_settings};
 use crate::harness::*;
 
@@ -290,6 +291,42 @@ fn one_listener_that_demands_a_login_is_enough() {
     ]);
     assert_eq!(get("/metrics").on(&node).status, 401);
     assert_eq!(get("/metrics").by("bob").on(&node).status, 200);
+}
+
+#[test]
+fn http_is_never_the_easier_way_to_a_user() {
+    let ca = Authority::new();
+    let own = ca.issue("CN=node");
+    let only = |user| {
+        format!(
+            "org.apache.kafka.common.security.plain.PlainLoginModule required user_{user}=\"{user}-secret\";"
+        )
+    };
+    let (bob, carol, module) = (only("bob"), only("carol"), format!("{MODULE};"));
+    let unsigned = "org.apache.kafka.common.security.oauthbearer.internals.unsecured.OAuthBearerUnsecuredValidatorCallbackHandler";
+    let settings = [
+        ("listeners", "PLAINTEXT://127.0.0.1:0,PUBLIC://127.0.0.1:0,STRICT://127.0.0.1:0"),
+        ("listener.security.protocol.map", "PLAINTEXT:SASL_PLAINTEXT,PUBLIC:SASL_PLAINTEXT,STRICT:SASL_SSL"),
+        ("listener.name.public.sasl.enabled.mechanisms", "PLAIN,OAUTHBEARER"),
+        ("listener.name.public.plain.sasl.jaas.config", &bob),
+        ("listener.name.public.oauthbearer.sasl.jaas.config", &module),
+        ("listener.name.public.oauthbearer.sasl.server.callback.handler.class", unsigned),
+        ("listener.name.strict.plain.sasl.jaas.config", &carol),
+        ("listener.name.strict.ssl.client.auth", "required"),
+    ];
+    let mut node = node_with(&[&ca.settings(Some(&own)), &settings[..]].concat());
+    let statuses = |node: &Node| ["admin", "bob", "carol"].map(|user| who_am_i().by(user).on(node).status);
+    assert_eq!(statuses(&node), [401, 200, 401]);
+    let token = format!("{}.{}.", encode(r#"{"alg":"none"}"#), encode(claims("admin", 600.0).to_string()));
+    let response = send_token(&mut Connection::open(&node.listener("PUBLIC")), &token);
+    assert!(!response.error_code.is_error() && response.auth_bytes.is_empty(), "{response:?}");
+    assert_eq!(who_am_i().with("authorization", format!("Bearer {token}")).on(&node).status, 401);
+
+    node.set("http.login.listeners", "strict");
+    node.restart();
+    assert_eq!(statuses(&node), [401, 401, 200]);
+    node.set("http.login.listeners", "nowhere");
+    assert_mentions(&node.restart_fails(), &["http.login.listeners", "NOWHERE"]);
 }
 
 #[test]

@@ -118,6 +118,18 @@ fn nodes_take_a_new_connection_before_a_session_ends() {
     assert_eq!(cluster.partition("events", 0).leader_epoch, 0);
 }
 
+#[test]
+fn a_broker_that_names_no_controller_listener_still_logs_in_to_other_brokers() {
+    let builder = by_password().combined(&[1]).brokers(&[2]).set_on(2, "controller.listener.names", "");
+    let cluster = builder
+        .set("listener.security.protocol.map", "PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT")
+        .set(AUTHORIZER.0, "")
+        .start();
+    cluster.create_topic("events", &[&[1, 2]], &[("min.insync.replicas", "2")]);
+    cluster.produce("events", 0, &["a"]);
+    assert_eq!(cluster.stored_values(2, "events", 0), ["a"]);
+}
+
 /// Starts a node beside a working cluster, and expects it to stay outside.
 fn expect_shut_out(mut cluster: Cluster, id: i32, own_log: &str, others_log: &str) {
     let others = Vec::from_iter(cluster.ids().into_iter().filter(|&other| other != id));
