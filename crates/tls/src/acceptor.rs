@@ -8,7 +8,7 @@ use rustls::server::NoServerSessionStorage;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ServerConfig, ServerConnection};
 
-use crate::options::{self, WallClock, choice};
+use crate::options::{self, WallClock};
 use crate::renewal::{End, Renewable};
 use crate::rules::MappingRules;
 use crate::socket::TlsSocket;
@@ -83,8 +83,7 @@ impl End for Server {
             (stores::trusted_certificates(sources)?, provider.signature_verification_algorithms);
         let builder = ServerConfig::builder_with_details(provider, Arc::new(clock))
             .with_safe_default_protocol_versions()?;
-        let modes = [("none", None), ("requested", Some(false)), ("required", Some(true))];
-        let builder = match choice(properties, "ssl.client.auth", &modes)? {
+        let builder = match options::client_auth(properties)? {
             None => builder.with_no_client_auth(),
             Some(is_required) => {
                 if store.is_none() {

@@ -22,8 +22,8 @@ pub struct Connector(Renewable<Client>);
 
 struct Client {
     config: Arc<ClientConfig>,
-    /// What its own trust store says of its own certificate, as a server's.
-    self_trust: Result<(), TlsError>,
+    /// What its own trust store says of its own certificate, as a server's and as a client's.
+    self_trust: [Result<(), TlsError>; 2],
 }
 
 impl Connector {
@@ -75,9 +75,11 @@ impl End for Client {
         let provider = options::provider(properties, Role::Client)?;
         let trust =
             Trust::new(stores::trusted_certificates(sources)?, provider.signature_verification_algorithms);
-        let self_trust = own
-            .iter()
-            .try_for_each(|own| trust.verify(&own.cert[0], &own.cert[1..], Role::Server, clock.now()));
+        let is_asked_for = options::client_auth(properties)?.is_some();
+        let self_trust = [Role::Server, Role::Client].map(|role| {
+            let mut shown = own.iter().filter(|_| role == Role::Server || is_asked_for);
+            shown.try_for_each(|own| trust.verify(&own.cert[0], &own.cert[1..], role, clock.now()))
+        });
         let builder = ClientConfig::builder_with_details(provider, Arc::new(clock))
             .with_safe_default_protocol_versions()?
             .dangerous()
@@ -92,6 +94,7 @@ impl End for Client {
 
     /// Nodes have like trust stores, so one that stops trusting itself would be cut off from the others.
     fn check_successor(&self, successor: &Client) -> Result<(), TlsError> {
-        if self.self_trust.is_ok() { successor.self_trust.clone() } else { Ok(()) }
+        let verdicts = self.self_trust.iter().zip(&successor.self_trust);
+        verdicts.filter(|(old, _)| old.is_ok()).try_for_each(|(_, new)| new.clone())
     }
 }

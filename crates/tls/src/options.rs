@@ -31,6 +31,15 @@ pub(crate) fn choice<T: Copy>(
     })
 }
 
+/// Whether a client's certificate is required. None if it is not even asked for.
+pub(crate) fn client_auth(properties: &Properties) -> Result<Option<bool>, TlsError> {
+    choice(
+        properties,
+        "ssl.client.auth",
+        &[("none", None), ("requested", Some(false)), ("required", Some(true))],
+    )
+}
+
 /// Has only the cipher suites of the enabled versions, which is how rustls learns of both.
 pub(crate) fn provider(properties: &Properties, role: Role) -> Result<Arc<CryptoProvider>, TlsError> {
     refuse_what_cannot_be_given(properties)?;

@@ -13,6 +13,8 @@ use kasen_wire::{ApiError, ErrorCode};
 use crate::{Broker, StartError};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// Refused files are tried again, since a certificate may only be early.
+const POLLS_BETWEEN_ATTEMPTS: u64 = 30;
 
 /// By the name of the listener.
 pub struct Certificates(BTreeMap<String, Ends>);
@@ -121,19 +123,22 @@ struct Watcher {
     listener: String,
     /// What the last poll read, or why it could not.
     seen: Option<Result<Sources, String>>,
+    unchanged_polls: u64,
     complaint: Option<String>,
 }
 
 impl Watcher {
     fn new(listener: String) -> Watcher {
-        Watcher { listener, seen: None, complaint: None }
+        Watcher { listener, seen: None, unchanged_polls: 0, complaint: None }
     }
 
     fn poll(&mut self, broker: &Broker, settings: &Settings) {
         let listener = &self.listener;
         let seen = Sources::read(&values(settings, listener), &broker.env).map_err(|cause| cause.to_string());
-        // A file that is being written can look whole, so it must stand still first.
-        if self.seen.replace(seen.clone()).as_ref() != Some(&seen) {
+        let is_unchanged = self.seen.replace(seen.clone()).as_ref() == Some(&seen);
+        self.unchanged_polls = if is_unchanged { self.unchanged_polls + 1 } else { 0 };
+        // A file that is being written can look whole, so it must stand still for one poll.
+        if self.unchanged_polls % POLLS_BETWEEN_ATTEMPTS != 1 {
             return;
         }
         let ends = &broker.security.certificates.0[listener];
@@ -145,7 +150,6 @@ impl Watcher {
                     tracing::info!("the listener {listener} has reloaded its certificates");
                 }
             }
-            // It is tried again, since a certificate may only be early.
             Err(cause) if self.complaint.as_ref() != Some(&cause) => {
                 tracing::warn!("the listener {listener} keeps its old certificates: {cause}");
                 self.complaint = Some(cause);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use kasen_env::Env;
 use kasen_tls::Connector;
+use p12_keystore::{Certificate, KeyStore, KeyStoreEntry, PrivateKey, PrivateKeyChain};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair};
 use rustls::ClientConfig;
 use tempfile::{NamedTempFile, TempDir};
@@ -75,6 +76,26 @@ impl Authority {
     pub fn client(&self, own: Option<&Issued>) -> Tls {
         tls_client(&self.settings(own))
     }
+
+    /// The contents of a trust store.
+    pub fn pkcs12(&self, password: &str) -> Vec<u8> {
+        pkcs12(KeyStoreEntry::Certificate(Certificate::from_der(self.issuer.der()).unwrap()), password)
+    }
+}
+
+impl Issued {
+    /// The contents of a key store.
+    pub fn pkcs12(&self, password: &str) -> Vec<u8> {
+        let key = PrivateKey::from_der(&KeyPair::from_pem(&self.key_pem).unwrap().serialize_der()).unwrap();
+        let chain = [Certificate::from_der(&self.certificate_der).unwrap()];
+        pkcs12(KeyStoreEntry::PrivateKeyChain(PrivateKeyChain::new("id", key, chain)), password)
+    }
+}
+
+fn pkcs12(entry: KeyStoreEntry, password: &str) -> Vec<u8> {
+    let mut store = KeyStore::new();
+    store.add_entry("entry", entry);
+    store.writer(password).encryption_iterations(8).mac_iterations(8).write().unwrap()
 }
 
 /// From Kafka's client settings.

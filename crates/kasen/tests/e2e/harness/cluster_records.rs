@@ -10,9 +10,7 @@ use kasen_wire::records::batches;
 
 use super::cluster_state::succeeded;
 use super::requests::BY_NAME;
-use super::{
-    Attempt, Cluster, Connection, TestBatch, TestRecord, produce_request, records_in, retry, values,
-};
+use super::{Attempt, Cluster, TestBatch, TestRecord, produce_request, records_in, retry, values};
 
 /// Far above the ids that a cluster hands out.
 static NEXT_PRODUCER_ID: AtomicI64 = AtomicI64::new(1 << 40);

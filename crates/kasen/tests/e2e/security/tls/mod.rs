@@ -7,9 +7,6 @@ use std::io::Read;
 use kasen_wire::ErrorCode;
 use kasen_wire::access::Operation;
 use kasen_wire::messages::{ApiVersionsRequest, MetadataRequest};
-use p12_keystore::{Certificate, KeyStore, KeyStoreEntry, PrivateKey, PrivateKeyChain};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 
 use super::{AUTHORIZER, allow, sasl_settings, send_password};
 use crate::harness::*;
@@ -36,24 +33,10 @@ fn refusal(node: &Node, tls: &Tls) -> String {
     try_use(node, tls).err().expect("the connection is refused")
 }
 
-fn pkcs12(entry: KeyStoreEntry) -> Vec<u8> {
-    let mut store = KeyStore::new();
-    store.add_entry("entry", entry);
-    store.writer(PASSWORD).encryption_iterations(8).mac_iterations(8).write().unwrap()
-}
-
-fn pkcs12_keystore(own: &Issued) -> Vec<u8> {
-    let key = PrivatePkcs8KeyDer::from_pem_slice(own.key_pem.as_bytes()).unwrap();
-    let key = PrivateKey::from_der(key.secret_pkcs8_der()).unwrap();
-    let chain = [Certificate::from_der(&own.certificate_der).unwrap()];
-    pkcs12(KeyStoreEntry::PrivateKeyChain(PrivateKeyChain::new("id", key, chain)))
-}
-
 #[test]
 fn a_node_takes_stores_as_pem_files_pem_text_or_pkcs12() {
     let ca = Authority::new();
     let (own, alice) = (ca.issue("CN=node"), ca.issue("CN=alice"));
-    let root = Certificate::from_der(&CertificateDer::from_pem_file(&ca.truststore).unwrap()).unwrap();
     let one_line = |text: &str| text.replace('\n', " ");
     let stores: [&[(&str, &str)]; 3] = [
         &ca.settings(Some(&own)),
@@ -65,10 +48,10 @@ fn a_node_takes_stores_as_pem_files_pem_text_or_pkcs12() {
             ("ssl.truststore.certificates", &one_line(&std::fs::read_to_string(&ca.truststore).unwrap())),
         ],
         &[
-            ("ssl.keystore.location", &ca.file(pkcs12_keystore(&own))),
+            ("ssl.keystore.location", &ca.file(own.pkcs12(PASSWORD))),
             ("ssl.keystore.password", PASSWORD),
             ("ssl.key.password", PASSWORD),
-            ("ssl.truststore.location", &ca.file(pkcs12(KeyStoreEntry::Certificate(root)))),
+            ("ssl.truststore.location", &ca.file(ca.pkcs12(PASSWORD))),
             ("ssl.truststore.password", PASSWORD),
         ],
     ];
@@ -83,7 +66,7 @@ fn a_node_takes_stores_as_pem_files_pem_text_or_pkcs12() {
 fn a_store_that_cannot_be_used_stops_the_start() {
     let ca = Authority::new();
     let (java, archive) =
-        (ca.file(b"\xfe\xed\xfe\xed\0\0\0\x02"), ca.file(pkcs12_keystore(&ca.issue("CN=node"))));
+        (ca.file(b"\xfe\xed\xfe\xed\0\0\0\x02"), ca.file(ca.issue("CN=node").pkcs12(PASSWORD)));
     let conversion = format!("keytool -importkeystore -srckeystore '{java}' -destkeystore '{java}.p12'");
     for (path, remedy) in [(&java, &conversion[..]), (&archive, "ssl.keystore.password")] {
         let store = [("ssl.keystore.location", &path[..]), ("ssl.keystore.password", "wrong-secret")];
@@ -195,7 +178,7 @@ fn large_batches_come_back_whole_from_files() {
     let (mut node, tls) = (node(&ca, &ca.issue("CN=node"), &[]), ca.client(None));
     let text = |length: usize| String::from_iter((0..length).map(|at| char::from(b'a' + (at % 23) as u8)));
     let written = [1, 16_384, 262_144, 900_001, 40, 700_000, 33_000].map(text);
-    let mut connection = try_use(&node, &tls).unwrap();
+    let mut connection = Connection::open_tls(&node.address(), &tls);
     connection.create_topic("events", 1, &[]);
     let pending =
         written.each_ref().map(|it| connection.send(12, &produce_request("events", 0, -1, batch(&[it]))));

@@ -3,8 +3,9 @@
 use std::fs;
 
 use kasen_wire::ErrorCode;
+use rcgen::ExtendedKeyUsagePurpose::ServerAuth;
 
-use super::{PASSWORD, node, pkcs12_keystore, refusal, try_use};
+use super::{PASSWORD, node, refusal, try_use};
 use crate::configs::{SET, alteration};
 use crate::harness::*;
 
@@ -73,7 +74,7 @@ fn a_trust_store_gains_and_loses_an_authority() {
 fn an_admin_names_another_store_which_outlasts_a_restart() {
     let ca = Authority::new();
     let ([first, second, third], tls) = ([(); 3].map(|()| ca.issue("CN=node")), ca.client(None));
-    let (mut node, path) = (node(&ca, &first, &[]), ca.file(pkcs12_keystore(&second)));
+    let (mut node, path) = (node(&ca, &first, &[]), ca.file(second.pkcs12(PASSWORD)));
     let password = ("listener.name.plaintext.ssl.keystore.password", PASSWORD);
     alter(&node, &tls, &[(LOCATION, &path), password]).unwrap();
     eventually("the second certificate is shown", || presents(&node, &tls, &second));
@@ -81,7 +82,7 @@ fn an_admin_names_another_store_which_outlasts_a_restart() {
     fs::write(&path, "").unwrap();
     assert_mentions(&alter(&node, &tls, &[(LOCATION, &path)]).unwrap_err(), &["is empty"]);
     alter(&node, &tls, &[("log.retention.ms", "1000000")]).unwrap();
-    fs::write(&path, pkcs12_keystore(&third)).unwrap();
+    fs::write(&path, third.pkcs12(PASSWORD)).unwrap();
     alter(&node, &tls, &[(LOCATION, &path)]).unwrap();
     eventually("the third certificate is shown", || presents(&node, &tls, &third));
 
@@ -115,6 +116,22 @@ fn a_change_that_would_lock_someone_out_fails_unless_it_is_allowed() {
     for next in [renamed, fewer_hosts] {
         alter(&node, &tls, &[(LOCATION, &next.keystore)]).unwrap();
         eventually("the next certificate is shown", || presents(&node, &tls, &next));
+    }
+}
+
+#[test]
+fn a_renewal_must_suit_a_client_only_where_nodes_ask_each_other_for_one() {
+    let ca = Authority::new();
+    let mut for_servers = certificate_for("CN=node");
+    for_servers.extended_key_usages = vec![ServerAuth];
+    let (first, for_servers) = (ca.issue("CN=node"), ca.sign(&for_servers));
+    let renew = |mode| {
+        let node = node(&ca, &first, &[("ssl.client.auth", mode)]);
+        alter(&node, &ca.client(Some(&first)), &[(LOCATION, &for_servers.keystore)])
+    };
+    renew("none").unwrap();
+    for mode in ["requested", "required"] {
+        assert_mentions(&renew(mode).unwrap_err(), &["add clientAuth"]);
     }
 }
 
