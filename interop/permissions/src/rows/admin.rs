@@ -37,9 +37,12 @@ pub fn topics() -> Vec<Row> {
 }
 
 pub fn settings() -> Vec<Row> {
-    let owners: [(Owner, fn(_) -> Need, &[Fixture]); 3] =
-        [(Owner::Topic, topic, &[a_topic]), (Owner::Group, group, &[]), (Owner::Cluster, cluster, &[])];
-    let rows = owners.into_iter().flat_map(|(owner, on, fixtures)| {
+    let rows = [Owner::Topic, Owner::Group, Owner::Cluster].into_iter().flat_map(|owner| {
+        let (on, fixtures): (fn(_) -> Need, &[Fixture]) = match owner {
+            Owner::Topic => (topic, &[a_topic]),
+            Owner::Group => (group, &[]),
+            Owner::Cluster => (cluster, &[]),
+        };
         let rows = [
             row(describe_setting(owner), &[on(DescribeConfigs)]),
             row(replace_settings(owner), &[on(AlterConfigs)]).changes(describe_setting(owner)),
