@@ -108,8 +108,11 @@ fn a_bad_or_unsupported_setting_is_named_before_anything_is_written() {
         ("num.partitions=many", &["num.partitions=many", "a whole number from 1 to"]),
         ("log.cleanup.policy=shred", &["log.cleanup.policy=shred", "compact, delete"]),
         ("num.partitions=1\n2", &[r"num.partitions=1\n2"]),
-        ("listeners=SSL://localhost:0", &["SSL", "use PLAINTEXT"]),
-        ("authorizer.class.name=StandardAuthorizer", &["authorizer.class.name", "permissions", "remove"]),
+        ("listeners=SSL://localhost:0", &["SSL", "ssl.keystore.location"]),
+        (
+            "authorizer.class.name=StandardAuthorizer",
+            &["authorizer.class.name", "org.apache.kafka.metadata.authorizer"],
+        ),
         (
             "controller.quorum.voters=1@a:1,2@b:1,3@c:1",
             &["controller.quorum.voters", "no controller listener"],

@@ -106,8 +106,22 @@ struct Peers<'a> {
 
 impl Peers<'_> {
     fn kasen(&self, arguments: &str) -> Command {
+        let mut command = self.kasen_without_login(arguments);
+        command.args(self.access.tool_args());
+        command
+    }
+
+    fn kasen_without_login(&self, arguments: &str) -> Command {
         let mut command = Command::new(self.binary);
-        command.args(arguments.split(' ')).args(["-b", &self.access.bootstrap]).args(self.access.tool_args());
+        command.args(arguments.split(' ')).args(["-b", &self.access.bootstrap]);
+        command
+    }
+
+    /// A member of the group that is named after the topic. `config` has its settings and its login.
+    fn member(&self, name: &str, config: &Path) -> Command {
+        let mut command =
+            self.kasen_without_login(&format!("consume {name} -g {name} --from-beginning {AS_LINES}"));
+        command.arg("--command-config").arg(config);
         command
     }
 
@@ -221,12 +235,9 @@ impl Peers<'_> {
         self.json(&format!("topic create {name}"))?;
         let scratch = workspace::scratch()?;
         let config = scratch.path().join("client.properties");
-        fs::write(&config, "group.instance.id=till\nsession.timeout.ms=600000\nheartbeat.interval.ms=100\n")?;
-        let member = || {
-            let mut command = self.kasen(&format!("consume {name} -g {name} --from-beginning {AS_LINES}"));
-            command.arg("--command-config").arg(&config);
-            command
-        };
+        let settings = "group.instance.id=till\nsession.timeout.ms=600000\nheartbeat.interval.ms=100\n";
+        fs::write(&config, self.access.lines("") + settings)?;
+        let member = || self.member(name, &config);
         self.produce(name, &lines(0..3))?;
         same(member().arg("--until-end").run(PATIENCE)?, lines(0..3))?;
         let absent = &self.json(&format!("group describe {name}"))?["members"][0];
@@ -294,9 +305,8 @@ impl Peers<'_> {
             REMOTE_ASSIGNOR => format!("group.protocol=consumer\ngroup.remote.assignor={assignor}\n"),
             _ => format!("partition.assignment.strategy={assignor}\nheartbeat.interval.ms=100\n"),
         };
-        fs::write(&config, settings)?;
-        let mut kasen = self.kasen(&format!("consume {name} -g {name} --from-beginning {AS_LINES}"));
-        kasen.arg("--command-config").arg(config);
+        fs::write(&config, self.access.lines("") + &settings)?;
+        let kasen = self.member(&name, &config);
         let java = self.java(&format!("consume {name} {assignor}"));
         let [mut first, mut second] = if java_leads { [java, kasen] } else { [kasen, java] };
 
