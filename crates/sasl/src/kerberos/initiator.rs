@@ -84,7 +84,10 @@ impl Initiator {
     fn fetched(&self, Keytab { principal, file }: &Keytab) -> Result<Credential, Failure> {
         let cache =
             CString::new(format!("MEMORY:kasen {principal:?} {file:?}")).expect("quoting escapes NUL");
-        self.gss.acquire(Usage::Initiate, Some(principal), &[(c"client_keytab", file), (c"ccache", &cache)])
+        let acquire = |usage, store: &[_]| self.gss.acquire(usage, Some(principal), store);
+        acquire(Usage::Initiate, &[(c"client_keytab", file.as_c_str()), (c"ccache", &cache)])
+            // For a missing key the library blames the empty cache. Asked as a server, it names the keytab.
+            .map_err(|failure| acquire(Usage::Accept, &[(c"keytab", file)]).err().unwrap_or(failure))
     }
 }
 

@@ -22,8 +22,9 @@ use crate::process::{Process, Run, wait_for};
 
 type Check = fn(&Path, &Node) -> Result<()>;
 
-pub const CHECKS: [(&str, Check); 6] = [
+pub const CHECKS: [(&str, Check); 7] = [
     ("a node without its Kerberos key does not start", missing_key),
+    ("kasen says that its keytab is missing", missing_keytab),
     ("malformed Kerberos tokens are refused", malformed_tokens),
     ("the audit log says why a ticket was refused", reasons),
     ("a Kerberos login cannot be played again", replay),
@@ -54,6 +55,16 @@ fn missing_key(binary: &Path, node: &Node) -> Result<()> {
     Ok(())
 }
 
+fn missing_keytab(binary: &Path, node: &Node) -> Result<()> {
+    let case = good(Listener::Sasl, Proof::Keytab);
+    let mut settings = case.for_java(node)?;
+    settings.iter_mut().for_each(|(_, value)| *value = value.replace(".keytab", ".absent"));
+    let cli = Cli { binary, file: &client_file(&node.broker, &settings)?, kdc: case.kdc(node) };
+    let error = cli.command("topic list").run(PATIENCE).err().context("it logged in")?.to_string();
+    ensure!(error.contains(".absent is nonexistent or empty"), error);
+    Ok(())
+}
+
 fn malformed_tokens(_: &Path, node: &Node) -> Result<()> {
     let spnego = b"\x60\x08\x06\x06\x2b\x06\x01\x05\x05\x02";
     let kerberos = |rest: &[u8]| [b"\x60\x0f\x06\x09\x2a\x86\x48\x86\xf7\x12\x01\x02\x02", rest].concat();
@@ -77,7 +88,7 @@ fn malformed_tokens(_: &Path, node: &Node) -> Result<()> {
 fn reasons(binary: &Path, node: &Node) -> Result<()> {
     for (origin, words) in [
         (Origin::OtherService, "Cannot decrypt ticket for other/"),
-        (Origin::Impostor, "cannot decrypt ticket"),
+        (Origin::Impostor, "Cannot decrypt ticket for kafka/"),
         (Origin::Expired, "Ticket expired"),
     ] {
         let case = bad(Listener::Sasl, Proof::Tickets(origin), words);
