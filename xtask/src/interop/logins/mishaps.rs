@@ -61,7 +61,7 @@ fn missing_keytab(binary: &Path, node: &Node) -> Result<()> {
     settings.iter_mut().for_each(|(_, value)| *value = value.replace(".keytab", ".absent"));
     let cli = Cli { binary, file: &client_file(&node.broker, &settings)?, kdc: case.kdc(node) };
     let error = cli.command("topic list").run(PATIENCE).err().context("it logged in")?.to_string();
-    ensure!(error.contains(".absent is nonexistent or empty"), error);
+    ensure!(error.contains(".absent' not found"), error);
     Ok(())
 }
 
