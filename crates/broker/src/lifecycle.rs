@@ -6,13 +6,13 @@ use std::time::Duration;
 use kasen_log::LogError;
 use kasen_metadata::controller::{self, Registration};
 use kasen_metadata::{BrokerDefaults, BrokerEpoch, supported_features};
+use kasen_sasl::scram;
 use kasen_wire::{ApiError, Uuid};
 use tokio::time::{sleep, timeout};
 
 use crate::control::heartbeat;
 use crate::directories::Directories;
 use crate::listener::BoundListener;
-use crate::security::users;
 use crate::{Broker, StartError, replication};
 
 /// For all of a controlled shutdown's dealings with the controller.
@@ -55,7 +55,7 @@ impl Broker {
     }
 
     async fn join_and_serve(self: &Arc<Self>, unjoined: Unjoined) -> Result<(), StartError> {
-        let first_users = users::initial(&self.env, &self.settings)
+        let first_users = scram::parse_users(&self.env, self.settings.security.initial_users.expose())
             .map_err(|cause| StartError::FirstUsers(cause.to_string()))?;
         let limit = self.settings.membership.registration_timeout;
         let too_slow = |_| StartError::RegistrationTimedOut { limit };

@@ -125,7 +125,8 @@ pub(crate) fn user_and_password(
     for module in [mechanism.module(), Module::Plain, Module::Scram] {
         let Some(jaas) = Jaas::find(env, values, module)? else { continue };
         match module {
-            Module::Scram => scram::check_options(&jaas)?,
+            // A node's line is also that of its listener, which judges the users in it.
+            Module::Scram => scram::check_options(&jaas, values.get("listener.name").is_some())?,
             _ => jaas.allow_only(plain::OPTIONS)?,
         }
         return pair(jaas.get("username"), jaas.get("password"))

@@ -31,13 +31,20 @@ enum Checker {
 }
 
 impl Checker {
-    async fn new(env: &Env, mechanism: Mechanism, values: &Properties) -> Result<Checker, SetupError> {
+    async fn new(
+        env: &Env,
+        mechanism: Mechanism,
+        values: &Properties,
+        users: &dyn ScramUsers,
+    ) -> Result<Checker, SetupError> {
         classes::refuse_others(values)?;
         let jaas = |module| Jaas::find(env, values, module);
         Ok(match mechanism {
             Mechanism::Plain => Checker::Plain(Arc::new(plain::Users::new(jaas(Module::Plain)?.as_ref())?)),
             Mechanism::Scram(mechanism) => {
-                jaas(Module::Scram)?.as_ref().map_or(Ok(()), scram::check_options)?;
+                jaas(Module::Scram)?
+                    .as_ref()
+                    .map_or(Ok(()), |jaas| scram::check_options(jaas, users.has_jaas_users(mechanism)))?;
                 Checker::Scram(mechanism)
             }
             Mechanism::OAuthBearer => {
@@ -59,7 +66,10 @@ impl Server {
     ) -> Result<Server, SetupError> {
         let mut offers = Vec::new();
         for mechanism in enabled(&values(None))? {
-            offers.push((mechanism, Checker::new(env, mechanism, &values(Some(mechanism.name()))).await?));
+            offers.push((
+                mechanism,
+                Checker::new(env, mechanism, &values(Some(mechanism.name())), &*users).await?,
+            ));
         }
         let passwords = Passwords::new(env, users.clone());
         Ok(Server(Arc::new(Shared { env: env.clone(), users, passwords, offers })))

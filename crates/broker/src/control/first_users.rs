@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use kasen_metadata::{DecoyKey, Image, controller};
 use kasen_wire::ApiError;
+use kasen_wire::access::{ScramCredential, ScramMechanism};
 use serde::{Deserialize, Serialize};
 
 use super::protocol::ControllerRequest;
-use crate::security::users::User;
 use crate::{Broker, StartError};
+
+type User = (String, ScramMechanism, ScramCredential);
 
 #[derive(Serialize, Deserialize)]
 pub struct CreateFirstUsers(Vec<User>);

@@ -41,7 +41,7 @@ pub(super) fn look_up(users: &dyn ScramUsers, user: &str, mechanism: ScramMechan
     Account { exists: real.is_some(), credential: real.unwrap_or(decoy) }
 }
 
-fn decoy(users: &dyn ScramUsers, user: &str, mechanism: ScramMechanism) -> ScramCredential {
+pub(super) fn decoy(users: &dyn ScramUsers, user: &str, mechanism: ScramMechanism) -> ScramCredential {
     let key = |bytes: &[u8]| hmac::Key::new(hmac::HMAC_SHA256, bytes);
     let seed = hmac::sign(&key(&users.decoy_key()), format!("{},{user}", mechanism.name()).as_bytes());
     let seed = key(seed.as_ref());

@@ -1,16 +1,14 @@
-//! The users that come from settings, before the cluster has stored any.
+//! The first users of a cluster, written as for `kafka-storage format --add-scram`.
 
 use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use kasen_env::Env;
-use kasen_wire::access::{Properties, ScramCredential, ScramMechanism};
+use kasen_wire::access::{ScramCredential, ScramMechanism};
 
 use super::{ITERATIONS, credential, key_length, new_salt, salt_password};
 use crate::SetupError;
-use crate::client::user_and_password;
-use crate::mechanism::Mechanism;
 
 const KEY: &str = "sasl.scram.initial.users";
 const FORM: &str =
@@ -33,14 +31,6 @@ pub fn parse_users(env: &Env, text: &str) -> Result<Vec<User>, SetupError> {
         rest = after.trim_start_matches(|next: char| next == ',' || next.is_whitespace());
     }
     Ok(users)
-}
-
-/// The user whom a node logs in as with `values`, under a new salt.
-pub fn own_user(env: &Env, mechanism: ScramMechanism, values: &Properties) -> Result<User, SetupError> {
-    let (name, password) = user_and_password(env, Mechanism::Scram(mechanism), values)?;
-    let (salt, iterations) = (new_salt(env), *ITERATIONS.start());
-    let salted = salt_password(mechanism, &password, &salt, iterations);
-    Ok((name, mechanism, credential(mechanism, &salt, iterations, &salted)))
 }
 
 fn split_entry(text: &str) -> Option<(ScramMechanism, BTreeMap<&str, &str>, &str)> {

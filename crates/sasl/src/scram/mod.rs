@@ -3,6 +3,7 @@
 pub(crate) mod client;
 mod decoy;
 mod initial_users;
+mod node_users;
 pub(crate) mod passwords;
 pub(crate) mod server;
 #[cfg(test)]
@@ -15,7 +16,8 @@ use aws_lc_rs::{constant_time, digest, hmac, pbkdf2};
 use kasen_env::Env;
 use kasen_wire::access::{ScramCredential, ScramMechanism};
 
-pub use initial_users::{own_user, parse_users};
+pub use initial_users::parse_users;
+pub use node_users::NodeUsers;
 
 use crate::SetupError;
 use crate::jaas::Jaas;
@@ -30,6 +32,16 @@ pub trait ScramUsers: Send + Sync {
     fn sample(&self, mechanism: ScramMechanism, limit: usize) -> Vec<ScramCredential>;
     /// A secret that is the same on every node and after a restart, as real salts are.
     fn decoy_key(&self) -> [u8; 16];
+
+    /// Whether a login that began with `credential` may still succeed.
+    fn is_current(&self, user: &str, mechanism: ScramMechanism, credential: &ScramCredential) -> bool {
+        self.credential(user, mechanism).as_ref() == Some(credential)
+    }
+
+    /// Whether the `user_NAME` options of this mechanism's JAAS line are among them.
+    fn has_jaas_users(&self, _mechanism: ScramMechanism) -> bool {
+        false
+    }
 }
 
 fn algorithms(mechanism: ScramMechanism) -> (hmac::Algorithm, pbkdf2::Algorithm) {
@@ -111,14 +123,15 @@ fn is_same_secret(left: &[u8], right: &[u8]) -> bool {
     constant_time::verify_slices_are_equal(left, right).is_ok()
 }
 
-pub(crate) fn check_options(jaas: &Jaas) -> Result<(), SetupError> {
+pub(crate) fn check_options(jaas: &Jaas, may_list_users: bool) -> Result<(), SetupError> {
     if jaas.get("tokenauth").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
         return Err(jaas.error("tokenauth asks for a delegation token, which Kasen lacks; log in as a user"));
     }
-    if jaas.prefixed("user_").next().is_some() {
+    if !may_list_users && jaas.prefixed("user_").next().is_some() {
         return Err(jaas.error(
-            "user_NAME options create no users; use `kasen user` or sasl.scram.initial.users, and remove them",
+            "user_NAME options create no users but for nodes on the controller listener; use `kasen user` or \
+             sasl.scram.initial.users, and remove them",
         ));
     }
-    jaas.allow_only(&["username", "password", "tokenauth"])
+    jaas.allow_only(&["username", "password", "tokenauth", "user_*"])
 }

@@ -12,6 +12,9 @@ use super::{ScramUsers, hash, is_same_secret, new_nonce, sign, xor};
 use crate::plain::password_fault;
 use crate::{Login, Refusal, Step, gs2};
 
+/// Far more than a name and a nonce need. Parts of a message are copied before anybody has logged in.
+const MAX_MESSAGE_BYTES: usize = 8 << 10;
+
 pub(crate) struct Exchange {
     mechanism: ScramMechanism,
     users: Arc<dyn ScramUsers>,
@@ -42,6 +45,11 @@ impl Exchange {
     }
 
     pub fn step(&mut self, message: &[u8]) -> Result<Step, Refusal> {
+        if message.len() > MAX_MESSAGE_BYTES {
+            return Err(Refusal::openly(
+                "a SCRAM message may have 8 KiB; shorten the name, nonce or extensions",
+            ));
+        }
         let message = str::from_utf8(message).unwrap_or_default();
         match self.challenged.take() {
             None => self.challenge(message),
@@ -110,7 +118,7 @@ impl Exchange {
         if !(is_proven & account.exists) {
             return Err(password_fault(account.exists));
         }
-        if self.users.credential(user, self.mechanism).as_ref() != Some(credential) {
+        if !self.users.is_current(user, self.mechanism, credential) {
             return Err("the password was changed or deleted during the login");
         }
         let verifier = BASE64_STANDARD.encode(sign(self.mechanism, &credential.server_key, &transcript));

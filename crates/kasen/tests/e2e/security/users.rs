@@ -9,10 +9,13 @@ use kasen_wire::messages::alter_user_scram_credentials_request::{
     ScramCredentialDeletion, ScramCredentialUpsertion,
 };
 use kasen_wire::messages::describe_user_scram_credentials_request::UserName;
-use kasen_wire::messages::{AlterUserScramCredentialsRequest, DescribeUserScramCredentialsRequest};
+use kasen_wire::messages::{
+    AlterUserScramCredentialsRequest, DescribeUserScramCredentialsRequest, SaslAuthenticateRequest,
+    SaslHandshakeRequest,
+};
 use kasen_wire::{ErrorCode, Request};
 
-use super::AUTHORIZER;
+use super::{AUTHORIZER, PLAIN_USERS};
 use crate::harness::*;
 
 const INITIAL_USERS: &str = "sasl.scram.initial.users";
@@ -164,12 +167,11 @@ fn the_initial_users_are_stored_once_and_where_only_the_owner_can_read() {
     assert!(!refusal.contains("hunter2"), "{refusal}");
 }
 
-/// Each node's password is its user's name.
-fn log_in_as(node: &mut Node, user: &str) {
-    let line = format!(
-        "org.apache.kafka.common.security.scram.ScramLoginModule required username={user} password={user};"
-    );
-    for listener in ["plaintext", "controller"] {
+/// Each password is its user's name. `others` are further options for the controller listener.
+fn log_in_as(node: &mut Node, user: &str, others: &str) {
+    let module = "org.apache.kafka.common.security.scram.ScramLoginModule required";
+    for (listener, others) in [("plaintext", ""), ("controller", others)] {
+        let line = format!("{module} username={user} password={user} {others};");
         node.set(&format!("listener.name.{listener}.scram-sha-256.sasl.jaas.config"), &line);
     }
 }
@@ -177,7 +179,7 @@ fn log_in_as(node: &mut Node, user: &str) {
 fn three_nodes() -> Cluster {
     let builder = Cluster::builder().combined(&[1, 2, 3]).set_all(SCRAM_ONLY);
     let mut cluster = builder.opener(|address| log_in(address, "admin", "first")).build();
-    (1..=3).for_each(|id| log_in_as(&mut cluster[id], "blue"));
+    (1..=3).for_each(|id| log_in_as(&mut cluster[id], "blue", ""));
     cluster.restart_all(&[1, 2, 3]);
     cluster
 }
@@ -187,19 +189,16 @@ fn nodes_move_to_another_login_one_at_a_time_and_an_empty_one_can_join() {
     let mut cluster = three_nodes();
     cluster.create_topic("events", &[&[1, 2, 3]], &[]);
     assert_eq!(try_set_password(&mut cluster.connect(), "green", "green"), ErrorCode::NONE);
-    let both = "SCRAM-SHA-256=[name=blue,password=blue],SCRAM-SHA-256=[name=green,password=green]";
     for id in cluster.ids() {
-        cluster[id].set(INITIAL_USERS, both);
-        log_in_as(&mut cluster[id], "green");
+        log_in_as(&mut cluster[id], "green", "user_blue=blue");
         cluster.restart(id);
         cluster.produce("events", 0, &["rolled"]);
         cluster.wait_for_isr("events", 0, &[1, 2, 3]);
     }
     assert_eq!(alter(&mut cluster[1].connect(), &["blue"], vec![]), [ErrorCode::NONE]);
-    for address in [cluster[1].address(), cluster[1].controller_address()] {
-        assert!(!admits(&address, "blue", "blue"));
-    }
+    assert!(!admits(&cluster[1].address(), "blue", "blue"));
 
+    log_in_as(&mut cluster[1], "green", "");
     cluster.wipe(1);
     cluster.restart(1);
     assert!(!admits(&cluster[1].controller_address(), "blue", "blue"));
@@ -211,12 +210,58 @@ fn a_cluster_whose_users_were_all_deleted_starts_and_can_be_given_one() {
     let mut cluster = three_nodes();
     assert_eq!(alter(&mut cluster.connect(), &["admin", "blue"], vec![]), [ErrorCode::NONE; 2]);
     (1..=3).for_each(|id| cluster.kill(id));
-    cluster.restart_all(&[1, 2, 3]);
     let (clients, controllers) = (cluster[2].address(), cluster[2].controller_address());
+    cluster.spawn(2);
+    eventually("a lone voter takes the nodes' login", || log_in(&controllers, "blue", "blue").is_ok());
+    assert!(!admits(&controllers, "admin", "first"), "the initial user is back");
+
+    cluster.restart_all(&[1, 3]);
+    cluster[2].wait_until_ready();
     assert!(!admits(&clients, "admin", "first") && !admits(&controllers, "admin", "first"));
     assert!(!admits(&clients, "blue", "blue"));
 
-    let mut rescuer = log_in(&controllers, "blue", "blue").unwrap();
+    cluster[2].set("sasl.enabled.mechanisms", "SCRAM-SHA-256,PLAIN");
+    for listener in ["plaintext", "controller"] {
+        cluster[2].set(&format!("listener.name.{listener}.plain.sasl.jaas.config"), PLAIN_USERS);
+    }
+    cluster.restart(2);
+    let mut rescuer = super::log_in(&clients, "admin");
     assert_eq!(try_set_password(&mut rescuer, "admin", "second"), ErrorCode::NONE);
     assert!(admits(&clients, "admin", "second"));
+}
+
+/// The salt and iterations in a challenge, or the message of a refusal.
+fn challenge(address: &str, user: &str, nonce: &str) -> String {
+    let mut connection = Connection::open(address);
+    connection.call(1, &SaslHandshakeRequest { mechanism: Sha256.name().into() });
+    let response =
+        connection.call(2, &SaslAuthenticateRequest { auth_bytes: format!("n,,n={user},r={nonce}").into() });
+    match String::from_utf8_lossy(&response.auth_bytes).split_once(",s=") {
+        Some((_, salt)) => salt.into(),
+        None => response.error_message.unwrap(),
+    }
+}
+
+#[test]
+fn no_two_controllers_differ_in_a_way_that_shows_which_names_are_real() {
+    let cluster = three_nodes();
+    for user in ["blue", "admin", "ghost"] {
+        let [first, second] = [1, 2].map(|id| challenge(&cluster[id].controller_address(), user, "nonce"));
+        assert!(first == second && first.ends_with(",i=4096"), "{user}: {first}, {second}");
+    }
+}
+
+#[test]
+fn a_huge_scram_message_is_refused() {
+    let node = Node::with(SCRAM_ONLY);
+    assert_mentions(&challenge(&node.address(), "admin", &"x".repeat(8000)), &[",i=4096"]);
+    assert_mentions(&challenge(&node.address(), "admin", &"x".repeat(8200)), &["8 KiB"]);
+}
+
+#[test]
+fn users_in_a_jaas_line_are_refused_on_a_listener_for_clients() {
+    let mut node = Node::prepare(SCRAM_ONLY);
+    let line = "org.apache.kafka.common.security.scram.ScramLoginModule required user_alice=secret;";
+    node.set("listener.name.plaintext.scram-sha-256.sasl.jaas.config", line);
+    assert_mentions(&node.restart_fails(), &["user_NAME", INITIAL_USERS]);
 }
