@@ -24,6 +24,9 @@ const PAUSE_AFTER_RESIGNATION: Duration = Duration::from_millis(50);
 /// Each takes a connection to the controller. Others wait for their turn.
 pub const MAX_AT_ONCE: usize = 64;
 
+/// Permissions are checked at the controller, so anybody can make it read this much.
+const MAX_UNCHECKED_BYTES: usize = 1 << 20;
+
 /// A Kafka request. Its bytes, and those of the response, start with their version.
 #[derive(Serialize, Deserialize)]
 pub struct Forward {
@@ -93,6 +96,12 @@ impl Caller {
     /// Has the active controller answer as it would have answered this caller.
     pub(crate) async fn forward<R: Forwarded>(&self, version: i16, request: &R) -> R::Response {
         let policy = self.identity.policy;
+        if policy.is_some_and(|policy| !policy.is_super_user)
+            && request.to_versioned_bytes(version).len() > MAX_UNCHECKED_BYTES
+        {
+            return request
+                .refuse(&ApiError::new(ErrorCode::POLICY_VIOLATION, "Over 1 MiB; split the request."));
+        }
         // An older controller knows nothing of callers, and may serve only those that nobody checks.
         let origin = (policy.is_some() || self.broker.view().image.has_security()).then(|| Origin {
             principal: self.principal().clone(),

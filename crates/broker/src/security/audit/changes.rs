@@ -9,6 +9,8 @@ use kasen_wire::access::{CLUSTER_NAME, Operation, PatternType, Permission, Resou
 use kasen_wire::messages::*;
 use kasen_wire::{ApiKey, ErrorCode};
 
+use super::clip;
+
 pub struct Change {
     pub resource: String,
     pub detail: String,
@@ -21,17 +23,18 @@ macro_rules! changes {
             [$(<$request as Request>::KEY),*].contains(&key)
         }
 
-        pub fn list(request: &dyn Any, response: &dyn Any) -> Vec<Change> {
+        /// One at a time and with names cut short, since a request can repeat a long name for each of very
+        /// many partitions.
+        pub fn visit(request: &dyn Any, response: &dyn Any, record: &mut dyn FnMut(Change)) {
             $(if let (Some(request), Some($answer)) =
                 (request.downcast_ref::<$request>(), response.downcast_ref::<<$request as Request>::Response>())
             {
                 $(if request.$dry {
-                    return Vec::new();
+                    return;
                 })?
                 let $asked = request;
-                return $list.into_iter().collect();
+                $list.into_iter().for_each(&mut *record);
             })*
-            Vec::new()
         }
     };
 }
@@ -88,9 +91,9 @@ changes! {
     });
     AlterPartitionReassignmentsRequest => |asked, answer| {
         let outcome = outcomes(answer.responses.iter().flat_map(|topic| {
-            topic.partitions.iter().map(move |it| ((&topic.name, it.partition_index), it.error_code))
+            topic.partitions.iter().map(move |it| ((clip(&topic.name), it.partition_index), it.error_code))
         }));
-        let asked = asked.topics.iter().flat_map(|topic| topic.partitions.iter().map(move |it| (&topic.name, it)));
+        let asked = asked.topics.iter().flat_map(|topic| topic.partitions.iter().map(move |it| (clip(&topic.name), it)));
         asked.map(move |(topic, it)| {
             let target = it.replicas.as_ref().map_or("cancel".into(), |ids| format!("replicas={ids:?}"));
             partition(topic, it.partition_index, target, first(answer.error_code, outcome((topic, it.partition_index))))
@@ -98,10 +101,10 @@ changes! {
     };
     AlterReplicaLogDirsRequest => |asked, answer| {
         let outcome = outcomes(answer.results.iter().flat_map(|topic| {
-            topic.partitions.iter().map(move |it| ((&topic.topic_name, it.partition_index), it.error_code))
+            topic.partitions.iter().map(move |it| ((clip(&topic.topic_name), it.partition_index), it.error_code))
         }));
         let topics = asked.dirs.iter().flat_map(|dir| dir.topics.iter().map(move |topic| (&dir.path, topic)));
-        let asked = topics.flat_map(|(path, topic)| topic.partitions.iter().map(move |&index| (path, &topic.name, index)));
+        let asked = topics.flat_map(|(path, topic)| topic.partitions.iter().map(move |&index| (clip(path), clip(&topic.name), index)));
         asked.map(move |(path, topic, index)| partition(topic, index, format!("path={path}"), outcome((topic, index))))
     };
     ElectLeadersRequest => |asked, answer| answer.replica_election_results.iter().flat_map(|topic| {
@@ -124,8 +127,8 @@ changes! {
     DeleteGroupsRequest => |_, answer| answer.results.iter().map(|it| change("Group", &it.group_id, "", it.error_code));
     OffsetDeleteRequest => |asked, answer| answer.topics.iter().flat_map(|topic| {
         topic.partitions.iter().map(|it| {
-            let detail = format!("topic={}, partition={}", topic.name, it.partition_index);
-            change("Group", &asked.group_id, detail, it.error_code)
+            let detail = format!("topic={}, partition={}", clip(&topic.name), it.partition_index);
+            change("Group", clip(&asked.group_id), detail, it.error_code)
         })
     });
     WriteTxnMarkersRequest => |_, answer| answer.markers.iter().flat_map(|marker| {
@@ -169,7 +172,7 @@ fn change(kind: impl Display, name: impl Display, detail: impl Into<String>, out
 }
 
 fn partition(topic: &str, index: i32, detail: impl Display, outcome: ErrorCode) -> Change {
-    change("Topic", topic, format!("partition={index}, {detail}"), outcome)
+    change("Topic", clip(topic), format!("partition={index}, {detail}"), outcome)
 }
 
 /// Responses need not keep their request's order.

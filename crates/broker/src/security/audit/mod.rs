@@ -63,10 +63,10 @@ pub fn denied(caller: &Caller, operation: Operation, kind: ResourceType, name: &
 
 /// Records each thing that an admin request named, with its outcome.
 pub fn changed<R: Request>(caller: &Caller, request: &R, response: &R::Response) {
-    for change in changes::list(request, response) {
+    changes::visit(request, response, &mut |change| {
         // A refused request costs its sender next to nothing, so it counts as a denial does.
         let omitted = if change.outcome.is_error() { caller.identity.denials.count() } else { Some(0) };
-        let Some(omitted) = omitted else { continue };
+        let Some(omitted) = omitted else { return };
         record!(
             caller,
             "change",
@@ -76,7 +76,7 @@ pub fn changed<R: Request>(caller: &Caller, request: &R, response: &R::Response)
             outcome = change.outcome.name(),
             omitted = (omitted > 0).then_some(omitted)
         );
-    }
+    });
 }
 
 /// How many denials one connection has had lately.

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::marker::PhantomData;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -28,6 +29,14 @@ impl Connection {
     #[track_caller]
     pub fn open(address: &str) -> Connection {
         Connection::try_open(address).expect("the node accepts a connection")
+    }
+
+    /// From another address on loopback.
+    pub fn open_from(source: std::net::IpAddr, address: &str) -> Connection {
+        let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+        socket.bind(&SocketAddr::new(source, 0).into()).unwrap();
+        socket.connect(&address.parse::<SocketAddr>().unwrap().into()).unwrap();
+        Connection::over(Stream::over(socket.into(), address, None).unwrap())
     }
 
     pub fn try_open(address: &str) -> io::Result<Connection> {

@@ -16,7 +16,10 @@ pub struct Stream {
 impl Stream {
     /// In TLS 1.3, a refusal of the client's certificate shows only at the first read.
     pub fn open(address: &str, tls: Option<&Tls>) -> io::Result<Stream> {
-        let mut socket = TcpStream::connect(address)?;
+        Stream::over(TcpStream::connect(address)?, address, tls)
+    }
+
+    pub fn over(mut socket: TcpStream, address: &str, tls: Option<&Tls>) -> io::Result<Stream> {
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(DEADLINE))?;
         socket.set_write_timeout(Some(DEADLINE))?;

@@ -9,7 +9,7 @@ use kasen_wire::messages::*;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{allow, log_in, node_with, send_password};
+use super::{allow, log_in, memory_bytes, node_with, send_password};
 use crate::harness::*;
 
 pub struct AuditFile {
@@ -190,6 +190,22 @@ fn a_flood_of_denials_is_counted_rather_than_written() {
     let omitted: u64 = events.iter().filter_map(|event| event["omitted"].as_u64()).sum();
     assert!(omitted > 0);
     assert_eq!(events.len() + omitted as usize, NAMED + sent);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_long_name_with_many_partitions_takes_little_memory_to_record() {
+    use delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
+    const PARTITIONS: i32 = 30_000;
+    let node = node_with(&[]);
+    let partitions =
+        (0..PARTITIONS).map(|partition_index| DeleteRecordsPartition { partition_index, offset: 0 });
+    let topic = DeleteRecordsTopic { name: "x".repeat(32_000), partitions: partitions.collect() };
+    let before = memory_bytes(&node, "VmHWM");
+    let response = log_in(&node.address(), "alice")
+        .call(2, &DeleteRecordsRequest { topics: vec![topic], timeout_ms: 0 });
+    assert_eq!(response.topics[0].partitions.len(), PARTITIONS as usize);
+    assert!(memory_bytes(&node, "VmHWM") - before < PARTITIONS as usize * 32_000 / 10);
 }
 
 #[test]

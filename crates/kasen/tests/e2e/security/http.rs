@@ -128,6 +128,9 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
             [call.clone(), call.clone().by("bob"), call.clone().by("alice")].map(|it| it.on(&node).status);
         assert_eq!(statuses, expected, "{} {}", call.method, call.path);
     }
+    // The list refuses nobody, but shows a denied caller nothing.
+    allow(&mut log_in(&node.address(), "admin"), "alice", Operation::Describe, "Topic:orders");
+    assert_eq!(["bob", "alice"].map(|user| topic_names(get(TOPICS).by(user), &node).len()), [0, 1]);
 }
 
 #[test]
@@ -174,6 +177,20 @@ fn work_runs_with_its_callers_rights_on_whichever_node_does_it() {
 
     assert_eq!(get("/metrics").on(&cluster[1]).status, 401);
     assert_eq!(get("/metrics").by("admin").on(&cluster[1]).status, 200);
+}
+
+#[test]
+fn work_counts_against_its_callers_quota() {
+    use alter_client_quotas_request::{EntityData, EntryData, OpData};
+    let node = node_with(&[(AUTHORIZER.0, "")]);
+    let quota = EntryData {
+        entity: vec![EntityData { entity_type: "user".into(), entity_name: Some("alice".into()) }],
+        ops: vec![OpData { key: "controller_mutation_rate".into(), value: 0.001, remove: false }],
+    };
+    log_in(&node.address(), "admin")
+        .call(1, &AlterClientQuotasRequest { entries: vec![quota], validate_only: false });
+    let calls = [create("a").by("alice"), create("b").by("alice"), create("c").by("bob")];
+    assert_eq!(calls.map(|call| call.on(&node).status), [201, 429, 201]);
 }
 
 #[test]

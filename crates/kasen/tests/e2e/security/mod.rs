@@ -50,10 +50,9 @@ pub fn node_with(settings: &[(&str, &str)]) -> Node {
 }
 
 /// `resource` is `TYPE:NAME`.
-#[track_caller]
-pub fn allow(admin: &mut Connection, user: &str, operation: Operation, resource: &str) {
+pub fn acl(user: &str, operation: Operation, resource: &str) -> AclCreation {
     let (kind, name) = resource.split_once(':').unwrap();
-    let creation = AclCreation {
+    AclCreation {
         resource_type: ResourceType::ALL.iter().find(|known| known.to_string() == kind).unwrap().code(),
         resource_name: name.into(),
         resource_pattern_type: PatternType::Literal.code(),
@@ -61,8 +60,12 @@ pub fn allow(admin: &mut Connection, user: &str, operation: Operation, resource:
         host: "*".into(),
         operation: operation.code(),
         permission_type: Permission::Allow.code(),
-    };
-    let response = admin.call(3, &CreateAclsRequest { creations: vec![creation] });
+    }
+}
+
+#[track_caller]
+pub fn allow(admin: &mut Connection, user: &str, operation: Operation, resource: &str) {
+    let response = admin.call(3, &CreateAclsRequest { creations: vec![acl(user, operation, resource)] });
     assert_eq!(response.results[0].error_code, ErrorCode::NONE, "{response:?}");
 }
 
@@ -79,4 +82,11 @@ pub fn send_password(connection: &mut Connection, user: &str, password: &str) ->
     let handshake = connection.call(1, &SaslHandshakeRequest { mechanism: "PLAIN".into() });
     assert_eq!(handshake.error_code, ErrorCode::NONE, "{handshake:?}");
     connection.call(2, &SaslAuthenticateRequest { auth_bytes: format!("\0{user}\0{password}").into() })
+}
+
+/// A line of the node's status under `/proc`.
+pub fn memory_bytes(node: &Node, field: &str) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", node.pid())).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() * 1024
 }

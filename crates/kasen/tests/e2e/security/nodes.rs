@@ -1,13 +1,16 @@
 //! Nodes log in to each other, for Raft, the controller, replication and transactions alike.
 
 use std::io;
+use std::sync::Arc;
 
 use kasen_wire::ErrorCode;
 use kasen_wire::access::Operation;
-use kasen_wire::messages::MetadataRequest;
+use kasen_wire::messages::create_acls_request::AclCreation;
+use kasen_wire::messages::create_topics_request::CreatableTopic;
+use kasen_wire::messages::*;
 
 use super::tokens::issuer::{Issuer, MODULE};
-use super::{AUTHORIZER, PLAIN_USERS, allow, log_in, sasl_settings, send_password};
+use super::{AUTHORIZER, PLAIN_USERS, acl, allow, log_in, sasl_settings, send_password};
 use crate::harness::*;
 use crate::transactions::{Protocol, Txn};
 
@@ -15,7 +18,6 @@ const NODE_KEYS: [i16; 3] = [32000, 32001, 32002];
 const LISTENERS: [&str; 2] = ["plaintext", "controller"];
 
 fn as_admin(connection: io::Result<Connection>) -> io::Result<Connection> {
-    use kasen_wire::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
     let mut connection = connection?;
     connection.try_call(1, &SaslHandshakeRequest { mechanism: "PLAIN".into() })?;
     connection.try_call(2, &SaslAuthenticateRequest { auth_bytes: "\0admin\0admin-secret".into() })?;
@@ -130,6 +132,71 @@ fn a_broker_that_names_no_controller_listener_still_logs_in_to_other_brokers() {
     assert_eq!(cluster.stored_values(2, "events", 0), ["a"]);
 }
 
+#[test]
+fn a_running_cluster_is_secured_in_three_rolling_restarts() {
+    let mut cluster = Cluster::builder().combined(&[1, 2, 3]).start();
+    cluster.create_topic("events", &[&[1, 2, 3]], &[("min.insync.replicas", "2")]);
+    let places = [1, 2, 3].map(|id| (id, cluster[id].address(), reserve_port()));
+    let mut written = Vec::new();
+    for round in 1..=3 {
+        for (id, open, port) in &places {
+            let (open, secure) =
+                (format!("PLAINTEXT://{open}"), format!("SECURE://127.0.0.1:{}", port.number));
+            let node = &mut cluster[*id];
+            // The test's own requests go to the first.
+            let for_clients = [format!("{open},{secure}"), format!("{secure},{open}"), secure];
+            let listeners = format!("{},CONTROLLER://{}", for_clients[round - 1], node.controller_address());
+            for (key, value) in [
+                ("listeners", &*listeners),
+                ("advertised.listeners", &listeners),
+                (
+                    "listener.security.protocol.map",
+                    "SECURE:SASL_PLAINTEXT,PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
+                ),
+                ("inter.broker.listener.name", if round == 1 { "PLAINTEXT" } else { "SECURE" }),
+                ("sasl.enabled.mechanisms", "PLAIN"),
+                ("sasl.mechanism.inter.broker.protocol", "PLAIN"),
+                ("listener.name.secure.plain.sasl.jaas.config", PLAIN_USERS),
+            ] {
+                node.set(key, value);
+            }
+            node.stop();
+            written.push(format!("{round} {id}"));
+            cluster.produce("events", 0, &[written.last().unwrap()]);
+            if round == 2 {
+                cluster[*id].opener = Arc::new(|address| as_admin(Connection::try_open(address)));
+            }
+            cluster.restart(*id);
+            cluster.wait_for_isr("events", 0, &[1, 2, 3]);
+        }
+    }
+    cluster.wait_for_same_logs("events", 0);
+    assert_eq!(cluster.read_values("events", 0), written);
+    assert!(places.iter().all(|(_, open, _)| Connection::try_open(open).is_err()));
+}
+
+#[test]
+fn an_acl_for_a_host_meets_the_clients_address_at_the_controller() {
+    let cluster = by_password().controllers(&[1]).brokers(&[2]).start();
+    let creations = [("near", "127.0.0.1"), ("far", "127.0.0.2")].map(|(topic, host)| AclCreation {
+        host: host.into(),
+        ..acl("alice", Operation::Create, &format!("Topic:{topic}"))
+    });
+    cluster.call(3, &CreateAclsRequest { creations: creations.into() });
+    let topics = ["near", "far"].map(|name| CreatableTopic {
+        name: name.into(),
+        num_partitions: 1,
+        replication_factor: 1,
+        ..Default::default()
+    });
+    // The broker calls the controller from 127.0.0.1, and alice calls the broker from another address.
+    let mut alice = Connection::open_from([127, 0, 0, 2].into(), &cluster[2].address());
+    send_password(&mut alice, "alice", "alice-secret");
+    let response = alice.call(7, &CreateTopicsRequest { topics: topics.into(), ..Default::default() });
+    let created = response.topics.iter().filter(|topic| !topic.error_code.is_error());
+    assert_eq!(Vec::from_iter(created.map(|topic| &topic.name)), ["far"]);
+}
+
 /// Starts a node beside a working cluster, and expects it to stay outside.
 fn expect_shut_out(mut cluster: Cluster, id: i32, own_log: &str, others_log: &str) {
     let others = Vec::from_iter(cluster.ids().into_iter().filter(|&other| other != id));
@@ -201,8 +268,24 @@ fn the_requests_of_nodes_need_a_login_and_cluster_action() {
 }
 
 #[test]
+fn only_a_super_user_can_send_the_controller_a_large_request() {
+    let node = super::node_with(&[]);
+    let topic_names = Vec::from_iter((0..5000).map(|number| format!("{number:x>240}")));
+    let request = DeleteTopicsRequest { topic_names, ..Default::default() };
+    for (user, code) in
+        [("alice", ErrorCode::POLICY_VIOLATION), ("admin", ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)]
+    {
+        let results = log_in(&node.address(), user).call(5, &request).responses;
+        assert!(
+            results.len() == 5000 && results.iter().all(|topic| topic.error_code == code),
+            "{:?}",
+            results[0]
+        );
+    }
+}
+
+#[test]
 fn a_controller_without_an_authorizer_still_checks_what_a_broker_with_one_forwards() {
-    use kasen_wire::messages::{CreateTopicsRequest, create_topics_request::CreatableTopic};
     let cluster = by_password().controllers(&[1]).brokers(&[2]).set_on(1, AUTHORIZER.0, "").start();
     let topic = CreatableTopic {
         name: "events".into(),

@@ -6,7 +6,7 @@ use kasen_wire::ErrorCode;
 use kasen_wire::messages::*;
 
 use super::tokens::issuer::{Issuer, MODULE};
-use super::{log_in, node_with, send_password};
+use super::{log_in, memory_bytes, node_with, send_password};
 use crate::harness::*;
 
 const LOGIN_FRAME_LIMIT: usize = 512 * 1024;
@@ -120,24 +120,19 @@ fn frames_are_small_until_the_login() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn memory_before_a_login_follows_the_bytes_received() {
-    const CONNECTIONS: usize = 400;
-    let node = node_with(&[]);
-    let writable_bytes = || {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", node.pid())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-        line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() * 1024
-    };
-    let before = writable_bytes();
-    let waiting = Vec::from_iter((0..CONNECTIONS).map(|_| {
+fn a_size_that_is_declared_before_a_login_reserves_no_memory() {
+    const DECLARED: usize = 1_000_000_000;
+    let node = node_with(&[("sasl.server.max.receive.size", &DECLARED.to_string())]);
+    let before = memory_bytes(&node, "VmPeak");
+    let mut claims = Vec::from_iter((0..100).map(|_| {
         let mut connection = node.connect();
         connection.call(0, &handshake("PLAIN"));
-        connection.send_bytes(&[&(LOGIN_FRAME_LIMIT as u32).to_be_bytes()[..], b"x"].concat());
+        connection.send_bytes(&[&(DECLARED as u32).to_be_bytes()[..], &[0; 5000]].concat());
         connection
     }));
-    log_in(&node.address(), "alice");
-    let growth = writable_bytes().saturating_sub(before);
-    assert!(growth < waiting.len() * LOGIN_FRAME_LIMIT / 8, "{growth}");
+    assert!(claims[99].is_silent_for(Duration::from_millis(100)));
+    // Allocators and new threads reserve address space in large steps.
+    assert!(memory_bytes(&node, "VmPeak") - before < claims.len() * DECLARED / 4);
 }
 
 #[test]
