@@ -116,3 +116,22 @@ impl Sasl {
 fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_keytab_becomes_a_jaas_line_that_no_name_can_break() {
+        let sasl = Sasl::kerberos_keytab("kafka", "etl@EXAMPLE.COM", r#"/keys/a\b" c"#);
+        let options = r#"useKeyTab=true keyTab="/keys/a\\b\" c" principal="etl@EXAMPLE.COM";"#;
+        assert_eq!(
+            sasl.values.get("sasl.jaas.config"),
+            Some(&*format!("{KERBEROS_MODULE} required {options}"))
+        );
+        assert_eq!(
+            (sasl.mechanism(), sasl.values.get("sasl.kerberos.service.name")),
+            ("GSSAPI", Some("kafka"))
+        );
+    }
+}
