@@ -21,9 +21,13 @@ struct Line {
 
 impl Line {
     fn new(budget: &Arc<Budget>) -> Line {
+        Line::of("alice", budget)
+    }
+
+    fn of(holder: &'static str, budget: &Arc<Budget>) -> Line {
         let (budget, (near, far)) = (budget.clone(), duplex(64 * MIB));
         let mut buffer = ReadBuffer::new(100 * MIB);
-        buffer.lender = Some(Box::new(move |_| budget.clone()));
+        buffer.lender = Some(Box::new(move |_| (budget.clone(), holder.into())));
         Line { buffer, near, far }
     }
 
@@ -107,7 +111,7 @@ async fn a_trickling_frame_gives_way_to_one_that_waits() {
 
 #[tokio::test(start_paused = true)]
 async fn spare_memory_is_kept_until_it_is_wanted_and_then_costs_no_connection() {
-    let budget = Budget::new(2 * MIB);
+    let budget = Budget::new(3 * MIB);
     let mut idle = Line::with_frame(&budget, 2 * MIB, 2 * MIB).await;
     idle.read().await.unwrap();
     idle.send(1000, 500).await;
@@ -138,4 +142,86 @@ async fn a_frame_counts_until_it_is_finished() {
     assert!(other.read().now_or_never().is_none());
     busy.buffer.finish_frame();
     assert_eq!(other.read().await.unwrap(), MIB);
+}
+
+/// A hundred frames that never end, and want more than the budget.
+async fn hoard(budget: &Arc<Budget>) {
+    for _ in 0..100 {
+        let mut line = Line::of("hoarder", budget);
+        line.send(100 * MIB, MIB).await;
+        tokio::spawn(async move { line.read().await });
+    }
+    sleep(Duration::from_millis(10)).await;
+    assert!(budget.waiting() > 50);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_holder_leaves_room_for_another() {
+    let budget = Budget::new(16 * MIB);
+    hoard(&budget).await;
+    let (start, mut line) = (Instant::now(), Line::new(&budget));
+    for _ in 0..10 {
+        line.send(MIB, MIB).await;
+        assert_eq!(line.read().await.unwrap(), MIB);
+    }
+    assert_eq!((start.elapsed(), budget.recalls()), (Duration::ZERO, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_largest_holder_gives_way_under_lasting_pressure() {
+    let budget = &Budget::new(16 * MIB);
+    hoard(budget).await;
+    let start = Instant::now();
+    let receive = |_| async move {
+        let mut line = Line::new(budget);
+        for _ in 0..10 {
+            line.send(2 * MIB, 2 * MIB).await;
+            assert_eq!(line.read().await.unwrap(), 2 * MIB);
+        }
+    };
+    join_all((0..2).map(receive)).await;
+    // The overdraft alone would let one frame through every five seconds.
+    assert!(start.elapsed() < Duration::from_secs(30), "{:?}", start.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn long_back_pressure_cuts_off_neither_a_lone_holder_nor_equal_ones() {
+    for holders in [["alice", "alice"], ["alice", "bob"]] {
+        let budget = &Budget::new(4 * MIB);
+        let receive = |number: usize| async move {
+            let mut line = Line::of(holders[number % 2], budget);
+            line.send(MIB, MIB / 2).await;
+            assert!(timeout(Duration::from_millis(10), line.read()).await.is_err());
+            line.far.write_all(&vec![7; MIB / 2]).await.unwrap();
+            line.buffer.read_frame(&mut line.near).await.unwrap();
+            sleep(Duration::from_millis(900)).await;
+        };
+        let start = Instant::now();
+        join_all((0..40).map(receive)).await;
+        assert!(start.elapsed() > Duration::from_secs(6), "{:?}", start.elapsed());
+        assert_eq!((budget.lent_bytes(), budget.waiting(), budget.recalls()), (0, 0, 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn watching_for_a_close_does_not_fill_a_loan() {
+    for is_paused in [true, false] {
+        let budget = Budget::new(3 * MIB);
+        let mut line = Line::with_frame(&budget, MIB, MIB).await;
+        line.read().await.unwrap();
+        line.send(MIB, MIB).await;
+        let watch = async {
+            if is_paused {
+                drop(line.buffer.pause(&mut line.near).await);
+            } else if line.buffer.await_frame(&mut line.near, MAX_READ_AHEAD).await {
+                line.buffer.recalled().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = watch => panic!("it was recalled"),
+            () = async { hoard(&budget).await; sleep(HOUR).await } => {}
+        }
+        assert_eq!(line.read().await.unwrap(), MIB);
+    }
 }

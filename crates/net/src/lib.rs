@@ -7,6 +7,7 @@
 mod budget;
 #[cfg(test)]
 mod budget_tests;
+mod ledger;
 mod link;
 mod reader;
 mod writer;
@@ -16,6 +17,7 @@ use kasen_env::Socket;
 use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 
 pub use budget::{Budget, Lender};
+pub use ledger::Holder;
 pub use link::{Call, Link, LinkError};
 pub use reader::FrameError;
 use reader::{MAX_READ_AHEAD, ReadBuffer};
@@ -52,6 +54,12 @@ impl Connection {
         }
     }
 
+    /// For a long pause in reading. It resolves once the peer has closed, which shows unless more than the
+    /// read-ahead is unread. What the peer has sent can still be read. Fails if recalled. Cancel-safe.
+    pub async fn pause(&mut self) -> std::io::Result<()> {
+        self.buffer.pause(&mut self.socket).await
+    }
+
     /// Resolves once the peer has closed or has sent another whole frame, which stays unread. Cancel-safe.
     pub async fn stirred(&mut self) {
         self.buffer.await_frame(&mut self.socket, usize::MAX).await;
@@ -71,6 +79,11 @@ impl Connection {
     /// for that themselves, and any other long wait should. Cancel-safe.
     pub async fn recalled(&mut self) -> std::io::Error {
         self.buffer.recalled().await
+    }
+
+    /// In place of [`Connection::recalled`], for work that must not be given up. It gives back spare memory.
+    pub async fn spare_memory(&mut self) -> std::convert::Infallible {
+        self.buffer.spare_memory().await
     }
 
     pub fn set_max_frame_bytes(&mut self, limit: usize) {

@@ -3,6 +3,7 @@
 //! The buffer grows with the bytes that have arrived, never with the size that a frame declares, so a
 //! peer cannot reserve memory with four bytes. What it has beyond the read-ahead can come from a budget.
 
+use std::convert::Infallible;
 use std::io;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
@@ -87,7 +88,7 @@ impl ReadBuffer {
             if let Some(frame) = self.take_frame()? {
                 return Ok(Some(frame));
             }
-            if self.fill(socket).await? == 0 {
+            if self.fill(socket, usize::MAX).await? == 0 {
                 return if self.bytes.is_empty() { Ok(None) } else { Err(FrameError::Truncated) };
             }
         }
@@ -96,11 +97,22 @@ impl ReadBuffer {
     /// Reads until it holds a whole frame or `enough` bytes. Returns false if the connection ends first.
     pub(crate) async fn await_frame(&mut self, socket: &mut (impl AsyncRead + Unpin), enough: usize) -> bool {
         while self.bytes.len() < enough && matches!(self.whole_frame_length(), Ok(None)) {
-            if !matches!(self.fill(socket).await, Ok(1..)) {
+            if !matches!(self.fill(socket, enough).await, Ok(1..)) {
                 return false;
             }
         }
         true
+    }
+
+    /// Stays within the read-ahead, so that it needs no loan.
+    pub(crate) async fn pause(&mut self, socket: &mut (impl AsyncRead + Unpin)) -> io::Result<()> {
+        self.repay();
+        while self.bytes.len() < MAX_READ_AHEAD {
+            if !matches!(self.fill(socket, MAX_READ_AHEAD).await, Ok(1..)) {
+                return Ok(());
+            }
+        }
+        Err(self.recalled().await)
     }
 
     pub(crate) fn shrink(&mut self) {
@@ -112,6 +124,10 @@ impl ReadBuffer {
 
     pub(crate) fn finish_frame(&mut self) {
         self.is_in_use = false;
+        self.repay_if_wanted();
+    }
+
+    fn repay_if_wanted(&mut self) {
         if self.loan.as_ref().is_some_and(|loan| loan.is_wanted_back()) {
             self.repay();
         }
@@ -139,17 +155,28 @@ impl ReadBuffer {
         std::future::pending().await
     }
 
-    fn after_tick(&mut self) -> io::Result<()> {
-        if self.loan.as_ref().is_some_and(|loan| loan.is_wanted_back()) {
-            self.repay();
+    pub(crate) async fn spare_memory(&mut self) -> Infallible {
+        while let Some(loan) = &mut self.loan {
+            loan.tick().await;
+            self.repay_if_wanted();
         }
+        std::future::pending().await
+    }
+
+    fn after_tick(&mut self) -> io::Result<()> {
+        self.repay_if_wanted();
         self.loan.as_ref().map_or(Ok(()), |loan| loan.check_patience())
     }
 
-    /// Reads once. The buffer must not hold a whole frame.
-    async fn fill(&mut self, socket: &mut (impl AsyncRead + Unpin)) -> Result<usize, FrameError> {
+    /// Reads once, until it holds `most` bytes at most. There must be room for more of the first frame, or
+    /// in the read-ahead.
+    async fn fill(
+        &mut self,
+        socket: &mut (impl AsyncRead + Unpin),
+        most: usize,
+    ) -> Result<usize, FrameError> {
         loop {
-            let wanted = self.make_room().await?;
+            let wanted = self.make_room().await?.min(most - self.bytes.len());
             let mut room = (&mut self.bytes).limit(wanted);
             let read = match &mut self.loan {
                 None => socket.read_buf(&mut room).await?,
@@ -179,7 +206,7 @@ impl ReadBuffer {
             if let Some(lender) = self.lender.as_ref().filter(|_| doubled > MAX_READ_AHEAD) {
                 let head = &self.bytes[SIZE_BYTES..];
                 let loan = self.loan.get_or_insert_with(|| Box::new(Loan::new(lender(head))));
-                loan.grow(doubled - self.capacity).await;
+                loan.grow(doubled - self.capacity).await?;
             }
             self.capacity = doubled;
         }

@@ -181,8 +181,8 @@ impl Client {
             self.send().await?;
             tokio::task::yield_now().await;
         }
-        if self.throttle.is_muted() && !Box::pin(self.sit_out_mute()).await? {
-            return Ok(None);
+        if self.throttle.is_muted() {
+            Box::pin(self.sit_out_mute()).await?;
         }
         let Some(frame) = self.next_request().await? else { return Ok(None) };
         if self.session.as_ref().is_some_and(Session::has_ended) && !is_handshake(&frame) {
@@ -197,21 +197,25 @@ impl Client {
         self.dispatch(frame).await.map(Some)
     }
 
-    /// Answers the requests so far, and takes no other. Returns false if the connection is to end.
-    async fn sit_out_mute(&mut self) -> Result<bool, Hangup> {
+    /// Answers the requests so far, and takes no other. If either end is closing, the few that have arrived
+    /// are served and charged without the wait.
+    async fn sit_out_mute(&mut self) -> Result<(), Hangup> {
+        let start = Instant::now();
         loop {
             self.send().await?;
             tokio::select! {
                 biased;
                 Some(produce) = self.waiting.next() => self.answer_produce(produce)?,
-                () = &mut self.closing => return Ok(false),
-                () = self.throttle.unmuted(&self.caller) => {
-                    self.note_activity();
-                    return Ok(true);
-                }
-                () = self.connection.closed() => return Ok(false),
+                () = &mut self.closing => break,
+                () = self.throttle.unmuted(&self.caller) => break,
+                gone = self.connection.pause() => break gone?,
             }
         }
+        self.note_activity();
+        if let Some(session) = &mut self.session {
+            session.extend(start.elapsed());
+        }
+        Ok(())
     }
 
     /// Sends the responses that become ready while it waits.

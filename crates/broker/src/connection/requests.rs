@@ -15,7 +15,7 @@ use super::{Client, Hangup};
 use crate::api::produce::Appends;
 use crate::outbox::ReplyTo;
 use crate::quotas::Usage;
-use crate::security::login;
+use crate::security::{audit, login};
 use crate::{api, control, peers};
 
 /// Clients use the earlier versions of AddPartitionsToTxn.
@@ -73,10 +73,17 @@ impl Client {
 
     async fn answer(&mut self, key: ApiKey, reply_to: ReplyTo, body: Decoder) -> Result<Usage, Hangup> {
         self.settle().await?;
+        let recalled = async {
+            // A change may be committed already, and its handler must live to audit it.
+            if audit::is_change(key) {
+                match self.connection.spare_memory().await {}
+            }
+            self.connection.recalled().await
+        };
         tokio::select! {
             biased;
             answered = api::answer(&self.caller, key, reply_to, body, &mut self.outbox) => answered?,
-            error = self.connection.recalled() => return Err(error.into()),
+            error = recalled => return Err(error.into()),
         }
         // The controller counts topic changes, and leaves the mute to this node.
         let throttle_ms = self.outbox.raise_throttle_time(0).unwrap_or(0);

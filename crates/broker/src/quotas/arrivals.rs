@@ -63,7 +63,7 @@ impl Broker {
     fn pace_address(self: &Arc<Self>, view: &View, address: IpAddr) -> Result<Duration, &'static str> {
         let quotas = view.image.quotas();
         let Some(quota) = quotas.for_address(address) else { return Ok(Duration::ZERO) };
-        self.meter(quotas, KEY, quota).with(|bucket, now| match bucket.charge(1.0, now) {
+        self.address_meter(quota).with(|bucket, now| match bucket.charge(1.0, now) {
             wait if wait <= view.settings.quotas.window => Ok(wait),
             _ => {
                 bucket.charge(-1.0, now);

@@ -32,7 +32,7 @@ impl Enforcement {
 
         let budgets = || self.memory.iter().flat_map(|of| [("clients", &of.clients), ("nodes", &of.nodes)]);
         let recalls = budgets().map(|(name, budget)| (name, budget.recalls())).collect();
-        counters("kasen_request_memory_recalls", "Stalled requests that had to give way", "budget", recalls);
+        counters("kasen_request_memory_recalls", "Requests that had to give way", "budget", recalls);
 
         let mut gauges =
             |name, help, samples| registry.register_collector(Box::new(Gauges { name, help, samples }));
@@ -46,9 +46,9 @@ impl Enforcement {
         );
         gauges("kasen_request_memory_waiters", "Connections that wait for it.", per_budget(Budget::waiting));
 
-        let meters = self.meters.all();
+        let meters = self.meters.waits();
         gauges("kasen_quota_buckets", "Rates being counted.", vec![(Labels::new(), meters.len() as i64)]);
-        let mut debtors: Vec<_> = meters.iter().map(|(name, meter)| (name, meter.wait())).collect();
+        let mut debtors: Vec<_> = meters.iter().map(|(name, wait)| (name, *wait)).collect();
         debtors.sort_by_key(|(_, wait)| Reverse(*wait));
         let debtors = debtors.into_iter().take_while(|(_, wait)| !wait.is_zero());
         let samples = debtors

@@ -1,5 +1,6 @@
 //! Enforcing quotas, and the limit on memory for requests. Each node counts only what it serves.
 
+mod account;
 mod arrivals;
 mod memory;
 mod meters;
@@ -13,6 +14,7 @@ use kasen_acl::quota::Key;
 use kasen_settings::Settings;
 use prometheus_client::metrics::counter::Counter;
 
+use self::account::Account;
 pub use self::arrivals::Pace;
 use self::meters::Meter;
 pub use self::mutations::Mutations;

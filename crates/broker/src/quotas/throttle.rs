@@ -5,19 +5,20 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use kasen_acl::quota::{Key, Quotas};
 use kasen_wire::access::{Operation, Principal};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Meter, throttle_time_ms};
+use super::{Account, throttle_time_ms};
 use crate::api::Caller;
 
 /// A consumer that has used up its burst gets this much time's worth of bytes in one response. Small
 /// portions keep many connections close to their common quota.
 const FETCH_PORTION: Duration = Duration::from_millis(50);
+/// How often a connection that found no room for its meters looks again.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 /// What a request has used, besides time.
 #[derive(Clone, Copy)]
@@ -41,9 +42,11 @@ pub struct Throttle {
 struct Accounts {
     principal: Principal,
     client_id: String,
-    produce: Option<Arc<Meter>>,
-    fetch: Option<Arc<Meter>>,
-    time: Option<Arc<Meter>>,
+    produce: Option<Account>,
+    fetch: Option<Account>,
+    time: Option<Account>,
+    /// Set while one of them is an overflow.
+    look_again_at: Option<Instant>,
     /// When the debt up to the last fetch is paid. Without one, the whole debt is waited for.
     next_fetch: Option<(Instant, Key)>,
 }
@@ -60,6 +63,11 @@ impl Throttle {
         if let Some(quotas) = changed {
             self.quotas = quotas;
         } else if !self.accounts.as_deref().is_some_and(is_of_another) {
+            if let Some(own) = self.accounts.as_deref_mut()
+                && own.look_again_at.is_some_and(|at| at <= Instant::now())
+            {
+                *own = Accounts { next_fetch: own.next_fetch, ..Accounts::find(&self.quotas, caller) };
+            }
             return;
         }
         self.accounts = (!self.quotas.is_empty()).then(|| Box::new(Accounts::find(&self.quotas, caller)));
@@ -86,12 +94,8 @@ impl Throttle {
 
     /// How many bytes of records a consumer may get now. A first batch is sent whole anyway.
     pub fn fetch_allowance(&self) -> usize {
-        let Some(meter) = self.accounts.as_ref().and_then(|accounts| accounts.fetch.as_ref()) else {
-            return usize::MAX;
-        };
-        meter.with(|bucket, now| {
-            bucket.balance(now).max(bucket.terms().per_second * FETCH_PORTION.as_secs_f64()) as usize
-        })
+        let account = self.accounts.as_ref().and_then(|accounts| accounts.fetch.as_ref());
+        account.map_or(usize::MAX, |account| account.allowance(FETCH_PORTION) as usize)
     }
 
     /// Mutes the connection if that puts the caller over a quota.
@@ -152,25 +156,25 @@ impl Throttle {
 
 impl Accounts {
     fn find(quotas: &Quotas, caller: &Caller) -> Accounts {
-        let meter = |key| {
-            let quota = quotas.for_client(key, caller.principal().name(), &caller.client_id)?;
-            Some(caller.broker.meter(quotas, key, quota))
-        };
+        let [produce, fetch, time] =
+            [Key::ProducerBytes, Key::ConsumerBytes, Key::RequestTime].map(|key| caller.account(quotas, key));
+        let has_overflow = [&produce, &fetch, &time].into_iter().flatten().any(|account| account.is_overflow);
         Accounts {
             principal: caller.principal().clone(),
             client_id: caller.client_id.clone(),
-            produce: meter(Key::ProducerBytes),
-            fetch: meter(Key::ConsumerBytes),
-            time: meter(Key::RequestTime),
+            produce,
+            fetch,
+            time,
+            look_again_at: has_overflow.then(|| Instant::now() + LOOK_AGAIN_AFTER),
             next_fetch: None,
         }
     }
 
-    fn meter(&self, key: Key) -> Option<&Meter> {
+    fn account(&self, key: Key) -> Option<&Account> {
         match key {
-            Key::ProducerBytes => self.produce.as_deref(),
-            Key::ConsumerBytes => self.fetch.as_deref(),
-            Key::RequestTime => self.time.as_deref(),
+            Key::ProducerBytes => self.produce.as_ref(),
+            Key::ConsumerBytes => self.fetch.as_ref(),
+            Key::RequestTime => self.time.as_ref(),
             Key::ControllerMutation | Key::ConnectionCreation => None,
         }
     }
@@ -179,25 +183,23 @@ impl Accounts {
         let waits = keys.iter().filter_map(|&key| {
             let longest =
                 if key == Key::RequestTime { caller.broker.settings.quotas.window } else { Duration::MAX };
-            Some((self.meter(key)?.wait().min(longest), key))
+            Some((self.account(key)?.wait().min(longest), key))
         });
         waits.max().unwrap_or((Duration::ZERO, Key::RequestTime))
     }
 
     fn charge(&self, key: Key, bytes: usize) -> (Duration, Key) {
-        let wait = self.meter(key).map(|meter| meter.with(|bucket, now| bucket.charge(bytes as f64, now)));
+        let wait = self.account(key).map(|account| account.charge(bytes as f64));
         (wait.unwrap_or_default(), key)
     }
 
     /// As in Kafka the wait is one window at most, so that a pause of the machine costs no group its member.
     fn charge_time(&self, caller: &Caller, spent: Duration) -> Duration {
-        let Some(meter) = &self.time else { return Duration::ZERO };
+        let Some(account) = &self.time else { return Duration::ZERO };
         let settings = &caller.broker.settings.quotas;
-        meter.with(|bucket, now| {
-            let wait = bucket.charge(spent.as_secs_f64() * 100.0, now);
-            bucket.forgive(settings.window.saturating_mul(settings.windows));
-            wait.min(settings.window)
-        })
+        let wait = account.charge(spent.as_secs_f64() * 100.0);
+        account.forgive(settings.window.saturating_mul(settings.windows));
+        wait.min(settings.window)
     }
 }
 

@@ -26,6 +26,8 @@ pub const BY_CERTIFICATE: &str = "TLS";
 const MAX_VERSION_ATTEMPTS: usize = 3;
 /// Keeps deadlines within what a clock can count.
 const LONGEST_SESSION: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+/// Longer than a client waits for a delivery. Without a limit, a login could be kept by staying muted.
+const LONGEST_EXTENSION: Duration = Duration::from_secs(300);
 
 #[derive(Debug, thiserror::Error)]
 pub enum NotLoggedIn {
@@ -52,11 +54,17 @@ pub enum NotLoggedIn {
 pub struct Session {
     mechanism: String,
     ends: Instant,
+    extension: Duration,
 }
 
 impl Session {
     pub fn has_ended(&self) -> bool {
-        self.ends <= Instant::now()
+        self.ends + self.extension <= Instant::now()
+    }
+
+    /// For time in which the node did not read, as requests and a new login may have been sent in time.
+    pub fn extend(&mut self, time: Duration) {
+        self.extension = (self.extension + time).min(LONGEST_EXTENSION);
     }
 }
 
@@ -174,7 +182,11 @@ impl Talk<'_> {
                     audit::logged_in(self.caller, &mechanism);
                     self.send_token(to, reply, lifetime).await?;
                     // Counted from here, so that it never ends before the client expects it to.
-                    return Ok(lifetime.map(|all| Session { mechanism, ends: Instant::now() + all }));
+                    return Ok(lifetime.map(|all| Session {
+                        mechanism,
+                        ends: Instant::now() + all,
+                        extension: Duration::ZERO,
+                    }));
                 }
                 Err(Refusal { message, reason, user }) => {
                     if !is_noted {

@@ -117,3 +117,56 @@ fn followers_and_the_controller_listener_do_not_queue_behind_clients() {
     assert!(stalled.is_silent_for(A_WHILE));
     assert_eq!(node.metric(RECALLS), 0);
 }
+
+#[test]
+fn one_holders_half_sent_requests_do_not_hold_up_anothers() {
+    let node = node_with_topic(&[(BUDGET.0, "16777216")]);
+    let mut other = Connection::open_from([127, 0, 0, 2].into(), &node.address());
+    let mut hoard: Vec<_> = (0..200).map(|_| node.connect()).collect();
+    for connection in &mut hoard {
+        connection.send_bytes(&half_sent(READ_AHEAD + 1000));
+    }
+    eventually("many wait", || node.metric(WAITERS) > 50);
+    for _ in 0..20 {
+        produce(&mut other, NEARLY_A_MIB);
+    }
+    assert!(node.metric(WAITERS) > 0, "it did not queue behind them");
+}
+
+#[test]
+fn a_request_that_arrives_during_a_mute_outlasts_pressure() {
+    let node = node_with_topic(&[(BUDGET.0, "2097152")]);
+    set_quota(&mut node.connect(), APP, PRODUCE, TRICKLE);
+    let mut muted = app(&node);
+    assert!(produce(&mut muted, NEARLY_A_MIB) > 0);
+    muted.send(12, &write(READ_AHEAD + 20_000, 0));
+
+    let _stalled = stalled(&node);
+    produce(&mut node.connect(), 1000);
+    let mut sender = TcpStream::connect(node.address()).unwrap();
+    sender.set_write_timeout(Some(DEADLINE)).unwrap();
+    sender.write_all(&half_sent(48 * MIB)).unwrap();
+    drop(sender);
+    set_quota(&mut node.connect(), APP, PRODUCE, None);
+    eventually("it is appended", || node.connect().list_offset(TOPIC, 0, -1) == 3);
+}
+
+#[test]
+fn a_change_that_waits_for_the_controller_is_not_recalled() {
+    let mut cluster = Cluster::builder().controllers(&[1]).brokers(&[2]).set(BUDGET.0, "1").start();
+    cluster.pause(1);
+    let node = &cluster[2];
+    let mut admin = node.connect();
+    let topic_names = (0..10).map(|number| format!("{number:x<30000}")).collect();
+    let pending =
+        admin.send(5, &DeleteTopicsRequest { topic_names, timeout_ms: 600_000, ..Default::default() });
+    eventually("it is read", || node.metric(HELD) > READ_AHEAD);
+    let mut other = node.connect();
+    other.send_bytes(&half_sent(READ_AHEAD + 1000));
+    eventually("another waits", || node.metric(WAITERS) == 1);
+
+    assert!(admin.is_silent_for(Duration::from_secs(7)), "it is still open");
+    assert_eq!(node.metric(RECALLS), 0);
+    cluster.resume(1);
+    assert_eq!(admin.receive(pending).responses.len(), 10);
+}

@@ -4,6 +4,7 @@ use std::thread;
 use std::time::Instant;
 
 use super::*;
+use crate::security::{log_in, node_with};
 
 fn throttled_node(settings: &[(&str, &str)], rate: f64) -> Node {
     let node = node_with_topic(settings);
@@ -125,4 +126,45 @@ fn a_muted_connection_that_is_closed_gives_up_its_place_but_not_its_debt() {
         assert!(is_debt_of(requests, produce(&mut app(&node), LARGE)));
     }
     eventually("the connections are gone", || node.metric("kasen_connections") == 0);
+}
+
+#[test]
+fn a_muted_connection_that_is_closed_with_requests_unread_gives_up_its_place_and_loses_none() {
+    let node = throttled_node(&[], 1.0);
+    let mut producer = app(&node);
+    for _ in 0..5 {
+        producer.send(12, &write(1000, 0));
+    }
+    drop(producer);
+    eventually("all are appended", || end_offset(&node) == 5);
+    eventually("the connection is gone", || node.metric("kasen_connections") == 0);
+}
+
+#[test]
+fn a_shutdown_serves_what_a_muted_connection_has_received() {
+    let mut node = throttled_node(&[], 1.0);
+    let mut producer = app(&node);
+    for _ in 0..5 {
+        producer.send(12, &write(1000, 0));
+    }
+    eventually("the first is appended", || end_offset(&node) > 0);
+    assert!(producer.is_silent_for(A_WHILE));
+    node.stop();
+    node.restart();
+    assert_eq!(end_offset(&node), 5);
+}
+
+#[test]
+fn requests_that_were_sent_in_time_are_served_after_a_mute_that_outlasts_the_login() {
+    let node = node_with(&[("connections.max.reauth.ms", "3000")]);
+    let admin = || log_in(&node.address(), "admin");
+    admin().create_topic(TOPIC, 1, &[]);
+    set_quota(&mut admin(), APP, PRODUCE, 1.0);
+    let mut producer = named(admin(), "app");
+    for _ in 0..5 {
+        producer.send(12, &write(1000, 0));
+    }
+    assert!(producer.is_silent_for(Duration::from_secs(4)));
+    set_quota(&mut admin(), APP, PRODUCE, None);
+    eventually("all are appended", || admin().list_offset(TOPIC, 0, -1) == 5);
 }
