@@ -94,8 +94,9 @@ impl Model<'_> {
         let has =
             |acls: &[&Acl], name: &str| acls.iter().any(|acl| acl.pattern == Literal && acl.name == name);
         let survives = |grant: &&Acl| {
-            !(grant.pattern == Literal && has(&denials, &grant.name))
-                && !denials.iter().any(|denial| denial.pattern == Prefixed && applies_to(denial, &grant.name))
+            let is_named = grant.pattern == Literal && has(&denials, &grant.name);
+            let is_covered = denials.iter().any(|it| it.pattern == Prefixed && applies_to(it, &grant.name));
+            !is_named && !is_covered
         };
         self.allows(operation, "hardcode")
             || (!has(&denials, "*") && (has(&grants, "*") || grants.iter().any(survives)))
