@@ -43,7 +43,8 @@ impl Dialer {
         {
             return Err(refusal.clone());
         }
-        match self.dial(address, lost).await {
+        // Boxed, or the state of a login would be part of every call's future.
+        match Box::pin(self.dial(address, lost)).await {
             Err(Error::Authentication { reason, .. }) if self.has_new_certificates() => {
                 Err(address.failure(reason))
             }

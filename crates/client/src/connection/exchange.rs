@@ -99,7 +99,7 @@ pub(super) async fn run(
         );
         let (Ok((next, ())), Some(old)) = (drained, session) else { return };
         mute.wait().await;
-        match old.renew(&mut line).await {
+        match Box::pin(old.renew(&mut line)).await {
             Ok(new) => (session, held) = (new, Some(next)),
             Err(error) => return give_up(next, queue, error, &line.address),
         }
