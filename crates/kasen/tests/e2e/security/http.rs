@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::audit::AuditFile;
 use super::tokens::issuer::{Issuer, Key, MODULE, claims, encode};
 use super::tokens::send_token;
-use super::{AUTHORIZER, allow, log_in, node_with, sasl_settings};
+use super::{AUTHORIZER, allow, log_in, node_trusting, node_with, sasl_settings};
 use crate::harness::*;
 
 const TOPICS: &str = "/api/v1/topics";
@@ -248,12 +248,8 @@ fn scram_users_log_in_until_they_are_deleted() {
 
 #[test]
 fn tokens_log_in_unless_they_are_expired_or_forged() {
-    let (issuer, module) = (Issuer::start(), format!("{MODULE};"));
-    let trust = issuer.settings();
-    let mut settings = Vec::from_iter(trust.iter().map(|(key, value)| (*key, value.as_str())));
-    settings.push(("sasl.enabled.mechanisms", "PLAIN,OAUTHBEARER"));
-    settings.push(("listener.name.plaintext.oauthbearer.sasl.jaas.config", &module));
-    let node = node_with(&settings);
+    let issuer = Issuer::start();
+    let node = node_trusting(&issuer);
     let bearing = |token: String| who_am_i().with("authorization", format!("Bearer {token}")).on(&node);
     assert_eq!(bearing(issuer.token("erin", 600.0)).json()["principal"], "User:erin");
     assert_eq!(bearing(issuer.token("erin", -5.0)).status, 401);

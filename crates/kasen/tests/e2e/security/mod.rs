@@ -19,6 +19,7 @@ use kasen_wire::messages::{
     CreateAclsRequest, SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest,
 };
 
+use self::tokens::issuer::{Issuer, MODULE};
 use crate::harness::{Connection, Node};
 
 pub const AUTHORIZER: (&str, &str) =
@@ -47,6 +48,15 @@ pub fn sasl_settings() -> Vec<(&'static str, &'static str)> {
 /// A lone node with `sasl_settings`, and these on top.
 pub fn node_with(settings: &[(&str, &str)]) -> Node {
     Node::with(&[&sasl_settings(), settings].concat())
+}
+
+/// The same, with OAUTHBEARER beside PLAIN.
+pub fn node_trusting(issuer: &Issuer) -> Node {
+    let (trust, module) = (issuer.settings(), format!("{MODULE};"));
+    let mut settings = Vec::from_iter(trust.iter().map(|(key, value)| (*key, value.as_str())));
+    settings.push(("sasl.enabled.mechanisms", "PLAIN,OAUTHBEARER"));
+    settings.push(("listener.name.plaintext.oauthbearer.sasl.jaas.config", &module));
+    node_with(&settings)
 }
 
 /// `resource` is `TYPE:NAME`.

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use kasen_wire::ErrorCode;
 use kasen_wire::messages::*;
 
-use super::tokens::issuer::{Issuer, MODULE};
-use super::{log_in, memory_bytes, node_with, send_password};
+use super::tokens::issuer::Issuer;
+use super::{log_in, memory_bytes, node_trusting, node_with, send_password};
 use crate::harness::*;
 
 const LOGIN_FRAME_LIMIT: usize = 512 * 1024;
@@ -224,12 +224,8 @@ fn renewing_cannot_change_the_principal_or_the_mechanism() {
 
 #[test]
 fn a_session_ends_with_its_token() {
-    let (issuer, module) = (Issuer::start(), format!("{MODULE};"));
-    let trust = issuer.settings();
-    let mut settings = Vec::from_iter(trust.iter().map(|(key, value)| (*key, value.as_str())));
-    settings.push(("sasl.enabled.mechanisms", "PLAIN,OAUTHBEARER"));
-    settings.push(("listener.name.plaintext.oauthbearer.sasl.jaas.config", &module));
-    let node = node_with(&settings);
+    let issuer = Issuer::start();
+    let node = node_trusting(&issuer);
     let mut connection = retry("a token is used before it expires", || {
         let mut connection = node.connect();
         connection.call(1, &handshake("OAUTHBEARER"));
