@@ -7,7 +7,7 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Port, reserve_port};
 
@@ -114,6 +114,17 @@ fn relay(caller: TcpStream, target: u16, call: Call) {
     }
 }
 
+/// No older than this call. Reading it is slow, so those who ask together share one reading: many at once
+/// would starve the nodes, whose calls would time out and bring yet more connections to look up.
+fn socket_table() -> Arc<str> {
+    static LAST: Mutex<Option<(Instant, Arc<str>)>> = Mutex::new(None);
+    let asked = Instant::now();
+    let mut last = LAST.lock().unwrap();
+    last.take_if(|(begun, _)| *begun < asked);
+    let read = || (Instant::now(), fs::read_to_string("/proc/net/tcp").unwrap().into());
+    last.get_or_insert_with(read).1.clone()
+}
+
 /// One connection to a proxy.
 struct Call {
     to: i32,
@@ -140,7 +151,7 @@ impl Call {
     /// All nodes call from the same address, so only the kernel knows whose socket it is.
     fn find_caller(&self) -> Option<Option<i32>> {
         let ends = format!(":{:04X} 0100007F:{:04X} ", self.ports.0, self.ports.1);
-        let sockets = fs::read_to_string("/proc/net/tcp").unwrap();
+        let sockets = socket_table();
         let inode = sockets.lines().find(|line| line.contains(&ends))?.split_whitespace().nth(9)?;
         let socket = format!("socket:[{inode}]");
         let owns = |pid: u32| {
