@@ -56,8 +56,8 @@ def send(producer: Producer, topic: str, records: list[Record]) -> object:
 class Confluent(Driver):
     def __init__(self) -> None:
         super().__init__()
-        self.cluster: dict[str, Any] = {"bootstrap.servers": self.bootstrap, **LIBRDKAFKA}
-        self.admin = admin.AdminClient(self.cluster)
+        self.reach: dict[str, Any] = {"bootstrap.servers": self.bootstrap, **LIBRDKAFKA}
+        self.admin = admin.AdminClient(self.reach)
         self.producers: dict[str, Producer] = {}
 
     def error_code(self, error: Exception) -> int | None:
@@ -66,7 +66,7 @@ class Confluent(Driver):
     def produce(self, topic: str, acks: int, idempotent: bool, codec: str, records: list[Record]) -> object:
         producer = Producer(
             {
-                **self.cluster,
+                **self.reach,
                 "acks": acks,
                 "enable.idempotence": idempotent,
                 "compression.type": codec,
@@ -77,13 +77,13 @@ class Confluent(Driver):
 
     def begin(self, producer: str, id: str, topic: str, records: list[Record]) -> None:
         if producer not in self.producers:
-            self.producers[producer] = Producer({**self.cluster, "transactional.id": id})
+            self.producers[producer] = Producer({**self.reach, "transactional.id": id})
             self.producers[producer].init_transactions()
         self.producers[producer].begin_transaction()
         send(self.producers[producer], topic, records)
 
     def send_offset(self, producer: str, group: str, topic: str, partition: int, offset: int) -> None:
-        consumer = Consumer({**self.cluster, "group.id": group})
+        consumer = Consumer({**self.reach, "group.id": group})
         offsets = [TopicPartition(topic, partition, offset)]
         self.producers[producer].send_offsets_to_transaction(offsets, consumer.consumer_group_metadata())
         consumer.close()
@@ -101,7 +101,7 @@ class Confluent(Driver):
         }
         consumer = Consumer(
             {
-                **self.cluster,
+                **self.reach,
                 "group.id": member.group,
                 "isolation.level": member.isolation,
                 "auto.offset.reset": "earliest",

@@ -40,8 +40,8 @@ def send(producer: KafkaProducer, topic: str, records: list[Record]) -> object:
 class KafkaPython(Driver):
     def __init__(self) -> None:
         super().__init__()
-        self.cluster = {"bootstrap_servers": self.bootstrap, **KAFKA_PYTHON}
-        self.admin = KafkaAdminClient(**self.cluster)
+        self.reach = {"bootstrap_servers": self.bootstrap, **KAFKA_PYTHON}
+        self.admin = KafkaAdminClient(**self.reach)
 
     @abstractmethod
     def producer(self, idempotent: bool, **settings: object) -> KafkaProducer:
@@ -59,7 +59,7 @@ class KafkaPython(Driver):
             idempotent,
             acks=acks,
             compression_type=None if codec == "none" else codec,
-            **self.cluster,
+            **self.reach,
         )
         with closing(producer):
             return send(producer, topic, records)
@@ -73,7 +73,7 @@ class KafkaPython(Driver):
             heartbeat_interval_ms=100,
             fetch_max_wait_ms=100,
             max_partition_fetch_bytes=65_536,
-            **self.cluster,
+            **self.reach,
         )
         consumer.subscribe([member.topic], listener=Listener(member))
         while not member.leaving:

@@ -12,7 +12,7 @@ from kafka_python import KafkaPython
 class Legacy(KafkaPython):
     def __init__(self) -> None:
         super().__init__()
-        self.offsets = KafkaConsumer(**self.cluster)
+        self.offsets = KafkaConsumer(**self.reach)
 
     def producer(self, idempotent: bool, **settings: object) -> KafkaProducer:
         return KafkaProducer(**settings)
@@ -66,7 +66,7 @@ class Legacy(KafkaPython):
         return found.offset if found else -1
 
     def set_committed(self, group: str, topic: str, partition: int, offset: int) -> None:
-        outsider = KafkaConsumer(group_id=group, enable_auto_commit=False, **self.cluster)
+        outsider = KafkaConsumer(group_id=group, enable_auto_commit=False, **self.reach)
         with closing(outsider):
             outsider.commit({TopicPartition(topic, partition): OffsetAndMetadata(offset, "")})
 

@@ -33,7 +33,7 @@ class Current(KafkaPython):
 
     def begin(self, producer: str, id: str, topic: str, records: list[Record]) -> None:
         if producer not in self.producers:
-            self.producers[producer] = KafkaProducer(transactional_id=id, **self.cluster)
+            self.producers[producer] = KafkaProducer(transactional_id=id, **self.reach)
             self.producers[producer].init_transactions()
         self.producers[producer].begin_transaction()
         send(self.producers[producer], topic, records)

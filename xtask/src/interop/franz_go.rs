@@ -39,6 +39,10 @@ const SECURED_ONLY: (&str, &str) =
     ("^Test(OAuthAuth|SCRAMAuth|SCRAMAuthBadCredentials)$", "they need SASL, and run with --secured");
 const OPEN_ONLY: (&str, &str) = ("^TestIssue769$", "it brings a dialer, which franz-go refuses beside TLS");
 
+/// What Apache Kafka is spared.
+const NO_CONTROL: (&str, &str) =
+    ("^Test(ShareGroup|ConsumeRegexShare)", "Kasen has no share groups, so they control nothing");
+
 /// After a commit with a stale epoch, a test says this and passes without looking at its records.
 const UNCHECKED: &str = "skipping validation";
 
@@ -70,9 +74,13 @@ pub fn run(session: &mut Session) -> Result<()> {
 }
 
 fn test(session: &mut Session, cluster: &Cluster) -> Result<()> {
-    let (unfit, reason) = if cluster.security().is_some() { OPEN_ONLY } else { SECURED_ONLY };
-    println!("SKIP {unfit}: {reason}");
-    let apart = format!("{}|{unfit}", RACY.map(|(name, _)| name).join("|"));
+    let mut apart = Vec::from(RACY.map(|(name, _)| name));
+    let unfit = if cluster.security().is_some() { OPEN_ONLY } else { SECURED_ONLY };
+    for (pattern, reason) in [unfit].into_iter().chain((cluster.name() == "kafka").then_some(NO_CONTROL)) {
+        println!("SKIP {pattern}: {reason}");
+        apart.push(pattern);
+    }
+    let apart = apart.join("|");
     let Report { mut tests, ending } = go_test(session, cluster, &["-run", &session.only, "-skip", &apart])?;
     for (name, lost_race) in RACY.into_iter().filter(|(name, _)| name.contains(&session.only)) {
         tests.extend(racy_test(session, cluster, name, lost_race)?);

@@ -104,12 +104,15 @@ impl Cluster {
         let tokens = format!(
             "{MODULES}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=\"node\";"
         );
+        let validator =
+            format!("{MODULES}.oauthbearer.internals.unsecured.OAuthBearerUnsecuredValidatorCallbackHandler");
         self.nodes.iter().try_for_each(|node| {
             node.listen(&[("BARE", node.host.spare)])?;
             node.add_settings(&[
                 ("listener.name.bare.sasl.enabled.mechanisms", "SCRAM-SHA-512,OAUTHBEARER".into()),
                 ("listener.name.bare.scram-sha-512.sasl.jaas.config", scram_module("")),
                 ("listener.name.bare.oauthbearer.sasl.jaas.config", tokens.clone()),
+                ("listener.name.bare.oauthbearer.sasl.server.callback.handler.class", validator.clone()),
             ])
         })
     }
