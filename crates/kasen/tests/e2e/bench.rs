@@ -98,7 +98,7 @@ fn brokers_come_from_a_list_or_a_file_that_asks_for_nothing_else() {
         Process::spawn(kasen().args(["bench", "--requests", "1", "--command-config"]).arg(file.path()))
     };
     assert!(run_with("security.protocol=PLAINTEXT").wait().success());
-    assert_mentions(&run_with("security.protocol=SSL").failure_line(), &["security.protocol=SSL"]);
+    assert_mentions(&run_with("security.protocol=SSL").failure_line(), &["TLS", "security.protocol"]);
     assert_mentions(&run_with("acks=1").failure_line(), &["acks"]);
 }
 
