@@ -24,12 +24,18 @@ pub struct Traffic {
     bytes_received: Counter,
     bytes_sent: Counter,
     bytes_sent_from_files: Counter,
+    bytes_between_racks: Counter,
 }
 
 impl Traffic {
     pub fn count_request(&self, bytes: usize) {
         self.requests.inc();
         self.bytes_received.inc_by(bytes as u64);
+    }
+
+    /// For records sent to a follower or consumer that has named another rack than this node's.
+    pub fn note_between_racks(&self, bytes: usize) {
+        self.bytes_between_racks.inc_by(bytes as u64);
     }
 
     pub fn count_response_bytes(&self, bytes: usize, from_files: usize) {
@@ -85,6 +91,11 @@ impl Broker {
             "kasen_sendfile_bytes",
             "Bytes sent without a copy",
             traffic.bytes_sent_from_files.clone(),
+        );
+        registry.register(
+            "kasen_cross_rack_bytes",
+            "Bytes of records sent to followers and consumers in other racks",
+            traffic.bytes_between_racks.clone(),
         );
         registry.register(
             "kasen_quorum_elections",

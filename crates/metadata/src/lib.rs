@@ -12,6 +12,7 @@ mod partition;
 mod partitions;
 mod quorum;
 mod record;
+mod tiered;
 mod transition;
 mod users;
 
@@ -29,4 +30,5 @@ pub use quorum::{
     QUORUM_FOLDER, Quorum, QuorumConfig, QuorumError, QuorumStatus, Recovery, RecoveryError, Survivor,
 };
 pub use record::{ConfigResource, MetadataRecord, Start};
+pub use tiered::{Tiered, is_tiering_enabled};
 pub use users::{DecoyKey, Users};

@@ -7,6 +7,7 @@ use kasen_wire::{ApiError, ErrorCode, LeaderEpoch, NodeId, ProducerId, TopicId, 
 
 use super::Decision;
 use super::features::{check_level, finalized, leave_format_1};
+use super::tiers::check_tiering;
 use super::topics::check_min_isr;
 use crate::image::MIN_INSYNC_REPLICAS;
 use crate::model::LEVEL_OF_TRANSACTIONS;
@@ -38,6 +39,7 @@ pub fn raise_leader_epochs(image: &Image, least: &BTreeMap<TopicId, LeaderEpoch>
 
 /// Replaces a resource's overrides with `configs`, which the caller has validated.
 pub fn set_configs(image: &Image, resource: ConfigResource, configs: Configs) -> Decision<()> {
+    check_tiering(image, &configs)?;
     // A minimum that a reassignment left too high must not block changes to other settings.
     if let ConfigResource::Topic(id) = resource
         && let Some(topic) = image.topic_by_id(id)

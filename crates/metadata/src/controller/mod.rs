@@ -10,6 +10,7 @@ mod features;
 mod placement;
 mod reassignment;
 mod replicas;
+mod tiers;
 mod topics;
 mod upkeep;
 
@@ -30,6 +31,7 @@ pub use features::{
 use kasen_wire::ApiError;
 pub use reassignment::{Reassignment, reassign};
 pub use replicas::{IsrChange, ReplicaReport, ReplicaState, alter_partitions, report_replicas};
+pub use tiers::{TierChange, TierStep, change_tier, confirm_purge, restore_topic};
 pub use topics::{
     Layout, MAX_NEW_PARTITIONS, NewTopic, add_partitions, check_new_partition_count, check_topic_is_new,
     check_topic_name, confirm_removal, create_topic, delete_topic,

@@ -6,6 +6,7 @@ use kasen_wire::{ApiError, ErrorCode, NodeId, TopicId};
 
 use super::Decision;
 use super::placement::{Placer, assign, invalid_assignment};
+use super::tiers::check_tiering;
 use crate::image::MIN_INSYNC_REPLICAS;
 use crate::{
     Configs, DeletedTopic, Image, METADATA_TOPIC, MetadataRecord, Partition, Partitions, TRANSACTIONS_TOPIC,
@@ -81,6 +82,7 @@ pub fn check_new_partition_count(count: usize) -> Result<(), ApiError> {
 
 pub fn create_topic(image: &Image, new: NewTopic<'_>) -> Decision<Arc<Topic>> {
     check_topic_is_new(image, new.name)?;
+    check_tiering(image, &new.configs)?;
     let partitions = lay_out(image, new.layout)?.into();
     check_min_isr(new.name, &new.configs, &partitions)?;
     let topic = Arc::new(Topic { name: new.name.into(), id: new.id, partitions, configs: new.configs });

@@ -50,6 +50,7 @@ impl Image {
             PartitionsChanged { topic, partitions } => self.replace_partitions(*topic, partitions),
             TopicDeleted(deleted) => {
                 self.remove_topic(deleted.id);
+                self.tiers.delete_topic(deleted.id);
                 if !deleted.holders.is_empty() {
                     self.deleted_topics.insert(deleted.id, deleted.clone());
                 }
@@ -85,6 +86,8 @@ impl Image {
             }
             DecoyKeyChosen(key) => self.users.decoy_key = Some(*key),
             QuotaChanged(change) => self.quotas.apply(change),
+            TierChanged { topic, partition, tiered } => self.tiers.set((*topic, *partition), tiered.clone()),
+            ObjectsDoomed { topic, is_doomed } => self.tiers.set_doomed(*topic, *is_doomed),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod apply;
 mod elections;
+mod tiers;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -47,6 +48,7 @@ pub struct Image {
     acls: Acls,
     users: Users,
     quotas: Quotas,
+    tiers: tiers::Tiers,
 }
 
 /// Kafka's metrics turn dots into underscores, so it keeps names that differ only in those apart.
@@ -277,6 +279,7 @@ impl Image {
             }));
         }
         records.extend(self.quotas.changes().map(QuotaChanged));
+        records.extend(self.tiers.records());
         records
     }
 }

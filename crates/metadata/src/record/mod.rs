@@ -10,7 +10,7 @@ use kasen_wire::access::{Permission, ScramCredential, ScramMechanism};
 use kasen_wire::{LeaderEpoch, NodeId, ProducerId, TopicId, Uuid};
 use serde::{Deserialize, Serialize};
 
-use crate::{BrokerInfo, Configs, DecoyKey, DeletedTopic, FeatureRanges, Partition, Topic};
+use crate::{BrokerInfo, Configs, DecoyKey, DeletedTopic, FeatureRanges, Partition, Tiered, Topic};
 
 /// Variants are stored by position, so new ones go at the end, under a higher `RECORDS_VERSION`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,6 +98,18 @@ pub enum MetadataRecord {
     /// Precedes the cluster's first credential.
     DecoyKeyChosen(DecoyKey),
     QuotaChanged(quota::Change),
+    // Format 5, which is written from kasen.version 5.
+    /// `None` ends its tiering.
+    TierChanged {
+        topic: TopicId,
+        partition: i32,
+        tiered: Option<Arc<Tiered>>,
+    },
+    /// Whether a deleted topic's objects have yet to be removed. `TopicDeleted` implies it.
+    ObjectsDoomed {
+        topic: TopicId,
+        is_doomed: bool,
+    },
 }
 
 /// What a broker that starts can promise about its logs.
@@ -142,6 +154,7 @@ impl MetadataRecord {
     fn format(&self) -> u8 {
         use MetadataRecord::*;
         match self {
+            TierChanged { .. } | ObjectsDoomed { .. } => 5,
             AclCreated(_) | AclDeleted(_) | CredentialSet { .. } | DecoyKeyChosen(_) | QuotaChanged(_) => 4,
             GroupConfigsSet { .. } | TransactionReplicasChosen { .. } => 3,
             _ => 2,
@@ -149,7 +162,7 @@ impl MetadataRecord {
     }
 }
 
-const RECORDS_VERSION: u8 = 4;
+const RECORDS_VERSION: u8 = 5;
 
 /// Records that take effect together: a version byte, then the list in postcard's encoding.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -208,8 +221,8 @@ mod tests {
 
     #[test]
     fn newer_records_are_refused() {
-        let error = RecordBatch([5, 0].into()).records().unwrap_err();
-        assert_eq!(error.to_string(), "its records have format 5, but this Kasen reads up to format 4");
+        let error = RecordBatch([6, 0].into()).records().unwrap_err();
+        assert_eq!(error.to_string(), "its records have format 6, but this Kasen reads up to format 5");
     }
 
     #[test]

@@ -1,0 +1,99 @@
+//! What leaders tell the controller about the bucket.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kasen_wire::{ApiError, LeaderEpoch, Offset, TopicId};
+use serde::{Deserialize, Serialize};
+
+use super::features::check_level;
+use super::{Decision, NewTopic, create_topic};
+use crate::model::LEVEL_OF_TIERING;
+use crate::{Configs, Image, MetadataRecord, Tiered, Topic, is_tiering_enabled};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TierChange {
+    pub topic: TopicId,
+    pub partition: i32,
+    pub leader_epoch: LeaderEpoch,
+    pub step: TierStep,
+}
+
+/// All but the first apply only to the revision that they name, so a delayed copy has no effect.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TierStep {
+    /// Raises the start, and begins tiering there if the topic asks for it.
+    Start(Offset),
+    Replace(Tiered),
+    /// The replicas have all that the bucket has.
+    Clear {
+        revision: u64,
+    },
+    /// The bucket has been emptied.
+    Close {
+        revision: u64,
+    },
+}
+
+/// The leader learns the outcome from the image. A change that has had no effect never will.
+pub fn change_tier(image: &Image, change: &TierChange) -> Decision<()> {
+    check_level(image, LEVEL_OF_TIERING)?;
+    let &TierChange { topic, partition, leader_epoch, ref step } = change;
+    let is_led =
+        |topic: &&Arc<Topic>| topic.partition(partition).is_some_and(|it| it.leader_epoch == leader_epoch);
+    let Some(is_enabled) = image.topic_by_id(topic).filter(is_led).map(|it| is_tiering_enabled(&it.configs))
+    else {
+        return Ok((Vec::new(), ()));
+    };
+    let next_revision = image.index() + 1;
+    let tiered = match (step, image.tiered(topic, partition).map(Arc::as_ref)) {
+        (&TierStep::Start(start), None) if is_enabled => Some(Tiered::empty(start, next_revision)),
+        (&TierStep::Start(start), Some(now)) if start > now.start => Some(Tiered { start, ..now.clone() }),
+        (TierStep::Replace(next), Some(now)) if next.revision == now.revision => {
+            Some(Tiered { start: next.start.max(now.start), revision: next_revision, ..next.clone() })
+        }
+        // Only metadata that was rolled back can be ignorant of a manifest.
+        (TierStep::Replace(found), None) if is_enabled && !image.was_ever_tiered(topic, partition) => {
+            Some(Tiered { revision: next_revision, ..found.clone() })
+        }
+        (&TierStep::Clear { revision }, Some(now)) if revision == now.revision => Some(if is_enabled {
+            Tiered { revision: next_revision, ..now.clone() }
+        } else {
+            Tiered::empty(now.start, next_revision)
+        }),
+        (&TierStep::Close { revision }, Some(now)) if revision == now.revision && now.manifest.is_none() => {
+            is_enabled.then(|| Tiered { revision: next_revision, ..now.clone() })
+        }
+        _ => return Ok((Vec::new(), ())),
+    };
+    Ok((vec![MetadataRecord::TierChanged { topic, partition, tiered: tiered.map(Arc::new) }], ()))
+}
+
+/// Notes that the objects of a deleted topic are gone.
+pub fn confirm_purge(image: &Image, topic: TopicId) -> Decision<()> {
+    let is_owed = image.doomed_topics().any(|doomed| doomed == topic);
+    Ok((Vec::from_iter(is_owed.then_some(MetadataRecord::ObjectsDoomed { topic, is_doomed: false })), ()))
+}
+
+/// Creates a topic whose partitions begin with what another left in the bucket. Their revisions are ignored.
+pub fn restore_topic(
+    image: &Image,
+    new: NewTopic<'_>,
+    partitions: BTreeMap<i32, Tiered>,
+    least_epoch: LeaderEpoch,
+) -> Decision<Arc<Topic>> {
+    check_level(image, LEVEL_OF_TIERING)?;
+    let (mut records, topic) = create_topic(image, new)?;
+    records.push(MetadataRecord::LeaderEpochsRaised { topic: topic.id, least: least_epoch });
+    records.extend(partitions.into_iter().map(|(partition, tiered)| MetadataRecord::TierChanged {
+        topic: topic.id,
+        partition,
+        tiered: Some(Arc::new(Tiered { revision: image.index() + 1, ..tiered })),
+    }));
+    Ok((records, topic))
+}
+
+/// A node that is not upgraded yet would delete by local retention alone.
+pub(super) fn check_tiering(image: &Image, configs: &Configs) -> Result<(), ApiError> {
+    if is_tiering_enabled(configs) { check_level(image, LEVEL_OF_TIERING) } else { Ok(()) }
+}
