@@ -17,15 +17,18 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 
 use crate::TlsError;
 
-/// The most that one system call moves: 16 records, which stay in the processor's cache.
+/// The most that one write moves: 16 records, which stay in the processor's cache.
 const BATCH_BYTES: usize = 256 * 1024;
-const MIN_READ_BYTES: usize = 4 * 1024;
+/// Each read also costs an acknowledgement, and often a wake-up of the sender.
+const MAX_READ_BYTES: usize = 512 * 1024;
+/// Read beyond the room for plaintext, so that headers and tags do not leave the last record cut short.
+const SPARE_READ_BYTES: usize = 4 * 1024;
 /// How long a refused peer has to read why.
 const LINGER: Duration = Duration::from_secs(1);
 
 thread_local! {
     /// Shared by a thread's connections, so that an idle one holds no large buffer.
-    static SCRATCH: RefCell<Vec<u8>> = RefCell::new(vec![0; BATCH_BYTES]);
+    static SCRATCH: RefCell<Vec<u8>> = RefCell::new(vec![0; MAX_READ_BYTES]);
 }
 
 pub(crate) struct TlsSocket {
@@ -83,8 +86,8 @@ impl TlsSocket {
             return Poll::Ready(self.decrypt(&left_over, out));
         }
         SCRATCH.with_borrow_mut(|scratch| {
-            let mut records =
-                ReadBuf::new(&mut scratch[..out.remaining().clamp(MIN_READ_BYTES, BATCH_BYTES)]);
+            let length = (out.remaining() + SPARE_READ_BYTES).min(MAX_READ_BYTES);
+            let mut records = ReadBuf::new(&mut scratch[..length]);
             ready!(Pin::new(&mut self.socket).poll_read(cx, &mut records))?;
             Poll::Ready(self.decrypt(records.filled(), out))
         })
