@@ -8,7 +8,8 @@ use serde_json::Value;
 /// In each list a crate may use only those before it.
 const COMMON_GROUND: &[&str] =
     &["env", "wire", "properties", "settings", "net", "tls", "sasl", "http", "client"];
-const BROKER_SIDE: &[&str] = &["acl", "log", "metadata", "replication", "coordinator", "broker"];
+const BROKER_SIDE: &[&str] =
+    &["acl", "log", "store", "tier", "metadata", "replication", "coordinator", "broker"];
 const CLIENT_SIDE: &[&str] = &["cli", "bench"];
 
 /// Crates that must know less than their place above would let them, with all that they may use.
@@ -23,6 +24,8 @@ const NARROW: &[(&str, &[&str])] = &[
     ("client", &["env", "wire", "properties", "net", "tls", "sasl"]),
     ("acl", &["wire"]),
     ("log", &["env", "wire"]),
+    ("store", &["env"]),
+    ("tier", &["env", "wire", "log", "store"]),
     ("metadata", &["env", "wire", "settings", "net", "acl"]),
     ("replication", &["env", "wire", "log"]),
     ("coordinator", &["wire"]),

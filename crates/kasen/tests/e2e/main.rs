@@ -33,5 +33,6 @@ mod setting_effects;
 mod settings;
 mod shutdown;
 mod start;
+mod tiering;
 mod topics;
 mod transactions;
