@@ -5,6 +5,7 @@
 mod admin;
 mod admissions;
 mod api;
+mod balancer;
 mod caller;
 mod cleanup;
 mod compaction;
@@ -28,6 +29,7 @@ mod readiness;
 mod reconciler;
 mod recovery;
 mod replication;
+mod restore;
 mod retries;
 mod security;
 mod shards;
@@ -35,6 +37,7 @@ mod start;
 mod storage;
 #[cfg(test)]
 mod storage_tests;
+mod tiering;
 mod transactions;
 mod verification;
 mod view;
@@ -79,6 +82,8 @@ pub struct Broker {
     storage: storage::Storage,
     replication: replication::Replication,
     compaction: compaction::Compaction,
+    balancer: balancer::Balancer,
+    tiering: tiering::Tiering,
     groups: groups::Groups,
     transactions: transactions::Transactions,
     peers: peers::Links,

@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use crate::control::heartbeat;
 use crate::directories::Directories;
 use crate::listener::BoundListener;
-use crate::{Broker, StartError, replication};
+use crate::{Broker, StartError, replication, tiering};
 
 /// For all of a controlled shutdown's dealings with the controller.
 const HAND_OVER_WITHIN: Duration = Duration::from_secs(10);
@@ -71,12 +71,14 @@ impl Broker {
             self.phase.send_replace(Phase::OpeningLogs);
             heartbeat::start(self, epoch);
             replication::start(self);
+            tiering::start(self);
             tokio::spawn(self.until_stopped(crate::watchdog::run(self.clone())));
             self.storage.open_replicas(epoch).await;
             self.phase.send_replace(Phase::CatchingUp);
             let mut views = self.views.subscribe();
             let unfenced = views.wait_for(|view| self.is_unfenced_in(&view.image)).await;
             unfenced.expect("the broker holds the sender");
+            tokio::spawn(self.until_stopped(crate::balancer::answer_surveys(self.clone())));
         }
         self.phase.send_replace(Phase::Serving);
         unjoined.client_listeners.into_iter().for_each(|listener| listener.start(self));
@@ -95,6 +97,7 @@ impl Broker {
         if !settings.is_broker {
             return Ok(None);
         }
+        self.tiering.check_needs(&self.quorum.image())?;
         let registration = Registration {
             id: self.node_id,
             incarnation: Uuid::from_random(self.env.random.bytes()),

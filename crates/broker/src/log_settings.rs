@@ -23,6 +23,7 @@ pub fn log_config(topic: &TopicSettings) -> LogConfig {
     LogConfig {
         delete: topic.delete,
         compact: topic.compact,
+        is_tiered: topic.tiering.enabled,
         segment_bytes: topic.segment_bytes,
         segment_time: topic.segment_age,
         segment_jitter: topic.segment_jitter,

@@ -136,6 +136,8 @@ impl Broker {
             self.transactions.aborts(),
         );
         self.quotas.register_metrics(&mut registry);
+        crate::balancer::register_metrics(self, &mut registry);
+        self.tiering.register_metrics(&view, &mut registry);
         let mut gauges =
             |name, help, samples| registry.register_collector(Box::new(Gauges { name, help, samples }));
 
@@ -210,7 +212,7 @@ impl Broker {
         gauges(
             "kafka_topic_partition_oldest_offset",
             "The partition's first offset.",
-            per_replica(&view, |replica| replica.leader_epoch().map(|_| replica.log().offsets().start.0)),
+            per_replica(&view, |replica| replica.leader_epoch().map(|_| replica.start().0)),
         );
         gauges(
             "kasen_log_size_bytes",

@@ -9,6 +9,7 @@ use kasen_env::Env;
 use kasen_log::DirectoryError;
 use kasen_metadata::{Endpoint, Peer, QUORUM_FOLDER, Quorum, QuorumConfig, QuorumError};
 use kasen_settings::{Address, Settings};
+use kasen_store::Store;
 use kasen_wire::{ApiError, NodeId, Uuid};
 use tokio::sync::watch;
 
@@ -18,6 +19,7 @@ use crate::groups::Groups;
 use crate::lifecycle::{Phase, Unjoined};
 use crate::listener::BoundListener;
 use crate::security::Security;
+use crate::tiering::Tiering;
 use crate::transactions::Transactions;
 use crate::view::Views;
 use crate::{Broker, Certificates, reconciler};
@@ -49,6 +51,10 @@ pub enum StartError {
     AbandonedDirectoryPresent { path: String, id: Uuid },
     #[error("cannot secure the listener {listener}: {cause}")]
     Security { listener: String, cause: String },
+    #[error("cannot use the object store: {cause}; correct remote.storage.url and remote.storage.option.*")]
+    Store { cause: String },
+    #[error("the topic {topic} is tiered; set remote.storage.url on this broker as on the others")]
+    StoreMissing { topic: String },
     #[error("{0}")]
     FirstUsers(String),
     #[error("cannot register this node: {}", .0.message)]
@@ -89,8 +95,17 @@ impl Broker {
     /// Takes the ports and directories, and starts the quorum, without waiting for any other node.
     /// Background tasks run on the caller's runtime.
     pub async fn open(env: Env, settings: Settings) -> Result<Arc<Broker>, StartError> {
+        Broker::open_with_store(env, settings, None).await
+    }
+
+    /// `store` stands in for the one that `remote.storage.url` names.
+    pub async fn open_with_store(
+        env: Env,
+        settings: Settings,
+        store: Option<Arc<dyn Store>>,
+    ) -> Result<Arc<Broker>, StartError> {
         let certificates = Arc::new(Certificates::load(&env, &settings)?);
-        Broker::open_with(env, settings, certificates).await
+        Broker::assemble(env, settings, certificates, store).await
     }
 
     /// For a caller that needed the certificates first. The node keeps them up to date.
@@ -99,7 +114,17 @@ impl Broker {
         settings: Settings,
         certificates: Arc<Certificates>,
     ) -> Result<Arc<Broker>, StartError> {
+        Broker::assemble(env, settings, certificates, None).await
+    }
+
+    async fn assemble(
+        env: Env,
+        settings: Settings,
+        certificates: Arc<Certificates>,
+        store: Option<Arc<dyn Store>>,
+    ) -> Result<Arc<Broker>, StartError> {
         let security = Security::new(&env, &settings, certificates).await?;
+        let tiering = Tiering::open(&env, &settings, store).await?;
         let (mut controller_listeners, mut client_listeners) = (Vec::new(), Vec::new());
         for listener in &settings.listeners {
             let kind = if listener.is_controller { &mut controller_listeners } else { &mut client_listeners };
@@ -124,6 +149,7 @@ impl Broker {
             transactions: Transactions::start(env.clone(), views.clone(), this.clone()),
             env,
             security,
+            tiering,
             quorum,
             control: Control::new(),
             views,
@@ -134,6 +160,7 @@ impl Broker {
             producer_ids: Default::default(),
             peers: Default::default(),
             compaction: Default::default(),
+            balancer: Default::default(),
             traffic: Default::default(),
             repaired_transactions: Default::default(),
             unjoined: Some(Unjoined { directories, client_listeners }).into(),

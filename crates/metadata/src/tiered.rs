@@ -20,14 +20,25 @@ pub struct Tiered {
     pub manifest: Option<Arc<str>>,
     /// The home that a restore still reads from. Nothing is written or deleted there.
     pub origin: Option<Arc<str>>,
+    /// Tiering was turned off with deletion, and `start` has passed what only the bucket held.
+    pub is_cut: bool,
     /// Changes with all but `start`, and never repeats.
     pub revision: u64,
 }
 
 impl Tiered {
-    pub(crate) fn empty(start: Offset, revision: u64) -> Tiered {
+    pub fn empty(start: Offset, revision: u64) -> Tiered {
         let last_epoch = LeaderEpoch::NONE;
-        Tiered { start, end: start, last_epoch, bytes: 0, manifest: None, origin: None, revision }
+        Tiered {
+            start,
+            end: start,
+            last_epoch,
+            bytes: 0,
+            manifest: None,
+            origin: None,
+            is_cut: false,
+            revision,
+        }
     }
 
     /// Where the next upload begins.

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use kasen_metadata::{
     ConfigResource, Configs, Decision, Image, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, controller,
+    is_tiering_enabled,
 };
 use kasen_settings::{Change, Resource, Scope, Settings, SettingsError};
 use kasen_wire::access::{Operation, ResourceType};
@@ -247,9 +248,15 @@ fn decide_for_topic(
     let topic = image.topic(name);
     let configs = alteration.applied_to(Resource::Topic, topic.map(|topic| &topic.configs))?;
     let own = image.broker_configs(NodeId(settings.node_id));
-    check_topic_configs(&settings.with_dynamic(image.default_broker_configs(), own), name, &configs)?;
+    let settings = settings.with_dynamic(image.default_broker_configs(), own);
+    check_topic_configs(&settings, name, &configs)?;
     // As in Kafka, a bad value is reported ahead of a missing topic.
-    controller::set_configs(image, ConfigResource::Topic(topic.ok_or_else(|| absence(name))?.id), configs)
+    let topic = topic.ok_or_else(|| absence(name))?;
+    let mut partitions = 0..topic.partitions.len() as i32;
+    if is_tiering_enabled(&topic.configs) || partitions.any(|index| image.tiered(topic.id, index).is_some()) {
+        settings.validate_tiered_topic(&configs).map_err(invalid_config)?;
+    }
+    controller::set_configs(image, ConfigResource::Topic(topic.id), configs)
 }
 
 pub fn check_topic_configs(settings: &Settings, name: &str, configs: &Configs) -> Result<(), ApiError> {
@@ -261,6 +268,11 @@ pub fn check_topic_configs(settings: &Settings, name: &str, configs: &Configs) -
         _ => return Ok(()),
     };
     let topic = settings.topic(configs);
+    if topic.tiering.enabled {
+        let message =
+            format!("{name} cannot be tiered, because its coordinators must load it without the bucket.");
+        return Err(ApiError::new(ErrorCode::INVALID_CONFIG, message));
+    }
     // The topic must say so itself, because the broker's default can change.
     if !configs.contains_key("cleanup.policy") || !topic.compact || topic.delete {
         let message = format!(

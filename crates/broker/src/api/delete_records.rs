@@ -1,6 +1,7 @@
 //! DeleteRecords (key 21), versions 0-2.
 //!
-//! The new log start is on the disk of every in-sync replica before it is acknowledged.
+//! The new log start is on the disk of every in-sync replica before it is acknowledged. That of a tiered
+//! partition is committed to the metadata first.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use kasen_wire::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 use kasen_wire::{ApiKey, ErrorCode, Offset};
 use tokio::time::{Instant, timeout_at};
 
+use crate::Broker;
 use crate::api::{Api, Caller};
 use crate::view::View;
 
@@ -27,7 +29,7 @@ pub async fn handle(caller: &Caller, request: DeleteRecordsRequest) -> DeleteRec
         let permit = caller.require(Operation::Delete, ResourceType::Topic, &topic.name);
         for partition in &topic.partitions {
             deletions.push(match permit {
-                Ok(()) => delete_here(&view, &topic.name, partition).await,
+                Ok(()) => delete_here(&caller.broker, &view, &topic.name, partition).await,
                 Err(denial) => Err(denial.into()),
             });
         }
@@ -56,6 +58,7 @@ pub async fn handle(caller: &Caller, request: DeleteRecordsRequest) -> DeleteRec
 }
 
 async fn delete_here<'a>(
+    broker: &Broker,
     view: &'a View,
     topic: &str,
     partition: &DeleteRecordsPartition,
@@ -64,5 +67,9 @@ async fn delete_here<'a>(
     if kasen_metadata::is_internal_topic(topic) {
         return Err(ErrorCode::INVALID_TOPIC_EXCEPTION);
     }
-    Ok((replica, replica.delete_before(Offset(partition.offset)).await?))
+    let offset = replica.check_deletion(Offset(partition.offset))?;
+    broker.raise_tiered_start(replica, offset).await?;
+    let local_start = replica.delete_before(offset).await?;
+    // Again, since tiering may have begun meanwhile.
+    Ok((replica, broker.raise_tiered_start(replica, offset).await?.unwrap_or(local_start)))
 }

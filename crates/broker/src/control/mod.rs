@@ -23,7 +23,7 @@ use prometheus_client::metrics::counter::Counter;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
-pub use self::protocol::{encode, unreadable};
+pub use self::protocol::{ControllerRequest, encode, unreadable};
 pub use self::refusals::Forwarded;
 use crate::Broker;
 use crate::api::Caller;
@@ -76,6 +76,7 @@ pub async fn lead(broker: Arc<Broker>) {
             _ = leadership.wait_for(|now| !now.is_active || now.term != term) => {}
             () = liveness::watch_brokers(&broker, term) => {}
             () = upkeep::run(&broker) => {}
+            () = crate::balancer::run(&broker) => {}
         }
     }
 }

@@ -78,6 +78,15 @@ kinds! {
     11 => ChooseTransactionReplicas,
     12 => ForwardFor,
     13 => CreateFirstUsers,
+    14 => ChangeTier,
+    15 => ConfirmPurge,
+    16 => crate::balancer::ReportLoads,
+    17 => crate::balancer::AskPlan,
+    18 => crate::balancer::AskProgress,
+    19 => crate::balancer::AskDecommission,
+    20 => RestoreTopic,
+    21 => SkipProducerIds,
+    22 => crate::balancer::Unpin,
 }
 
 pub fn encode_request<R: ControllerRequest>(founding_id: Uuid, request: &R) -> Vec<u8> {

@@ -5,13 +5,14 @@ use std::net::SocketAddr;
 use std::ops::Range;
 use std::sync::Arc;
 
-use kasen_metadata::controller::{self, IsrChange, MAX_PARTITION_CHANGES, ReplicaReport};
+use kasen_metadata::controller::{self, IsrChange, MAX_PARTITION_CHANGES, ReplicaReport, TierChange};
 use kasen_metadata::{BrokerEpoch, Decision, Image};
 use kasen_wire::{ApiError, ErrorCode, LeaderEpoch, NodeId, ProducerId, TopicId};
 use serde::{Deserialize, Serialize};
 
 use super::protocol::ControllerRequest;
 use crate::Broker;
+use crate::restore::Restoration;
 
 /// The run of a broker that sends a request.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -53,6 +54,10 @@ decisions! {
     /// Not part of the registration, which nodes below kasen.version 3 must be able to read.
     ChooseTransactionReplicas(node: NodeId, factor: Option<i16>) -> () =
         |image| controller::choose_transaction_replicas(image, *node, *factor);
+    ChangeTier(change: TierChange) -> () = |image| controller::change_tier(image, change);
+    ConfirmPurge(topic: TopicId) -> () = |image| controller::confirm_purge(image, *topic);
+    RestoreTopic(restoration: Restoration) -> () = |image| restoration.decide(image);
+    SkipProducerIds(least: ProducerId) -> () = |image| controller::skip_producer_ids(image, *least);
     /// The first step of a controlled shutdown.
     HandOver(from: Sender) -> () = |image| controller::shut_down_broker(image, from.node, from.epoch);
     /// The last step of a controlled shutdown.
@@ -110,6 +115,22 @@ impl Broker {
         let (image, factor) = (self.quorum.image(), self.settings.transactions.topic_replication_factor);
         (image.has_transactions() && image.transaction_replicas(self.node_id) != factor)
             .then_some(ChooseTransactionReplicas { node: self.node_id, factor })
+    }
+
+    pub(crate) async fn change_tier(&self, change: TierChange) -> Result<(), ApiError> {
+        self.ask_controller(ChangeTier { change }).await
+    }
+
+    pub(crate) async fn confirm_purge(&self, topic: TopicId) -> Result<(), ApiError> {
+        self.ask_controller(ConfirmPurge { topic }).await
+    }
+
+    pub(crate) async fn commit_restoration(&self, restoration: Restoration) -> Result<(), ApiError> {
+        self.ask_controller(RestoreTopic { restoration }).await
+    }
+
+    pub(crate) async fn skip_producer_ids(&self, least: ProducerId) -> Result<(), ApiError> {
+        self.ask_controller(SkipProducerIds { least }).await
     }
 
     /// Gives up each partition that another replica can lead.

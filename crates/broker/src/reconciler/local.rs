@@ -16,6 +16,7 @@ use super::damage::Remedy;
 use super::moves::Move;
 use super::{Configured, Job, Reconciler, key_of};
 use crate::replication::role_of;
+use crate::tiering::replica_tiering;
 use crate::view::Hosting;
 
 pub struct Local {
@@ -257,7 +258,8 @@ impl Reconciler {
         // The node is about to stop, and the roles are those of the process that has taken its id.
         let is_superseded =
             self.view.image.broker(assignment.node).map(|this| this.epoch) != self.broker.epoch();
-        replica.log().set_config(configured.log.clone());
+        replica.log().set_config(configured.log_of(&self.view.image, replica.key()));
+        replica.set_tiering(replica_tiering(&self.view.image, replica.key()));
         replica.set_role(if is_outrun || is_switching || is_superseded || local.is_in_doubt {
             Role::Idle
         } else {

@@ -78,6 +78,18 @@ struct Configured {
     log: Arc<LogConfig>,
 }
 
+impl Configured {
+    /// A partition stays tiered, whatever its topic's settings say, until it has left the bucket.
+    fn log_of(&self, image: &Image, (topic, partition): PartitionKey) -> Arc<LogConfig> {
+        match image.tiered(topic, partition) {
+            Some(_) if !self.log.is_tiered => {
+                Arc::new(LogConfig { is_tiered: true, ..LogConfig::clone(&self.log) })
+            }
+            _ => self.log.clone(),
+        }
+    }
+}
+
 struct Reconciler {
     broker: Arc<Broker>,
     events: mpsc::UnboundedSender<Event>,
@@ -210,6 +222,7 @@ impl Reconciler {
         for (before, after) in image.topic_changes(&earlier) {
             self.note_topic_change(before.map(Arc::as_ref), after.map(Arc::as_ref));
         }
+        self.to_review.extend(image.tier_changes(&earlier).filter(|key| self.locals.contains_key(key)));
         self.to_review.append(&mut self.unremedied);
         let node = self.broker.node_id;
         self.is_sweep_due |= image

@@ -116,7 +116,8 @@ impl Reconciler {
         let moved_from = local.failed_target.filter(|_| is_here && local.home == Some(lane));
         let stamp = (self.lanes.len() > 1 && (local.must_stamp || may_have_rival))
             .then(|| Stamp { generation: self.next_generation(), moved_from });
-        let (id, config, turns) = (local.id.clone(), configured.log.clone(), self.lanes[lane].turns.clone());
+        let config = configured.log_of(&self.view.image, key_of(&local.id));
+        let (id, turns) = (local.id.clone(), self.lanes[lane].turns.clone());
         let proposals = self.broker.replication.proposals.clone();
         let open = async move {
             let _turn = if is_here || stamp.is_some() { Some(turns.acquire().await) } else { None };

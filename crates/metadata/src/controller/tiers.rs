@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use kasen_env::planted::{self, Bug};
 use kasen_wire::{ApiError, LeaderEpoch, Offset, TopicId};
 use serde::{Deserialize, Serialize};
 
 use super::features::check_level;
 use super::{Decision, NewTopic, create_topic};
 use crate::model::LEVEL_OF_TIERING;
-use crate::{Configs, Image, MetadataRecord, Tiered, Topic, is_tiering_enabled};
+use crate::{ConfigResource, Configs, Image, MetadataRecord, Tiered, Topic, is_tiering_enabled};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TierChange {
@@ -39,8 +40,10 @@ pub enum TierStep {
 pub fn change_tier(image: &Image, change: &TierChange) -> Decision<()> {
     check_level(image, LEVEL_OF_TIERING)?;
     let &TierChange { topic, partition, leader_epoch, ref step } = change;
-    let is_led =
-        |topic: &&Arc<Topic>| topic.partition(partition).is_some_and(|it| it.leader_epoch == leader_epoch);
+    let is_unfenced = planted::has(Bug::CommitUnfenced);
+    let is_led = |topic: &&Arc<Topic>| {
+        topic.partition(partition).is_some_and(|it| it.leader_epoch == leader_epoch || is_unfenced)
+    };
     let Some(is_enabled) = image.topic_by_id(topic).filter(is_led).map(|it| is_tiering_enabled(&it.configs))
     else {
         return Ok((Vec::new(), ()));
@@ -49,7 +52,7 @@ pub fn change_tier(image: &Image, change: &TierChange) -> Decision<()> {
     let tiered = match (step, image.tiered(topic, partition).map(Arc::as_ref)) {
         (&TierStep::Start(start), None) if is_enabled => Some(Tiered::empty(start, next_revision)),
         (&TierStep::Start(start), Some(now)) if start > now.start => Some(Tiered { start, ..now.clone() }),
-        (TierStep::Replace(next), Some(now)) if next.revision == now.revision => {
+        (TierStep::Replace(next), Some(now)) if next.revision == now.revision || is_unfenced => {
             Some(Tiered { start: next.start.max(now.start), revision: next_revision, ..next.clone() })
         }
         // Only metadata that was rolled back can be ignorant of a manifest.
@@ -91,6 +94,19 @@ pub fn restore_topic(
         tiered: Some(Arc::new(Tiered { revision: image.index() + 1, ..tiered })),
     }));
     Ok((records, topic))
+}
+
+/// Turning tiering on or off begins a new revision, so that no step decided before it applies after it.
+pub(super) fn note_switch(image: &Image, resource: ConfigResource, configs: &Configs) -> Vec<MetadataRecord> {
+    let ConfigResource::Topic(topic) = resource else { return Vec::new() };
+    let is_switched = |it: &&Arc<Topic>| is_tiering_enabled(&it.configs) != is_tiering_enabled(configs);
+    let count = image.topic_by_id(topic).filter(is_switched).map_or(0, |it| it.partitions.len() as i32);
+    let renew = |partition| {
+        let now = Tiered::clone(image.tiered(topic, partition)?);
+        let tiered = Some(Arc::new(Tiered { is_cut: false, revision: image.index() + 1, ..now }));
+        Some(MetadataRecord::TierChanged { topic, partition, tiered })
+    };
+    (0..count).filter_map(renew).collect()
 }
 
 /// A node that is not upgraded yet would delete by local retention alone.

@@ -1,0 +1,81 @@
+//! Making the bucket and a leader's log meet: when tiering begins, after a restore, and when the metadata has
+//! been rolled back to before the bucket's present state.
+
+use kasen_metadata::Tiered;
+use kasen_tier::Summary;
+use kasen_wire::{LeaderEpoch, Offset};
+
+use super::keeper::{HasMore, Pass, Trouble};
+use super::leading::Lead;
+
+impl Pass<'_> {
+    pub async fn begin_tiering(&self, epoch: LeaderEpoch) -> Result<HasMore, Trouble> {
+        if !self.settings.tiering.enabled {
+            return Ok(false);
+        }
+        let ((topic, partition), start) = (self.replica.key(), self.replica.log().deleted_before());
+        // Its first records may have gone to the bucket under metadata that was lost since.
+        if start > Offset(0)
+            && !self.view.image.was_ever_tiered(topic, partition)
+            && let Some((found, ..)) = self.shared.tier.newest(&self.home()).await?
+        {
+            return self.replace(epoch, 0, &found).await.map(|_| true);
+        }
+        self.raise_start(epoch, start).await.map(|_| true)
+    }
+
+    /// For a log that begins after the bucket's end.
+    pub async fn close_gap(&self, epoch: LeaderEpoch, tiered: &Tiered) -> Result<HasMore, Trouble> {
+        let log = self.replica.log();
+        let (from, until) = (tiered.next_offset(), log.offsets().start);
+        // DeleteRecords commits the start before it moves the log's.
+        if self.tiered().is_none_or(|now| now.next_offset() > from) {
+            return Ok(true);
+        }
+        if !log.has_lost_start() && self.rediscover(epoch, tiered).await? {
+            return Ok(true);
+        }
+        let is_alone = self.topic.partition(self.replica.key().1).is_some_and(|it| it.replicas.len() == 1);
+        if tiered.has_records() || log.has_lost_start() && !is_alone {
+            return Err(Trouble::Hole { from, until });
+        }
+        // Retention was ahead on this replica when tiering began.
+        self.raise_start(epoch, until).await.map(|_| true)
+    }
+
+    /// Commits a manifest that has superseded the committed one, if the bucket has any.
+    pub async fn rediscover(&self, epoch: LeaderEpoch, tiered: &Tiered) -> Result<bool, Trouble> {
+        // Later manifests have greater names.
+        let own = tiered.manifest.as_ref().filter(|_| tiered.origin.is_none());
+        let is_later = |found: &Summary| {
+            Some(&found.manifest) > own && found.end >= tiered.end && found.end > tiered.start
+        };
+        let newest = self.shared.tier.newest(&self.home()).await?;
+        let Some((found, ..)) = newest.filter(|(found, ..)| is_later(found)) else { return Ok(false) };
+        tracing::warn!(
+            log = %self.replica.log().id(), manifest = %found.manifest,
+            "the bucket is ahead of the metadata; going on from its newest manifest"
+        );
+        self.replace(epoch, tiered.revision, &found).await.map(|_| true)
+    }
+}
+
+impl Lead<'_> {
+    /// Ends a restore, after which the partition no longer needs the objects that it was restored from.
+    pub async fn copy_from_origin(&mut self) -> Result<HasMore, Trouble> {
+        let pass = self.pass;
+        let Some((_, Some(origin))) = pass.committed().filter(|(now, _)| now.origin.is_some()) else {
+            return Err(Trouble::Overtaken);
+        };
+        let copy = async {
+            let _place = pass.shared.transfers.acquire().await;
+            self.archive.copy_from(&origin, self.tiered.start, &pass.label()).await
+        };
+        let draft = tokio::select! {
+            biased;
+            () = pass.outdated() => return Ok(true),
+            draft = copy => draft?,
+        };
+        self.commit(draft).await.map(|()| true)
+    }
+}
