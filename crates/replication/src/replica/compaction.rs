@@ -6,7 +6,7 @@ use kasen_env::planted::{self, Bug};
 use kasen_log::{Cleanliness, Clearance, LogError, Round, Turn};
 use kasen_wire::{NodeId, Offset};
 
-use super::{Replica, Standing, State};
+use super::{Course, Replica, Standing, State};
 
 /// What a follower tells its leader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,10 +14,12 @@ pub struct Report {
     pub cleaned: Offset,
     /// As it was last told.
     pub horizon: Offset,
+    /// Of the log start in the same fetch.
+    pub course: Course,
 }
 
 impl Report {
-    pub const NONE: Report = Report { cleaned: Offset(0), horizon: Offset(0) };
+    pub const NONE: Report = Report { cleaned: Offset(0), horizon: Offset(0), course: Course::Unknown };
 }
 
 /// What a leader tells a follower.
@@ -64,14 +66,14 @@ impl Replica {
         lags.filter(|(_, lag)| *lag > 0).collect()
     }
 
-    pub(super) fn report(&self) -> Report {
-        let horizon = self.clearance(&self.state.lock()).horizon;
-        Report { cleaned: self.log.cleaned(), horizon }
+    pub(super) fn report(&self, state: &State) -> Report {
+        Report { cleaned: self.log.cleaned(), horizon: self.clearance(state).horizon, course: state.course() }
     }
 
     /// A follower that has not reported in this epoch, or runs a release that cannot, has cleaned nothing.
     fn clearance(&self, state: &State) -> Clearance {
         match &state.standing {
+            _ if state.tiering.is_some() => Clearance::NONE,
             Standing::Leading(_) if planted::has(Bug::ForgetByAge) => {
                 Clearance { horizon: self.log.cleaned(), ..Clearance::NONE }
             }
@@ -109,7 +111,11 @@ impl Replica {
         if end >= source.purged || planted::has(Bug::KeepPassedOver) || planted::has(Bug::ForgetByAge) {
             return Ok(false);
         }
-        let first_open = || log.open_transactions().iter().map(|open| open.first_offset).min();
+        // One that began in the bucket came with a snapshot, and a tiered log keeps its marker.
+        let least = if self.tiering().is_some() { log.offsets().start } else { Offset(0) };
+        let first_open = || {
+            log.open_transactions().iter().map(|open| open.first_offset).filter(|first| *first >= least).min()
+        };
         if !log.is_passed_over_by(source) {
             // A marker goes once its records have gone from that log, and these may be from another, or older.
             let is_same_source = self.is_fed() && log.cleanliness().purged >= source.purged;

@@ -18,8 +18,8 @@ use crate::transactions::{OK, Protocol, Txn, ask_leader, read_committed};
 
 /// One small batch to a segment.
 const TINY_SEGMENTS: (&str, &str) = ("internal.segment.bytes", "130");
-const NO_DELAY: (&str, &str) = ("delete.retention.ms", "0");
-const THROTTLE: &str = "log.cleaner.io.max.bytes.per.second";
+pub const NO_DELAY: (&str, &str) = ("delete.retention.ms", "0");
+pub const THROTTLE: &str = "log.cleaner.io.max.bytes.per.second";
 const HOUR_MS: i64 = 3_600_000;
 
 fn eager(builder: ClusterBuilder) -> ClusterBuilder {
@@ -48,12 +48,12 @@ fn create(cluster: &Cluster, topic: &str, replicas: &[i32], configs: &[(&str, &s
 }
 
 /// From `key=value`, or from a bare key for a tombstone.
-fn record(text: &str) -> TestRecord {
+pub fn record(text: &str) -> TestRecord {
     text.split_once('=')
         .map_or_else(|| TestRecord::tombstone(text), |(key, value)| TestRecord::keyed(key, value))
 }
 
-fn text(record: &TestRecord) -> String {
+pub fn text(record: &TestRecord) -> String {
     let parts = record.key.iter().chain(&record.value).map(|part| String::from_utf8_lossy(part));
     Vec::from_iter(parts).join("=")
 }
@@ -89,12 +89,16 @@ fn visible(cluster: &Cluster) -> Vec<String> {
     read_committed(cluster, TOPIC, 0).iter().map(text).collect()
 }
 
-/// Every record in a node's files, with `Commit` and `Abort` for markers.
-fn stored(cluster: &Cluster, id: i32) -> Vec<String> {
-    let texts = |bytes: &[u8]| match Marker::parse(&Batch::parse(bytes).unwrap()).unwrap() {
+/// Every record of a batch, with `Commit` and `Abort` for markers.
+pub fn texts(batch: &[u8]) -> Vec<String> {
+    match Marker::parse(&Batch::parse(batch).unwrap()).unwrap() {
         Some(marker) => vec![format!("{:?}", marker.outcome)],
-        None => records_in(bytes).iter().map(text).collect(),
-    };
+        None => records_in(batch).iter().map(text).collect(),
+    }
+}
+
+/// In a node's files.
+fn stored(cluster: &Cluster, id: i32) -> Vec<String> {
     cluster.stored_batches(id, TOPIC, 0).iter().flat_map(|bytes| texts(bytes)).collect()
 }
 

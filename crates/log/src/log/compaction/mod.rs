@@ -4,6 +4,8 @@
 //! A round learns the keys of the part that is not clean yet, and then rewrites the segments up to there, a
 //! group at a time. A checkpoint commits each group, so a crash leaves either the old segments or the new one.
 
+mod clocks;
+mod detached;
 mod draft;
 mod keys;
 mod plan;
@@ -16,10 +18,14 @@ mod walk;
 
 use kasen_wire::Offset;
 
+pub use self::clocks::Clocks;
+pub use self::detached::{DetachedRound, Excerpt, Findings, Sifted, Unparsable};
+pub use self::plan::Limits;
 use self::plan::Planner;
-pub use self::progress::{Progress, ProgressV2};
+pub use self::progress::{Progress, ProgressV2, Waiting};
 pub use self::replicas::{Cleanliness, Clearance};
 pub use self::round::{Advance, Round};
+pub use self::transactions::Unended;
 use super::Log;
 use super::state::State;
 use crate::LogError;

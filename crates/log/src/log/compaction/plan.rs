@@ -94,7 +94,9 @@ impl Planner<'_> {
                 || is_wanted(self.turn.clearance.awaited)
                 || progress.goal.is_some_and(is_wanted));
 
-        let horizon = self.turn.clearance.horizon.min(progress.clean_before);
+        // What a tombstone or marker cancels may be in the bucket.
+        let horizon = if config.is_tiered { Offset(0) } else { self.turn.clearance.horizon };
+        let horizon = horizon.min(progress.clean_before);
         let expired = progress.newly_expired(config.delete_retention, *now);
         let sweeps = expired.is_some()
             || progress.waiting.marker_due.is_some_and(|due| due <= *now)
@@ -112,8 +114,8 @@ impl Planner<'_> {
 
 /// How many of the first segments become one.
 pub fn group_length(segments: impl Iterator<Item = Summary>, config: &LogConfig) -> usize {
-    // Retention goes by a segment's newest record, so merging must not keep renewing an old segment.
-    let expires = config.delete && config.retention_time.is_some();
+    // Retention and offloading go by a segment's newest record, so merging must not keep renewing an old segment.
+    let expires = config.is_tiered || config.delete && config.retention_time.is_some();
     let (mut size, mut leading) = (0, None);
     let fits = |segment: &Summary| {
         let first: &Summary = leading.get_or_insert(*segment);

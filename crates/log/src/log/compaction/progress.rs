@@ -6,17 +6,11 @@ use std::time::Duration;
 use kasen_wire::{Offset, Timestamp};
 use serde::{Deserialize, Serialize};
 
-const MAX_MARKS: usize = 64;
+use super::clocks::Clocks;
 
-/// The tombstones before an offset had all been cleaned once by this time, which starts their clock.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Mark {
-    before: Offset,
-    cleaned_at: Timestamp,
-}
-
-/// The tombstones and markers that a round could have removed, but for time or other replicas.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// The tombstones and markers that a round could have removed, but for time or other replicas. Checkpoints
+/// and the bucket's manifests both store this.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Waiting {
     /// When the next marker's time is up.
     pub marker_due: Option<Timestamp>,
@@ -28,8 +22,7 @@ pub struct Waiting {
 pub struct Progress {
     /// Below it, no key occurs twice and no record is aborted.
     pub(super) clean_before: Offset,
-    /// Oldest first.
-    marks: Vec<Mark>,
+    clocks: Clocks,
     /// The tombstones below it have stayed long enough.
     pub(super) expired_before: Offset,
     pub(super) waiting: Waiting,
@@ -55,23 +48,23 @@ pub struct Progress {
 #[derive(Serialize, Deserialize)]
 pub struct ProgressV2 {
     clean_before: Offset,
-    marks: Vec<Mark>,
+    clocks: Clocks,
 }
 
 impl From<ProgressV2> for Progress {
-    fn from(ProgressV2 { clean_before, marks }: ProgressV2) -> Progress {
+    fn from(ProgressV2 { clean_before, clocks }: ProgressV2) -> Progress {
         // Any tombstone that was cleaned may have gone, and these versions do not say.
-        Progress { clean_before, marks, purged_before: clean_before, ..Progress::default() }
+        Progress { clean_before, clocks, purged_before: clean_before, ..Progress::default() }
     }
 }
 
 impl From<Progress> for ProgressV2 {
-    fn from(Progress { clean_before, mut marks, waiting, .. }: Progress) -> ProgressV2 {
+    fn from(Progress { clean_before, mut clocks, waiting, .. }: Progress) -> ProgressV2 {
         // Or the tombstones that wait only for other replicas would have no clock, and stay.
         if let Some(held) = waiting.held {
-            marks.insert(0, Mark { before: held.end, cleaned_at: Timestamp(0) });
+            clocks.add_expired(held.end);
         }
-        ProgressV2 { clean_before, marks }
+        ProgressV2 { clean_before, clocks }
     }
 }
 
@@ -79,7 +72,7 @@ impl Default for Progress {
     fn default() -> Progress {
         Progress {
             clean_before: Offset(0),
-            marks: Vec::new(),
+            clocks: Clocks::default(),
             expired_before: Offset(0),
             waiting: Waiting::default(),
             purged_before: Offset(0),
@@ -103,31 +96,25 @@ impl Waiting {
 impl Progress {
     /// Where the tombstones end whose time has run out since the last round.
     pub(super) fn newly_expired(&self, retention: Duration, now: Timestamp) -> Option<Offset> {
-        self.marks.iter().take_while(|mark| mark.cleaned_at + retention <= now).last().map(|mark| mark.before)
+        self.clocks.expired(retention, now)
     }
 
     pub(super) fn expire_before(&mut self, offset: Offset) {
         self.expired_before = offset;
-        self.marks.retain(|mark| mark.before > offset);
+        self.clocks.forget_before(offset);
     }
 
     /// Starts the clock of the tombstones that were cleaned for the first time.
     pub(super) fn start_clock(&mut self, now: Timestamp) {
-        self.marks.push(Mark { before: self.clean_before, cleaned_at: now });
-        if self.marks.len() > MAX_MARKS {
-            // Merging the two that are closest in time makes tombstones linger the least.
-            let gap = |&at: &usize| self.marks[at + 1].cleaned_at.since(self.marks[at].cleaned_at);
-            let closest = (1..MAX_MARKS).min_by_key(gap).unwrap_or(0);
-            self.marks.remove(closest);
-        }
+        self.clocks.start(self.clean_before, now);
     }
 
     /// Other records are going to take the offsets from `end` on.
     pub fn forget_from(&mut self, end: Offset) {
-        let marks = self.marks.iter_mut().map(|mark| &mut mark.before);
+        self.clocks.forget_from(end);
         let held = self.waiting.held.iter_mut().map(|held| &mut held.end);
         let others = [&mut self.clean_before, &mut self.expired_before, &mut self.purged_before];
-        marks.chain(held).chain(others).for_each(|offset| *offset = end.min(*offset));
+        held.chain(others).for_each(|offset| *offset = end.min(*offset));
         self.waiting.held.take_if(|held| held.is_empty());
         self.corrupt_through.take_if(|corrupt| *corrupt >= end);
         (self.round, self.goal) = (None, None);
@@ -136,6 +123,10 @@ impl Progress {
     /// Records have appeared that no round has seen. What was removed stays removed.
     pub fn start_over(&mut self) {
         *self = Progress { purged_before: self.purged_before, ..Progress::default() };
+    }
+
+    pub fn note_purged(&mut self, before: Offset) {
+        self.purged_before = self.purged_before.max(before);
     }
 
     /// The log leads from `end` on. What an earlier leader allowed or promised counts no longer.

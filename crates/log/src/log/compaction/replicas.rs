@@ -47,7 +47,8 @@ impl Log {
     pub fn awaited(&self) -> Offset {
         let state = self.state.lock();
         let end = state.compaction.waiting.held.as_ref().map(|held| held.end);
-        end.filter(|end| *end > state.start && self.config.load().compact).unwrap_or(Offset(0))
+        let config = self.config.load();
+        end.filter(|end| *end > state.start && config.compact && !config.is_tiered).unwrap_or(Offset(0))
     }
 
     /// Whether this log may hold records whose tombstones `source` can no longer send.

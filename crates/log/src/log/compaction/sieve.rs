@@ -23,11 +23,16 @@ pub enum Kept {
     Nothing,
 }
 
+/// The header that stands for a batch whose records are gone.
+pub fn emptied(batch: &Batch) -> Vec<u8> {
+    BatchBuilder::new(BatchOptions::like(batch)).finish()
+}
+
 pub struct Sieve {
     config: Arc<LogConfig>,
     pub limits: Limits,
     keys: Keys,
-    aborts: Aborts,
+    pub aborts: Aborts,
     pub next_record: u32,
     pub unended: Unended,
     /// Where learning has come to. Later records pass untouched.
@@ -122,7 +127,7 @@ impl Sieve {
             Kept::Nothing if is_last || batch.producer_id().0 >= 0 && is_producers_latest() => {
                 match batch.record_count() {
                     0 => Kept::All,
-                    _ => Kept::Changed(BatchBuilder::new(BatchOptions::like(batch)).finish()),
+                    _ => Kept::Changed(emptied(batch)),
                 }
             }
             kept => kept,

@@ -6,7 +6,7 @@ use std::ops::Range;
 use kasen_wire::records::BatchHeader;
 use kasen_wire::{Offset, ProducerId};
 
-use crate::{Log, LogError};
+use crate::{Aborted, Log, LogError};
 
 /// Bounds the aborted transactions that are held in memory.
 const WINDOW_OFFSETS: i64 = 1 << 16;
@@ -19,7 +19,16 @@ pub struct Aborts {
     firsts: BTreeMap<(ProducerId, Offset), Offset>,
 }
 
+fn firsts_of(aborted: &[Aborted]) -> BTreeMap<(ProducerId, Offset), Offset> {
+    aborted.iter().map(|it| ((it.producer, it.marker_offset), it.first_offset)).collect()
+}
+
 impl Aborts {
+    /// Never asks the log.
+    pub fn all(aborted: &[Aborted]) -> Aborts {
+        Aborts { window: Some(Offset(0)..Offset(i64::MAX)), firsts: firsts_of(aborted) }
+    }
+
     pub fn include(&mut self, log: &Log, batch: &BatchHeader) -> Result<bool, LogError> {
         if !batch.is_transactional() {
             return Ok(false);
@@ -27,8 +36,7 @@ impl Aborts {
         let (producer, offset) = (batch.producer_id(), batch.last_offset());
         if !self.window.as_ref().is_some_and(|window| window.contains(&offset)) {
             let window = offset..offset + WINDOW_OFFSETS;
-            let found = log.find_aborted(window.clone())?.into_iter();
-            self.firsts = found.map(|it| ((it.producer, it.marker_offset), it.first_offset)).collect();
+            self.firsts = firsts_of(&log.find_aborted(window.clone())?);
             self.window = Some(window);
         }
         let next = self.firsts.range((producer, offset)..=(producer, Offset(i64::MAX))).next();
@@ -50,7 +58,7 @@ pub enum Remains {
 pub struct Unended(BTreeMap<ProducerId, Remains>);
 
 impl Unended {
-    pub fn note(&mut self, batch: &BatchHeader, keeps_records: bool) {
+    pub(super) fn note(&mut self, batch: &BatchHeader, keeps_records: bool) {
         if batch.is_transactional() {
             let remains = self.0.entry(batch.producer_id()).or_insert(Remains::JustRemoved);
             if keeps_records {
@@ -59,7 +67,7 @@ impl Unended {
         }
     }
 
-    pub fn end(&mut self, marker: &BatchHeader) -> Remains {
+    pub(super) fn end(&mut self, marker: &BatchHeader) -> Remains {
         self.0.remove(&marker.producer_id()).unwrap_or(Remains::None)
     }
 }

@@ -210,6 +210,29 @@ async fn merging_does_not_keep_old_records_from_retention() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn merging_does_not_keep_old_records_from_being_offloaded() {
+    let config = LogConfig { is_tiered: true, segment_bytes: 10_000, segment_time: MINUTE, ..compacted() };
+    let node = Node::start(config).await;
+    for key in 0..10 {
+        node.put([keyed(key, "v").at(START_MS + key * 120_000)]).await;
+        compact(&node).await;
+        node.machine.clock.advance(2 * MINUTE);
+    }
+    assert_eq!(node.log.expirable_before(Some(5 * MINUTE), None), Offset(8));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tiered_log_keeps_its_tombstones_until_tiering_is_off() {
+    let node = Node::start(LogConfig { is_tiered: true, delete_retention: MINUTE, ..compacted() }).await;
+    node.put([keyed("a", 1), tombstone("a"), keyed("b", 1)]).await;
+    compact(&node).await;
+    node.machine.clock.advance(MINUTE);
+    assert_eq!((compact(&node).await, node.log.awaited()), (vec![1, 2], Offset(0)));
+    node.configure(|config| config.is_tiered = false);
+    assert_eq!(compact(&node).await, [2]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn what_a_copy_inherits_is_saved_although_the_first_attempt_fails() {
     let mut node = Node::start(compacted()).await;
     let source = Cleanliness { cleaned: Offset(9), purged: Offset(5) };
