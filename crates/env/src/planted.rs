@@ -37,6 +37,18 @@ pub enum Bug {
     ForgetByAge,
     /// A replica keeps its log although tombstones that it never saw are gone.
     KeepPassedOver,
+    /// Local retention drops segments that the bucket does not have yet.
+    OffloadUncopied,
+    /// The controller commits a manifest whoever sends it, and whatever it was made from.
+    CommitUnfenced,
+    /// A leader deletes the objects that a manifest replaces before that manifest is committed.
+    DeleteBeforeCommit,
+    /// A leader does not look for the objects that its predecessors abandoned.
+    OverlookStrays,
+    /// A read from the bucket does not name the transactions that were aborted among its records.
+    HideRemoteAborted,
+    /// Tombstones leave the bucket although a replica still has the records that they delete.
+    ForgetInBucketAlone,
 }
 
 #[cfg(feature = "sim")]

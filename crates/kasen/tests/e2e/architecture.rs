@@ -66,9 +66,17 @@ fn crates_depend_only_on_what_lies_below_them() {
 
 #[test]
 fn the_rule_forbids_arrows_up_and_across() {
-    for (user, used) in
-        [("log", "broker"), ("broker", "cli"), ("cli", "log"), ("env", "wire"), ("log", "net")]
-    {
+    for (user, used) in [
+        ("log", "broker"),
+        ("broker", "cli"),
+        ("cli", "log"),
+        ("env", "wire"),
+        ("log", "net"),
+        ("tier", "metadata"),
+        ("replication", "tier"),
+        ("store", "wire"),
+        ("cli", "store"),
+    ] {
         assert!(!may_use(user, used), "{user} -> {used}");
     }
 }

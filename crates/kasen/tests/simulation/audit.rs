@@ -8,12 +8,14 @@ use kasen_client::{
     Admin, Client, Consumer, ConsumerConfig, ConsumerRecord, Isolation, NodeId, Offset, OffsetReset,
     OffsetSpec, TopicPartition,
 };
+use kasen_env::Env;
 use kasen_env::sim::SimDisk;
 use kasen_wire::records::{self, Batch};
 
 use crate::clients::{RETENTION_BYTES, Topic, persist};
 use crate::producers::{MAX_PADDING, Sent};
 use crate::story::{BROKEN, Event, Story, promise};
+use crate::tiering::Survey;
 
 /// More than a record takes even in a batch of its own.
 const MAX_RECORD_BYTES: usize = MAX_PADDING as usize + 150;
@@ -47,13 +49,35 @@ impl Stored {
 }
 
 /// The batches of a replica.
-pub fn segments(disk: &SimDisk, partition: &TopicPartition) -> Vec<u8> {
+fn segments(disk: &SimDisk, partition: &TopicPartition) -> Vec<u8> {
+    segment_files(disk, partition).into_iter().flat_map(|path| disk.contents(path)).collect()
+}
+
+pub fn segment_files(disk: &SimDisk, partition: &TopicPartition) -> Vec<PathBuf> {
     let folder = partition.to_string();
     let is_segment = |path: &PathBuf| {
         path.extension().is_some_and(|extension| extension == "log")
             && path.parent().is_some_and(|parent| parent.ends_with(&folder))
     };
-    disk.files().into_iter().filter(is_segment).flat_map(|path| disk.contents(path)).collect()
+    disk.files().into_iter().filter(is_segment).collect()
+}
+
+/// The batches of each replica, after those that it leaves to the bucket. The balancer may be adding others.
+pub async fn copies(
+    env: &Env,
+    story: &Story,
+    disks: &[(NodeId, SimDisk)],
+    partition: &TopicPartition,
+) -> Vec<(NodeId, Vec<u8>)> {
+    let (state, survey) = (story.partition(partition), Survey::take(env, story));
+    let replicas =
+        disks.iter().filter(|(node, _)| state.replicas.contains(node) && !state.adding.contains(node));
+    let mut copies = Vec::from_iter(replicas.map(|(node, disk)| (*node, segments(disk, partition))));
+    for (_, batches) in &mut copies {
+        let remote = survey.batches_before(partition, batches).await;
+        batches.splice(..0, remote);
+    }
+    copies
 }
 
 pub struct Log {
@@ -104,10 +128,9 @@ impl Log {
         Log { name: partition.to_string(), topic, partition, start, end, records: records.split_off(&start) }
     }
 
-    /// The same partition, as a replica's files hold it.
-    pub fn copy_on(&self, node: NodeId, disk: &SimDisk) -> Log {
-        let bytes = segments(disk, &self.partition);
-        let stored = records::batches(&bytes).flat_map(|batch| Stored::all_in(&batch.unwrap()));
+    /// The same partition, as a replica holds it.
+    pub fn copy_on(&self, node: NodeId, batches: &[u8]) -> Log {
+        let stored = records::batches(batches).flat_map(|batch| Stored::all_in(&batch.unwrap()));
         let mut records = BTreeMap::from_iter(stored);
         // Each replica deletes in its own time, and `verify` knows how much it may.
         let start = records

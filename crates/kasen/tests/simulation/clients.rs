@@ -9,13 +9,13 @@ use kasen_env::Env;
 use kasen_env::sim::SimDisk;
 use tokio::time::sleep;
 
-use crate::audit::Log;
+use crate::audit::{self, Log};
 use crate::group::Group;
 use crate::operator::Operator;
 use crate::plan::{self, DATA_PORT, Plan, Work};
 use crate::readers::Readers;
 use crate::story::{Phase, Story};
-use crate::{admin, logs, owners, producers, transactions};
+use crate::{admin, logs, owners, producers, tiering, transactions};
 
 pub const HOST: &str = "clients";
 pub const RETENTION_BYTES: usize = 4000;
@@ -68,7 +68,8 @@ impl Topic {
         let is_alone = story.plan.is_alone();
         // Closed segments get synced, so a large one leaves more to lose.
         let may_lose = self == Topic::Cached || (self == Topic::Plain && !is_alone);
-        let segment_bytes = story.pick(&["5000", if may_lose { "1000000" } else { "2000" }]);
+        let segment_bytes =
+            tiering::segment_bytes(story, &["5000", if may_lose { "1000000" } else { "2000" }]);
         let mut topic = NewTopic::new(self.name())
             .partitions(self.partitions(story.plan).len() as i32)
             .config("index.interval.bytes", "500")
@@ -131,13 +132,16 @@ pub async fn run(env: Env, story: Rc<Story>, disks: Vec<(NodeId, SimDisk)>) {
     // Asking creates the offsets topic, which needs three live brokers.
     persist(async || admin.group_offsets("nobody").await).await.unwrap();
     let operator = Operator::new(&env, &story);
-    match story.plan.work {
-        Work::Records => run_records(&env, &story, &admin, &operator, &disks).await,
-        Work::Transactions | Work::Table => {
-            join(transactions::run(&env, &story, &disks), operator.do_chores()).await.0
+    let work = async {
+        match story.plan.work {
+            Work::Records => run_records(&env, &story, &admin, &operator, &disks).await,
+            Work::Transactions | Work::Table => {
+                join(transactions::run(&env, &story, &disks), operator.do_chores()).await.0
+            }
+            Work::Owners => join(owners::run(&env, &story), operator.do_chores()).await.0,
         }
-        Work::Owners => join(owners::run(&env, &story), operator.do_chores()).await.0,
-    }
+    };
+    tiering::run_beside(&env, &story, &disks, work).await;
     operator.verify().await;
     story.phase.set(Phase::Done);
 }
@@ -151,7 +155,7 @@ async fn run_records(
 ) {
     let plan = story.plan;
     for topic in Topic::all(plan) {
-        create(admin, &topic.definition(story)).await;
+        create(admin, &tiering::tier(story, topic.name(), topic.definition(story))).await;
     }
     story.phase.set(Phase::Trouble);
 
@@ -176,9 +180,10 @@ async fn run_records(
         log.verify(&sent, purged, story).into_iter().for_each(|excuse| story.count(excuse, 1));
         readers.seen.verify(&log);
         group.seen.verify(&log);
-        let replicas = story.partition(&log.partition).replicas.clone();
-        for (node, disk) in disks.iter().filter(|(node, _)| !plan.is_alone() && replicas.contains(node)) {
-            let copy = log.copy_on(*node, disk);
+        for (node, batches) in
+            audit::copies(env, story, disks, &log.partition).await.iter().filter(|_| !plan.is_alone())
+        {
+            let copy = log.copy_on(*node, batches);
             copy.verify(&sent, purged, story);
             copy.verify_agreement(&log);
         }

@@ -10,6 +10,7 @@ use crate::node::Node;
 use crate::plan::{CONTROL_PORT, DATA_PORT, Work};
 use crate::run::Run;
 use crate::story::Event;
+use crate::tiering::Service;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -31,6 +32,7 @@ pub enum Fault {
     Delay,
     /// Holds up the connections that exist, so that retries overtake.
     Stall,
+    Store(Service),
 }
 
 const ANYWHERE: &[Fault] = &[
@@ -52,6 +54,14 @@ const ANYWHERE: &[Fault] = &[
 
 /// A lone node's administrator expects its requests to take effect in order.
 const IN_A_CLUSTER: &[Fault] = &[Fault::Pause, Fault::Stall, Fault::Partition];
+
+const WITH_A_BUCKET: &[Fault] = &[
+    Fault::Store(Service::Flaky),
+    Fault::Store(Service::Flaky),
+    Fault::Store(Service::Down),
+    Fault::Store(Service::Hanging),
+    Fault::Store(Service::Slow),
+];
 
 const OPERATIONS: &[Operation] = &[
     Operation::Open,
@@ -91,6 +101,7 @@ impl Run {
         // A seed has only some kinds, since a power loss excuses losses that a kill must not cause.
         let mut kinds: Vec<Fault> = all.iter().copied().filter(|_| story.random.one_in(2)).collect();
         kinds.push(story.pick(&all));
+        kinds.extend(WITH_A_BUCKET.iter().filter(|_| story.plan.has_bucket));
 
         if let Some(plot) = story.plan.opening {
             self.wait(500..1000);
@@ -98,7 +109,7 @@ impl Run {
         }
         while self.world.elapsed() < calm_at {
             if !story.plan.is_alone() && story.random.one_in(10) {
-                self.stage(story.pick(story.plan.work.plots()));
+                self.stage(story.pick(story.plan.work.plots(story.plan.has_bucket)));
             } else {
                 self.inflict(story.pick(&kinds), self.victim());
             }
@@ -192,6 +203,7 @@ impl Run {
                     self.world.network.slow(route, story.millis(20..600), duration);
                 }
             }
+            Fault::Store(service) => self.spoil_store(service, id, duration),
             Fault::Stall => {
                 self.some_routes(id).into_iter().for_each(|route| self.world.network.stall(route, duration))
             }

@@ -25,6 +25,7 @@ mod replay;
 mod run;
 mod search;
 mod story;
+mod tiering;
 mod transactions;
 mod workers;
 
@@ -59,6 +60,30 @@ fn groups_keep_their_promises() {
         3,
         &[Event::WITH_WORKERS, Event::WITH_OWNERS].concat(),
     );
+}
+
+#[test]
+fn tiered_records_keep_their_promises() {
+    search::check(
+        |seed| Plan::tiered(Work::Records, seed),
+        3,
+        &[Event::WITH_A_BUCKET, Event::WITH_RETENTION].concat(),
+    );
+}
+
+#[test]
+fn tiered_transactions_keep_their_promises() {
+    search::check(|seed| Plan::tiered(Work::Transactions, seed), 1, &[Event::Offload, Event::RecordReplayed]);
+}
+
+#[test]
+fn tiered_tables_keep_their_promises() {
+    search::check(|seed| Plan::tiered(Work::Table, seed), 2, Event::WITH_A_TIERED_TABLE);
+}
+
+#[test]
+fn tiering_replays_exactly() {
+    replay::check("tiering_replays_exactly", 1, |seed| Plan::tiered(Work::Records, seed));
 }
 
 #[test]

@@ -48,7 +48,9 @@ impl Process {
 
     async fn serve(&self, env: Env) -> Result<(), String> {
         let settings = self.story.plan.settings(self.id);
-        let broker = Broker::open(env, settings).await.map_err(|error| error.to_string())?;
+        let store = self.story.plan.has_bucket.then(|| self.story.bucket.store_of(self.id));
+        let broker =
+            Broker::open_with_store(env, settings, store).await.map_err(|error| error.to_string())?;
         spawn_local(tell_story(self.id, Arc::clone(&broker), self.story.clone()));
         let serving = async {
             broker.join().await.map_err(|error| error.to_string())?;

@@ -79,7 +79,8 @@ impl<'a> Operator<'a> {
     }
 
     async fn serve_plots(&self) {
-        while self.story.plan.work == Work::Table && !self.story.is_calm() {
+        let plan = self.story.plan;
+        while (plan.work == Work::Table || plan.has_bucket) && !self.story.is_calm() {
             if let Some(replicas) = self.story.wanted_replicas.take() {
                 let outcome = self.reassign(&self.story.plan.focus(), Some(replicas)).await;
                 outcome.unwrap_or_else(|error| tracing::debug!(%error, "a plot's reassignment failed"));

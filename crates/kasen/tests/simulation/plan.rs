@@ -61,6 +61,16 @@ const FOR_WORKERS: &[(&str, &str)] = &[
     ("log.cleaner.delete.retention.ms", "200"),
 ];
 
+const WITH_A_BUCKET: &[(&str, &str)] = &[
+    ("remote.storage.url", "file:///simulated"),
+    ("remote.log.manager.task.interval.ms", "150"),
+    ("remote.log.manager.task.retry.backoff.ms", "50"),
+    ("remote.log.manager.task.retry.backoff.max.ms", "400"),
+    ("remote.fetch.max.wait.ms", "300"),
+    ("auto.balance.interval.ms", "1000"),
+    ("auto.balance.dead.node.timeout.ms", "1500"),
+];
+
 /// What the clients do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
@@ -76,8 +86,13 @@ pub enum Work {
 
 impl Work {
     /// The faults begin with one of these, and may come back to any.
-    pub fn plots(self) -> &'static [Plot] {
-        if self == Work::Table { &Plot::AGAINST_COMPACTION } else { &Plot::ALL }
+    pub fn plots(self, has_bucket: bool) -> &'static [Plot] {
+        match (self, has_bucket) {
+            (Work::Table, false) => &Plot::AGAINST_COMPACTION,
+            (Work::Table, true) => &Plot::AGAINST_TIERED_COMPACTION,
+            (_, false) => &Plot::ALL,
+            (_, true) => &Plot::AGAINST_TIERING,
+        }
     }
 
     /// The topics whose first partitions are worth plotting against.
@@ -115,6 +130,10 @@ pub struct Plan {
     pub flushes: bool,
     /// Whether the operator moves things about.
     pub has_chores: bool,
+    /// Whether the clients' topics are tiered, and the balancer is eager.
+    pub has_bucket: bool,
+    /// Whether tiering is turned on and off meanwhile.
+    pub has_switches: bool,
     /// What the faults begin with.
     pub opening: Option<Plot>,
     pub trouble: Duration,
@@ -142,6 +161,8 @@ impl Plan {
             log_dirs: &["/data"],
             flushes,
             has_chores: false,
+            has_bucket: false,
+            has_switches: false,
             opening: None,
             trouble,
             tick: Duration::from_millis(4),
@@ -153,7 +174,7 @@ impl Plan {
     }
 
     pub fn of(work: Work, seed: u64) -> Plan {
-        let (random, plots, targets) = (SimRandom::new(!seed), work.plots(), work.targets());
+        let (random, plots, targets) = (SimRandom::new(!seed), work.plots(false), work.targets());
         let plan = Plan {
             seed,
             work,
@@ -165,6 +186,8 @@ impl Plan {
             log_dirs: if random.one_in(4) { &["/data", "/more"] } else { &["/data"] },
             flushes: random.one_in(3),
             has_chores: random.one_in(2),
+            has_bucket: false,
+            has_switches: false,
             // In turn, so that any short range of seeds has them all.
             opening: Some(plots[seed as usize % plots.len()]),
             trouble: Duration::from_secs(9),
@@ -176,6 +199,21 @@ impl Plan {
         }
         // A lone node keeps a transaction whole through a power loss only if it syncs every write.
         Plan { work, target: plan.target, flushes: true, trouble: plan.trouble, ..Plan::alone(seed) }
+    }
+
+    pub fn tiered(work: Work, seed: u64) -> Plan {
+        let (plan, plots) = (Plan::of(work, seed), work.plots(true));
+        let random = SimRandom::new(seed).fork().fork();
+        let has_spare = plan.layout == Layout::Combined && random.one_in(3);
+        Plan {
+            has_bucket: true,
+            has_switches: random.one_in(2),
+            // The balancer needs somewhere to go.
+            layout: if has_spare { Layout::ExtraBroker } else { plan.layout },
+            opening: plan.opening.and(Some(plots[seed as usize % plots.len()])),
+            target: if work == Work::Transactions { SOURCE } else { plan.target },
+            ..plan
+        }
     }
 
     pub fn focus(self) -> TopicPartition {
@@ -223,6 +261,13 @@ impl Plan {
             pairs.extend(FOR_WORKERS);
             // With room for a few keys, one round of compaction covers only part of a segment.
             pairs.extend(self.seed.is_multiple_of(5).then_some(("log.cleaner.dedupe.buffer.size", "1000")));
+        }
+        if self.has_bucket {
+            pairs.extend(WITH_A_BUCKET);
+            // Safety must not rest on the grace period, nor on the cache.
+            let grace = ["0", "300", "1500"][self.seed as usize % 3];
+            pairs.push(("remote.storage.collection.grace.ms", grace));
+            pairs.extend((self.seed % 4 == 1).then_some(("remote.storage.cache.bytes", "5000")));
         }
         pairs.extend(self.flushes.then_some(("log.flush.interval.messages", "1")));
         Settings::from_pairs(&pairs).unwrap()

@@ -10,6 +10,7 @@ use crate::plan::{Plan, Work};
 use crate::plots::Plot;
 use crate::search::attempt;
 use crate::story::BROKEN;
+use crate::tiering::Activity;
 
 const MAX_SEEDS: usize = 40;
 
@@ -26,6 +27,13 @@ fn check(bug: Bug, plot: Plot, flushes: bool) {
 fn openings(work: Work, is_promising: impl Fn(&Plan) -> bool) -> impl Iterator<Item = Plan> {
     let plans = (0..).map(move |seed| Plan { trouble: Duration::from_secs(3), ..Plan::of(work, seed) });
     plans.filter(move |plan| !plan.is_alone() && is_promising(plan))
+}
+
+/// The same with a bucket, and tiering on throughout. Each opens with `plot`.
+fn tiered_openings(work: Work, plot: Plot) -> impl Iterator<Item = Plan> {
+    let plans = (0..).map(move |seed| Plan::tiered(work, seed)).filter(|plan| !plan.is_alone());
+    let trouble = Duration::from_secs(3);
+    plans.map(move |plan| Plan { trouble, opening: Some(plot), has_switches: false, ..plan })
 }
 
 fn coordinator_failures() -> impl Iterator<Item = Plan> {
@@ -132,6 +140,46 @@ fn keeping_a_log_that_was_passed_over_is_caught() {
     search(
         Bug::KeepPassedOver,
         openings(Work::Table, |plan| plan.opening == Some(Plot::PassedOver)),
+        "a deleted key is back",
+    );
+}
+
+#[test]
+fn offloading_what_is_not_uploaded_is_caught() {
+    search(Bug::OffloadUncopied, tiered_openings(Work::Records, Plot::DeposedLeader), "a gap");
+}
+
+#[test]
+fn committing_a_deposed_leaders_manifest_is_caught() {
+    search(Bug::CommitUnfenced, tiered_openings(Work::Records, Plot::Interrupted(Activity::Upload)), "");
+}
+
+#[test]
+fn deleting_before_the_commit_is_caught() {
+    let plans = tiered_openings(Work::Records, Plot::Interrupted(Activity::Deletion));
+    search(Bug::DeleteBeforeCommit, plans, "a manifest dangles");
+}
+
+#[test]
+fn overlooking_abandoned_objects_is_caught() {
+    let plans = tiered_openings(Work::Table, Plot::Interrupted(Activity::Compaction));
+    search(Bug::OverlookStrays, plans, "is leaked");
+}
+
+#[test]
+fn hiding_aborts_in_the_bucket_is_caught() {
+    search(
+        Bug::HideRemoteAborted,
+        tiered_openings(Work::Transactions, Plot::DeposedLeader),
+        "an aborted read",
+    );
+}
+
+#[test]
+fn forgetting_in_the_bucket_alone_is_caught() {
+    search(
+        Bug::ForgetInBucketAlone,
+        tiered_openings(Work::Table, Plot::LongAbsence),
         "a deleted key is back",
     );
 }

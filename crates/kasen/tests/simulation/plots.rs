@@ -11,11 +11,12 @@ use kasen_wire::NodeId;
 use crate::faults::Fault;
 use crate::plan::{CONTROL_PORT, DATA_PORT};
 use crate::run::Run;
+use crate::tiering::Activity;
 
 /// Time enough for the cluster to notice a fault and act.
-const REACTION: Duration = Duration::from_secs(3);
+pub const REACTION: Duration = Duration::from_secs(3);
 /// Until the plot ends.
-const LONG: Duration = Duration::from_secs(60);
+pub const LONG: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Plot {
@@ -37,6 +38,8 @@ pub enum Plot {
     LongAbsence,
     /// Meanwhile it is taken out of the assignment and put back, so that nobody waits for it.
     PassedOver,
+    /// A leader loses its place while its request to the store is under way.
+    Interrupted(Activity),
 }
 
 impl Plot {
@@ -55,6 +58,25 @@ impl Plot {
         Plot::Wipe,
         Plot::BackToBackElections,
         Plot::DeposedLeader,
+        Plot::Blackout,
+    ];
+    pub const AGAINST_TIERING: [Plot; 8] = [
+        Plot::Interrupted(Activity::Upload),
+        Plot::Interrupted(Activity::Deletion),
+        Plot::LongAbsence,
+        Plot::Wipe,
+        Plot::DeposedLeader,
+        Plot::LastReplicaStanding,
+        Plot::BackToBackElections,
+        Plot::Blackout,
+    ];
+    pub const AGAINST_TIERED_COMPACTION: [Plot; 7] = [
+        Plot::Interrupted(Activity::Compaction),
+        Plot::PassedOver,
+        Plot::Interrupted(Activity::Deletion),
+        Plot::LongAbsence,
+        Plot::Wipe,
+        Plot::Interrupted(Activity::Upload),
         Plot::Blackout,
     ];
 }
@@ -76,6 +98,7 @@ impl Run {
             (Plot::Wipe, _) => self.wipe(),
             (Plot::FailingDisk, &[follower, ..]) => self.fail_disk(self.story.pick(&[leader, follower])),
             (Plot::LongAbsence | Plot::PassedOver, &[follower, ..]) => self.leave_behind(follower, plot),
+            (Plot::Interrupted(activity), _) => self.interrupt(activity),
             _ => return,
         }
         tracing::info!(?plot, "a plot ends");
@@ -210,7 +233,7 @@ impl Run {
     }
 
     /// Cuts the node off from the others, but not from the clients.
-    fn part(&self, id: NodeId, port: Option<u16>) {
+    pub fn part(&self, id: NodeId, port: Option<u16>) {
         tracing::info!(node = %id, port, "a node is cut off");
         for other in self.story.plan.nodes().filter(|other| *other != id) {
             for route in [self.route(id, other), self.route(other, id)] {

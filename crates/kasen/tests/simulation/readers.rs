@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures_util::future::join3;
+use futures_util::future::join4;
 use kasen_client::{
     Admin, Consumer, ConsumerConfig, ConsumerRecord, Offset, OffsetReset, OffsetSpec, TopicPartition,
 };
@@ -14,6 +14,8 @@ use crate::audit::{Log, Stored};
 use crate::clients::{self, Topic, persist};
 use crate::plan;
 use crate::story::{Event, Story, promise};
+
+const REPLAY_POLLS: usize = 30;
 
 /// What some consumers have been given.
 #[derive(Default)]
@@ -71,10 +73,21 @@ impl<'a> Readers<'a> {
             outcome
         };
         let rack = plan::rack(self.story.shuffled(plan.brokers())[0]);
-        join3(writing, self.read(None, &partitions), self.read(Some(rack), &partitions)).await.0
+        let (near, far) = (self.read(Some(rack), &partitions, None), self.read(None, &partitions, None));
+        join4(writing, far, near, self.replay(&partitions)).await.0
     }
 
-    async fn read(&self, rack: Option<String>, partitions: &[TopicPartition]) {
+    /// Reads from the beginning again and again, and so from the bucket.
+    async fn replay(&self, partitions: &[TopicPartition]) {
+        let story = self.story;
+        while story.plan.has_bucket && !story.is_calm() {
+            story.pause(500..2000).await;
+            let rack = story.random.one_in(2).then(|| plan::rack(story.shuffled(story.plan.brokers())[0]));
+            self.read(rack, partitions, Some(REPLAY_POLLS)).await;
+        }
+    }
+
+    async fn read(&self, rack: Option<String>, partitions: &[TopicPartition], max_polls: Option<usize>) {
         let client = clients::connect(self.env, self.story.plan, rack.as_deref().unwrap_or("reader"));
         let mut config = ConsumerConfig::default();
         (config.rack, config.offset_reset) = (rack, OffsetReset::Earliest);
@@ -83,7 +96,10 @@ impl<'a> Readers<'a> {
         consumer.assign(partitions.to_vec()).unwrap();
 
         let mut last_offsets = BTreeMap::new();
-        while !self.has_finished(&mut consumer).await {
+        for _ in 0..max_polls.unwrap_or(usize::MAX) {
+            if self.has_finished(&mut consumer).await {
+                return;
+            }
             for record in consumer.poll(Duration::from_millis(100)).await.unwrap() {
                 let ConsumerRecord { partition, offset, .. } = &record;
                 let last = last_offsets.insert(partition.clone(), *offset);
@@ -97,7 +113,8 @@ impl<'a> Readers<'a> {
                     "a reader of {partition} skipped to {offset}"
                 );
                 self.seen.note(&record);
-                self.story.count(Event::RecordRead, 1);
+                self.story
+                    .count(if max_polls.is_some() { Event::RecordReplayed } else { Event::RecordRead }, 1);
             }
         }
     }

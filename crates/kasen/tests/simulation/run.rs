@@ -43,6 +43,7 @@ pub fn run(plan: Plan, trace: &Trace) -> Outcome {
 
     tracing::info!("the faults end");
     run.world.network.heal();
+    story.bucket.heal();
     run.nodes.iter_mut().for_each(|node| node.mend(&mut run.world));
     story.phase.set(Phase::Calm);
     run.expect("the clients to finish", |_| story.phase.get() == Phase::Restart);
@@ -60,7 +61,7 @@ pub fn run(plan: Plan, trace: &Trace) -> Outcome {
         story.count(Event::OtherDiskError, disk.injected_failures - disk.failed_syncs);
         story.count(Event::RefusedForSpace, disk.refused_for_space);
     }
-    logs::EVENTS.take().into_iter().for_each(|event| story.count(event, 1));
+    logs::EVENTS.take().into_iter().chain(story.bucket.take_events()).for_each(|event| story.count(event, 1));
     Outcome { events: story.events.take(), trace: trace.lines() }
 }
 
@@ -94,6 +95,7 @@ impl Run {
             self.world.step();
             promise!(!logs::HAS_REPAIRED.get(), "a transaction hung until the watchdog ended it");
             logs::NOW.set(self.world.elapsed());
+            self.story.bucket.advance(self.world.elapsed());
             self.nodes.iter_mut().for_each(|node| node.supervise(&mut self.world));
             self.workers
                 .extend(self.story.vacancies.take().into_iter().map(|job| Worker::new(job, &mut self.world)));

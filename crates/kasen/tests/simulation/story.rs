@@ -11,6 +11,7 @@ use kasen_metadata::{Election, Image, Partition};
 use kasen_wire::{NodeId, TopicPartition};
 
 use crate::plan::Plan;
+use crate::tiering::Bucket;
 use crate::workers::Job;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +53,10 @@ events! {
     WITH_COPIERS: RecordCopied, CopyUndone;
     WITH_A_TABLE: KeyForgotten, MarkerRemoved, ReplicaPassedOver;
     WITH_OWNERS: PartitionHandedOver, PartitionLost, GroupUpgraded, GroupDowngraded;
+    WITH_A_BUCKET: StoreRefusal, StoreAnswerLost, StoreActedLate, Upload, Offload, DeposedDuringUpload, RecordReplayed,
+        ModeSwitch, BucketCleared, TieredTopicDeleted;
+    WITH_RETENTION: BucketTrimmed, DeposedDuringDeletion;
+    WITH_A_TIERED_TABLE: BucketCompacted, DeposedDuringCompaction;
 }
 
 /// How long the clients may need for anything once the faults have ended.
@@ -83,6 +88,9 @@ pub struct Story {
     pub vacancies: RefCell<Vec<Job>>,
     /// The replicas that a plot wants the operator to give its partition.
     pub wanted_replicas: Cell<Option<Vec<NodeId>>>,
+    pub bucket: Arc<Bucket>,
+    /// Those that the operator may switch.
+    pub tiered_topics: RefCell<Vec<&'static str>>,
 }
 
 impl Story {
@@ -97,6 +105,8 @@ impl Story {
             events: RefCell::default(),
             vacancies: RefCell::default(),
             wanted_replicas: Cell::new(None),
+            bucket: Bucket::new(plan.seed),
+            tiered_topics: RefCell::default(),
         }
     }
 

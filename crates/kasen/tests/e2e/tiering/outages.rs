@@ -10,8 +10,7 @@ const LAG: &str = r#"kasen_tier_upload_lag_bytes{topic="events"}"#;
 const REMOTE_BYTES: &str = r#"kasen_tier_remote_bytes{topic="events"}"#;
 
 fn errors(node: &Node) -> usize {
-    let of_kind = |kind| node.metric(&format!("kasen_tier_errors_total{{kind=\"{kind}\"}}"));
-    ["put", "get", "list", "delete"].into_iter().map(of_kind).sum()
+    metrics::by_kind(node, "kasen_tier_errors_total").iter().sum()
 }
 
 /// Writes and reads go on while the store is in that condition, and afterwards all is uploaded.

@@ -11,7 +11,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_util::future::{join, join_all, join3};
+use futures_util::future::{join, join_all, join4};
 use kasen_client::{
     Admin, Assignor, Client, Consumer, ConsumerConfig, Isolation, NewTopic, NodeId, OffsetReset, OffsetSpec,
     TopicPartition,
@@ -27,6 +27,7 @@ use crate::audit::{self, Stored};
 use crate::clients::{self, persist};
 use crate::plan::Work;
 use crate::story::{Event, Phase, Story, promise};
+use crate::tiering;
 use crate::workers::employ;
 
 pub const SOURCE: &str = "source";
@@ -56,15 +57,12 @@ pub async fn run(env: &Env, story: &Rc<Story>, disks: &[(NodeId, SimDisk)]) {
     let admin = Admin::new(&client);
     let topics: &[&str] = if has_table { &[SOURCE] } else { &[SOURCE, SINK] };
     for &topic in topics {
-        let segment_bytes = story.pick(&["2000", "1000000"]);
-        clients::create(
-            &admin,
-            &NewTopic::new(topic).partitions(2).config("internal.segment.bytes", segment_bytes),
-        )
-        .await;
+        let segment_bytes = tiering::segment_bytes(story, &["2000", "1000000"]);
+        let definition = NewTopic::new(topic).partitions(2).config("internal.segment.bytes", segment_bytes);
+        clients::create(&admin, &tiering::tier(story, topic, definition)).await;
     }
     if has_table {
-        clients::create(&admin, &table::definition(story)).await;
+        clients::create(&admin, &tiering::tier(story, table::TOPIC, table::definition(story))).await;
     }
     let whole = topics.iter().flat_map(|topic| partitions(topic));
     let workshop = Rc::new(Workshop {
@@ -93,9 +91,10 @@ pub async fn run(env: &Env, story: &Rc<Story>, disks: &[(NodeId, SimDisk)]) {
                 .await;
         }
     };
-    join3(writing, beside, workshop.follow(&clients::connect(env, story.plan, "reader"))).await;
+    let reader = clients::connect(env, story.plan, "reader");
+    join4(writing, beside, workshop.follow(&reader), workshop.replay(&reader.isolated())).await;
     story.await_audit().await;
-    workshop.audit(&clients::connect(env, story.plan, "auditor"), disks).await;
+    workshop.audit(env, disks).await;
 }
 
 impl Workshop {
@@ -131,7 +130,7 @@ impl Workshop {
         self.story.in_time("the last stable offset to reach the end", stability).await;
     }
 
-    async fn follow(&self, client: &Client) {
+    fn reader(&self, client: &Client) -> Consumer {
         let mut config = ConsumerConfig::default();
         (config.isolation, config.offset_reset) = (Isolation::ReadCommitted, OffsetReset::Earliest);
         config.rack = self
@@ -143,21 +142,52 @@ impl Workshop {
         config.partition_max_bytes = self.story.pick(&[300, 10_000]);
         let mut consumer = Consumer::new(client, config).unwrap();
         consumer.assign(self.partitions()).unwrap();
+        consumer
+    }
+
+    /// Adds to those partitions that `seen` has, and returns how many records came.
+    async fn poll(&self, consumer: &mut Consumer, seen: &RefCell<Visible>) -> usize {
+        let records = consumer.poll(Duration::from_millis(100)).await.unwrap();
+        for record in &records {
+            let (partition, offset, stored) = (&record.partition, record.offset, Stored::of(record));
+            if !table::is_plain(&stored) {
+                self.ledger.verify_read(&format!("the reader of {partition}"), offset, &stored);
+            }
+            if let Some(seen) = seen.borrow_mut().get_mut(partition) {
+                promise!(seen.insert(offset, stored).is_none(), "{partition} gave offset {offset} twice");
+            }
+        }
+        records.len()
+    }
+
+    async fn follow(&self, client: &Client) {
+        let mut consumer = self.reader(client);
         while !self.is_over.get() {
-            for record in consumer.poll(Duration::from_millis(100)).await.unwrap() {
-                let (partition, offset, stored) = (&record.partition, record.offset, Stored::of(&record));
-                if !table::is_plain(&stored) {
-                    self.ledger.verify_read(&format!("the reader of {partition}"), offset, &stored);
-                }
-                if let Some(seen) = self.seen.borrow_mut().get_mut(partition) {
-                    promise!(seen.insert(offset, stored).is_none(), "{partition} gave offset {offset} twice");
-                }
+            self.poll(&mut consumer, &self.seen).await;
+        }
+    }
+
+    /// Reads from the beginning again and again, and so from the bucket.
+    async fn replay(&self, client: &Client) {
+        while self.story.plan.has_bucket && !self.story.is_calm() {
+            self.story.pause(500..2000).await;
+            let mut consumer = self.reader(client);
+            let seen =
+                RefCell::new(self.seen.borrow().keys().map(|it| (it.clone(), Default::default())).collect());
+            for _ in 0..30 {
+                self.story.count(Event::RecordReplayed, self.poll(&mut consumer, &seen).await as u64);
+            }
+            for (partition, again) in seen.take() {
+                let is_same =
+                    again.iter().zip(&self.seen.borrow()[&partition]).all(|(again, first)| again == first);
+                promise!(is_same, "a replay gave another {partition}");
             }
         }
     }
 
-    async fn audit(&self, client: &Client, disks: &[(NodeId, SimDisk)]) {
+    async fn audit(&self, env: &Env, disks: &[(NodeId, SimDisk)]) {
         let story = &self.story;
+        let client = &clients::connect(env, story.plan, "auditor");
         let offsets = TopicPartition::new(OFFSETS_TOPIC, 0);
         self.await_stability(&Admin::new(client), &[self.partitions(), vec![offsets.clone()]].concat()).await;
         let mut visible = Visible::new();
@@ -167,12 +197,12 @@ impl Workshop {
         }
         let table = visible.remove(&table::partition());
         self.ledger.settle(&visible, story);
-        let replicas = |partition: &TopicPartition| {
-            let assigned = story.partition(partition).replicas.clone();
-            let copies = disks.iter().filter(|(node, _)| assigned.contains(node)).map(|(node, disk)| {
-                let name = format!("{partition} on node {node}");
-                (Replica::read(&name, disk, partition), name)
-            });
+        let replicas = async |partition: &TopicPartition| {
+            let copies =
+                audit::copies(env, story, disks, partition).await.into_iter().map(|(node, batches)| {
+                    let name = format!("{partition} on node {node}");
+                    (Replica::read(&name, &batches), name)
+                });
             Vec::from_iter(copies)
         };
         for (partition, seen) in self.seen.take() {
@@ -182,7 +212,7 @@ impl Workshop {
                 seen.iter().eq(records.iter().take(seen.len())),
                 "the reader was given another {partition}"
             );
-            for (replica, name) in replicas(&partition) {
+            for (replica, name) in replicas(&partition).await {
                 promise!(
                     replica.committed == *records,
                     "{name} has other committed records than a consumer gets"
@@ -190,12 +220,12 @@ impl Workshop {
             }
         }
         // Reading them shows that no offsets are left pending.
-        replicas(&offsets);
+        replicas(&offsets).await;
 
         let Some(table) = table else { return copier::verify(&visible, story) };
         let history = self.table.history(&self.ledger);
         history.verify("a consumer of the table", &table, story);
-        for (replica, name) in replicas(&table::partition()) {
+        for (replica, name) in replicas(&table::partition()).await {
             history.verify(&name, &replica.committed, story);
             story.count(Event::MarkerRemoved, history.transactions.saturating_sub(replica.markers) as u64);
         }

@@ -1,12 +1,11 @@
-//! A partition as a replica's files hold it, judged by its markers alone and not by the broker's indexes.
+//! A partition as a replica holds it, judged by its markers alone and not by the broker's indexes.
 
 use std::collections::BTreeMap;
 
-use kasen_client::{Offset, TopicPartition};
-use kasen_env::sim::SimDisk;
+use kasen_client::Offset;
 use kasen_wire::records::{self, Marker, Outcome};
 
-use crate::audit::{Stored, segments};
+use crate::audit::Stored;
 use crate::story::promise;
 
 #[derive(Default)]
@@ -17,9 +16,9 @@ pub struct Replica {
 
 impl Replica {
     /// Every transaction must have ended.
-    pub fn read(name: &str, disk: &SimDisk, partition: &TopicPartition) -> Replica {
+    pub fn read(name: &str, batches: &[u8]) -> Replica {
         let (mut replica, mut open) = (Replica::default(), BTreeMap::<_, Vec<_>>::new());
-        for batch in records::batches(&segments(disk, partition)).map(Result::unwrap) {
+        for batch in records::batches(batches).map(Result::unwrap) {
             let header = batch.header();
             if let Some(marker) = Marker::parse(&batch).unwrap() {
                 let ended = open.remove(&header.producer_id()).filter(|_| marker.outcome == Outcome::Commit);
