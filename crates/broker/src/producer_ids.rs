@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kasen_wire::{ErrorCode, ProducerId};
+use kasen_wire::{ErrorCode, ProducerId, Uuid};
 use tokio::time::timeout;
 
 use crate::Broker;
@@ -25,10 +25,23 @@ impl Broker {
                 return Some(id);
             }
             let view = self.view();
+            let own = first_own_id(view.image.founding_id());
+            if self.tiering.tier().is_some()
+                && view.image.has_tiering()
+                && view.image.next_producer_id() < own
+            {
+                self.skip_producer_ids(own).await.ok()?;
+            }
             let known = view.replicas().flat_map(|(replica, _)| replica.log().producers());
             let in_use =
                 known.map(|producer| producer.id).filter(|id| *id >= view.image.next_producer_id()).collect();
             *block = self.allocate_producer_ids(in_use).await.ok()?;
         }
     }
+}
+
+/// Clusters with a bucket count from places of their own, because a restored topic brings its producers along.
+/// With 48 bits, ids stay exact in JSON.
+fn first_own_id(founding: Uuid) -> ProducerId {
+    ProducerId(founding.0[10..].iter().fold(0, |id, &byte| id << 8 | i64::from(byte)))
 }

@@ -20,6 +20,8 @@ pub enum Access {
     Public,
     /// Describe on the cluster, under any host name.
     Monitoring,
+    /// This operation on the cluster.
+    Cluster(Operation),
     /// A login. The route shows or does only what its `Visitor` may.
     AsVisitor,
 }
@@ -39,6 +41,10 @@ impl Route {
 
     pub fn post(path: &'static str, access: Access, summary: &'static str) -> Route {
         Route { method: Method::POST, path, access, summary }
+    }
+
+    pub fn delete(path: &'static str, access: Access, summary: &'static str) -> Route {
+        Route { method: Method::DELETE, path, access, summary }
     }
 }
 
@@ -71,17 +77,19 @@ impl Routes {
 async fn permit(access: Access, request: Request, next: Next) -> Response {
     let refusal = match (access, request.extensions().get::<Visitor>()) {
         (Access::Public, _) | (Access::AsVisitor, Some(_)) => None,
-        (Access::Monitoring, Some(visitor)) => {
-            let is_allowed = visitor.may(Operation::Describe, ResourceType::Cluster, CLUSTER_NAME);
-            (!is_allowed)
-                .then(|| format!("{} needs an ACL that allows Describe on the cluster", visitor.principal()))
-        }
+        (Access::Monitoring, Some(visitor)) => lack(visitor, Operation::Describe),
+        (Access::Cluster(operation), Some(visitor)) => lack(visitor, operation),
         (_, None) => Some("this route needs a login".to_owned()),
     };
     match refusal {
         Some(message) => error_response(StatusCode::FORBIDDEN, &message),
         None => next.run(request).await,
     }
+}
+
+fn lack(visitor: &Visitor, operation: Operation) -> Option<String> {
+    (!visitor.may(operation, ResourceType::Cluster, CLUSTER_NAME))
+        .then(|| format!("{} needs an ACL that allows {operation} on the cluster", visitor.principal()))
 }
 
 /// In the shape that the clients of Kafka Connect and the schema registry read too.
@@ -95,6 +103,13 @@ fn openapi<'a>(routes: impl Iterator<Item = &'a Route>) -> Value {
         let mut operation = json!({ "summary": route.summary });
         if route.access == Access::Public {
             operation["security"] = json!([]);
+        }
+        let variables = route.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+        let parameter =
+            |name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } });
+        let parameters = Vec::from_iter(variables.map(parameter));
+        if !parameters.is_empty() {
+            operation["parameters"] = parameters.into();
         }
         paths.entry(route.path).or_default().insert(route.method.as_str().to_lowercase(), operation);
     }

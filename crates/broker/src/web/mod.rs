@@ -1,5 +1,8 @@
 //! The node as HTTP sees it, which is without a broker until that has been opened.
 
+mod balance;
+mod bucket;
+mod changes;
 mod gate;
 mod topics;
 
@@ -23,18 +26,28 @@ impl Web {
     }
 
     pub fn routes(self: &Arc<Self>) -> Routes {
-        health_routes(self.clone())
-            .with(Route::get("/api/v1/whoami", Access::AsVisitor, "The caller's principal"), who_am_i)
+        let routes = health_routes(self.clone())
+            .with(
+                Route::get(
+                    "/api/v1/whoami",
+                    Access::AsVisitor,
+                    "The caller's principal, and the node that answers",
+                ),
+                who_am_i,
+            )
             .with(
                 Route::get(topics::PATH, Access::AsVisitor, "The topics that the caller may describe"),
                 topics::list,
             )
-            .with(Route::post(topics::PATH, Access::AsVisitor, "Create a topic"), topics::create)
+            .with(Route::post(topics::PATH, Access::AsVisitor, "Create a topic"), topics::create);
+        balance::add_to(bucket::add_to(routes))
     }
 }
 
 async fn who_am_i(Extension(visitor): Extension<Visitor>) -> Json<Value> {
-    Json(json!({ "principal": visitor.principal().as_str() }))
+    Json(
+        json!({ "principal": visitor.principal().as_str(), "node": gate::caller_of(&visitor).broker.node_id }),
+    )
 }
 
 impl Health for Web {

@@ -8,15 +8,14 @@ use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use kasen_http::{Visitor, error_response};
-use kasen_wire::ErrorCode;
 use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::CreateTopicsRequest;
 use kasen_wire::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::changes::{check_serving, status_of};
 use super::gate::caller_of;
-use crate::lifecycle::Phase;
 use crate::security::audit;
 
 pub const PATH: &str = "/api/v1/topics";
@@ -38,8 +37,8 @@ pub struct NewTopic {
 
 pub async fn list(Extension(visitor): Extension<Visitor>) -> Response {
     let caller = caller_of(&visitor);
-    if *caller.broker.phase.borrow() != Phase::Serving {
-        return error_response(StatusCode::SERVICE_UNAVAILABLE, "the node is not serving; ask another");
+    if let Err(error) = check_serving(caller) {
+        return error_response(status_of(error.code), &error.message);
     }
     let image = caller.broker.quorum.image();
     let visible = image
@@ -87,17 +86,5 @@ pub async fn create(
             error_response(status_of(result.error_code), &message)
         }
         None => error_response(StatusCode::SERVICE_UNAVAILABLE, "the node is stopping; ask another"),
-    }
-}
-
-fn status_of(code: ErrorCode) -> StatusCode {
-    match code {
-        ErrorCode::TOPIC_AUTHORIZATION_FAILED | ErrorCode::CLUSTER_AUTHORIZATION_FAILED => {
-            StatusCode::FORBIDDEN
-        }
-        ErrorCode::TOPIC_ALREADY_EXISTS => StatusCode::CONFLICT,
-        ErrorCode::THROTTLING_QUOTA_EXCEEDED => StatusCode::TOO_MANY_REQUESTS,
-        code if code.is_retriable() => StatusCode::SERVICE_UNAVAILABLE,
-        _ => StatusCode::BAD_REQUEST,
     }
 }

@@ -4,7 +4,7 @@ mod changes;
 
 use std::time::Duration;
 
-pub use changes::is_change;
+pub use changes::{Change, is_change};
 use kasen_wire::Request;
 use kasen_wire::access::{Operation, ResourceType};
 use parking_lot::Mutex;
@@ -63,20 +63,22 @@ pub fn denied(caller: &Caller, operation: Operation, kind: ResourceType, name: &
 
 /// Records each thing that an admin request named, with its outcome.
 pub fn changed<R: Request>(caller: &Caller, request: &R, response: &R::Response) {
-    changes::visit(request, response, &mut |change| {
-        // A refused request costs its sender next to nothing, so it counts as a denial does.
-        let omitted = if change.outcome.is_error() { caller.identity.denials.count() } else { Some(0) };
-        let Some(omitted) = omitted else { return };
-        record!(
-            caller,
-            "change",
-            request = R::KEY.name(),
-            resource = clip(&change.resource),
-            detail = clip(&change.detail),
-            outcome = change.outcome.name(),
-            omitted = (omitted > 0).then_some(omitted)
-        );
-    });
+    changes::visit(request, response, &mut |change| note_change(caller, R::KEY.name(), change));
+}
+
+pub fn note_change(caller: &Caller, request: &str, change: Change) {
+    // A refused request costs its sender next to nothing, so it counts as a denial does.
+    let omitted = if change.outcome.is_error() { caller.identity.denials.count() } else { Some(0) };
+    let Some(omitted) = omitted else { return };
+    record!(
+        caller,
+        "change",
+        request,
+        resource = clip(&change.resource),
+        detail = clip(&change.detail),
+        outcome = change.outcome.name(),
+        omitted = (omitted > 0).then_some(omitted)
+    );
 }
 
 /// How many denials one connection has had lately.

@@ -16,6 +16,7 @@ use super::{AUTHORIZER, allow, log_in, node_trusting, node_with, sasl_settings};
 use crate::harness::*;
 
 const TOPICS: &str = "/api/v1/topics";
+const DECOMMISSION: &str = "/api/v1/nodes/7/decommission";
 
 #[derive(Clone, Default)]
 struct Call<'a> {
@@ -36,9 +37,12 @@ fn get(path: &str) -> Call<'_> {
     Call { method: "GET", path, ..Call::default() }
 }
 
+fn post(path: &str, body: Value) -> Call<'_> {
+    Call { method: "POST", body: body.to_string(), ..get(path) }.with("content-type", "application/json")
+}
+
 fn create(topic: &str) -> Call<'static> {
-    let body = json!({ "name": topic }).to_string();
-    Call { method: "POST", path: TOPICS, body, ..Call::default() }.with("content-type", "application/json")
+    post(TOPICS, json!({ "name": topic }))
 }
 
 impl<'a> Call<'a> {
@@ -100,33 +104,69 @@ fn topic_names(call: Call, node: &Node) -> Vec<String> {
 #[test]
 fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
     // The ACL that a route needs, and the status for each of the three callers.
+    let [describe, alter] =
+        [Operation::Describe, Operation::Alter].map(|it| Some((it, "Cluster:kafka-cluster")));
     let rows = [
         (get("/live"), None, [200, 200, 200]),
         (get("/ready"), None, [200, 200, 200]),
-        (get("/metrics"), Some((Operation::Describe, "Cluster:kafka-cluster")), [401, 403, 200]),
+        (get("/metrics"), describe, [401, 403, 200]),
         (get("/api/v1/openapi.json"), None, [401, 200, 200]),
         (who_am_i(), None, [401, 200, 200]),
         (get(TOPICS), None, [401, 200, 200]),
         (create("orders"), Some((Operation::Create, "Topic:orders")), [401, 403, 201]),
+        (get("/api/v1/bucket/topics"), describe, [401, 403, 200]),
+        (get("/api/v1/balance"), describe, [401, 403, 200]),
+        (get("/api/v1/balance/progress"), describe, [401, 403, 200]),
+        (get(DECOMMISSION), describe, [401, 403, 404]),
+        (post("/api/v1/balance", json!({})), alter, [401, 403, 202]),
+        (post("/api/v1/balance/unpin", json!({ "all": true })), alter, [401, 403, 200]),
+        (post(DECOMMISSION, json!({})), alter, [401, 403, 404]),
+        (Call { method: "DELETE", ..get(DECOMMISSION) }, alter, [401, 403, 404]),
+        (
+            post("/api/v1/bucket/restore", json!({ "topic": "lost", "name": "orders" })),
+            alter,
+            [401, 403, 409],
+        ),
     ];
-    let node = node_with(&[]);
+    let (bucket, audit) = (tempfile::tempdir().unwrap(), AuditFile::new());
+    let node =
+        node_with(&[("remote.storage.url", &format!("file://{}", bucket.path().display())), audit.setting()]);
     eventually("the node is ready", || node.http_get("/ready").0 == 200);
 
     let document = get("/api/v1/openapi.json").by("admin").on(&node).json();
     let served = document["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
-        methods.as_object().unwrap().keys().map(move |method| (method.to_uppercase(), path.as_str()))
+        methods
+            .as_object()
+            .unwrap()
+            .keys()
+            .map(move |method| (method.to_uppercase(), path.replace("{node}", "7")))
     });
-    let listed = rows.iter().map(|(call, ..)| (call.method.to_owned(), call.path));
+    let listed = rows.iter().map(|(call, ..)| (call.method.to_owned(), call.path.to_owned()));
     assert_eq!(BTreeSet::from_iter(served), BTreeSet::from_iter(listed), "each route needs a row");
 
-    for (call, needs, expected) in rows {
-        if let Some((operation, resource)) = needs {
-            assert_eq!(call.clone().by("alice").on(&node).status, expected[1], "{}", call.path);
+    let mut granted = Vec::new();
+    for (call, needs, expected) in &rows {
+        if let Some(acl @ (operation, resource)) = needs.filter(|acl| !granted.contains(acl)) {
+            // No ACL that she has so far will do for any of the routes that need this one.
+            for (call, ..) in rows.iter().filter(|row| row.1 == Some(acl)) {
+                assert_eq!(call.clone().by("alice").on(&node).status, 403, "{} {}", call.method, call.path);
+            }
             allow(&mut log_in(&node.address(), "admin"), "alice", operation, resource);
+            granted.push(acl);
         }
         let statuses =
             [call.clone(), call.clone().by("bob"), call.clone().by("alice")].map(|it| it.on(&node).status);
-        assert_eq!(statuses, expected, "{} {}", call.method, call.path);
+        assert_eq!(statuses, *expected, "{} {}", call.method, call.path);
+    }
+    assert_eq!(post("/api/v1/bucket/restore", json!({ "topic": "lost" })).by("alice").on(&node).status, 403);
+    for (request, resource, outcome) in [
+        ("Balance", "Cluster:kafka-cluster", "NONE"),
+        ("Unpin", "Topic:*", "NONE"),
+        ("Decommission", "Broker:7", "BROKER_ID_NOT_REGISTERED"),
+        ("CancelDecommission", "Broker:7", "BROKER_ID_NOT_REGISTERED"),
+        ("RestoreTopic", "Topic:orders", "TOPIC_ALREADY_EXISTS"),
+    ] {
+        audit.expect(json!({ "principal": "User:alice", "request": request, "resource": resource, "outcome": outcome }));
     }
     // The list refuses nobody, but shows a denied caller nothing.
     allow(&mut log_in(&node.address(), "admin"), "alice", Operation::Describe, "Topic:orders");
