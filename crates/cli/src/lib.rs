@@ -1,8 +1,9 @@
 //! Internal to Kasen: the commands that talk to a cluster.
 //!
-//! They use only `kasen-client`, and so work against any Kafka-compatible cluster.
+//! Most use only `kasen-client`, and so work against any Kafka-compatible cluster. The others call Kasen's HTTP API.
 
 mod acl;
+mod api;
 mod cluster;
 mod consume;
 mod format;
@@ -24,7 +25,7 @@ pub use target::Target;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Create, inspect, change and delete topics
+    /// Create, inspect, change, delete and restore topics
     Topic(Family<topic::Action>),
     /// Send each line of a file, or of standard input, as a record
     Produce(produce::Args),
@@ -34,7 +35,7 @@ pub enum Command {
     Group(Family<group::Action>),
     /// Inspect transactions, and abort one that holds up readers
     Transaction(Family<transaction::Action>),
-    /// Check a cluster's health
+    /// Check a cluster's health, balance it, and remove nodes
     Cluster(Family<cluster::Action>),
     /// Create and delete users, and change their passwords
     User(Family<user::Action>),

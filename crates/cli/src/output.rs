@@ -51,7 +51,7 @@ pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item =
 }
 
 /// Other people choose names, which must not steer the terminal or pass for further rows.
-fn visible(cell: String) -> String {
+pub fn visible(cell: String) -> String {
     cell.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.into() }).collect()
 }
 

@@ -1,6 +1,7 @@
 //! `kasen topic`.
 
 mod describe;
+mod restore;
 mod skew;
 
 use anyhow::Result;
@@ -41,6 +42,8 @@ pub enum Action {
     },
     /// Show how evenly records are spread, and the most frequent keys
     Skew(skew::Args),
+    /// Rebuild a tiered topic from the bucket alone, or list those that it holds
+    Restore(restore::Args),
 }
 
 #[derive(clap::Args)]
@@ -76,16 +79,20 @@ pub struct Alter {
 }
 
 pub async fn run(Family { action, target, output }: Family<Action>) -> Result<()> {
-    let config = target.config()?;
-    let client = connect(&config).await?;
-    let admin = Admin::new(&client);
+    let admin = target.admin();
     match action {
-        Action::Create(args) => create(&admin, args, output).await,
-        Action::List { internal } => list(&admin, internal, output).await,
-        Action::Describe { topic, all_configs } => describe::run(&admin, &topic, all_configs, output).await,
-        Action::Alter(args) => alter(&admin, args, output).await,
-        Action::Delete { topic, if_exists } => delete(&admin, &topic, if_exists, output).await,
-        Action::Skew(args) => skew::run(&client, config.consumer, args, output).await,
+        Action::Create(args) => create(&admin.await?, args, output).await,
+        Action::List { internal } => list(&admin.await?, internal, output).await,
+        Action::Describe { topic, all_configs } => {
+            describe::run(&admin.await?, &topic, all_configs, output).await
+        }
+        Action::Alter(args) => alter(&admin.await?, args, output).await,
+        Action::Delete { topic, if_exists } => delete(&admin.await?, &topic, if_exists, output).await,
+        Action::Skew(args) => {
+            let config = target.config()?;
+            skew::run(&connect(&config).await?, config.consumer, args, output).await
+        }
+        Action::Restore(args) => restore::run(&target.api()?, args, output).await,
     }
 }
 

@@ -3,6 +3,7 @@
 mod acls;
 mod admin;
 mod consume;
+mod http;
 mod produce;
 mod quotas;
 mod status;

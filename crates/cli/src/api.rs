@@ -1,0 +1,193 @@
+//! Calls to Kasen's own HTTP API, with the login and the TLS of `--command-config`.
+
+use std::error::Error;
+use std::fmt;
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use kasen_client::{ClientConfig, Env};
+use kasen_sasl::{Credentials, HttpLogin};
+use kasen_tls::Connector;
+use reqwest::{Method, StatusCode, Url, header, redirect};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+const MAX_ANSWER_BYTES: usize = 64 << 20;
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(250);
+
+pub struct Api {
+    client: reqwest::Client,
+    url: Url,
+    credentials: Option<Credentials>,
+    patience: Duration,
+}
+
+/// A failure that asking again may mend.
+#[derive(Debug)]
+struct Passing(String);
+
+impl fmt::Display for Passing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Reads the argument of `--url`.
+pub fn node_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or("write it as http://HOST:PORT or https://HOST:PORT")?;
+    let has_login = !url.username().is_empty() || url.password().is_some();
+    if has_login { Err("put the login in --command-config") } else { Ok(url) }
+}
+
+impl Api {
+    pub fn new(url: Url, config: &ClientConfig) -> Result<Api> {
+        ensure!(
+            !is_weaker(&url, config),
+            "--command-config protects its connections or its password, which {url} would not; give --url \
+             an https:// address"
+        );
+        let env = Env::os();
+        let tls = Connector::new(config.tls.clone().unwrap_or_default().properties(), &env)?;
+        let mut builder = reqwest::Client::builder()
+            .tls_backend_preconfigured(tls.config())
+            // A redirect could lead the login to a host that nobody named.
+            .redirect(redirect::Policy::none())
+            // A node closes idle connections, and a change that was sent on one cannot be repeated.
+            .pool_max_idle_per_host(0)
+            .connect_timeout(config.connect_timeout)
+            .timeout(config.request_timeout);
+        if is_loopback(&url) {
+            builder = builder.no_proxy();
+        }
+        let credentials = config.sasl.as_ref().map(|sasl| sasl.credentials(&env)).transpose()?;
+        Ok(Api { client: builder.build()?, url, credentials, patience: config.api_timeout })
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+        self.call(Method::GET, route, None).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, route: &str, body: Option<&Value>) -> Result<T> {
+        self.call(Method::POST, route, body).await
+    }
+
+    pub async fn delete<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+        self.call(Method::DELETE, route, None).await
+    }
+
+    /// Like `get`, but outlasts a restart of the node or an election.
+    pub async fn poll<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+        let deadline = Instant::now() + self.patience;
+        loop {
+            match self.get(route).await {
+                Err(error) if error.is::<Passing>() && Instant::now() >= deadline => {
+                    return Err(error.context("the cluster goes on, but this command cannot follow it"));
+                }
+                Err(error) if error.is::<Passing>() => tokio::time::sleep(PAUSE_AFTER_FAILURE).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        route: &str,
+        body: Option<&Value>,
+    ) -> Result<T> {
+        let url = format!("{}/api/v1/{route}", self.url.as_str().trim_end_matches('/'));
+        let mut request = self.client.request(method.clone(), url);
+        if let Some(body) = body {
+            request = request.header(header::CONTENT_TYPE, "application/json").body(body.to_string());
+        }
+        if let Some(credentials) = &self.credentials {
+            request = match credentials.for_http().await? {
+                Some(HttpLogin::Password { user, password }) => request.basic_auth(user, Some(password)),
+                Some(HttpLogin::Token(token)) => request.bearer_auth(token),
+                None => request,
+            };
+        }
+        let failed = |error| self.failure(&method, &error);
+        let mut response = request.send().await.map_err(failed)?;
+        let mut answer = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(failed)? {
+            answer.extend_from_slice(&chunk);
+            ensure!(answer.len() <= MAX_ANSWER_BYTES, "{} sent more than 64 MiB; check --url", self.url);
+        }
+        self.check(response.status(), &answer)?;
+        serde_json::from_slice(&answer).map_err(|error| {
+            anyhow!("cannot read the answer of {}: {error}; give --url a node of this version", self.url)
+        })
+    }
+
+    fn failure(&self, method: &Method, error: &reqwest::Error) -> anyhow::Error {
+        let causes = std::iter::successors(Some(error as &dyn Error), |error| (*error).source());
+        let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+        let remedy = match (error.is_connect(), error.is_timeout()) {
+            (false, _) if !method.is_safe() => "check --url, and whether the change was made all the same",
+            (false, true) => "raise request.timeout.ms in --command-config, or name another node with --url",
+            _ => "check the node, or name another with --url",
+        };
+        anyhow!(Passing(format!("cannot call {}: {cause}; {remedy}", self.url)))
+    }
+
+    fn check(&self, status: StatusCode, answer: &[u8]) -> Result<()> {
+        if status.is_success() {
+            return Ok(());
+        }
+        let (url, answer) = (&self.url, serde_json::from_slice::<Value>(answer).unwrap_or_default());
+        let message = answer["message"].as_str().map(|text| text.replace(char::is_control, " "));
+        match (status, message) {
+            (StatusCode::UNAUTHORIZED, _) => bail!(
+                "{url} refused the login; give --command-config a PLAIN, SCRAM or OAUTHBEARER login, or a \
+                 client certificate, that the node accepts"
+            ),
+            (StatusCode::SERVICE_UNAVAILABLE, message) => bail!(Passing(
+                message
+                    .unwrap_or_else(|| format!("{url} is not ready; wait, or name another node with --url"))
+            )),
+            (_, Some(message)) => bail!(message),
+            (_, None) => bail!("{url} answered {status}; give --url a Kasen node of this version"),
+        }
+    }
+}
+
+/// Whether a network would show what the same settings hide from it on a Kafka connection.
+fn is_weaker(url: &Url, config: &ClientConfig) -> bool {
+    let is_scram = config.sasl.as_ref().is_some_and(|sasl| sasl.mechanism().starts_with("SCRAM"));
+    url.scheme() == "http" && !is_loopback(url) && (config.tls.is_some() || is_scram)
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.to_canonical().is_loopback())
+}
+
+#[cfg(test)]
+mod tests {
+    use kasen_client::{Sasl, ScramMechanism, Tls};
+
+    use super::*;
+
+    #[test]
+    fn plain_http_may_not_show_what_the_settings_protect() {
+        let (plain, scram) = (Sasl::plain("a", "b"), Sasl::scram(ScramMechanism::Sha256, "a", "b"));
+        let cases = [
+            ("http://node.invalid", false, None, false),
+            ("http://node.invalid", false, Some(&plain), false),
+            ("http://node.invalid", false, Some(&scram), true),
+            ("http://node.invalid", true, Some(&plain), true),
+            ("http://node.invalid", true, None, true),
+            ("https://node.invalid", true, Some(&scram), false),
+            ("http://localhost", true, Some(&scram), false),
+            ("http://[::1]", true, Some(&scram), false),
+        ];
+        for (url, has_tls, sasl, expected) in cases {
+            let mut config = ClientConfig::default();
+            (config.tls, config.sasl) = (has_tls.then(Tls::new), sasl.cloned());
+            assert_eq!(is_weaker(&node_url(url).unwrap(), &config), expected, "{url} {config:?}");
+        }
+    }
+}
