@@ -1,7 +1,7 @@
 //! The metadata quorum: elections, observers, changes of voters, and recovery.
 
 mod elections;
-mod recover;
+pub mod recover;
 mod upgrade;
 mod voters;
 

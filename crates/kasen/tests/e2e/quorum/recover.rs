@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::*;
 
 /// Runs it with a settings file for the node, and returns what it printed, or else its error.
-fn recover(cluster: &Cluster, id: i32, arguments: &[&str]) -> Result<String, String> {
+pub fn recover(cluster: &Cluster, id: i32, arguments: &[&str]) -> Result<String, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, format!("node.id={id}\nlog.dirs={}\n", cluster[id].data_dir().display())).unwrap();
     let output = kasen().args(["cluster", "recover"]).arg(file.path()).args(arguments).output().unwrap();
