@@ -120,11 +120,9 @@ impl Settings {
     /// Checks all that would be stored for a topic.
     pub fn validate_topic(&self, overrides: &Overrides) -> Result<(), SettingsError> {
         Resource::Topic.validate_values(overrides)?;
-        check_order(
-            &TopicValues::new(&self.layers, overrides),
-            "min.compaction.lag.ms",
-            "max.compaction.lag.ms",
-        )
+        let values = TopicValues::new(&self.layers, overrides);
+        check_order(&values, "min.compaction.lag.ms", "max.compaction.lag.ms")?;
+        self.check_topic_tiering(&values)
     }
 
     /// Checks all that would be stored for this broker, or for every broker.

@@ -1,4 +1,5 @@
-//! The typed settings for heartbeats, elections and replication, and the checks that only a cluster needs.
+//! The typed settings for heartbeats, elections, balancing and replication, and the checks that only a
+//! cluster needs.
 
 use std::time::Duration;
 
@@ -40,6 +41,17 @@ pub struct ElectionSettings {
     pub unclean: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BalancerSettings {
+    pub enabled: bool,
+    pub interval: Duration,
+    pub tolerance_percent: u32,
+    pub bytes_per_second: u64,
+    pub max_moves: usize,
+    /// None if a broker is waited for however long it is down.
+    pub dead_node_timeout: Option<Duration>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ReplicationSettings {
     /// In upper case. On a broker, one of its listeners for clients.
@@ -78,6 +90,19 @@ impl ElectionSettings {
         ElectionSettings {
             rebalance_interval: layers.get::<bool>("auto.leader.rebalance.enable").then_some(interval),
             unclean: layers.get("unclean.leader.election.enable"),
+        }
+    }
+}
+
+impl BalancerSettings {
+    pub(crate) fn read(layers: &Layers) -> BalancerSettings {
+        BalancerSettings {
+            enabled: layers.get("auto.balance.enable"),
+            interval: layers.millis("auto.balance.interval.ms"),
+            tolerance_percent: layers.get("auto.balance.tolerance.percent"),
+            bytes_per_second: layers.get("auto.balance.throttled.rate"),
+            max_moves: layers.get("auto.balance.max.moves"),
+            dead_node_timeout: layers.limit("auto.balance.dead.node.timeout.ms").map(Duration::from_millis),
         }
     }
 }
@@ -147,10 +172,6 @@ impl Settings {
                 return Err(error);
             }
             notices.push(Notice::Doubtful(format!("before another node joins this one, note that {error}")));
-        }
-        if !others.is_empty() && self.layers.given("auto.balance.enable") == Some("true") {
-            let remedy = "Kasen moves replicas only when a reassignment asks it to; remove the setting";
-            return Err(self.layers.unsupported("auto.balance.enable", remedy));
         }
 
         let for_controllers = self.listeners.iter().find(|at| at.is_controller);

@@ -21,6 +21,7 @@ mod quorum;
 mod secret;
 mod security;
 mod security_checks;
+mod tiering;
 mod topic;
 mod transaction;
 
@@ -29,7 +30,7 @@ use std::collections::BTreeMap;
 use kasen_properties::{error, providers};
 
 pub use change::{Change, Resource, Scope, alter, validate_live_values};
-pub use cluster::{ElectionSettings, MembershipSettings, ReplicationSettings};
+pub use cluster::{BalancerSettings, ElectionSettings, MembershipSettings, ReplicationSettings};
 pub use describe::{Entry, Synonym};
 pub use error::SettingsError;
 pub use group::{Assignor, ConsumerGroupSettings, GroupSettings, MigrationPolicy};
@@ -48,6 +49,7 @@ pub use providers::{Files, resolve_references};
 pub use quorum::QuorumSettings;
 pub use secret::{Secret, is_secret};
 pub use security::{AuthorizerSettings, SecuritySettings};
+pub use tiering::{StoreOptions, TieringSettings, TopicTiering};
 pub use topic::{Compression, ThrottledReplicas, TopicSettings};
 pub use transaction::TransactionSettings;
 

@@ -12,8 +12,9 @@ use crate::key::list_items;
 use crate::layers::{Layers, Values};
 use crate::quorum::Roles;
 use crate::{
-    ElectionSettings, GroupSettings, HttpSettings, Listener, MembershipSettings, Notice, Overrides,
-    QuorumSettings, ReplicationSettings, SecuritySettings, SettingsError, TransactionSettings, listeners,
+    BalancerSettings, ElectionSettings, GroupSettings, HttpSettings, Listener, MembershipSettings, Notice,
+    Overrides, QuorumSettings, ReplicationSettings, SecuritySettings, SettingsError, TieringSettings,
+    TransactionSettings, listeners,
 };
 
 #[derive(Clone, Debug)]
@@ -39,11 +40,13 @@ pub struct Settings {
     pub quorum: QuorumSettings,
     pub membership: MembershipSettings,
     pub elections: ElectionSettings,
+    pub balancer: BalancerSettings,
     pub replication: ReplicationSettings,
     pub network: NetworkSettings,
     pub fetch: FetchSettings,
     pub topics: TopicPolicy,
     pub log: LogSettings,
+    pub tiering: TieringSettings,
     pub groups: GroupSettings,
     pub offsets: OffsetSettings,
     pub transactions: TransactionSettings,
@@ -147,6 +150,8 @@ impl Settings {
             quorum.check_listeners(&layers, node_id, &listeners)?;
         }
         layers.adapted = Arc::new(adapted_defaults(&layers, !quorum.others(node_id, &listeners).is_empty()));
+        let switch = TieringSettings::adapted_default(&layers);
+        Arc::make_mut(&mut layers.adapted).extend(switch);
         let settings = Settings {
             node_id,
             is_broker: roles.broker,
@@ -167,6 +172,7 @@ impl Settings {
             quorum,
             membership: MembershipSettings::read(&layers),
             elections: ElectionSettings::read(&layers),
+            balancer: BalancerSettings::read(&layers),
             replication: ReplicationSettings::read(&layers, &listeners),
             listeners,
             network: NetworkSettings::read(&layers),
@@ -182,6 +188,7 @@ impl Settings {
                 describe_partition_limit: layers.get("max.request.partition.size.limit"),
             },
             log: LogSettings::read(&layers),
+            tiering: TieringSettings::read(&layers),
             groups: GroupSettings::read(&layers),
             transactions: TransactionSettings::read(&layers),
             offsets: OffsetSettings::read(&layers),
@@ -192,6 +199,7 @@ impl Settings {
             layers,
         };
         GroupSettings::check(&settings.layers, notices)?;
+        settings.tiering.check(&settings.layers)?;
         settings.check_live_keys_agree()?;
         settings.check_cluster(notices)?;
         settings.check_security(notices)?;
@@ -216,8 +224,10 @@ impl Settings {
         Settings {
             network: NetworkSettings::read(&layers),
             log: LogSettings::read(&layers),
+            tiering: TieringSettings::read(&layers),
             groups: GroupSettings::read(&layers),
             elections: ElectionSettings::read(&layers),
+            balancer: BalancerSettings::read(&layers),
             replication: ReplicationSettings::read(&layers, &self.listeners),
             layers,
             ..settings

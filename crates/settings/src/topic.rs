@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::catalogue::TOPIC;
 use crate::layers::{Layers, Values};
-use crate::{Key, Overrides, Settings};
+use crate::{Key, Overrides, Settings, TopicTiering};
 
 /// The codec of stored batches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +77,7 @@ pub struct TopicSettings {
     pub log_append_time: bool,
     pub timestamp_before_max: Duration,
     pub timestamp_after_max: Duration,
+    pub tiering: TopicTiering,
 }
 
 impl Default for TopicSettings {
@@ -143,6 +144,7 @@ impl TopicValues {
             log_append_time: self.text("message.timestamp.type") == "LogAppendTime",
             timestamp_before_max: self.millis("message.timestamp.before.max.ms"),
             timestamp_after_max: self.millis("message.timestamp.after.max.ms"),
+            tiering: TopicTiering::read(self),
         }
     }
 }

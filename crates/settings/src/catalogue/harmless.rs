@@ -2,11 +2,6 @@
 
 use super::*;
 
-const JITTER: Allowed = Allowed::Form(
-    |text| text.parse().is_ok_and(|share: f64| (0.0..=0.5).contains(&share)),
-    "a number from 0 to 0.5",
-);
-
 pub(super) const SECTIONS: &[Section] = &[
     harmless(
         "they size a JVM's thread pools, queues and buffers",
@@ -107,10 +102,6 @@ pub(super) const SECTIONS: &[Section] = &[
         &[long("unclean.leader.election.interval.ms").default("300000").min(1).hidden()],
     ),
     harmless(
-        "Kasen moves no replica unasked; true is refused on a node that names others",
-        &[boolean("auto.balance.enable").default("true").hidden()],
-    ),
-    harmless(
         "Kasen always checks a transactional write with its coordinator, and waits for it without polling",
         &[
             boolean("transaction.partition.verification.enable").default("true").live(),
@@ -191,42 +182,6 @@ pub(super) const SECTIONS: &[Section] = &[
             int("share.coordinator.write.timeout.ms").default("5000").min(1),
             boolean("errors.deadletterqueue.auto.create.topics.enable").default("false").live(),
             string("errors.deadletterqueue.topic.name.prefix").default("dlq.").live(),
-        ],
-    ),
-    harmless(
-        "they tune tiered storage, which cannot be turned on",
-        &[
-            int("remote.fetch.max.wait.ms").default("500").min(1).live(),
-            long("remote.list.offsets.request.timeout.ms").default("30000").min(1).live(),
-            long("remote.log.index.file.cache.total.size.bytes").default("1073741824").min(1).live(),
-            long("remote.log.index.file.cache.ttl.ms").default("900000").min(-1).hidden(),
-            int("remote.log.manager.copier.thread.pool.size").default("10").min(1).live(),
-            long("remote.log.manager.copy.max.bytes.per.second").default(LONG_MAX).min(1).live(),
-            int("remote.log.manager.expiration.thread.pool.size").default("10").min(1).live(),
-            long("remote.log.manager.fetch.max.bytes.per.second").default(LONG_MAX).min(1).live(),
-            int("remote.log.manager.follower.thread.pool.size").default("2").min(1).live(),
-            long("remote.log.manager.task.interval.ms").default("30000").min(1),
-            long("remote.log.manager.task.retry.backoff.max.ms").default("30000").min(1).hidden(),
-            long("remote.log.manager.task.retry.backoff.ms").default("500").min(1).hidden(),
-            double("remote.log.manager.task.retry.jitter").default("0.2").allow(JITTER).hidden(),
-            int("remote.log.manager.thread.pool.size").default("2").min(1),
-            int("remote.log.metadata.custom.metadata.max.bytes").default("128").min(0),
-            string("remote.log.metadata.manager.class.name").default(
-                "org.apache.kafka.server.log.remote.metadata.storage.TopicBasedRemoteLogMetadataManager",
-            ),
-            string("remote.log.metadata.manager.class.path"),
-            string("remote.log.metadata.manager.impl.prefix").default("rlmm.config."),
-            string("remote.log.metadata.manager.listener.name"),
-            int("remote.log.reader.max.pending.tasks").default("100").min(1),
-            int("remote.log.reader.threads").default("10").min(1).live(),
-            string("remote.log.storage.manager.class.name"),
-            string("remote.log.storage.manager.class.path"),
-            string("remote.log.storage.manager.impl.prefix").default("rsm.config."),
-            long("log.local.retention.bytes").default("-2").min(-2).live(),
-            long("log.local.retention.ms").default("-2").min(-2).live(),
-            long("log.remote.copy.lag.bytes").default("-1").min(-1).live(),
-            long("log.remote.copy.lag.ms").default("0").min(-1).live(),
-            boolean("follower.fetch.last.tiered.offset.enable").default("false").live(),
         ],
     ),
 ];

@@ -10,6 +10,7 @@ mod honoured;
 mod names;
 mod refused;
 mod security;
+mod tiering;
 mod topic;
 
 use std::collections::BTreeMap;
@@ -25,6 +26,7 @@ pub static BROKER: LazyLock<Catalogue> = LazyLock::new(|| {
         coordinators::SECTIONS,
         cluster::SECTIONS,
         security::SECTIONS,
+        tiering::SECTIONS,
         harmless::SECTIONS,
         refused::SECTIONS,
     ])

@@ -24,14 +24,6 @@ pub(super) const SECTIONS: &[Section] = &[
         &[long("server.max.startup.time.ms").default(LONG_MAX).min(0).hidden()],
     ),
     refused(
-        "Kasen has no tiered storage",
-        &[
-            boolean("remote.log.storage.system.enable").default("false"),
-            string("remote.storage.url").hidden(),
-            password("remote.storage.option.*").hidden(),
-        ],
-    ),
-    refused(
         "Kasen uses every directory in log.dirs",
         &[list("cordoned.log.dirs").default("").live_per_broker()],
     ),

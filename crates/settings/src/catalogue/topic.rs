@@ -138,6 +138,44 @@ pub(super) const SECTIONS: &[Section] = &[
                 .means("Uncompacted share of a log at which compaction starts"),
         ],
     ),
+    honoured(
+        "Tiered topics",
+        &[
+            boolean("remote.storage.enable")
+                .default("false")
+                .means("Whether closed segments go to the object store"),
+            long("local.retention.ms")
+                .default("-2")
+                .min(-2)
+                .from(&["log.local.retention.ms"])
+                .means("Age at which an uploaded segment leaves the disk; -2 for retention.ms, -1 for never"),
+            long("local.retention.bytes")
+                .default("-2")
+                .min(-2)
+                .from(&["log.local.retention.bytes"])
+                .means("Local size above which uploaded segments leave the disk; -2 for retention.bytes, -1 for none"),
+            long("remote.copy.lag.ms")
+                .default("0")
+                .min(-1)
+                .from(&["log.remote.copy.lag.ms"])
+                .means("Age at which a closed segment is uploaded; -1 for local.retention.ms"),
+            long("remote.copy.lag.bytes")
+                .default("-1")
+                .min(-1)
+                .from(&["log.remote.copy.lag.bytes"])
+                .means("Size of the log after a segment at which it is uploaded sooner; -1 for local.retention.bytes"),
+            boolean("remote.log.copy.disable")
+                .default("false")
+                .means("Whether uploads stop, while what is in the store stays readable"),
+            boolean("remote.log.delete.on.disable")
+                .default("false")
+                .means("Whether turning tiering off deletes the records that only the store has"),
+            boolean("remote.log.restore.on.disable")
+                .default("false")
+                .hidden()
+                .means("Whether turning tiering off brings them back to the brokers' disks"),
+        ],
+    ),
     harmless(
         "they tune how Kafka handles files, and Kasen does that another way",
         &[
@@ -149,18 +187,6 @@ pub(super) const SECTIONS: &[Section] = &[
     harmless(
         "they tune share groups, which Kasen does not offer",
         &[boolean("errors.deadletterqueue.group.enable").default("false")],
-    ),
-    refused("Kasen has no tiered storage", &[boolean("remote.storage.enable").default("false")]),
-    harmless(
-        "they tune tiered storage, which cannot be turned on",
-        &[
-            long("local.retention.bytes").default("-2").min(-2).from(&["log.local.retention.bytes"]),
-            long("local.retention.ms").default("-2").min(-2).from(&["log.local.retention.ms"]),
-            long("remote.copy.lag.bytes").default("-1").min(-1).from(&["log.remote.copy.lag.bytes"]),
-            long("remote.copy.lag.ms").default("0").min(-1).from(&["log.remote.copy.lag.ms"]),
-            boolean("remote.log.copy.disable").default("false"),
-            boolean("remote.log.delete.on.disable").default("false"),
-        ],
     ),
     refused(
         "Kasen compresses with lz4 at one level",

@@ -65,8 +65,11 @@ fn every_honoured_broker_key_has_an_effect() {
         ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
     ];
     let before = whole_effect(&settings(&base));
-    // These count only under a name with a variable part, as the tests of security and providers show.
-    let has_own_test = |key: &Key| key.name == "sasl.jaas.config" || key.name.starts_with("config.providers");
+    // These count only under a name with a variable part, as the tests of security, providers and tiering show.
+    let has_own_test = |key: &Key| {
+        ["sasl.jaas.config", "remote.storage.option.*"].contains(&key.name)
+            || key.name.starts_with("config.providers")
+    };
     for key in BROKER.keys().filter(|key| key.support == Support::Honoured && !has_own_test(key)) {
         let (value, is_refused) = match key.name {
             "listeners" | "advertised.listeners" => ("PLAINTEXT://b:4,C://b:5".into(), false),
@@ -86,6 +89,8 @@ fn every_honoured_broker_key_has_an_effect() {
             "security.inter.broker.protocol" => ("SSL".into(), true),
             "process.roles" => ("controller".into(), true),
             "http.login.listeners" => ("B".into(), true),
+            // And this one the lack of a store.
+            "remote.log.storage.system.enable" => ("true".into(), true),
             _ => (another_value(key), false),
         };
         match Settings::from_pairs(&[&base[..], &[(key.name, &value)]].concat()) {
@@ -151,7 +156,7 @@ fn every_other_broker_key_is_listed_as_harmless_or_refused_with_its_reason() {
 
 #[test]
 fn every_topic_key_has_an_effect_unless_it_is_harmless_or_refused() {
-    let node = Settings::default();
+    let node = settings(&[("remote.storage.url", "s3://bucket")]);
     for key in TOPIC.keys() {
         let overrides = stored(&[(key.name, &another_value(key))]);
         assert_eq!(node.validate_topic(&overrides).is_err(), key.support == Support::Refused, "{}", key.name);

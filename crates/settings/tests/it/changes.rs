@@ -46,7 +46,7 @@ fn a_bad_change_to_a_topic_is_explained() {
         ("min.compaction.lag.ms", "11", "at most max.compaction.lag.ms, which is 10"),
         ("min.insync.replicas", "0", "from 1 to"),
         ("leader.replication.throttled.replicas", "0-1", "PARTITION:BROKER"),
-        ("remote.storage.enable", "true", "no tiered storage"),
+        ("remote.storage.enable", "true", "set remote.storage.url"),
         ("confluent.value.schema.validation", "true", "no schema registry"),
     ] {
         let error = node.validate_topic(&stored(&[(name, value)])).unwrap_err().to_string();

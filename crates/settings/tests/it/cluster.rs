@@ -134,7 +134,6 @@ fn roles_voters_and_listeners_that_disagree_are_named_with_a_remedy() {
         (SECOND_OF_THREE, "listeners=PLAINTEXT://localhost:9092,CONTROLLER://:9093", "other hosts"),
         (SECOND_OF_THREE, "replica.fetch.wait.max.ms=20000", "at most replica.lag.time.max.ms"),
         (SECOND_OF_THREE, "broker.session.timeout.ms=500", "more than broker.heartbeat.interval.ms"),
-        (SECOND_OF_THREE, "auto.balance.enable=true", "only when a reassignment"),
         (SECOND_OF_THREE, "replica.selector.class=com.example.Selector", "RackAwareReplicaSelector"),
         (SECOND_OF_THREE, "replica.socket.timeout.ms=0", "at least 1"),
     ];

@@ -182,7 +182,7 @@ fn settings_that_cannot_work_are_named_with_a_remedy() {
         ("", "listener.name.plaintext.ssl.client.auth=always", "one of required"),
         ("", "max.connection.creation.rate=0", "nobody could connect"),
         ("", "services=registry", "no schema registry"),
-        ("", "remote.storage.url=s3://bucket", "no tiered storage"),
+        ("", "remote.log.storage.system.enable=true", "set remote.storage.url"),
     ];
     for (context, setting, remedy) in cases {
         let sources = Sources { file: format!("{context}{setting}").into(), ..Sources::default() };

@@ -10,6 +10,7 @@ mod properties;
 mod providers;
 mod reference;
 mod security;
+mod tiering;
 
 use kasen_settings::{Notice, Overrides, Settings, Sources};
 
