@@ -36,10 +36,16 @@ pub struct Credentials {
 }
 
 enum Proof {
-    Plain(Vec<u8>),
+    Plain { user: String, password: String },
     Scram(scram::client::Client),
     OAuthBearer(oauth::Client),
     Gssapi(kerberos::Initiator),
+}
+
+/// What an `Authorization` header can carry.
+pub enum HttpLogin<'a> {
+    Password { user: &'a str, password: &'a str },
+    Token(String),
 }
 
 impl Credentials {
@@ -50,7 +56,7 @@ impl Credentials {
         let proof = match mechanism {
             Mechanism::Plain => {
                 let (user, password) = user_and_password(env, mechanism, values)?;
-                Proof::Plain(plain::client_message(&user, &password))
+                Proof::Plain { user, password }
             }
             Mechanism::Scram(hash) => {
                 let (user, password) = user_and_password(env, mechanism, values)?;
@@ -76,6 +82,17 @@ impl Credentials {
         self.mechanism.name()
     }
 
+    /// None for Kerberos, which is not offered over HTTP.
+    pub async fn for_http(&self) -> Result<Option<HttpLogin<'_>>, LoginError> {
+        Ok(match &*self.proof {
+            Proof::Plain { user, password } | Proof::Scram(scram::client::Client { user, password, .. }) => {
+                Some(HttpLogin::Password { user, password })
+            }
+            Proof::OAuthBearer(client) => Some(HttpLogin::Token(client.token().await?)),
+            Proof::Gssapi(_) => None,
+        })
+    }
+
     /// Logs in, or in again, at the broker called `host`. Returns how long the session lasts, if it ends.
     pub async fn log_in(
         &self,
@@ -85,7 +102,9 @@ impl Credentials {
         let mut channel =
             Channel { transport, mechanism: self.mechanism, has_shaken_hands: false, lifetime_ms: 0 };
         match &*self.proof {
-            Proof::Plain(message) => drop(channel.send(message.clone()).await?),
+            Proof::Plain { user, password } => {
+                drop(channel.send(plain::client_message(user, password)).await?)
+            }
             Proof::Scram(client) => client.log_in(&mut channel).await?,
             Proof::OAuthBearer(client) => client.log_in(&mut channel).await?,
             Proof::Gssapi(initiator) => {

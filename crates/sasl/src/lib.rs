@@ -18,7 +18,7 @@ pub mod scram;
 mod server;
 mod values;
 
-pub use client::{Credentials, Transport};
+pub use client::{Credentials, HttpLogin, Transport};
 pub use oauth::TokenProvider;
 pub use outcome::{Login, LoginError, Refusal, SetupError, Step};
 pub use scram::ScramUsers;

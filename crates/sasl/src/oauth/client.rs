@@ -42,6 +42,10 @@ impl Client {
         })
     }
 
+    pub async fn token(&self) -> Result<String, LoginError> {
+        self.tokens.get().await
+    }
+
     pub async fn log_in(&self, channel: &mut Channel<'_, impl Transport>) -> Result<(), LoginError> {
         let token = self.tokens.get().await?;
         let error = channel.send(message::write(&token, &self.extensions)).await?;

@@ -20,8 +20,8 @@ pub(crate) struct Client {
     env: Env,
     pool: Blocking,
     mechanism: ScramMechanism,
-    user: String,
-    password: String,
+    pub user: String,
+    pub password: String,
     /// From the last login. Every broker of a cluster sends the same salt.
     keys: Mutex<Option<Keys>>,
 }
