@@ -12,6 +12,9 @@ use crate::retry::millis;
 use crate::routing::{Routes, by_topic};
 use crate::{Client, Error, Result};
 
+const EARLIEST_LOCAL: i64 = -4;
+const LATEST_TIERED: i64 = -5;
+
 /// An offset to look up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -24,6 +27,10 @@ pub enum OffsetSpec {
     Time(Timestamp),
     /// Where committed readers stop for now: at the start of the oldest open transaction, or else the end.
     LastStable,
+    /// That of the oldest record on the leader's own disk. It needs Kafka 3.5.
+    EarliestLocal,
+    /// That of the newest record in tiered storage, if there is one. It needs Kafka 3.9.
+    LatestTiered,
 }
 
 /// An offset, with the leader epoch by which a broker can tell whether its log still leads up to it.
@@ -61,6 +68,8 @@ impl Client {
                             OffsetSpec::Earliest => -2,
                             OffsetSpec::Latest | OffsetSpec::LastStable => -1,
                             OffsetSpec::Time(time) => time.0.max(0),
+                            OffsetSpec::EarliestLocal => EARLIEST_LOCAL,
+                            OffsetSpec::LatestTiered => LATEST_TIERED,
                         },
                     };
                     shares.entry(leader.broker).or_default().push((partition, question));
@@ -83,13 +92,19 @@ impl Client {
         is_stable: bool,
     ) -> Found {
         let asked: Vec<_> = share.iter().map(|(partition, _)| (*partition).clone()).collect();
+        let oldest_version = share.iter().map(|(_, question)| match question.timestamp {
+            EARLIEST_LOCAL => 8,
+            LATEST_TIERED => 9,
+            _ => 0,
+        });
+        let oldest_version = oldest_version.max().unwrap_or(0);
         let request = ListOffsetsRequest {
             replica_id: NodeId::NONE.0,
             topics: by_topic(share).map(|(name, partitions)| ListOffsetsTopic { name, partitions }).collect(),
             isolation_level: is_stable.into(),
             timeout_ms: millis(self.config().request_timeout),
         };
-        let response = self.send(broker, &request, ..).await;
+        let response = self.send(broker, &request, oldest_version..).await;
         let mut answers = BTreeMap::new();
         for topic in response.iter().flat_map(|response| &response.topics) {
             answers.extend(

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use kasen_log::Aborted;
 use kasen_net::Connection;
-use kasen_replication::{Bounds, Guidance, Isolation, Mismatch, Reader, Report};
+use kasen_replication::{Bounds, Course, Guidance, Isolation, Mismatch, Reader, Report};
 use kasen_wire::access::Operation;
 use kasen_wire::messages::extended::fetch_request::{FetchTopic, ForgottenTopic};
 use kasen_wire::messages::extended::fetch_response::{
@@ -37,7 +38,8 @@ pub async fn handle(
     throttle: &mut Throttle,
     outbox: &mut Outbox,
 ) -> FetchResponse {
-    let mut reply = Reply { caller, outbox, response: FetchResponse::default() };
+    let is_across_racks = is_across_racks(caller, &request);
+    let mut reply = Reply { caller, outbox, is_across_racks, response: FetchResponse::default() };
     let session_id = if is_from_follower(&request) {
         serve_follower(request, connection, follower_session, &mut reply).await
     } else {
@@ -52,6 +54,18 @@ pub async fn handle(
 /// By its own account.
 pub fn is_from_follower(request: &FetchRequest) -> bool {
     request.replica_id.max(request.replica_state.replica_id) >= 0
+}
+
+/// Whether this node and the sender each name a rack, and not the same.
+fn is_across_racks(caller: &Caller, request: &FetchRequest) -> bool {
+    let Some(own) = caller.broker.settings.rack.as_deref() else { return false };
+    if !is_from_follower(request) {
+        return !request.rack_id.is_empty() && request.rack_id != own;
+    }
+    let follower = NodeId(request.replica_id.max(request.replica_state.replica_id));
+    caller.broker.views.peek(|view| {
+        view.image.broker(follower).and_then(|it| it.rack.as_deref()).is_some_and(|rack| rack != own)
+    })
 }
 
 async fn serve_consumer(
@@ -75,7 +89,7 @@ async fn serve_consumer(
         return Ok(plan.continued_session());
     }
 
-    let (fetch, settings) = {
+    let (mut fetch, settings) = {
         let view = broker.view();
         let isolation = Isolation::of_level(request.isolation_level);
         let mut fetch = Fetch::new(reply.caller, &view, &plan.wanted, isolation, *version >= FIRST_WITH_RACK);
@@ -85,12 +99,25 @@ async fn serve_consumer(
         (fetch, view.settings.clone())
     };
     let limits = limits(&request, &settings);
-    // A node that is stopping answers with what it has.
-    let abandoned = async {
-        broker.draining.run_until_cancelled(connection.closed()).await;
+    let has_bucket = broker.tiering.tier().is_some();
+    let mut needs_bucket = has_bucket && fetch.find_remote();
+    let outcomes = loop {
+        // A node that is stopping answers with what it has.
+        if needs_bucket {
+            // So does one with another request on this connection, which must not wait for the store.
+            let interrupted = broker.draining.run_until_cancelled(connection.stirred()).map(drop);
+            Box::pin(fetch.download(broker, limits, interrupted)).await;
+        } else {
+            let abandoned = broker.draining.run_until_cancelled(connection.closed()).map(drop);
+            fetch.wait(limits.min_bytes, limits.max_wait, abandoned).await;
+        }
+        let outcomes = fetch.read(limits.max_bytes.min(throttle.fetch_allowance())).await;
+        // The records may have been offloaded since the last look.
+        needs_bucket = has_bucket && outcomes.iter().all(Outcome::is_empty) && fetch.find_remote();
+        if !needs_bucket {
+            break outcomes;
+        }
     };
-    fetch.wait(limits.min_bytes, limits.max_wait, abandoned).await;
-    let outcomes = fetch.read(limits.max_bytes.min(throttle.fetch_allowance())).await;
 
     let (slots, random) = (settings.fetch.session_slots, broker.env.random.as_ref());
     let (session_id, is_news) = broker.fetch_sessions.respond(&plan, &outcomes, slots, random)?;
@@ -173,6 +200,7 @@ fn listed(version: i16, topics: Vec<FetchTopic>) -> impl Iterator<Item = Wanted>
             report: Report {
                 cleaned: Offset(partition.cleaned_offset),
                 horizon: Offset(partition.horizon_offset),
+                course: Course::of_code(partition.tier_course),
             },
             known: Bounds::between_replicas(
                 Offset(partition.log_start_offset),
@@ -205,11 +233,17 @@ fn each_once(listed: impl Iterator<Item = Wanted>) -> Vec<Wanted> {
 struct Reply<'a> {
     caller: &'a Caller,
     outbox: &'a mut Outbox,
+    is_across_racks: bool,
     response: FetchResponse,
 }
 
 impl Reply<'_> {
     fn add(&mut self, wanted: &Wanted, outcome: Outcome, Guidance { source, clearance }: Guidance) {
+        if let (true, Outcome::Records(_, slice) | Outcome::Stable(_, slice, _)) =
+            (self.is_across_racks, &outcome)
+        {
+            self.caller.broker.traffic.note_between_racks(slice.len());
+        }
         let mut data = partition_data(self.caller.version, outcome, self.outbox);
         data.partition_index = wanted.partition;
         (data.cleaned_offset, data.purged_offset) = (source.cleaned.0, source.purged.0);
@@ -256,7 +290,7 @@ fn partition_data(version: i16, outcome: Outcome, outbox: &mut Outbox) -> Partit
         records: Some(Records::Bytes(Default::default())),
         ..Default::default()
     };
-    let within = |Bounds { log_start, high_watermark, last_stable }| PartitionData {
+    let within = |Bounds { log_start, high_watermark, last_stable, .. }| PartitionData {
         high_watermark: high_watermark.0,
         last_stable_offset: last_stable.0,
         log_start_offset: log_start.0,
@@ -273,6 +307,16 @@ fn partition_data(version: i16, outcome: Outcome, outbox: &mut Outbox) -> Partit
         },
         Outcome::Redirected(bounds, follower) => {
             PartitionData { preferred_read_replica: follower.0, ..within(bounds) }
+        }
+        Outcome::Offloaded(bounds, snapshot) => PartitionData {
+            error_code: ErrorCode::OFFSET_MOVED_TO_TIERED_STORAGE,
+            local_start_offset: bounds.local_start.0,
+            records: Some(outbox.records(snapshot)),
+            ..within(bounds)
+        },
+        // The follower asks again, and then gets its snapshot.
+        Outcome::Unread(Mismatch::Offloaded(_)) => {
+            PartitionData { error_code: ErrorCode::OFFSET_NOT_AVAILABLE, ..empty }
         }
         Outcome::Unread(Mismatch::OutOfRange(bounds)) => {
             PartitionData { error_code: ErrorCode::OFFSET_OUT_OF_RANGE, ..within(bounds) }

@@ -1,24 +1,26 @@
 //! Reading records for consumers: what a fetch wants, when it is ready, and what it gets.
 
+mod remote;
+mod room;
 mod sessions;
+mod times;
 
-use std::ops::Range;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kasen_log::{Aborted, Log, Slice};
+use kasen_log::{Aborted, Slice};
 use kasen_metadata::Image;
 use kasen_replication::{Bounds, Isolation, Mismatch, Reader, Replica, Report, Watch};
 use kasen_wire::access::Operation;
 use kasen_wire::{ErrorCode, NodeId, Offset, TopicId};
 
+pub use room::Room;
 pub use sessions::Sessions;
+pub use times::Sought;
 
 use crate::api::Caller;
 use crate::view::{HostedTopic, View};
-
-/// Each file range in a response holds a descriptor until it is sent, so further ones are copied.
-const MAX_FILES_PER_RESPONSE: usize = 64;
 
 /// Newer requests name a topic by id, older ones by name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,11 +71,21 @@ pub enum Outcome {
     Stable(Bounds, Slice, Vec<Aborted>),
     /// This follower is nearer to the consumer.
     Redirected(Bounds, NodeId),
+    /// For a follower that is to begin again at the local start, with the snapshot there in place of records.
+    Offloaded(Bounds, Slice),
     Unread(Mismatch),
+}
+
+impl Outcome {
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Outcome::Records(_, slice) | Outcome::Stable(_, slice, _) if slice.is_empty())
+    }
 }
 
 pub struct Fetch<'a> {
     sources: Vec<Source<'a>>,
+    /// By index into `sources`.
+    downloads: BTreeMap<usize, remote::Download>,
     isolation: Isolation,
     may_use_followers: bool,
 }
@@ -82,6 +94,8 @@ struct Source<'a> {
     wanted: &'a Wanted,
     replica: Result<Arc<Replica>, ErrorCode>,
     nearer: Option<NodeId>,
+    /// Its records come from the bucket, up to here.
+    remote_until: Option<Offset>,
 }
 
 impl<'a> Fetch<'a> {
@@ -98,10 +112,10 @@ impl<'a> Fetch<'a> {
             let topic = partitions[0].topic.find_readable(caller, view);
             sources.extend(partitions.iter().map(|wanted| {
                 let replica = topic.and_then(|topic| topic.replica(wanted.partition).cloned());
-                Source { wanted, replica, nearer: None }
+                Source { wanted, replica, nearer: None, remote_until: None }
             }));
         }
-        Fetch { sources, isolation, may_use_followers }
+        Fetch { sources, downloads: BTreeMap::new(), isolation, may_use_followers }
     }
 
     /// Sends a consumer in `rack` to a follower there, for each partition whose leader is elsewhere.
@@ -113,44 +127,47 @@ impl<'a> Fetch<'a> {
         if is_near(own) {
             return;
         }
-        for Source { wanted, replica, nearer } in &mut self.sources {
+        for Source { wanted, replica, nearer, .. } in &mut self.sources {
             *nearer =
                 replica.as_ref().ok().and_then(|replica| replica.follower_for(wanted.reader.offset, is_near));
         }
     }
 
+    /// Those that are read from a local log.
     fn known(&self) -> impl Iterator<Item = (&Wanted, &Arc<Replica>)> {
-        self.sources.iter().filter_map(|source| Some((source.wanted, source.replica.as_ref().ok()?)))
+        let local = self.sources.iter().filter(|source| source.remote_until.is_none());
+        local.filter_map(|source| Some((source.wanted, source.replica.as_ref().ok()?)))
     }
 
     /// Waits until there are `min_bytes` to read or something to report, or until the sender has gone.
     pub async fn wait(&self, min_bytes: usize, max_wait: Duration, abandoned: impl Future<Output = ()>) {
-        // As in Kafka, an unknown partition does not cut the wait for the others short. One that has moved does.
-        let must_move = |source: &Source| {
+        if max_wait.is_zero() || self.known().next().is_none() || self.is_ready(min_bytes) || self.must_move()
+        {
+            return;
+        }
+        tokio::select! {
+            biased;
+            () = self.ready(min_bytes) => {}
+            () = abandoned => {}
+            () = tokio::time::sleep(max_wait) => {}
+        }
+    }
+
+    /// As in Kafka, an unknown partition does not cut the wait for the others short. One that has moved does.
+    fn must_move(&self) -> bool {
+        self.sources.iter().any(|source| {
             source.nearer.is_some()
                 || matches!(
                     source.replica,
                     Err(ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::KAFKA_STORAGE_ERROR)
                 )
-        };
-        if max_wait.is_zero()
-            || self.known().next().is_none()
-            || self.is_ready(min_bytes)
-            || self.sources.iter().any(must_move)
-        {
-            return;
-        }
+        })
+    }
+
+    async fn ready(&self, min_bytes: usize) {
         let watch = Watch::new(self.known().map(|(_, replica)| replica.clone()).collect());
-        let ready = async {
-            while !self.is_ready(min_bytes) {
-                watch.changed().await;
-            }
-        };
-        tokio::select! {
-            biased;
-            () = ready => {}
-            () = abandoned => {}
-            () = tokio::time::sleep(max_wait) => {}
+        while !self.is_ready(min_bytes) {
+            watch.changed().await;
         }
     }
 
@@ -174,8 +191,8 @@ impl<'a> Fetch<'a> {
     /// One outcome for each partition, in order.
     pub async fn read(&self, max_bytes: usize) -> Vec<Outcome> {
         let (mut outcomes, mut room) = (Vec::with_capacity(self.sources.len()), Room::new(max_bytes));
-        for source in &self.sources {
-            outcomes.push(self.read_one(source, &mut room).await.unwrap_or_else(|mismatch| match mismatch {
+        for index in 0..self.sources.len() {
+            outcomes.push(self.read_one(index, &mut room).await.unwrap_or_else(|mismatch| match mismatch {
                 // As in Kafka, a consumer is not told the range.
                 Mismatch::OutOfRange(_) => Outcome::Unread(ErrorCode::OFFSET_OUT_OF_RANGE.into()),
                 other => Outcome::Unread(other),
@@ -184,90 +201,58 @@ impl<'a> Fetch<'a> {
         outcomes
     }
 
-    async fn read_one(&self, source: &Source<'_>, room: &mut Room) -> Result<Outcome, Mismatch> {
+    async fn read_one(&self, index: usize, room: &mut Room) -> Result<Outcome, Mismatch> {
+        let source = &self.sources[index];
         let (replica, wanted) = (source.replica.as_ref().map_err(|code| *code)?, source.wanted);
         let bounds = replica.locate(wanted.reader, self.may_use_followers)?;
         if let Some(follower) = source.nearer {
             return Ok(Outcome::Redirected(bounds, follower));
         }
-        let (log, range) = (replica.log(), wanted.reader.offset..bounds.end(self.isolation));
+        let from = match (self.downloads.get(&index), source.remote_until) {
+            (Some(Err(code)), _) => return Err((*code).into()),
+            // Compaction has left nothing there.
+            (Some(Ok(Some(fetched))), Some(until)) if fetched.batches.is_empty() => until,
+            (Some(Ok(Some(fetched))), _) => {
+                let slice = room.take_batches(&fetched.batches, wanted.max_bytes);
+                let aborted = if slice.is_empty() { Vec::new() } else { fetched.aborted.clone() };
+                return Ok(self.outcome(bounds, slice, aborted));
+            }
+            _ => wanted.reader.offset,
+        };
+        if from < bounds.local_start {
+            return Ok(self.outcome(bounds, Slice::Empty, Vec::new()));
+        }
+        let (log, range) = (replica.log(), from..bounds.end(self.isolation));
         let read = match self.isolation {
             Isolation::ReadUncommitted => {
-                room.read(log, range, wanted.max_bytes).await.map(|slice| (slice, None))
+                room.read(log, range, wanted.max_bytes).await.map(|slice| (slice, Vec::new()))
             }
-            Isolation::ReadCommitted => room
-                .read_committed(log, range, wanted.max_bytes)
-                .await
-                .map(|(slice, aborted)| (slice, Some(aborted))),
+            Isolation::ReadCommitted => room.read_committed(log, range, wanted.max_bytes).await,
         };
         // After an unclean election, the offsets that were committed may hold uncommitted records.
         if !matches!(read, Ok((Slice::Empty, _))) && replica.high_watermark() < bounds.high_watermark {
             return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into());
         }
         match read {
-            // The log was cut meanwhile, and a follower leaves that verdict to the leader.
+            // The log was cut or offloaded meanwhile. A follower leaves the verdict on a cut to the leader.
             Err(ErrorCode::OFFSET_OUT_OF_RANGE) => {
-                replica.locate(wanted.reader, self.may_use_followers)?;
-                Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into())
+                match replica.locate(wanted.reader, self.may_use_followers)? {
+                    bounds if from < bounds.local_start => Ok(self.outcome(bounds, Slice::Empty, Vec::new())),
+                    _ => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into()),
+                }
             }
             Err(code) => Err(code.into()),
-            Ok((slice, None)) => Ok(Outcome::Records(bounds, slice)),
-            Ok((slice, Some(aborted))) => Ok(Outcome::Stable(bounds, slice, aborted)),
+            Ok((slice, aborted)) => {
+                replica.note_served(slice.len());
+                Ok(self.outcome(bounds, slice, aborted))
+            }
         }
     }
-}
 
-/// What is left of one response's limits. Its first batch is returned whole, whatever they are.
-pub struct Room {
-    max_bytes: usize,
-    bytes: usize,
-    files: usize,
-}
-
-impl Room {
-    pub fn new(max_bytes: usize) -> Room {
-        Room { max_bytes, bytes: 0, files: 0 }
-    }
-
-    pub fn is_used(&self) -> bool {
-        self.bytes > 0
-    }
-
-    pub async fn read(
-        &mut self,
-        log: &Log,
-        range: Range<Offset>,
-        max_bytes: usize,
-    ) -> Result<Slice, ErrorCode> {
-        let read = log.read(range.start, range.end, self.limit(max_bytes), !self.is_used()).await;
-        self.take(read.map_err(|error| error.code())?)
-    }
-
-    async fn read_committed(
-        &mut self,
-        log: &Log,
-        range: Range<Offset>,
-        max_bytes: usize,
-    ) -> Result<(Slice, Vec<Aborted>), ErrorCode> {
-        let read = log.read_committed(range.start, range.end, self.limit(max_bytes), !self.is_used()).await;
-        let (slice, aborted) = read.map_err(|error| error.code())?;
-        Ok((self.take(slice)?, aborted))
-    }
-
-    fn limit(&self, max_bytes: usize) -> usize {
-        max_bytes.min(self.max_bytes.saturating_sub(self.bytes))
-    }
-
-    fn take(&mut self, slice: Slice) -> Result<Slice, ErrorCode> {
-        let slice = match slice {
-            // The log hands out a file range only if it is cached, so this read does not wait for the disk.
-            Slice::File(range) if self.files == MAX_FILES_PER_RESPONSE => {
-                Slice::Memory(range.read().map_err(|_| ErrorCode::KAFKA_STORAGE_ERROR)?.into())
-            }
-            slice => slice,
-        };
-        self.bytes += slice.len();
-        self.files += usize::from(matches!(slice, Slice::File(_)));
-        Ok(slice)
+    fn outcome(&self, bounds: Bounds, slice: Slice, aborted: Vec<Aborted>) -> Outcome {
+        match self.isolation {
+            Isolation::ReadUncommitted => Outcome::Records(bounds, slice),
+            Isolation::ReadCommitted => Outcome::Stable(bounds, slice, aborted),
+        }
     }
 }

@@ -223,7 +223,7 @@ impl Session {
                 }
                 Outcome::Redirected(bounds, _) => (Some(*bounds), true),
                 // Forgetting the bounds makes the end of the error news too.
-                Outcome::Unread(_) => (None, true),
+                Outcome::Offloaded(..) | Outcome::Unread(_) => (None, true),
             };
             std::mem::replace(&mut entry.reported, bounds) != bounds || is_notable
         });

@@ -1,0 +1,119 @@
+//! A missing or damaged object is an error that names it, and never a gap.
+
+use std::fs;
+use std::path::Path;
+
+use kasen_wire::ErrorCode;
+
+use super::offsets::look_up;
+use super::retention::delete_before;
+use super::*;
+
+type Harm = fn(&Path);
+
+const HARMS: [Harm; 3] = [remove, flip_a_bit, cut_short];
+
+fn remove(path: &Path) {
+    fs::remove_file(path).unwrap();
+}
+
+fn flip_a_bit(path: &Path) {
+    let mut bytes = fs::read(path).unwrap();
+    // Of a batch's base offset, which the batch's own checksum leaves out.
+    bytes[7] ^= 1;
+    fs::write(path, bytes).unwrap();
+}
+
+fn cut_short(path: &Path) {
+    let bytes = fs::read(path).unwrap();
+    fs::write(path, &bytes[..bytes.len() - 1]).unwrap();
+}
+
+/// Oldest first.
+fn names(bucket: &Bucket, extension: &str) -> Vec<String> {
+    bucket.objects().into_keys().filter(|name| name.ends_with(extension)).collect()
+}
+
+#[track_caller]
+fn assert_unreadable(cluster: &Cluster, offset: i64, name: &str) {
+    let data = cluster[1].connect().fetch(TOPIC, 0, offset);
+    assert_eq!((data.error_code, bytes_of(&data).len()), (ErrorCode::KAFKA_STORAGE_ERROR, 0), "{name}");
+    cluster[1].wait_for_log(name);
+}
+
+#[track_caller]
+fn assert_readable(cluster: &Cluster, from: i64) {
+    assert_eq!(
+        values(&records_of(&cluster[1].connect().fetch(TOPIC, 0, from))),
+        numbered(from..from + PER_SEGMENT)
+    );
+}
+
+#[test]
+fn harmed_records_are_refused_by_name_until_they_are_put_back_or_given_up() {
+    let bucket = Bucket::directory();
+    let cluster = bucket.lone().start();
+    create_tiered(&cluster, TOPIC, &[&[1]], &[]);
+    let end = fill_and_offload(&cluster, TOPIC, 0, 7);
+    let harmed = Vec::from_iter(names(&bucket, ".log").into_iter().step_by(2));
+    let copies = Vec::from_iter(harmed.iter().map(|name| fs::read(bucket.path(name)).unwrap()));
+    harmed.iter().zip(HARMS).for_each(|(name, harm)| harm(&bucket.path(name)));
+
+    assert_eq!(harmed.len(), HARMS.len());
+    for (name, offset) in harmed.iter().zip([0, 20, 40]) {
+        assert_unreadable(&cluster, offset, name);
+        assert_unreadable(&cluster, offset + PER_SEGMENT - 1, name);
+        assert_readable(&cluster, offset + PER_SEGMENT);
+    }
+    assert_eq!(look_up(&cluster[1], 0, 60_000).error_code, ErrorCode::KAFKA_STORAGE_ERROR);
+
+    delete_before(&cluster, PER_SEGMENT);
+    harmed.iter().zip(copies).skip(1).for_each(|(name, copy)| fs::write(bucket.path(name), copy).unwrap());
+    assert_eq!(cluster.read_values(TOPIC, 0), numbered(PER_SEGMENT..end));
+}
+
+#[test]
+fn a_harmed_manifest_is_refused_by_name_and_leaves_the_local_records_alone() {
+    let bucket = Bucket::directory();
+    // So that no old manifest goes while the test looks.
+    let cluster = bucket.lone().set("remote.storage.collection.grace.ms", "600000").start();
+    let cases = [(".root", remove as Harm), (".root", flip_a_bit), (".page", remove), (".page", cut_short)];
+    for (index, (extension, harm)) in cases.into_iter().enumerate() {
+        let (topic, earlier) = (format!("{TOPIC}-{index}"), names(&bucket, extension));
+        create_tiered(&cluster, &topic, &[&[1]], &[]);
+        fill_and_offload(&cluster, &topic, 0, 2);
+        let name = names(&bucket, extension).into_iter().rfind(|name| !earlier.contains(name)).unwrap();
+        harm(&bucket.path(&name));
+
+        let mut client = cluster[1].connect();
+        assert_eq!(client.fetch(&topic, 0, 0).error_code, ErrorCode::KAFKA_STORAGE_ERROR, "{name}");
+        cluster[1].wait_for_log(&name);
+        assert_eq!(values(&records_of(&client.fetch(&topic, 0, 10))), numbered(10..20));
+    }
+}
+
+#[test]
+fn damage_costs_only_the_records_near_it() {
+    let bucket = Bucket::directory();
+    let cluster = bucket.lone().start();
+    create_tiered(&cluster, TOPIC, &[&[1]], &[("internal.segment.bytes", "700000")]);
+    // Each has a chunk to itself.
+    let value = "-".repeat(200_000);
+    for _ in 0..4 {
+        cluster.produce(TOPIC, 0, &[&value]);
+    }
+    wait_until_offloaded(&cluster, TOPIC, 0, 3);
+    let name = names(&bucket, ".log").remove(0);
+    let mut bytes = fs::read(bucket.path(&name)).unwrap();
+    bytes[300_000] ^= 1;
+    fs::write(bucket.path(&name), bytes).unwrap();
+
+    let offsets = |from| {
+        let records = records_of(&cluster[1].connect().fetch(TOPIC, 0, from));
+        Vec::from_iter(records.iter().map(|record| record.offset))
+    };
+    assert_eq!(offsets(0), [0]);
+    assert_unreadable(&cluster, 1, &name);
+    cluster[1].wait_for_log("offsets 1 to 1 fail their checksum");
+    assert_eq!(offsets(2), [2]);
+}
