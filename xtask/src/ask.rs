@@ -77,8 +77,8 @@ impl Conversation {
 
         let mut size = [0; 4];
         self.0.read_exact(&mut size)?;
-        let mut frame = Vec::new();
-        (&mut self.0).take(u32::from_be_bytes(size).into()).read_to_end(&mut frame)?;
+        let mut frame = vec![0; u32::from_be_bytes(size) as usize];
+        self.0.read_exact(&mut frame)?;
         Ok(decode_response::<R>(frame.into(), version)?.1)
     }
 }

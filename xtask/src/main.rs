@@ -22,6 +22,7 @@ mod namespace;
 mod process;
 mod security;
 mod stability;
+mod stores;
 mod talker;
 mod toolchains;
 mod workspace;

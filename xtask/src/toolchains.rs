@@ -74,8 +74,12 @@ pub fn go_driver() -> Result<PathBuf> {
 pub fn node_project(with_linters: bool) -> Result<PathBuf> {
     let (name, packages) =
         if with_linters { ("node/lint", "--include=dev") } else { ("node/run", "--omit=dev") };
-    let inputs =
-        [workspace::files("interop/node", "js")?, workspace::files("interop/node", "json")?].concat();
+    node_packages(name, "interop/node", packages)
+}
+
+/// Installs what the lock file in `source`, a folder of the checkout, pins. `packages` is npm's flag for which.
+pub fn node_packages(name: &str, source: &str, packages: &str) -> Result<PathBuf> {
+    let inputs = [workspace::files(source, "js")?, workspace::files(source, "json")?].concat();
     workspace::installed(name, &inputs, |folder| {
         for input in &inputs {
             fs::copy(input, folder.join(input.file_name().context("a file has no name")?))?;

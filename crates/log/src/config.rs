@@ -41,6 +41,8 @@ pub struct LogConfig {
     pub delete: bool,
     /// `cleanup.policy` includes `compact`.
     pub compact: bool,
+    /// Older records may be in a bucket. The log's own retention is off, and it keeps tombstones and markers.
+    pub is_tiered: bool,
     pub segment_bytes: u64,
     pub segment_time: Duration,
     pub segment_jitter: Duration,
@@ -72,6 +74,7 @@ impl Default for LogConfig {
         LogConfig {
             delete: true,
             compact: false,
+            is_tiered: false,
             segment_bytes: 1 << 30,
             segment_time: WEEK,
             segment_jitter: Duration::ZERO,

@@ -31,6 +31,10 @@ impl Epochs {
         self.starts.last().map(|start| start.epoch)
     }
 
+    pub fn earliest(&self) -> Option<LeaderEpoch> {
+        self.starts.first().map(|start| start.epoch)
+    }
+
     /// Notes that `epoch` leads from `offset` on, in place of any that wrote nothing before `log_end`.
     pub fn begin(&mut self, epoch: LeaderEpoch, offset: Offset, log_end: Offset) {
         if epoch.0 < 0 || self.latest() == Some(epoch) {
@@ -67,6 +71,28 @@ impl Epochs {
     /// The epoch of the last record before `offset`.
     pub fn before(&self, offset: Offset) -> Option<LeaderEpoch> {
         self.at(offset + -1).or(self.deleted)
+    }
+
+    /// Whether the record before `end` cannot be of `epoch`. A gap that was copied may have held any epoch
+    /// between those around it.
+    pub fn contradicts(&self, epoch: LeaderEpoch, end: Offset) -> bool {
+        let Some(own) = self.at(end + -1).filter(|own| *own != epoch && epoch.0 >= 0) else { return false };
+        let next = self.starts.iter().find(|start| start.epoch > own);
+        // A log that goes on with `epoch` itself has the same history as that epoch's leader.
+        let may_be_hidden = |next: &Start| next.epoch == epoch || next.epoch > epoch && next.follows < end;
+        own > epoch || !next.is_some_and(may_be_hidden)
+    }
+
+    /// Adds the epochs of records that were put before the log, as far as they are unknown.
+    pub fn learn_earlier(&mut self, Epochs { starts: mut earlier, .. }: Epochs) {
+        if let Some(&first) = self.starts.first() {
+            earlier.retain(|start| start.offset < first.offset && start.epoch <= first.epoch);
+        }
+        if !earlier.is_empty() {
+            self.starts.splice(..0, earlier);
+            self.starts.dedup_by_key(|start| start.epoch);
+            self.deleted = None;
+        }
     }
 
     pub fn forget_before(&mut self, offset: Offset) {

@@ -86,6 +86,9 @@ pub enum LogError {
     #[error("{path} was written by a newer version of Kasen (format {version}); run that version")]
     Newer { path: PathBuf, version: u16 },
 
+    #[error("what came from the bucket does not fit the log: {0}")]
+    Unfit(&'static str),
+
     #[error("the records were truncated, because the partition has another leader")]
     Truncated,
 
@@ -102,6 +105,7 @@ impl LogError {
             | LogError::Io { .. }
             | LogError::Lost(_)
             | LogError::Occupied(_)
+            | LogError::Unfit(_)
             | LogError::Newer { .. } => ErrorCode::KAFKA_STORAGE_ERROR,
             LogError::Truncated | LogError::Closed => ErrorCode::NOT_LEADER_OR_FOLLOWER,
         }

@@ -10,7 +10,7 @@ mod config;
 mod directory;
 mod epochs;
 mod error;
-mod format;
+pub mod format;
 mod log;
 mod names;
 mod producers;
@@ -26,6 +26,7 @@ pub use directory::{
 pub use error::{AppendError, DirectoryError, LogError, RecordError};
 pub use log::{Advance, Cleanliness, Clearance, Round, Turn};
 pub use log::{Appended, Log, LogId, Offsets, RecordAt, Replicated, Slice};
-pub use log::{Gate, Order, Ticket};
+pub use log::{Clocks, DetachedRound, Findings, Limits, Excerpt, Sifted, Unended, Unparsable, Waiting};
+pub use log::{Gate, Order, Prefix, SegmentInfo, Ticket};
 pub use producers::ProducerInfo;
 pub use transactions::{Aborted, OpenTransaction};

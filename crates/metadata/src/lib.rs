@@ -5,6 +5,7 @@
 
 #![warn(clippy::disallowed_methods, clippy::disallowed_types)]
 
+pub mod balance;
 pub mod controller;
 mod image;
 mod model;

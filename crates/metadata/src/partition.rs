@@ -129,6 +129,16 @@ impl Partition {
         self.replicas.len() - self.removing.len()
     }
 
+    /// The replicas that it will have then, the preferred leader first.
+    pub fn target(&self) -> impl Iterator<Item = NodeId> {
+        self.replicas.iter().copied().filter(|node| !self.removing.contains(node))
+    }
+
+    /// Whether every replica is in sync, and none is being added or removed.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        !self.is_reassigning() && self.isr.len() == self.replicas.len()
+    }
+
     pub fn candidate(&self, node: NodeId) -> Option<&Candidate> {
         self.candidates.iter().find(|candidate| candidate.node == node)
     }

@@ -5,9 +5,11 @@ mod compaction;
 mod coordinators;
 mod footprint;
 mod generator;
+mod growth;
 mod outages;
 mod proc;
 mod quotas;
+mod replay;
 mod saturation;
 mod server;
 mod spread_topic;
@@ -94,6 +96,10 @@ enum Workload {
     Quotas,
     /// What 10,000 ACLs add to `single`
     Acls,
+    /// Growing from three nodes to six, with tiered storage and without
+    Growth,
+    /// Reading a topic back from MinIO, beside a plain download
+    Replay,
     /// The controller's decisions for 1,000 brokers and 200,000 partitions
     Controller,
 }
@@ -188,6 +194,8 @@ fn compare(args: &Args, workloads: &[Workload]) -> Result<()> {
             Workload::Compaction => compaction::measure(&bench, &mut table)?,
             Workload::Quotas => quotas::measure(&bench, &mut table)?,
             Workload::Acls => acls::measure(&bench, &mut table)?,
+            Workload::Growth => growth::measure(&bench, &mut table)?,
+            Workload::Replay => replay::measure(&bench, &mut table)?,
             _ => {}
         }
     }

@@ -33,17 +33,20 @@ pub enum Target {
     Above(f64),
     /// At most this in every round, whatever Kafka does.
     Always(f64),
+    /// A median of at least this, whatever Kafka does.
+    AtLeast(f64),
 }
 
 impl Target {
-    /// Takes Kasen's highest figure, and its median over each peer's. `None` if it takes a peer that did not run.
-    fn holds(self, most: f64, over_kafka: Option<f64>, over_floor: Option<f64>) -> Option<bool> {
+    /// Takes Kasen's figures, and its median over each peer's. `None` if it takes a peer that did not run.
+    fn holds(self, kasen: Option<Spread>, over_kafka: Option<f64>, over_floor: Option<f64>) -> Option<bool> {
         match self {
             Target::None => None,
             Target::CpuBelow(_) if over_floor.is_some_and(|ratio| ratio <= NEAR_FLOOR) => Some(true),
             Target::CpuBelow(times) | Target::Below(times) => over_kafka.map(|ratio| ratio <= 1.0 / times),
             Target::Above(times) => over_kafka.map(|ratio| ratio >= times),
-            Target::Always(limit) => Some(most <= limit),
+            Target::Always(limit) => Some(kasen.is_some_and(|it| it.most <= limit)),
+            Target::AtLeast(limit) => Some(kasen.is_some_and(|it| it.median >= limit)),
         }
     }
 
@@ -53,6 +56,7 @@ impl Target {
             Target::CpuBelow(times) | Target::Below(times) => format!("≤ 1/{times}"),
             Target::Above(times) => format!("≥ {times}"),
             Target::Always(limit) => format!("always ≤ {limit}"),
+            Target::AtLeast(limit) => format!("median ≥ {limit}"),
         }
     }
 }
@@ -110,11 +114,10 @@ impl Table {
         let measured = |spread: Option<Spread>| spread.map(|s| s.median).filter(|&median| median > 0.0);
         let ratios @ [over_kafka, over_floor] =
             [kafka, floor].map(|peer| Some(measured(kasen)? / measured(peer)?));
-        let most = kasen.map_or(f64::INFINITY, |spread| spread.most);
-        let verdict = match (target, target.holds(most, over_kafka, over_floor)) {
+        let verdict = match (target, target.holds(kasen, over_kafka, over_floor)) {
             (Target::None, _) => "",
             (_, None) => "unknown",
-            (_, Some(true)) if target.holds(most, over_kafka, None) == Some(true) => "yes",
+            (_, Some(true)) if target.holds(kasen, over_kafka, None) == Some(true) => "yes",
             (_, Some(true)) => "yes, by the floor",
             (_, Some(false)) => self.miss(workload, figure),
         };
@@ -160,7 +163,7 @@ mod tests {
             (Target::Above(8.0), Some(8.0), Some(0.5), Some(true)),
         ];
         for (target, over_kafka, over_floor, expected) in cases {
-            assert_eq!(target.holds(1.0, over_kafka, over_floor), expected, "{over_kafka:?} {over_floor:?}");
+            assert_eq!(target.holds(None, over_kafka, over_floor), expected, "{over_kafka:?} {over_floor:?}");
         }
     }
 

@@ -1,4 +1,5 @@
-//! Kasen's own tagged fields, by which replicas agree on what compaction may remove.
+//! Kasen's own tagged fields, by which replicas agree on what compaction may remove, and tell where their
+//! local logs start.
 
 use anyhow::{Context, Result};
 
@@ -7,8 +8,8 @@ use super::schema::{Field, Message, Versions};
 /// Far above Kafka's tags, which count from 0. The lists below may only grow at their end.
 const FIRST_TAG: u32 = 10_000;
 const FIRST_VERSION: i16 = 18;
-const FROM_FOLLOWER: [&str; 2] = ["CleanedOffset", "HorizonOffset"];
-const FROM_LEADER: [&str; 4] = ["CleanedOffset", "HorizonOffset", "PurgedOffset", "AwaitedOffset"];
+const FROM_FOLLOWER: [&str; 3] = ["CleanedOffset", "HorizonOffset", "TierCourse"];
+const FROM_LEADER: [&str; 5] = ["CleanedOffset", "HorizonOffset", "PurgedOffset", "AwaitedOffset", "LocalStartOffset"];
 
 pub fn fetch(request: &Message, response: &Message) -> Result<[Message; 2]> {
     Ok([

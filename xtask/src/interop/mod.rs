@@ -16,6 +16,7 @@ mod recipe;
 mod session;
 mod settings;
 mod stored;
+mod tiering;
 mod tools;
 mod wire;
 
@@ -56,6 +57,7 @@ const SUITES: &[Suite] = &[
     suite("streams", applications::streams::run),
     suite("connect", applications::connect::run),
     Suite { full_only: true, ..suite("flink", applications::flink::run) },
+    suite("tiering", tiering::run),
     suite("cluster", local::run),
     #[cfg(target_os = "linux")]
     suite("recipe", recipe::run),
@@ -83,7 +85,7 @@ pub struct Args {
     /// The size of the clusters that the suites share [default: 3 for Kasen, 1 for Apache Kafka]
     #[arg(long, value_parser = PossibleValuesParser::new(["1", "3"]).try_map(|count| count.parse::<usize>()))]
     nodes: Option<usize>,
-    /// Of the client scenarios, franz-go's tests and the differential test's APIs, only those with this in their name
+    /// Of the client scenarios, franz-go's tests, the object stores and the differential test's APIs, only those with this in their name
     #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     only: String,
     #[command(flatten)]

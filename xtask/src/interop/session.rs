@@ -24,6 +24,9 @@ const SETTINGS: Settings = &[
     ("group.consumer.assignment.interval.ms", "200"),
 ];
 
+/// The balancer would move leaders and replicas under the checks.
+const UNBALANCED: Settings = &[("auto.balance.enable", "false")];
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Product {
     Kasen,
@@ -81,6 +84,11 @@ impl Session {
     /// The program under test, built on first use.
     pub fn kasen_binary(&mut self) -> Result<PathBuf> {
         self.kasen.path()
+    }
+
+    /// For suites that found their own clusters: whether to run open, secured or both.
+    pub fn securings(&self) -> BTreeSet<bool> {
+        self.setups.iter().map(|setup| setup.is_secured).collect()
     }
 
     /// Builds or downloads all that the clusters need, so that they can start without a network.
@@ -152,7 +160,7 @@ impl Session {
         let settings = &[SETTINGS, settings].concat();
         let mut cluster = match (setup.product, setup.nodes) {
             (Product::Kasen, 1) => Cluster::of(Broker::kasen(&self.kasen_binary()?, settings)?),
-            (Product::Kasen, _) => Cluster::kasen(&self.kasen_binary()?, settings)?,
+            (Product::Kasen, _) => Cluster::kasen(&self.kasen_binary()?, &[UNBALANCED, settings].concat())?,
             (Product::Kafka, 1) => Cluster::of(Broker::kafka(SHORT_LIVED, settings)?),
             (Product::Kafka, _) => Cluster::kafka(SHORT_LIVED, settings)?,
         };

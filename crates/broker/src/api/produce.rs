@@ -93,7 +93,7 @@ pub async fn handle(
                 append(caller.version, request.acks, replica, ticket, &batch).await
             };
             let outcome = outcome.await;
-            let log_start_offset = replica.map_or(-1, |replica| replica.log().offsets().start.0);
+            let log_start_offset = replica.map_or(-1, |replica| replica.start().0);
             let response = match outcome {
                 Ok(Written { base_offset, log_append_time, commit, .. }) => {
                     commits.extend(commit.map(|commit| (place, commit)));

@@ -262,6 +262,7 @@ impl Fetcher {
                 high_watermark: position.high_watermark.0,
                 cleaned_offset: position.report.cleaned.0,
                 horizon_offset: position.report.horizon.0,
+                tier_course: position.report.course.code(),
                 partition_max_bytes: clamp(ready.portion.min(settings.fetch_max_bytes)),
                 ..Default::default()
             });

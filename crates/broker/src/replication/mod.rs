@@ -1,5 +1,6 @@
 //! The drivers of replication: fetching from leaders, feeding followers, and changing the ISR.
 
+mod bucket;
 mod fetcher;
 mod isr;
 mod leaders;
@@ -13,6 +14,8 @@ use kasen_metadata::{Image, Topic};
 use kasen_replication::{Following, Leadership, PartitionKey, Proposals, Replica, Role, Throttle};
 use kasen_settings::TopicSettings;
 use kasen_wire::NodeId;
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
 pub use self::session::FollowerSession;
 use crate::Broker;
@@ -23,6 +26,8 @@ pub struct Replication {
     leader_throttle: Throttle,
     follower_throttle: Throttle,
     bytes_copied: AtomicU64,
+    /// Followers do not ask the object store for snapshots until then.
+    store_shunned_until: Mutex<Option<Instant>>,
 }
 
 impl Replication {
@@ -59,6 +64,11 @@ pub fn role_of(image: &Image, node: NodeId, topic: &Topic, index: usize, setting
     } else {
         Role::Idle
     }
+}
+
+/// Of the throttles that have a rate.
+fn slower(throttles: [(&Throttle, Option<u64>); 2]) -> Option<(&Throttle, u64)> {
+    throttles.into_iter().filter_map(|(throttle, rate)| Some((throttle, rate?))).min_by_key(|&(_, rate)| rate)
 }
 
 /// Whether the controller would let this run of a broker into a partition's ISR.

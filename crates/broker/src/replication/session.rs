@@ -9,14 +9,15 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use kasen_log::Slice;
 use kasen_replication::{
     Feed, FollowerFetch, Guidance, IsrRules, Mismatch, PartitionKey, Replica, Supply, Throttle,
 };
-use kasen_wire::{ErrorCode, NodeId};
+use kasen_wire::{ErrorCode, NodeId, Offset};
 use tokio::time::{Instant, sleep_until};
 
-use super::may_join;
+use super::{may_join, slower};
 use crate::Broker;
 use crate::fetch::{Limits, Outcome, Room, TopicRef, Wanted};
 use crate::view::View;
@@ -43,12 +44,12 @@ struct Listing {
     replica: Arc<Replica>,
 }
 
-enum News {
+enum News<'a> {
     Nothing,
     /// Only the high watermark, the log start, or word of compaction.
     Bounds(Supply),
-    /// With the rate, if they are throttled.
-    Records(Supply, Option<u64>),
+    /// With the throttle and its rate, if one applies.
+    Records(Supply, Option<(&'a Throttle, u64)>),
     ThrottledUntil(Instant),
     Refusal(ErrorCode),
 }
@@ -163,6 +164,16 @@ impl FollowerSession {
         let due: Vec<PartitionKey> = later.chain(&self.stirring).copied().take(self.stirring.len()).collect();
 
         let (mut answers, mut room) = (std::mem::take(&mut self.refused), Room::new(max_bytes));
+        let mut snapshot_bytes = 0;
+        for (wanted, outcome, _) in &mut answers {
+            if let Outcome::Unread(Mismatch::Offloaded(bounds)) = *outcome
+                && snapshot_bytes <= max_bytes
+                && let Some(snapshot) = Box::pin(snapshot_for(broker, wanted, bounds.local_start)).await
+            {
+                snapshot_bytes += snapshot.len();
+                *outcome = Outcome::Offloaded(bounds, snapshot.into());
+            }
+        }
         for key in due {
             let Some(listing) = self.listed.get(&key) else { continue };
             let cleanliness = listing.replica.log().cleanliness();
@@ -172,8 +183,8 @@ impl FollowerSession {
                 }
                 News::Nothing | News::ThrottledUntil(_) => continue,
                 News::Bounds(supply) => Ok(Outcome::Records(supply.bounds, Slice::Empty)),
-                News::Records(supply, rate) => {
-                    match listing.read(broker, &self.feed, supply, rate, &mut room).await {
+                News::Records(supply, throttle) => {
+                    match listing.read(&self.feed, supply, throttle, &mut room).await {
                         // It did not fit, and keeps its turn.
                         Ok(Slice::Empty) if !everything && room.is_used() => continue,
                         Ok(slice) => {
@@ -194,23 +205,32 @@ impl FollowerSession {
     }
 }
 
+/// `None` if the start or the role has moved on, or the log has reported a fault.
+async fn snapshot_for(broker: &Broker, wanted: &Wanted, local_start: Offset) -> Option<Bytes> {
+    let replica = wanted.topic.find(&broker.view()).ok()?.replica(wanted.partition).ok()?.clone();
+    let snapshot = replica.log().snapshot_at(local_start).await.ok()?;
+    replica.check_leader(wanted.reader.epoch).is_ok().then_some(snapshot)
+}
+
 impl Listing {
     fn supply(&self, feed: &Feed) -> Result<Supply, ErrorCode> {
         self.replica.supply(self.fetch, feed)
     }
 
-    fn news(&self, broker: &Broker, feed: &Feed) -> News {
+    fn news<'a>(&self, broker: &'a Broker, feed: &Feed) -> News<'a> {
         let supply = match self.supply(feed) {
             Ok(supply) => supply,
             Err(code) => return News::Refusal(code),
         };
         let (own, known) = (supply.bounds, self.wanted.known);
         if supply.end > self.wanted.reader.offset {
-            let rate =
+            let chosen =
                 supply.is_throttled.then(|| broker.view().settings.replication.leader_throttle).flatten();
-            let pause =
-                rate.and_then(|rate| broker.replication.leader_throttle.pause_until(rate, Instant::now()));
-            pause.map_or(News::Records(supply, rate), News::ThrottledUntil)
+            let balancing = broker.balancing_rate(self.replica.key(), self.fetch.follower);
+            let throttle =
+                slower([(&broker.replication.leader_throttle, chosen), (&broker.balancer.sending, balancing)]);
+            let pause = throttle.and_then(|(throttle, rate)| throttle.pause_until(rate, Instant::now()));
+            pause.map_or(News::Records(supply, throttle), News::ThrottledUntil)
         } else if own.high_watermark > known.high_watermark
             || own.log_start > known.log_start
             || supply.is_prompted
@@ -223,13 +243,12 @@ impl Listing {
 
     async fn read(
         &self,
-        broker: &Broker,
         feed: &Feed,
         supply: Supply,
-        rate: Option<u64>,
+        throttle: Option<(&Throttle, u64)>,
         room: &mut Room,
     ) -> Result<Slice, ErrorCode> {
-        let max_bytes = self.wanted.max_bytes.min(rate.map_or(usize::MAX, Throttle::portion));
+        let max_bytes = self.wanted.max_bytes.min(throttle.map_or(usize::MAX, |(_, rate)| Throttle::portion(rate)));
         let slice =
             match room.read(self.replica.log(), self.wanted.reader.offset..supply.end, max_bytes).await {
                 // Retention has just passed the follower, which learns the new start when it asks again.
@@ -238,8 +257,8 @@ impl Listing {
             }?;
         // If the epoch ended during the read, the log may have been cut and written again.
         self.supply(feed)?;
-        if let Some(rate) = rate {
-            broker.replication.leader_throttle.spend(slice.len(), rate, Instant::now());
+        if let Some((throttle, rate)) = throttle {
+            throttle.spend(slice.len(), rate, Instant::now());
         }
         Ok(slice)
     }

@@ -10,6 +10,7 @@ use kasen_wire::messages::extended::fetch_response::PartitionData;
 use kasen_wire::{ErrorCode, LeaderEpoch, Offset, Records};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::bucket::skip_ahead;
 use super::leaders::Assignment;
 use crate::Broker;
 
@@ -69,7 +70,11 @@ pub async fn take(
             }
         }
         let portion = wait_for_throttle(&broker, &assignment).await;
-        match replica.position(*tenure).await {
+        let position = async {
+            skip_ahead(&broker, &assignment).await?;
+            replica.position(*tenure).await
+        };
+        match position.await {
             Ok(position) => return Some(Ready { assignment, position, portion, failures }),
             Err(error) => outcome = Err(error.into()),
         }
@@ -89,8 +94,8 @@ async fn heed(broker: &Broker, assignment: &Assignment, answer: PartitionData) -
         ErrorCode::NONE => {
             let records = answer.records.map(Records::into_bytes).unwrap_or_default();
             broker.replication.bytes_copied.fetch_add(records.len() as u64, Ordering::Relaxed);
-            if let Some(rate) = throttled_rate(broker, assignment) {
-                broker.replication.follower_throttle.spend(records.len(), rate, Instant::now());
+            if let Some((throttle, rate)) = throttle_of(broker, assignment) {
+                throttle.spend(records.len(), rate, Instant::now());
             }
             let guidance = Guidance {
                 source: Cleanliness {
@@ -105,22 +110,30 @@ async fn heed(broker: &Broker, assignment: &Assignment, answer: PartitionData) -
             replica
                 .copy(*tenure, &records, Bounds::between_replicas(log_start, high_watermark), guidance)
                 .await?;
+            broker.sync_filled(replica, *tenure, high_watermark).await?;
         }
         ErrorCode::OFFSET_OUT_OF_RANGE => replica.start_over(*tenure, log_start).await?,
+        ErrorCode::OFFSET_MOVED_TO_TIERED_STORAGE => {
+            let snapshot = answer.records.map(Records::into_bytes).unwrap_or_default();
+            replica.skip_to_leader(*tenure, Offset(answer.local_start_offset), snapshot).await?;
+        }
         code => return Err(Setback::Refused(code)),
     }
     Ok(())
 }
 
-fn throttled_rate(broker: &Broker, assignment: &Assignment) -> Option<u64> {
+/// The operator's or the balancer's, whichever is slower, with its rate.
+fn throttle_of<'a>(broker: &'a Broker, assignment: &Assignment) -> Option<(&'a Throttle, u64)> {
     let is_throttled = assignment.replica.copies_throttled(assignment.tenure);
-    is_throttled.then(|| broker.view().settings.replication.follower_throttle)?
+    let chosen = is_throttled.then(|| broker.view().settings.replication.follower_throttle).flatten();
+    let balancing = broker.balancing_rate(assignment.replica.key(), broker.node_id);
+    super::slower([(&broker.replication.follower_throttle, chosen), (&broker.balancer.fetching, balancing)])
 }
 
 /// Returns how much may be asked for.
 async fn wait_for_throttle(broker: &Broker, assignment: &Assignment) -> usize {
-    while let Some(rate) = throttled_rate(broker, assignment) {
-        match broker.replication.follower_throttle.pause_until(rate, Instant::now()) {
+    while let Some((throttle, rate)) = throttle_of(broker, assignment) {
+        match throttle.pause_until(rate, Instant::now()) {
             Some(later) => sleep_until(later).await,
             None => return Throttle::portion(rate),
         }

@@ -4,6 +4,7 @@ mod harness;
 
 mod applications;
 mod architecture;
+mod balancer;
 mod bench;
 mod cli;
 mod client;

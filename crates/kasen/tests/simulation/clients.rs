@@ -141,7 +141,8 @@ pub async fn run(env: Env, story: Rc<Story>, disks: Vec<(NodeId, SimDisk)>) {
             Work::Owners => join(owners::run(&env, &story), operator.do_chores()).await.0,
         }
     };
-    tiering::run_beside(&env, &story, &disks, work).await;
+    // Boxed, or each future around it would put another copy on the stack.
+    tiering::run_beside(&env, &story, &disks, Box::pin(work)).await;
     operator.verify().await;
     story.phase.set(Phase::Done);
 }

@@ -13,7 +13,7 @@ use crate::LogError;
 use crate::format::{self, Unreadable};
 use crate::names::FileName;
 use crate::segment::{Segment, Step, Walker};
-use crate::transactions::{Aborted, Page, Transactions};
+use crate::transactions::{Aborted, Page, Revised, Transactions, merge};
 
 /// A checkpoint holds up to this fraction of a page itself, so that a few aborts cost no file.
 const INLINE_SHARE: usize = 32;
@@ -176,6 +176,30 @@ impl Log {
             aborts.retired.push(page.id);
             None
         }
+    }
+
+    /// Writes the pages that the index needs in order to hold `entries` too, which are in the order of their
+    /// markers. The caller holds `leftovers`.
+    pub(super) fn revise_aborts(&self, mut entries: Vec<Aborted>) -> Result<Revised, LogError> {
+        let listed = self.state.lock().transactions.aborts.pages().to_vec();
+        let paged_end = listed.last().map_or(Offset(0), |last| last.markers.end);
+        let recent = entries.split_off(entries.partition_point(|entry| entry.marker_offset < paged_end));
+        let last = entries.last().map_or(Offset::NONE, |last| last.marker_offset);
+        let replaced = listed.partition_point(|page| page.markers.start <= last);
+        for page in &listed[..replaced] {
+            let file = self.read_page(page)?.map_or_else(|| self.rebuild_page(page), Ok)?;
+            merge(&mut entries, page.entries(&file).iter().copied());
+        }
+        let (per_page, mut pages) = (self.volume.config.lock().aborts_per_file, Vec::new());
+        for part in entries.chunks(per_page) {
+            let page = Page::of(self.volume.env.random.u64(), part).expect("a chunk has entries");
+            if !self.try_write_page(&page, part) {
+                pages.iter().for_each(|page: &Page| self.volume.discard(&self.path_of(page.id)));
+                return Err(LogError::Unfit("the aborted index cannot be written; check the disk"));
+            }
+            pages.push(page);
+        }
+        Ok(Revised { replaced, pages, recent })
     }
 
     /// Removes the files of the pages that were retired before the last checkpoint was taken.

@@ -17,7 +17,16 @@ pub struct RecordAt {
 impl Log {
     /// The first record at or after `time` that is not below the log's start.
     pub async fn offset_for_time(&self, time: Timestamp) -> Result<Option<RecordAt>, LogError> {
-        self.on_pool(move |log| log.despite_cleanup(|| log.search(time, log.offsets().start))).await
+        self.offset_for_time_from(time, Offset(0)).await
+    }
+
+    /// The same, and not below `from` either.
+    pub async fn offset_for_time_from(
+        &self,
+        time: Timestamp,
+        from: Offset,
+    ) -> Result<Option<RecordAt>, LogError> {
+        self.on_pool(move |log| log.despite_cleanup(|| log.search(time, log.offsets().start.max(from)))).await
     }
 
     /// The first record with the largest timestamp. As in Kafka, it may lie below the log's start.

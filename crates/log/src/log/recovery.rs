@@ -288,7 +288,7 @@ impl Recovery<'_> {
         state.fits_version_2 = fits_version_2;
         state.committed = committed.unwrap_or(Offset(0));
         state.synced = state.end();
-        state.delete_before(deleted_before);
+        state.offload_before(deleted_before);
         if follows_gaps {
             self.gaps = Gaps::Expected;
         }

@@ -10,6 +10,10 @@ use crate::segment::{MAX_OFFSET, Segment};
 impl Log {
     /// Moves the log's start up to `offset`, durably, and returns the start.
     pub async fn delete_before(&self, offset: Offset) -> Result<Offset, LogError> {
+        self.raise_start(offset, State::delete_before).await
+    }
+
+    pub(super) async fn raise_start(&self, offset: Offset, raise: fn(&mut State, Offset)) -> Result<Offset, LogError> {
         self.on_pool(move |log| {
             {
                 let _uncut = log.cutting.read();
@@ -19,7 +23,7 @@ impl Log {
                 if offset > end {
                     return Err(LogError::OutOfRange { offset, start, end });
                 }
-                state.delete_before(offset);
+                raise(&mut state, offset);
                 // Even if nothing moved: a crash may have cut the first attempt short of the disk.
                 if state.start > Offset(0) {
                     log.note_change(&mut state);
@@ -53,15 +57,16 @@ impl Log {
             let is_too_much = config.retention_bytes.is_some_and(|bytes| size_after >= bytes);
             // As in Kafka, deleting records leaves the active segment, unless its space is needed.
             let is_active = summary.base == state.active().summary.base;
-            let is_deleted = summary.end <= state.start && (!is_active || self.volume.is_full());
+            let is_needed = config.is_tiered || self.volume.is_full();
+            let is_deleted = summary.end <= state.start && (!is_active || is_needed);
             !summary.is_empty()
                 && summary.end <= limit.min(state.committed)
-                && (is_deleted || config.delete && (is_too_old || is_too_much))
+                && (is_deleted || config.delete && !config.is_tiered && (is_too_old || is_too_much))
         };
         state.segments.iter().take_while(is_expired).count()
     }
 
-    fn expire(&self, limit: Offset) -> Result<(), LogError> {
+    pub(super) fn expire(&self, limit: Offset) -> Result<(), LogError> {
         let mut leftovers = self.leftovers.lock();
         {
             let mut writer = self.writer.lock();
@@ -80,7 +85,11 @@ impl Log {
             if count > 0 {
                 leftovers.expired.extend(state.segments.drain(..count).map(|segment| segment.view()));
                 let base = state.segments[0].summary.base;
-                state.delete_before(base);
+                // Segments that were dropped earlier may live on in a bucket.
+                match base > state.deleted_before {
+                    true => state.delete_before(base),
+                    false => state.offload_before(base),
+                }
                 self.note_change(&mut state);
                 tracing::info!(log = %self.id.partition, segments = count, start = %state.start, "deleting old segments");
             }

@@ -168,11 +168,15 @@ impl State {
     }
 
     pub fn delete_before(&mut self, offset: Offset) {
+        self.offload_before(offset);
+        self.epochs.forget_before(offset);
+    }
+
+    pub fn offload_before(&mut self, offset: Offset) {
         self.deleted_before = self.deleted_before.max(offset);
         self.start = self.deleted_before.max(self.segments[0].summary.base);
         self.commit(self.start);
         self.transactions.forget_aborts_before(self.deleted_before);
-        self.epochs.forget_before(self.deleted_before);
     }
 
     pub fn epoch_before(&self, offset: Offset) -> LeaderEpoch {

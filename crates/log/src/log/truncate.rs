@@ -14,9 +14,9 @@ use kasen_wire::{Offset, ProducerId};
 
 use super::Log;
 use super::compaction::Progress;
+use super::snapshot::Snapshot;
 use super::state::{State, marker_in, planned_segment};
 use crate::LogError;
-use crate::epochs::Epochs;
 use crate::names::FileName;
 use crate::producers::Producers;
 use crate::segment::{Boundary, MAX_OFFSET, Segment, Step, Summary, View, Walker};
@@ -34,6 +34,7 @@ enum Cut {
     },
     All {
         start: Offset,
+        known: Box<Snapshot>,
     },
 }
 
@@ -52,7 +53,11 @@ impl Log {
         if offset == Offset(0) && self.has_nothing_from(offset) {
             return Ok(());
         }
-        self.on_pool(move |log| log.cut(|| log.plan_restart(offset))).await.map(drop)
+        self.on_pool(move |log| log.restart_with(offset, Snapshot::default())).await
+    }
+
+    pub(super) fn restart_with(&self, offset: Offset, known: Snapshot) -> Result<(), LogError> {
+        self.cut(|| self.plan_restart(offset, known)).map(drop)
     }
 
     fn has_nothing_from(&self, offset: Offset) -> bool {
@@ -87,12 +92,12 @@ impl Log {
         Ok(self.offsets().end)
     }
 
-    fn plan_restart(&self, offset: Offset) -> Result<Option<Cut>, LogError> {
+    fn plan_restart(&self, offset: Offset, known: Snapshot) -> Result<Option<Cut>, LogError> {
         if !(Offset(0)..MAX_OFFSET).contains(&offset) {
             let offsets = self.offsets();
             return Err(LogError::OutOfRange { offset, start: offsets.start, end: offsets.end });
         }
-        Ok(Some(Cut::All { start: offset }))
+        Ok(Some(Cut::All { start: offset, known: Box::new(known) }))
     }
 
     fn plan_truncation(&self, offset: Offset) -> Result<Option<Cut>, LogError> {
@@ -100,7 +105,7 @@ impl Log {
         if offset >= offsets.end {
             return Ok(None);
         } else if offset < offsets.start {
-            return self.plan_restart(offset);
+            return self.plan_restart(offset, Snapshot::default());
         }
         let boundary = self.boundary_below(offset)?;
         let mut producers = self.state.lock().producers.clone();
@@ -183,10 +188,12 @@ impl Log {
                 state.transactions.forget_from(boundary.offset, &reread);
                 (boundary, boundary.offset.max(state.start))
             }
-            Cut::All { start } => {
+            Cut::All { start, known } => {
                 (state.start, state.deleted_before, state.committed) = (start, start, start);
-                (state.producers, state.epochs) = (Producers::default(), Epochs::default());
+                (state.producers, state.epochs) = (known.producers, known.epochs);
                 state.transactions.forget_from(Offset(0), &Transactions::default());
+                state.fits_version_2 &= known.open.is_empty();
+                known.open.into_iter().for_each(|open| state.transactions.begin(open));
                 state.compaction = Progress::default();
                 (Summary::empty(start).first_boundary(), Offset(0))
             }

@@ -53,6 +53,12 @@ impl Producers {
         lacking
     }
 
+    /// Forgets what matters only to the leader that wrote the markers.
+    pub fn forget_leaders(&mut self) {
+        self.forgotten_marker = None;
+        self.known.values_mut().for_each(|history| (history.decision, history.tickets_voided) = (None, None));
+    }
+
     /// Adds what rereading a segment has found, and takes those that now have enough out of `lacking`.
     pub fn learn_earlier(&mut self, found: Producers, lacking: &mut BTreeSet<ProducerId>) {
         for (id, earlier) in found.known {

@@ -47,6 +47,22 @@ pub struct Aborts {
     cached: Vec<(u64, Arc<[Aborted]>)>,
 }
 
+/// The index with further entries, in any place.
+pub struct Revised {
+    /// How many of the first pages give way to `pages`.
+    pub replaced: usize,
+    pub pages: Vec<Page>,
+    /// Those that come after all pages.
+    pub recent: Vec<Aborted>,
+}
+
+/// Of two entries for one marker, the one that reaches further back stays.
+pub fn merge(entries: &mut Vec<Aborted>, more: impl IntoIterator<Item = Aborted>) {
+    entries.extend(more);
+    entries.sort_by_key(|entry| (entry.marker_offset, entry.first_offset));
+    entries.dedup_by_key(|entry| entry.marker_offset);
+}
+
 fn with_markers_in(entries: &[Aborted], markers: Range<Offset>) -> &[Aborted] {
     let entries = &entries[..entries.partition_point(|entry| entry.marker_offset < markers.end)];
     &entries[entries.partition_point(|entry| entry.marker_offset < markers.start)..]
@@ -128,6 +144,12 @@ impl Aborts {
         self.recent.retain(|entry| entry.marker_offset >= page.markers.end);
         self.recent.shrink_to_fit();
         self.pages.push(page);
+    }
+
+    pub fn revise(&mut self, Revised { replaced, pages, recent }: Revised) {
+        self.retired.extend(self.pages.splice(..replaced, pages).map(|page| page.id));
+        merge(&mut self.recent, recent);
+        self.revision += 1;
     }
 
     pub fn forget_before(&mut self, offset: Offset) {

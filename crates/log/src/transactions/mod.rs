@@ -8,7 +8,7 @@ use kasen_wire::records::{BatchHeader, Marker, Outcome, Producer};
 use kasen_wire::{Offset, ProducerId, Timestamp};
 use serde::{Deserialize, Serialize};
 
-pub use self::aborts::{Aborted, Aborts, Page};
+pub use self::aborts::{Aborted, Aborts, Page, Revised, merge};
 
 /// Of one log. Their producers cannot be forgotten, so its leader lets no further one begin.
 pub const MAX_OPEN: usize = 10_000;
@@ -56,7 +56,7 @@ impl Transactions {
         }
     }
 
-    fn begin(&mut self, transaction: OpenTransaction) {
+    pub fn begin(&mut self, transaction: OpenTransaction) {
         self.open.entry(transaction.producer.id).or_insert_with(|| {
             self.first_offsets.insert(transaction.first_offset);
             transaction

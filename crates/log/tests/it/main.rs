@@ -15,6 +15,7 @@ mod restored;
 mod retention;
 mod support;
 mod threads;
+mod tiering;
 mod transaction_model;
 mod transactions;
 mod transfer;

@@ -7,6 +7,7 @@ use kasen_wire::{ApiError, ErrorCode, NodeId, Uuid};
 use serde::{Deserialize, Serialize};
 
 use super::Decision;
+use super::decommission::forget_predecessor;
 use super::features::admit;
 use crate::{BrokerDefaults, BrokerEpoch, BrokerInfo, Endpoint, FeatureRanges, Image, MetadataRecord, Start};
 
@@ -57,6 +58,7 @@ pub fn register_broker(image: &Image, registration: Registration) -> Decision<Br
         }
     }
     let mut records = admit(image, id, &registration.features)?;
+    records.extend(forget_predecessor(image, id, registration.directory_id));
     let start = registration.start_after(previous);
     let epoch = BrokerEpoch(image.index().cast_signed().max(previous.map_or(0, |it| it.epoch.0)) + 1);
     records.push(MetadataRecord::BrokerRegistered(BrokerInfo {

@@ -7,7 +7,7 @@ use kasen_wire::{ApiError, ErrorCode, LeaderEpoch, NodeId, ProducerId, TopicId, 
 
 use super::Decision;
 use super::features::{check_level, finalized, leave_format_1};
-use super::tiers::check_tiering;
+use super::tiers::{check_tiering, note_switch};
 use super::topics::check_min_isr;
 use crate::image::MIN_INSYNC_REPLICAS;
 use crate::model::LEVEL_OF_TRANSACTIONS;
@@ -50,7 +50,11 @@ pub fn set_configs(image: &Image, resource: ConfigResource, configs: Configs) ->
     match image.configs(resource) {
         None => Err(ApiError::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "The topic does not exist.")),
         Some(current) if *current == configs => Ok((Vec::new(), ())),
-        Some(_) => Ok((vec![MetadataRecord::ConfigsSet { resource, configs }], ())),
+        Some(_) => {
+            let mut records = note_switch(image, resource, &configs);
+            records.push(MetadataRecord::ConfigsSet { resource, configs });
+            Ok((records, ()))
+        }
     }
 }
 
@@ -72,6 +76,12 @@ pub fn choose_transaction_replicas(image: &Image, broker: NodeId, factor: Option
         Vec::from_iter(is_change.then_some(MetadataRecord::TransactionReplicasChosen { broker, factor })),
         (),
     ))
+}
+
+/// Gives up the ids below `least`.
+pub fn skip_producer_ids(image: &Image, least: ProducerId) -> Decision<()> {
+    let is_change = image.next_producer_id() < least;
+    Ok((Vec::from_iter(is_change.then_some(MetadataRecord::ProducerIdsAllocated { next: least })), ()))
 }
 
 /// The next block that has none of the ids `in_use`. Those were handed out after the backup that this

@@ -2,9 +2,11 @@
 //! would carry it out, and the answer to give once they are committed.
 
 mod access;
+mod balancing;
 mod brokers;
 mod changes;
 mod cluster;
+mod decommission;
 mod elections;
 mod features;
 mod placement;
@@ -15,6 +17,7 @@ mod topics;
 mod upkeep;
 
 pub use access::{alter_quotas, create_acl, create_first_users, delete_acls, set_credential};
+pub use balancing::{ask_for_balance, begin_moves, fulfil_balance, unpin, want_loads, wind_up_moves};
 pub use brokers::{
     Registration, check_registration, fence_brokers, register_broker, shut_down_broker, unfence_broker,
     unregister_broker,
@@ -22,8 +25,9 @@ pub use brokers::{
 pub use changes::MAX_PARTITION_CHANGES;
 pub use cluster::{
     PRODUCER_ID_BLOCK, allocate_producer_ids, choose_transaction_replicas, found_cluster,
-    raise_leader_epochs, recover, set_configs, set_group_configs,
+    raise_leader_epochs, recover, set_configs, set_group_configs, skip_producer_ids,
 };
+pub use decommission::{cancel_decommission, complete_decommission, decommission, find_departure};
 pub use elections::{ElectionType, elect_leaders};
 pub use features::{
     FeatureUpdate, finish_upgrade, register_controller, unregister_controller, update_feature,

@@ -28,7 +28,7 @@ struct Place {
 impl<'a> Placer<'a> {
     pub fn new(image: &'a Image, existing: &Partitions) -> Placer<'a> {
         let mut racks: BTreeMap<Option<&str>, Vec<NodeId>> = BTreeMap::new();
-        for broker in image.brokers() {
+        for broker in image.brokers().filter(|broker| image.departure(broker.id).is_none()) {
             racks.entry(broker.rack.as_deref()).or_default().push(broker.id);
         }
         let ranked = racks
@@ -107,7 +107,7 @@ impl<'a> Placer<'a> {
 
 /// A new partition on the brokers that the user chose.
 pub(super) fn assign(image: &Image, brokers: &[NodeId], factor: usize) -> Result<Arc<Partition>, ApiError> {
-    check_brokers(image, brokers)?;
+    check_brokers(image, brokers, &[])?;
     if brokers.len() != factor {
         let given = brokers.len();
         let message =
@@ -117,7 +117,8 @@ pub(super) fn assign(image: &Image, brokers: &[NodeId], factor: usize) -> Result
     new_partition(image, brokers.to_vec())
 }
 
-pub(super) fn check_brokers(image: &Image, brokers: &[NodeId]) -> Result<(), ApiError> {
+/// `holders` have a replica already, and may keep it although they are leaving.
+pub(super) fn check_brokers(image: &Image, brokers: &[NodeId], holders: &[NodeId]) -> Result<(), ApiError> {
     let mut seen = BTreeSet::new();
     if brokers.is_empty() {
         Err(invalid_assignment("A partition is assigned to no broker; name at least one."))
@@ -125,6 +126,10 @@ pub(super) fn check_brokers(image: &Image, brokers: &[NodeId]) -> Result<(), Api
         Err(invalid_assignment(format!("The assignment names broker {id}, which is not in the cluster.")))
     } else if let Some(id) = brokers.iter().find(|&&id| !seen.insert(id)) {
         Err(invalid_assignment(format!("The assignment names broker {id} twice for one partition.")))
+    } else if let Some(id) = brokers.iter().find(|&&id| image.departure(id).is_some() && !holders.contains(&id)) {
+        Err(invalid_assignment(format!(
+            "The assignment names broker {id}, which is decommissioned; name another, or cancel the decommission."
+        )))
     } else {
         Ok(())
     }

@@ -7,6 +7,7 @@ use super::Decision;
 use super::changes::Changes;
 use super::placement::{check_brokers, invalid_assignment};
 use crate::Image;
+use crate::balance::Mark;
 use crate::transition::Transition;
 
 #[derive(Clone, Debug)]
@@ -17,7 +18,7 @@ pub struct Reassignment<'a> {
     pub target: Option<Vec<NodeId>>,
 }
 
-/// There is an outcome for each reassignment, in order.
+/// There is an outcome for each reassignment, in order. The balancer leaves these partitions alone from now on.
 pub fn reassign(
     image: &Image,
     reassignments: &[Reassignment<'_>],
@@ -27,7 +28,7 @@ pub fn reassign(
     let decide = |Reassignment { topic, partition, target }: &Reassignment<'_>| {
         changes.change(image.topic(topic), *partition, |change| {
             let Some(target) = target else { return cancel(change) };
-            check_brokers(image, target)?;
+            check_brokers(image, target, &change.next.replicas)?;
             let (from, to) = (change.next.replication_factor(), target.len());
             if from != to && !may_change_factor {
                 let message = format!(
@@ -39,8 +40,15 @@ pub fn reassign(
             Ok(())
         })
     };
-    let outcomes = reassignments.iter().map(decide).collect();
-    Ok((changes.into_records(), outcomes))
+    let outcomes = Vec::from_iter(reassignments.iter().map(decide));
+    let mut records = changes.into_records();
+    if image.has_tiering() {
+        let accepted = reassignments.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok());
+        let keys = accepted.filter_map(|(it, _)| Some((image.topic(it.topic)?.id, it.partition)));
+        records.extend(Mark::Pinned.records(keys.clone().filter(|&key| !image.is_pinned(key)), true));
+        records.extend(Mark::Moving.records(keys.filter(|&key| image.is_moving(key)), false));
+    }
+    Ok((records, outcomes))
 }
 
 pub(super) fn start(change: &mut Transition<'_>, target: &[NodeId]) {

@@ -1,5 +1,6 @@
 //! Decisions about the life of a topic.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use kasen_wire::{ApiError, ErrorCode, NodeId, TopicId};
@@ -7,6 +8,7 @@ use kasen_wire::{ApiError, ErrorCode, NodeId, TopicId};
 use super::Decision;
 use super::placement::{Placer, assign, invalid_assignment};
 use super::tiers::check_tiering;
+use crate::balance::Mark;
 use crate::image::MIN_INSYNC_REPLICAS;
 use crate::{
     Configs, DeletedTopic, Image, METADATA_TOPIC, MetadataRecord, Partition, Partitions, TRANSACTIONS_TOPIC,
@@ -83,10 +85,20 @@ pub fn check_new_partition_count(count: usize) -> Result<(), ApiError> {
 pub fn create_topic(image: &Image, new: NewTopic<'_>) -> Decision<Arc<Topic>> {
     check_topic_is_new(image, new.name)?;
     check_tiering(image, &new.configs)?;
+    let is_by_hand = matches!(new.layout, Layout::Assigned(_));
     let partitions = lay_out(image, new.layout)?.into();
     check_min_isr(new.name, &new.configs, &partitions)?;
     let topic = Arc::new(Topic { name: new.name.into(), id: new.id, partitions, configs: new.configs });
-    Ok((vec![MetadataRecord::TopicCreated(topic.clone())], topic))
+    let mut records = vec![MetadataRecord::TopicCreated(topic.clone())];
+    if is_by_hand {
+        records.extend(pin(image, topic.id, 0..topic.partitions.len()));
+    }
+    Ok((records, topic))
+}
+
+/// Below the balancer's level it is not recorded, and the upgrade pins everything.
+fn pin(image: &Image, topic: TopicId, partitions: Range<usize>) -> Vec<MetadataRecord> {
+    Mark::Pinned.records(partitions.filter(|_| image.has_tiering()).map(|index| (topic, index as i32)), true)
 }
 
 /// A broker's default is capped for each topic, but a topic's own minimum is a promise to keep. The
@@ -166,7 +178,11 @@ pub fn add_partitions(
             Placer::new(image, &topic.partitions).place(added, replicas)?
         }
     };
-    Ok((vec![MetadataRecord::PartitionsAdded { topic: topic.id, partitions }], added))
+    let mut records = vec![MetadataRecord::PartitionsAdded { topic: topic.id, partitions }];
+    if assignments.is_some() {
+        records.extend(pin(image, topic.id, current..current + added));
+    }
+    Ok((records, added))
 }
 
 /// Answers with the topic as it last was.

@@ -64,7 +64,8 @@ fn wants_unclean_election(image: &Image, upkeep: Upkeep, topic: &Topic, partitio
 }
 
 fn grow(image: &Image, changes: &mut Changes<'_>, topic: &Topic, factor: i16) {
-    let active = image.brokers().filter(|broker| image.is_active(broker.id)).count();
+    let staying = image.brokers().filter(|broker| image.departure(broker.id).is_none());
+    let active = staying.filter(|broker| image.is_active(broker.id)).count();
     let wanted = usize::try_from(factor).unwrap_or(0).min(active);
     let mut placer = None;
     for (index, partition) in (0..).zip(&topic.partitions) {

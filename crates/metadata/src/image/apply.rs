@@ -24,7 +24,11 @@ impl Image {
             }
             FeatureFinalized { name, level: 0 } => drop(Arc::make_mut(&mut self.features).remove(name)),
             FeatureFinalized { name, level } => {
+                let had_balancer = self.has_tiering();
                 Arc::make_mut(&mut self.features).insert(name.clone(), *level);
+                if self.has_tiering() && !had_balancer {
+                    self.pin_existing_topics();
+                }
             }
             ControllerRegistered { id, features } => drop(self.controllers.insert(*id, features.clone())),
             ControllerUnregistered(id) => drop(self.controllers.remove(id)),
@@ -51,6 +55,7 @@ impl Image {
             TopicDeleted(deleted) => {
                 self.remove_topic(deleted.id);
                 self.tiers.delete_topic(deleted.id);
+                self.balancing.delete_topic(deleted.id);
                 if !deleted.holders.is_empty() {
                     self.deleted_topics.insert(deleted.id, deleted.clone());
                 }
@@ -88,6 +93,13 @@ impl Image {
             QuotaChanged(change) => self.quotas.apply(change),
             TierChanged { topic, partition, tiered } => self.tiers.set((*topic, *partition), tiered.clone()),
             ObjectsDoomed { topic, is_doomed } => self.tiers.set_doomed(*topic, *is_doomed),
+            PartitionsMarked { topic, partitions, mark, is_set } => {
+                self.balancing.mark(*mark, partitions.iter().map(|&index| (*topic, index)), *is_set);
+            }
+            DepartureChanged(node, Some(departure)) => _ = self.balancing.departures.insert(*node, *departure),
+            DepartureChanged(node, None) => _ = self.balancing.departures.remove(node),
+            LoadsWanted(survey) => self.balancing.survey = *survey,
+            BalanceAsked(request) => self.balancing.request = *request,
         }
     }
 

@@ -1,6 +1,7 @@
 //! The state of the cluster at one point of the quorum's log.
 
 mod apply;
+mod balancing;
 mod elections;
 mod tiers;
 
@@ -49,6 +50,7 @@ pub struct Image {
     users: Users,
     quotas: Quotas,
     tiers: tiers::Tiers,
+    balancing: balancing::Balancing,
 }
 
 /// Kafka's metrics turn dots into underscores, so it keeps names that differ only in those apart.
@@ -280,6 +282,7 @@ impl Image {
         }
         records.extend(self.quotas.changes().map(QuotaChanged));
         records.extend(self.tiers.records());
+        records.extend(self.balancing.records());
         records
     }
 }

@@ -10,6 +10,7 @@ use kasen_wire::access::{Permission, ScramCredential, ScramMechanism};
 use kasen_wire::{LeaderEpoch, NodeId, ProducerId, TopicId, Uuid};
 use serde::{Deserialize, Serialize};
 
+use crate::balance::{Departure, Mark};
 use crate::{BrokerInfo, Configs, DecoyKey, DeletedTopic, FeatureRanges, Partition, Tiered, Topic};
 
 /// Variants are stored by position, so new ones go at the end, under a higher `RECORDS_VERSION`.
@@ -110,6 +111,17 @@ pub enum MetadataRecord {
         topic: TopicId,
         is_doomed: bool,
     },
+    PartitionsMarked {
+        topic: TopicId,
+        partitions: Vec<i32>,
+        mark: Mark,
+        is_set: bool,
+    },
+    DepartureChanged(NodeId, Option<Departure>),
+    /// Each broker answers with a report that carries this number.
+    LoadsWanted(u64),
+    /// `None` once the request is fulfilled.
+    BalanceAsked(Option<u64>),
 }
 
 /// What a broker that starts can promise about its logs.
@@ -147,6 +159,7 @@ impl MetadataRecord {
                 | PartitionsAdded { .. }
                 | ProducerIdsAllocated { .. }
                 | GroupConfigsSet { .. }
+                | LoadsWanted(_)
         )
     }
 
@@ -155,6 +168,7 @@ impl MetadataRecord {
         use MetadataRecord::*;
         match self {
             TierChanged { .. } | ObjectsDoomed { .. } => 5,
+            PartitionsMarked { .. } | DepartureChanged(..) | LoadsWanted(_) | BalanceAsked(_) => 5,
             AclCreated(_) | AclDeleted(_) | CredentialSet { .. } | DecoyKeyChosen(_) | QuotaChanged(_) => 4,
             GroupConfigsSet { .. } | TransactionReplicasChosen { .. } => 3,
             _ => 2,

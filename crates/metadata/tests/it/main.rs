@@ -1,6 +1,7 @@
 //! The controller's rules, and the quorum on a simulated disk.
 
 mod access;
+mod balance;
 mod board;
 mod brokers;
 mod decisions;
@@ -12,3 +13,4 @@ mod placement;
 mod quorum;
 mod reassignment;
 mod steps;
+mod tiers;

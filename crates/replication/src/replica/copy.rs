@@ -61,7 +61,7 @@ impl Replica {
             && matches!(state.standing, Standing::Following { terms, .. } if terms.is_throttled)
     }
 
-    fn begin_copy(self: &Arc<Self>, tenure: Tenure) -> Result<Write<'_>, CopyError> {
+    pub(super) fn begin_copy(self: &Arc<Self>, tenure: Tenure) -> Result<Write<'_>, CopyError> {
         let mut state = self.state.lock();
         match state.standing {
             Standing::Following { .. } if state.roles == tenure.role => Ok(self.begin_write(&mut state)),
@@ -80,15 +80,19 @@ impl Replica {
         if counted_end(&self.log) < end && !planted::has(Bug::ReportBeforeSync) {
             self.log.sync(end + -1).await?;
         }
-        let log_start = self.log.offsets().start;
-        if self.state.lock().is_start_unsaved {
-            self.save_start(log_start).await?;
+        let (log_start, report, is_start_unsaved) = {
+            let state = self.state.lock();
+            (self.log.offsets().start, self.report(&state), state.is_start_unsaved)
+        };
+        if is_start_unsaved {
+            self.log.offload_before(log_start).await?;
+            self.state.lock().is_start_unsaved = false;
         }
         Ok(Position {
             reader: Reader { epoch: tenure.epoch, offset: end, last_epoch },
             log_start,
             high_watermark: if self.is_fed() { self.high_watermark() } else { Offset::NONE },
-            report: self.report(),
+            report,
         })
     }
 
@@ -198,7 +202,7 @@ impl Replica {
     }
 
     /// Returns what it was before.
-    fn fit_high_watermark(&self) -> Offset {
+    pub(super) fn fit_high_watermark(&self) -> Offset {
         let (mut state, offsets) = (self.state.lock(), self.log.offsets());
         let before = state.high_watermark;
         state.high_watermark = before.clamp(offsets.start, offsets.end);

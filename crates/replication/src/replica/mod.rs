@@ -7,10 +7,13 @@ mod copy;
 mod read;
 mod retention;
 mod supply;
+mod tiering;
 mod transact;
 
 use std::cmp::Ordering;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use kasen_env::planted::{self, Bug};
 use kasen_log::{Clearance, Log, LogError};
@@ -24,6 +27,7 @@ pub use self::compaction::{Guidance, Report};
 pub use self::copy::{CopyError, Position, Tenure};
 pub use self::read::{Bounds, Isolation, Mismatch, Reader};
 pub use self::supply::{FollowerFetch, Supply};
+pub use self::tiering::{Course, Tiering};
 use crate::leader::Leader;
 use crate::{Following, Leadership, PartitionKey, Proposal, Proposals, Role, Watch};
 
@@ -32,11 +36,14 @@ pub struct Replica {
     proposals: Proposals,
     /// Taken before any lock of the log.
     state: Mutex<State>,
+    /// Bytes that consumers have read since they were last counted.
+    served: AtomicU64,
 }
 
 struct State {
     standing: Standing,
-    /// Takes effect when `writes` reaches zero, so that no write outlives the role that began it.
+    /// Takes effect when `writes` reaches zero, so that no write outlives the role that began it. A leader's
+    /// also waits until the log joins the bucket.
     next_role: Option<Role>,
     writes: usize,
     /// Counts the roles that it was given.
@@ -51,6 +58,9 @@ struct State {
     watchers: Vec<Arc<Notify>>,
     is_sync_retry_due: bool,
     is_start_unsaved: bool,
+    tiering: Option<Tiering>,
+    /// The offloads and prepends under way.
+    start_moves: u8,
 }
 
 enum Standing {
@@ -119,7 +129,9 @@ impl Replica {
     pub fn successor(&self, log: Arc<Log>) -> Arc<Replica> {
         let state = self.state.lock();
         log.note_committed(state.high_watermark);
-        Replica::idle(state.high_watermark, state.unconfirmed.clone(), log, &self.proposals)
+        let successor = Replica::idle(state.high_watermark, state.unconfirmed.clone(), log, &self.proposals);
+        successor.state.lock().tiering = state.tiering;
+        successor
     }
 
     fn idle(
@@ -140,8 +152,10 @@ impl Replica {
             watchers: Vec::new(),
             is_sync_retry_due: false,
             is_start_unsaved: false,
+            tiering: None,
+            start_moves: 0,
         };
-        Arc::new(Replica { log, proposals: proposals.clone(), state: Mutex::new(state) })
+        Arc::new(Replica { log, proposals: proposals.clone(), state: Mutex::new(state), served: AtomicU64::new(0) })
     }
 
     pub fn log(&self) -> &Log {
@@ -150,6 +164,14 @@ impl Replica {
 
     pub fn key(&self) -> PartitionKey {
         (self.log.id().topic_id, self.log.id().partition.partition)
+    }
+
+    pub fn note_served(&self, bytes: usize) {
+        self.served.fetch_add(bytes as u64, Relaxed);
+    }
+
+    pub fn take_served(&self) -> u64 {
+        self.served.swap(0, Relaxed)
     }
 
     /// The earlier role ends at once. The new one begins when the earlier one's writes have ended.
@@ -183,6 +205,7 @@ impl Replica {
     fn take_next_role(self: &Arc<Self>, state: &mut State) {
         let Some(role) = state.next_role.take_if(|_| state.writes == 0) else { return };
         match role {
+            Role::Leader(_) if self.is_lacking(state) => state.next_role = Some(role),
             Role::Leader(terms) => self.lead(state, terms),
             Role::Follower(terms) => state.standing = Standing::Following { terms, is_fed: false },
             Role::Idle => {}

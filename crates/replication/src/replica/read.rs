@@ -4,7 +4,7 @@ use kasen_env::planted::{self, Bug};
 use kasen_log::Log;
 use kasen_wire::{ErrorCode, LeaderEpoch, NodeId, Offset};
 
-use super::{Replica, Standing};
+use super::{Replica, Standing, State};
 
 /// Where a consumer or a follower stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,7 +18,10 @@ pub struct Reader {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bounds {
+    /// Of the partition.
     pub log_start: Offset,
+    /// The records before it are only in the bucket.
+    pub local_start: Offset,
     pub high_watermark: Offset,
     /// Below it, every transaction has a committed marker.
     pub last_stable: Offset,
@@ -27,13 +30,7 @@ pub struct Bounds {
 impl Bounds {
     /// As one replica tells them to another, which works out its last stable offset by itself.
     pub fn between_replicas(log_start: Offset, high_watermark: Offset) -> Bounds {
-        Bounds { log_start, high_watermark, last_stable: Offset::NONE }
-    }
-
-    /// The replica's lock must have been held since `high_watermark` was read.
-    fn of(log: &Log, log_start: Offset, high_watermark: Offset) -> Bounds {
-        let high_watermark = high_watermark.max(log_start);
-        Bounds { log_start, high_watermark, last_stable: log.last_stable(high_watermark).min(high_watermark) }
+        Bounds { log_start, local_start: log_start, high_watermark, last_stable: Offset::NONE }
     }
 
     /// Where a consumer must stop.
@@ -66,6 +63,8 @@ pub enum Mismatch {
     OutOfRange(Bounds),
     /// The largest epoch that is not above the reader's last, and where it ends here.
     Diverged(Bounds, LeaderEpoch, Offset),
+    /// Only the bucket has what a follower needs next, so it has to begin again at the local start.
+    Offloaded(Bounds),
 }
 
 impl From<ErrorCode> for Mismatch {
@@ -79,11 +78,9 @@ impl Reader {
         self,
         log: &Log,
         end_of: impl Fn(&Log, LeaderEpoch) -> Option<(LeaderEpoch, Offset)>,
-        high_watermark: Offset,
+        (bounds, log_end): (Bounds, Offset),
     ) -> Result<Bounds, Mismatch> {
-        let offsets = log.offsets();
-        let bounds = Bounds::of(log, offsets.start, high_watermark);
-        if self.offset < offsets.start {
+        if self.offset < bounds.log_start {
             return Err(Mismatch::OutOfRange(bounds));
         }
         if self.last_epoch >= LeaderEpoch(0) {
@@ -92,24 +89,41 @@ impl Reader {
                 return Err(Mismatch::Diverged(bounds, epoch, end));
             }
         }
-        if self.offset > offsets.end { Err(Mismatch::OutOfRange(bounds)) } else { Ok(bounds) }
+        if self.offset > log_end { Err(Mismatch::OutOfRange(bounds)) } else { Ok(bounds) }
     }
 }
 
 impl Replica {
-    /// What a consumer may read. A follower serves it only while it is in sync and hears from its leader.
+    /// With the log's end.
+    pub(super) fn extent(&self, state: &State, high_watermark: Offset) -> (Bounds, Offset) {
+        let offsets = self.log.offsets();
+        let log_start = self.partition_start(state, offsets.start);
+        let local_start = offsets.start.max(log_start);
+        let high_watermark = high_watermark.max(local_start);
+        let last_stable = self.log.last_stable(high_watermark).clamp(local_start, high_watermark);
+        (Bounds { log_start, local_start, high_watermark, last_stable }, offsets.end)
+    }
+
+    fn find_for_consumer(&self, state: &State, reader: Reader, high_watermark: Offset) -> Result<Bounds, Mismatch> {
+        let bounds = reader.find(&self.log, Log::end_of_epoch, self.extent(state, high_watermark))?;
+        let is_in_hole = state.tiering.is_some_and(|it| (it.end..bounds.local_start).contains(&reader.offset));
+        if is_in_hole { Err(ErrorCode::KAFKA_STORAGE_ERROR.into()) } else { Ok(bounds) }
+    }
+
+    /// What a consumer may read, here or in the bucket. A follower serves it only while it is in sync and hears
+    /// from its leader.
     pub fn locate(&self, reader: Reader, may_use_follower: bool) -> Result<Bounds, Mismatch> {
         let state = self.state.lock();
         state.standing.check_epoch(reader.epoch)?;
         let ask_the_leader = Mismatch::Refused(ErrorCode::NOT_LEADER_OR_FOLLOWER);
         match state.standing {
             Standing::Leading(_) if planted::has(Bug::ServeUncommitted) => {
-                reader.find(&self.log, Log::end_of_epoch, self.log.offsets().end)
+                self.find_for_consumer(&state, reader, self.log.offsets().end)
             }
-            Standing::Leading(_) => reader.find(&self.log, Log::end_of_epoch, state.high_watermark),
+            Standing::Leading(_) => self.find_for_consumer(&state, reader, state.high_watermark),
             // Only the leader can tell that a place is wrong, and not just unknown here so far.
             Standing::Following { terms, is_fed: true } if terms.is_in_sync && may_use_follower => {
-                reader.find(&self.log, Log::end_of_epoch, state.high_watermark).map_err(|_| ask_the_leader)
+                self.find_for_consumer(&state, reader, state.high_watermark).map_err(|_| ask_the_leader)
             }
             _ => Err(ask_the_leader),
         }
@@ -119,7 +133,7 @@ impl Replica {
     pub fn leader_bounds(&self, believed: LeaderEpoch) -> Result<(LeaderEpoch, Bounds), ErrorCode> {
         let mut state = self.state.lock();
         let epoch = state.standing.leader(believed)?.terms.epoch;
-        Ok((epoch, Bounds::of(&self.log, self.log.offsets().start, state.high_watermark)))
+        Ok((epoch, self.extent(&state, state.high_watermark).0))
     }
 
     /// Of the in-sync followers that `is_near` accepts and that hold `offset`, the one that is furthest.

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use kasen_log::LogError;
 use kasen_wire::{ErrorCode, LeaderEpoch, Offset};
 
-use super::{Replica, Standing};
+use super::{Replica, Standing, State};
 
 impl Replica {
     /// A follower keeps all that its leader has, since consumers are sent to it and it may be elected.
     pub async fn enforce_retention(&self) -> Result<(), LogError> {
         let start = self.log.offsets().start;
-        if self.tenure().is_some() {
+        if self.tenure().is_some() || self.tiering().is_some() {
             return self.log.enforce_retention_below(start).await;
         }
         let outcome = self.log.enforce_retention().await;
@@ -23,21 +23,27 @@ impl Replica {
         outcome
     }
 
-    /// Durably deletes the leader's records below `offset`, or with `NONE` all committed ones. Returns the
-    /// new start.
-    pub async fn delete_before(self: &Arc<Self>, offset: Offset) -> Result<Offset, ErrorCode> {
-        let (high_watermark, write) = {
-            let mut state = self.state.lock();
-            state.standing.leader(LeaderEpoch::NONE)?;
-            (state.high_watermark, self.begin_write(&mut state))
-        };
+    /// The offset below which `delete_before` would delete, if it may.
+    pub fn check_deletion(&self, offset: Offset) -> Result<Offset, ErrorCode> {
+        self.permit_deletion(&mut self.state.lock(), offset)
+    }
+
+    fn permit_deletion(&self, state: &mut State, offset: Offset) -> Result<Offset, ErrorCode> {
+        state.standing.leader(LeaderEpoch::NONE)?;
         if !self.log.config().delete && self.log.config().compact {
             return Err(ErrorCode::POLICY_VIOLATION);
         }
-        let offset = if offset == Offset::NONE { high_watermark } else { offset };
-        if !(Offset(0)..=high_watermark).contains(&offset) {
-            return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
-        }
+        let offset = if offset == Offset::NONE { state.high_watermark } else { offset };
+        (Offset(0)..=state.high_watermark).contains(&offset).then_some(offset).ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)
+    }
+
+    /// Durably deletes the leader's records below `offset`, or with `NONE` all committed ones. Returns the
+    /// new start.
+    pub async fn delete_before(self: &Arc<Self>, offset: Offset) -> Result<Offset, ErrorCode> {
+        let (offset, write) = {
+            let mut state = self.state.lock();
+            (self.permit_deletion(&mut state, offset)?, self.begin_write(&mut state))
+        };
         let outcome = self.log.delete_before(offset).await;
         drop(write);
         let mut state = self.state.lock();

@@ -3,7 +3,7 @@
 use kasen_log::Log;
 use kasen_wire::{ErrorCode, LeaderEpoch, NodeId, Offset};
 
-use super::{Bounds, Mismatch, Reader, Replica, Report, Standing, State};
+use super::{Bounds, Course, Mismatch, Reader, Replica, Report, Standing, State};
 use crate::leader::Extent;
 use crate::{Feed, IsrRules, Proposal};
 
@@ -31,6 +31,7 @@ impl Replica {
     /// Records a follower's position, if the two logs agree up to it. Its news go to `feed` from now on.
     pub fn note_fetch(&self, fetch: FollowerFetch, feed: &Feed, rules: IsrRules<'_>) -> Result<(), Mismatch> {
         let state = &mut *self.state.lock();
+        let comparison = self.compare(state, fetch);
         let leader = state.standing.leader(fetch.reader.epoch)?;
         let is_in_sync = leader.terms.in_sync_followers.contains(&fetch.follower);
         let names_epoch = fetch.reader.epoch != LeaderEpoch::NONE;
@@ -40,24 +41,8 @@ impl Replica {
             None if names_epoch => return Err(ErrorCode::UNKNOWN_LEADER_EPOCH.into()),
             _ => return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into()),
         };
-        let vanished = self.log.deleted_before()..self.log.offsets().start;
-        if vanished.contains(&fetch.reader.offset) && fetch.log_start < fetch.reader.offset {
-            // It would start again after the gap, and drop records that this log no longer has.
-            return Err(ErrorCode::CORRUPT_MESSAGE.into());
-        }
-        let bounds = match fetch.reader.find(&self.log, Log::certain_end_of_epoch, state.high_watermark) {
-            // For the same reason, it must not take the gap for a deletion.
-            Err(Mismatch::Diverged(bounds, epoch, end)) => {
-                return Err(Mismatch::Diverged(Bounds { log_start: vanished.start, ..bounds }, epoch, end));
-            }
-            found => found?,
-        };
-        let Reader { offset, last_epoch, .. } = fetch.reader;
-        let follows_deleted = offset > Offset(0) && offset == self.log.deleted_before();
-        if follows_deleted && ![LeaderEpoch::NONE, self.log.epoch_before(offset)].contains(&last_epoch) {
-            // The logs may differ in what this one has deleted, and with that in their producers and transactions.
-            return Err(Mismatch::Diverged(bounds, last_epoch, offset + -1));
-        }
+        // It may be about to begin again, at another start.
+        comparison.inspect_err(|_| progress.report.course = Course::Unknown)?;
 
         if !progress.feed.as_ref().is_some_and(|current| current.is(feed)) {
             // If the other stream is the live one after all, this makes it state its position again.
@@ -79,9 +64,51 @@ impl Replica {
         Ok(())
     }
 
+    /// Whether the follower can go on from where it is.
+    fn compare(&self, state: &State, FollowerFetch { mut reader, log_start, .. }: FollowerFetch) -> Result<(), Mismatch> {
+        let (mut bounds, end) = self.extent(state, state.high_watermark);
+        let (offset, deleted_before, kept_from) = (reader.offset, self.log.deleted_before(), self.kept_from(state));
+        let covered = state.tiering.map_or(deleted_before, |it| it.covered().max(deleted_before));
+        if (covered..bounds.local_start).contains(&offset) && log_start < offset {
+            // It would start again after the gap, and drop records that this log no longer has.
+            return Err(ErrorCode::CORRUPT_MESSAGE.into());
+        }
+        let is_offloaded = state.tiering.is_some() && kept_from < bounds.local_start;
+        if let Some(tiering) = state.tiering {
+            bounds.log_start = kept_from;
+            // It has begun in the bucket, at an epoch whose records compaction may have hidden from this log.
+            if log_start == offset && tiering.start < offset && offset <= tiering.end {
+                reader.last_epoch = LeaderEpoch::NONE;
+            }
+        }
+        if is_offloaded && offset < bounds.local_start {
+            return Err(Mismatch::Offloaded(bounds));
+        }
+        match reader.find(&self.log, Log::certain_end_of_epoch, (bounds, end)) {
+            // It must not take a gap for a deletion either.
+            Err(Mismatch::Diverged(bounds, epoch, end)) => {
+                return Err(Mismatch::Diverged(Bounds { log_start: kept_from, ..bounds }, epoch, end));
+            }
+            found => found?,
+        };
+        let follows_deleted = offset > Offset(0) && offset == deleted_before.max(kept_from);
+        // The logs may differ in what this one has deleted, and with that in their producers and transactions.
+        match follows_deleted && ![LeaderEpoch::NONE, self.log.epoch_before(offset)].contains(&reader.last_epoch) {
+            true if is_offloaded => Err(Mismatch::Offloaded(bounds)),
+            true => Err(Mismatch::Diverged(bounds, reader.last_epoch, offset + -1)),
+            false => Ok(()),
+        }
+    }
+
+    /// Followers keep what this log has offloaded, or has lost without deleting it.
+    fn kept_from(&self, state: &State) -> Offset {
+        state.tiering.map_or_else(|| self.log.deleted_before(), |tiering| tiering.start)
+    }
+
     /// Looks at what there is for a follower whose fetch was noted. The next change is posted to `feed`.
     pub fn supply(&self, fetch: FollowerFetch, feed: &Feed) -> Result<Supply, ErrorCode> {
         let state = &mut *self.state.lock();
+        let bounds = Bounds::between_replicas(self.kept_from(state), state.high_watermark);
         let leader = state.standing.leader(fetch.reader.epoch)?;
         let is_throttled =
             leader.terms.is_throttled && !leader.terms.in_sync_followers.contains(&fetch.follower);
@@ -89,8 +116,6 @@ impl Replica {
         let progress = progress.filter(|progress| progress.feed.as_ref().is_some_and(|own| own.is(feed)));
         let progress = progress.ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?;
         progress.wants_news = true;
-        // Followers keep what this log has lost without deleting it.
-        let bounds = Bounds::between_replicas(self.log.deleted_before(), state.high_watermark);
         Ok(Supply { bounds, end: self.log.offsets().end, is_throttled, is_prompted: progress.is_prompted })
     }
 
@@ -103,11 +128,11 @@ impl Replica {
     }
 
     fn propose(&self, state: &mut State, rules: IsrRules<'_>) -> bool {
+        let start = self.kept_from(state);
         let (Standing::Leading(leader), None) = (&mut state.standing, &state.unconfirmed) else {
             return false;
         };
-        let (start, end) = (self.log.deleted_before(), self.log.offsets().end);
-        let extent = Extent { start, high_watermark: state.high_watermark, end };
+        let extent = Extent { start, high_watermark: state.high_watermark, end: self.log.offsets().end };
         state.unconfirmed = leader.review(extent, rules);
         state.unconfirmed.is_some()
     }

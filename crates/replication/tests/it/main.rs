@@ -2,3 +2,4 @@ mod divergence;
 mod horizon;
 mod isr;
 mod rig;
+mod tiering;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use kasen_env::sim::{Machine, START_MS};
+use kasen_env::sim::{Crash, Machine, START_MS};
 use kasen_log::{Advance, DirectoryConfig, LogConfig, LogDirectory, LogId};
 use kasen_replication::{
-    Acks, Feed, FollowerFetch, Following, IsrRules, Leadership, Mismatch, Position, Proposal, Proposals,
+    Acks, CopyError, Feed, FollowerFetch, Following, IsrRules, Leadership, Mismatch, Position, Proposal, Proposals,
     Replica, Role, Written,
 };
 use kasen_wire::records::{BatchBuilder, BatchOptions};
@@ -38,18 +38,22 @@ fn node(index: usize) -> NodeId {
     NodeId(index as i32)
 }
 
+async fn open(machine: &Machine, index: usize, config: Arc<LogConfig>) -> (Arc<LogDirectory>, Arc<Replica>) {
+    let (env, settings) = (machine.env(), DirectoryConfig::default());
+    let directory = LogDirectory::open(&env, Path::new("/data"), node(index), settings).await.unwrap();
+    let id = LogId { partition: TopicPartition::new("t", 0), topic_id: Uuid::from_random([1; 16]) };
+    let log = directory.open_log(id, config).await.unwrap();
+    (directory, Replica::open(log, &Proposals::default()).await.unwrap())
+}
+
 impl Rig {
     /// Node 0 leads, all are in sync, and two must be.
     pub async fn new(config: LogConfig) -> Rig {
         let machines = Vec::from_iter((0..3).map(Machine::new));
         let (mut replicas, mut directories) = (Vec::new(), Vec::new());
         for (index, machine) in machines.iter().enumerate() {
-            let (env, settings) = (machine.env(), DirectoryConfig::default());
-            let directory =
-                LogDirectory::open(&env, Path::new("/data"), node(index), settings).await.unwrap();
-            let id = LogId { partition: TopicPartition::new("t", 0), topic_id: Uuid::from_random([1; 16]) };
-            let log = directory.open_log(id, Arc::new(config.clone())).await.unwrap();
-            replicas.push(Replica::open(log, &Proposals::default()).await.unwrap());
+            let (directory, replica) = open(machine, index, Arc::new(config.clone())).await;
+            replicas.push(replica);
             directories.push(directory);
         }
         let mut rig = Rig {
@@ -79,6 +83,14 @@ impl Rig {
         }
         let log = self.directories[index].open_log(id, config).await.unwrap();
         self.replicas[index] = Replica::open(log, &Proposals::default()).await.unwrap();
+    }
+
+    /// The replica is opened again, and has no role until the next election or change of the ISR.
+    pub async fn crash(&mut self, index: usize, crash: Crash) {
+        let (machine, config) = (&self.machines[index], self.replicas[index].log().config());
+        machine.disk.heal();
+        machine.disk.crash(crash);
+        (self.directories[index], self.replicas[index]) = open(machine, index, config).await;
     }
 
     pub fn elect(&mut self, leader: usize, isr: &[usize]) {
@@ -155,9 +167,13 @@ impl Rig {
     }
 
     pub async fn fetch_as(&self, follower: usize, broker_epoch: i64) -> bool {
+        self.try_fetch_as(follower, broker_epoch).await.unwrap()
+    }
+
+    pub async fn try_fetch_as(&self, follower: usize, broker_epoch: i64) -> Result<bool, CopyError> {
         let (replica, leader) = (&self.replicas[follower], self.leader());
         let tenure = replica.tenure().unwrap();
-        let position = replica.position(tenure).await.unwrap();
+        let position = replica.position(tenure).await?;
         let Position { reader, log_start, report, .. } = position;
         let fetch = FollowerFetch { follower: node(follower), broker_epoch, reader, log_start, report };
         let before = (replica.log().offsets().start, replica.log().position());
@@ -166,15 +182,19 @@ impl Rig {
                 let supply = leader.supply(fetch, &self.feed).unwrap();
                 let cleanliness = leader.log().cleanliness();
                 let records = leader.log().read_bytes(reader.offset, supply.end, 1).await.unwrap();
-                replica.copy(tenure, &records, supply.bounds, leader.guidance(cleanliness)).await.unwrap();
+                replica.copy(tenure, &records, supply.bounds, leader.guidance(cleanliness)).await?;
             }
             Err(Mismatch::Diverged(bounds, epoch, end)) => {
-                replica.rewind(tenure, epoch, bounds.log_start..end).await.unwrap()
+                replica.rewind(tenure, epoch, bounds.log_start..end).await?
             }
-            Err(Mismatch::OutOfRange(bounds)) => replica.start_over(tenure, bounds.log_start).await.unwrap(),
+            Err(Mismatch::OutOfRange(bounds)) => replica.start_over(tenure, bounds.log_start).await?,
+            Err(Mismatch::Offloaded(bounds)) => {
+                let snapshot = leader.log().snapshot_at(bounds.local_start).await.unwrap();
+                replica.skip_to_leader(tenure, bounds.local_start, snapshot).await?
+            }
             Err(refusal) => panic!("{refusal:?}"),
         }
-        (replica.log().offsets().start, replica.log().position()) != before
+        Ok((replica.log().offsets().start, replica.log().position()) != before)
     }
 
     pub async fn catch_up(&self, follower: usize) {

@@ -1,7 +1,7 @@
 //! The client libraries, and what each of them can do. All run the same scenarios.
 
 mod admin;
-mod driver;
+pub(super) mod driver;
 mod groups;
 mod producing;
 mod transactions;
@@ -81,7 +81,7 @@ pub fn kafkajs(session: &mut Session) -> Result<()> {
     })
 }
 
-fn python(environment: &str, script: &str) -> Result<impl Fn() -> Command> {
+pub(super) fn python(environment: &str, script: &str) -> Result<impl Fn() -> Command> {
     let interpreter = toolchains::python(environment)?;
     let script = workspace::root().join("interop/python").join(script);
     Ok(move || {

@@ -10,7 +10,7 @@ use super::*;
 use crate::configs::{FROM_TOPIC, assert_setting};
 
 const FEATURES: [&str; 3] = ["kasen.version", "transaction.version", "group.version"];
-pub const FULL_LEVELS: [i16; 3] = [4, 2, 1];
+pub const FULL_LEVELS: [i16; 3] = [5, 2, 1];
 const TRANSACTIONS: &str = "__transaction_state";
 
 const UPGRADE: i8 = 1;
@@ -50,7 +50,7 @@ fn every_node_shows_the_levels_and_none_lets_them_pass_what_the_nodes_support() 
     let cluster = with_brokers(&[1, 2]).start();
     for address in [cluster[1].address(), cluster[2].address(), cluster[CONTROLLER].controller_address()] {
         let mut connection = Connection::open(&address);
-        for (level, reason) in [(1, "node 100 supports levels 2 to 4"), (5, "2 to 4"), (2, "never lowered")] {
+        for (level, reason) in [(1, "node 100 supports levels 2 to 5"), (6, "2 to 5"), (2, "never lowered")] {
             let refused = update(&mut connection, "kasen.version", level, SAFE_DOWNGRADE);
             assert_eq!(refused.error_code, ErrorCode::INVALID_UPDATE_VERSION);
             assert_mentions(&refused.error_message.unwrap(), &[reason]);
@@ -62,7 +62,7 @@ fn every_node_shows_the_levels_and_none_lets_them_pass_what_the_nodes_support() 
 #[test]
 fn older_clients_see_every_finalized_level_but_no_range_from_0() {
     let node = Node::start();
-    for (version, ranges) in [(3, &[(2, 4)][..]), (4, &[(2, 4), (0, 2), (0, 1)])] {
+    for (version, ranges) in [(3, &[(2, 5)][..]), (4, &[(2, 5), (0, 2), (0, 1)])] {
         let shown = versions(&mut node.connect(), version);
         assert_eq!(
             Vec::from_iter(shown.supported_features.iter().map(|it| (it.min_version, it.max_version))),
@@ -88,9 +88,9 @@ fn a_level_that_was_lowered_stays_low_until_it_is_raised() {
 
     node.restart();
     let mut connection = node.connect();
-    assert_eq!(levels(&mut connection), [4, 1, 0]);
+    assert_eq!(levels(&mut connection), [5, 1, 0]);
     assert_eq!(update(&mut connection, "transaction.version", 2, UPGRADE).error_code, ErrorCode::NONE);
-    assert_eq!(levels(&mut connection), [4, 2, 0]);
+    assert_eq!(levels(&mut connection), [5, 2, 0]);
 }
 
 #[test]

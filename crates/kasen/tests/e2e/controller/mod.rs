@@ -4,7 +4,7 @@ mod admin;
 mod elections;
 pub mod features;
 mod placement;
-mod reassignment;
+pub mod reassignment;
 
 use kasen_wire::ErrorCode;
 use kasen_wire::messages::create_topics_request::CreatableTopic;
@@ -13,16 +13,16 @@ use kasen_wire::messages::{CreateTopicsRequest, MetadataRequest, UnregisterBroke
 
 use crate::harness::*;
 
-const CONTROLLER: i32 = 100;
-const TOPIC: &str = "orders";
-const TWO_IN_SYNC: &[(&str, &str)] = &[("min.insync.replicas", "2")];
+pub const CONTROLLER: i32 = 100;
+pub const TOPIC: &str = "orders";
+pub const TWO_IN_SYNC: &[(&str, &str)] = &[("min.insync.replicas", "2")];
 
 /// Any of these brokers can die without taking the quorum along.
-fn with_brokers(ids: &[i32]) -> ClusterBuilder {
+pub fn with_brokers(ids: &[i32]) -> ClusterBuilder {
     Cluster::builder().controllers(&[CONTROLLER]).brokers(ids)
 }
 
-fn creation(name: &str, num_partitions: i32, replication_factor: i16) -> CreateTopicsRequest {
+pub fn creation(name: &str, num_partitions: i32, replication_factor: i16) -> CreateTopicsRequest {
     let topic =
         CreatableTopic { name: name.into(), num_partitions, replication_factor, ..Default::default() };
     CreateTopicsRequest { topics: vec![topic], ..Default::default() }
@@ -39,7 +39,7 @@ fn unregister(cluster: &Cluster, broker_id: i32) -> ErrorCode {
 
 /// Returns once the others know.
 #[track_caller]
-fn kill_broker(cluster: &mut Cluster, id: i32) {
+pub fn kill_broker(cluster: &mut Cluster, id: i32) {
     cluster.kill(id);
     let running = Vec::from_iter(cluster.brokers().into_iter().filter(|&id| cluster[id].is_up()));
     cluster.wait_for_brokers(&running);

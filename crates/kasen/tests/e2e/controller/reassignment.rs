@@ -20,7 +20,7 @@ fn outcome(cluster: &Cluster, request: &AlterPartitionReassignmentsRequest) -> E
 }
 
 #[track_caller]
-fn start_move(cluster: &Cluster, index: i32, target: &[i32]) {
+pub fn start_move(cluster: &Cluster, index: i32, target: &[i32]) {
     assert_eq!(outcome(cluster, &request(index, Some(target))), ErrorCode::NONE);
 }
 
@@ -37,7 +37,7 @@ fn moves(cluster: &Cluster) -> Vec<Move> {
 }
 
 #[track_caller]
-fn wait_until_log_is_gone(cluster: &Cluster, id: i32) {
+pub fn wait_until_log_is_gone(cluster: &Cluster, id: i32) {
     let has_log = || {
         let mut folders = std::fs::read_dir(&cluster[id].log_dirs()[0]).unwrap().flatten();
         folders.any(|folder| folder.file_name().to_string_lossy().starts_with(TOPIC))

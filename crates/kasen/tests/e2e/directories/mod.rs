@@ -89,7 +89,7 @@ fn away(directory: &Path) -> PathBuf {
     directory.with_extension("away")
 }
 
-fn unmount(directory: &Path) {
+pub fn unmount(directory: &Path) {
     fs::rename(directory, away(directory)).unwrap();
 }
 

@@ -38,6 +38,7 @@ message! {
         1 => high_watermark: i64 [18.., default 9223372036854775807]
         10000 => cleaned_offset: i64 [18..]
         10001 => horizon_offset: i64 [18..]
+        10002 => tier_course: i64 [18..]
     }
     ForgottenTopic {
         topic: String [7..=12]
@@ -78,6 +79,7 @@ message! {
         10001 => horizon_offset: i64 [18..]
         10002 => purged_offset: i64 [18..]
         10003 => awaited_offset: i64 [18..]
+        10004 => local_start_offset: i64 [18..]
     }
     EpochEndOffset {
         epoch: i32 [12.., default -1]
