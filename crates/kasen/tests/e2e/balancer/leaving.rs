@@ -36,7 +36,8 @@ fn a_dead_nodes_replicas_are_rebuilt_after_the_set_time_and_no_sooner() {
 #[test]
 fn a_node_that_is_waited_for_keeps_its_replicas_and_holds_up_balancing() {
     let mut cluster = with_brokers(&[1, 2, 3]).set_all(OFTEN).set(TIMEOUT, "-1").start();
-    let orders = Orders::pinned(&cluster, &[&[1], &[1], &[1, 3]], &[]);
+    let orders = Orders::pinned(&cluster, &[&[1], &[1], &[1]], &[]);
+    cluster.create_topic("pair", &[&[1, 3]], &[]);
     kill_broker(&mut cluster, 3);
     run(&cluster[1], "balance --unpin-all");
     wait_for_rounds(&cluster[CONTROLLER]);

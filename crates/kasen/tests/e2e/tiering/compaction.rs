@@ -199,6 +199,7 @@ fn local_rounds_keep_the_tombstones_and_markers_of_records_in_the_bucket() {
     cluster.set_topic_config(TOPIC, "local.retention.bytes", "-2");
     cluster.set_topic_config(TOPIC, "remote.log.copy.disable", "true");
     wait_for_a_turn(&cluster);
+    cluster.delete_topic("clock");
     blocker.commit(&cluster);
     blocker.wait_for_state(&cluster, "CompleteCommit");
     cluster.set_topic_config(TOPIC, "cleanup.policy", "compact");

@@ -151,12 +151,12 @@ fn partitions_in_several_log_directories_are_tiered_and_outlast_a_crash() {
     let bucket = Bucket::directory();
     let mut cluster = bucket.lone().log_dirs(2).start();
     create_tiered(&cluster, TOPIC, &[&[1], &[1]], &[]);
-    for directory in cluster[1].log_dirs() {
-        assert!((0..2).any(|index| directory.join(format!("{TOPIC}-{index}")).exists()));
-    }
     for index in 0..2 {
         fill_and_offload(&cluster, TOPIC, index, 3);
         fill(&cluster, TOPIC, index, 3);
+    }
+    for directory in cluster[1].log_dirs() {
+        assert!((0..2).any(|index| directory.join(format!("{TOPIC}-{index}")).exists()));
     }
     cluster.kill(1);
     cluster.restart(1);
