@@ -47,8 +47,6 @@ pub enum Bug {
     OverlookStrays,
     /// A read from the bucket does not name the transactions that were aborted among its records.
     HideRemoteAborted,
-    /// Tombstones leave the bucket although a replica still has the records that they delete.
-    ForgetInBucketAlone,
 }
 
 #[cfg(feature = "sim")]

@@ -18,8 +18,8 @@ pub use kasen_log::{Gate, Order, Ticket};
 pub use leader::{IsrRules, Proposal};
 pub use mailbox::{Feed, Mailbox, PartitionKey, Proposals};
 pub use replica::{
-    Bounds, CopyError, Course, FollowerFetch, Guidance, Isolation, Mismatch, Position, Reader, Refusal, Replica,
-    Report, Supply, Tenure, Tiering, Written,
+    Bounds, CopyError, Course, FollowerFetch, Guidance, Isolation, Mismatch, Position, Reader, Refusal,
+    Replica, Report, Supply, Tenure, Tiering, Written,
 };
 pub use role::{Acks, Following, Leadership, Role};
 pub use throttle::Throttle;

@@ -112,7 +112,15 @@ impl Tier {
                 }
             }
         }
-        Ok(latest.map(|(written_at, label)| Found { founding, topic, label, written_at, epoch, partitions, unreadable }))
+        Ok(latest.map(|(written_at, label)| Found {
+            founding,
+            topic,
+            label,
+            written_at,
+            epoch,
+            partitions,
+            unreadable,
+        }))
     }
 
     /// Other folders are not Kasen's.
@@ -125,7 +133,8 @@ impl Tier {
     /// Removes a topic's objects. Its roots go first, so that no restore finds one whose records are gone.
     pub async fn purge(&self, founding: Uuid, topic: TopicId) -> Result<(), TierError> {
         let partitions = self.parsed_folders(&format!("{founding}/{topic}")).await?;
-        let homes = Vec::from_iter(partitions.into_iter().map(|partition| Home::new(founding, topic, partition)));
+        let homes =
+            Vec::from_iter(partitions.into_iter().map(|partition| Home::new(founding, topic, partition)));
         for home in &homes {
             self.empty(home, &home.roots()).await?;
         }

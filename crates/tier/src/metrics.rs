@@ -53,10 +53,26 @@ impl Metrics {
 
     pub fn register(&self, registry: &mut Registry) {
         registry.register("kasen_tier_requests", "Requests to the object store", self.requests.clone());
-        registry.register("kasen_tier_errors", "Requests to the object store that failed", self.errors.clone());
-        registry.register("kasen_tier_request_seconds", "How long the object store took", self.seconds.clone());
-        registry.register("kasen_tier_uploaded_bytes", "Bytes written to the object store", self.uploaded.clone());
-        registry.register("kasen_tier_downloaded_bytes", "Bytes read from the object store", self.downloaded.clone());
+        registry.register(
+            "kasen_tier_errors",
+            "Requests to the object store that failed",
+            self.errors.clone(),
+        );
+        registry.register(
+            "kasen_tier_request_seconds",
+            "How long the object store took",
+            self.seconds.clone(),
+        );
+        registry.register(
+            "kasen_tier_uploaded_bytes",
+            "Bytes written to the object store",
+            self.uploaded.clone(),
+        );
+        registry.register(
+            "kasen_tier_downloaded_bytes",
+            "Bytes read from the object store",
+            self.downloaded.clone(),
+        );
     }
 
     pub async fn measure<T>(

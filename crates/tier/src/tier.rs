@@ -124,7 +124,11 @@ impl Tier {
     }
 
     /// Shows `visit` the path of each object below `folder`, in any order, until it returns false.
-    pub(crate) async fn list(&self, folder: &str, mut visit: impl FnMut(String) -> bool) -> Result<(), TierError> {
+    pub(crate) async fn list(
+        &self,
+        folder: &str,
+        mut visit: impl FnMut(String) -> bool,
+    ) -> Result<(), TierError> {
         let walk = async {
             let mut listing = self.store.list(folder);
             while let Some(listed) = listing.next().await

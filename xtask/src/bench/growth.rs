@@ -69,12 +69,15 @@ pub fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     for (how, rounds) in [("without tiering", &plain), ("with tiering", &tiered)] {
         let even = Target::Always(MOST_PERCENT_FROM_EVEN);
         table.row("growth", &format!("s {how}"), Target::None, rounds, |it| it.seconds);
-        table.row("growth", &format!("MB copied {how}"), Target::None, rounds, |it| it.copied_bytes as f64 / 1e6);
+        table.row("growth", &format!("MB copied {how}"), Target::None, rounds, |it| {
+            it.copied_bytes as f64 / 1e6
+        });
         table.row("growth", &format!("% from even replicas {how}"), even, rounds, |it| it.replicas_percent);
         table.row("growth", &format!("% from even leaders {how}"), even, rounds, |it| it.leaders_percent);
     }
     let gain = Target::Always(1.0 / LEAST_GAIN);
-    table.row("growth", "time with tiering over time without", gain, &tiered, |it| it.seconds / plain_seconds);
+    table
+        .row("growth", "time with tiering over time without", gain, &tiered, |it| it.seconds / plain_seconds);
     Ok(())
 }
 
@@ -91,7 +94,8 @@ fn grow(bench: &Bench, is_tiered: bool) -> Result<Growth> {
     let settings = [REPLICATED, &own].concat();
     let mut cluster = Cluster::kasen(&bench.kasen, &settings)?.start()?;
     fill(bench, &cluster, is_tiered)?;
-    let spans = |topic: &Topic| Vec::from_iter(topic.partitions.iter().map(|it| (it.start_offset, it.end_offset)));
+    let spans =
+        |topic: &Topic| Vec::from_iter(topic.partitions.iter().map(|it| (it.start_offset, it.end_offset)));
     let before = spans(&describe(bench, &cluster)?);
     ensure!(before.iter().all(|span| *span == before[0]), "the partitions are not alike: {before:?}");
     add_three_brokers(bench, &mut cluster, &settings)?;
@@ -106,7 +110,8 @@ fn grow(bench: &Bench, is_tiered: bool) -> Result<Growth> {
     for partition in &topic.partitions {
         ensure!(partition.replicas.len() == 3 && partition.in_sync.len() == 3, "not settled: {partition:?}");
     }
-    let copies = cluster.nodes[3..].iter().flat_map(|node| (0..PARTITIONS).flat_map(|it| segment_sizes(node, it)));
+    let copies =
+        cluster.nodes[3..].iter().flat_map(|node| (0..PARTITIONS).flat_map(|it| segment_sizes(node, it)));
     let partitions = topic.partitions.iter();
     Ok(Growth {
         seconds,

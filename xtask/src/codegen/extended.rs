@@ -9,7 +9,8 @@ use super::schema::{Field, Message, Versions};
 const FIRST_TAG: u32 = 10_000;
 const FIRST_VERSION: i16 = 18;
 const FROM_FOLLOWER: [&str; 3] = ["CleanedOffset", "HorizonOffset", "TierCourse"];
-const FROM_LEADER: [&str; 5] = ["CleanedOffset", "HorizonOffset", "PurgedOffset", "AwaitedOffset", "LocalStartOffset"];
+const FROM_LEADER: [&str; 5] =
+    ["CleanedOffset", "HorizonOffset", "PurgedOffset", "AwaitedOffset", "LocalStartOffset"];
 
 pub fn fetch(request: &Message, response: &Message) -> Result<[Message; 2]> {
     Ok([

@@ -66,7 +66,8 @@ impl Minio {
     /// The same for Google's client, which MinIO can serve only without a login.
     pub fn gcs_bucket(&self, name: &str) -> Result<Location> {
         self.put(name, "")?;
-        let account = json!({"disable_oauth": true, "client_email": "", "private_key": "", "private_key_id": ""});
+        let account =
+            json!({"disable_oauth": true, "client_email": "", "private_key": "", "private_key_id": ""});
         Ok(self.location("gs", name).with("service_account_key", account))
     }
 
@@ -82,7 +83,8 @@ impl Minio {
     }
 
     fn location(&self, scheme: &str, bucket: &str) -> Location {
-        let location = Location::new(&format!("{scheme}://{bucket}/some/prefix")).with("endpoint", self.endpoint());
+        let location =
+            Location::new(&format!("{scheme}://{bucket}/some/prefix")).with("endpoint", self.endpoint());
         match &self.authority {
             Some(file) => location.with("ca_file", file.display()),
             None => location,

@@ -73,7 +73,8 @@ impl Agenda {
     pub fn take_due(&mut self, image: &Image, max_moves: usize) -> Vec<Move> {
         let mut filling = filling(image);
         // They were planned for where the replicas will be.
-        let may_move_leaders = filling.is_empty() && self.waiting.iter().all(|it| it.reason == Reason::Leaders);
+        let may_move_leaders =
+            filling.is_empty() && self.waiting.iter().all(|it| it.reason == Reason::Leaders);
         let due = self.waiting.extract_if(.., |planned| {
             // Long moves for the sake of loads must not hold up a rebuild.
             let limit = if planned.reason.is_urgent() { 2 * max_moves } else { max_moves };

@@ -77,8 +77,10 @@ mod tests {
     #[test]
     fn a_burst_or_a_dropped_segment_hardly_shows_but_a_lasting_change_does() {
         let mut gauge = Gauge::default();
-        let replicas =
-            [Sample { bytes: 2000, written: 30_000, read: 3000 }, Sample { bytes: 10, written: 0, read: 3000 }];
+        let replicas = [
+            Sample { bytes: 2000, written: 30_000, read: 3000 },
+            Sample { bytes: 10, written: 0, read: 3000 },
+        ];
         let steady = Load { bytes: 2000, written_per_second: 100, read_per_second: 20 };
         assert_eq!(after(&mut gauge, 300, &replicas), steady);
 

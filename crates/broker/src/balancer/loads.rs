@@ -60,7 +60,8 @@ pub async fn answer_surveys(broker: Arc<Broker>) {
         let replicas = view.replicas().map(|(replica, _)| {
             let (key, log, end) = (replica.key(), replica.log(), replica.log().offsets().end);
             ends.insert(key, end);
-            let grown_from = earlier_ends.get(&key).filter(|&&it| it < end && replica.leader_epoch().is_some());
+            let grown_from =
+                earlier_ends.get(&key).filter(|&&it| it < end && replica.leader_epoch().is_some());
             let written = grown_from.map_or(0, |&from| written_since(log, from));
             (key, Sample { bytes: log.size(), written, read: replica.take_served() })
         });

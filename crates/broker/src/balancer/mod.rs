@@ -37,12 +37,18 @@ pub struct Balancer {
 impl Broker {
     /// The balancer's rate, if it is the balancer that is filling this replica.
     pub(crate) fn balancing_rate(&self, key: PartitionKey, node: NodeId) -> Option<u64> {
-        self.views.peek(|view| view.image.is_filling(key, node).then_some(view.settings.balancer.bytes_per_second))
+        self.views
+            .peek(|view| view.image.is_filling(key, node).then_some(view.settings.balancer.bytes_per_second))
     }
 
     /// Syncs a replica that the balancer fills when it first catches up, before it can tell its leader so.
     /// The one that it replaces may be the only copy that would survive a power cut.
-    pub(crate) async fn sync_filled(&self, replica: &Replica, tenure: Tenure, goal: Offset) -> Result<(), CopyError> {
+    pub(crate) async fn sync_filled(
+        &self,
+        replica: &Replica,
+        tenure: Tenure,
+        goal: Offset,
+    ) -> Result<(), CopyError> {
         let is_filling = |key| self.balancing_rate(key, self.node_id).is_some();
         let (key, log, synced) = (replica.key(), replica.log(), &self.balancer.synced);
         if is_filling(key) && log.offsets().end >= goal && synced.lock().get(&key) != Some(&tenure) {
@@ -57,7 +63,11 @@ impl Broker {
 
 pub fn register_metrics(broker: &Broker, registry: &mut Registry) {
     let Balancer { rounds, moves, .. } = &broker.balancer;
-    registry.register("kasen_balancer_rounds", "Plans that this node has made as the controller", rounds.clone());
+    registry.register(
+        "kasen_balancer_rounds",
+        "Plans that this node has made as the controller",
+        rounds.clone(),
+    );
     registry.register("kasen_balancer_moves", "Moves that it has begun, also of leaders", moves.clone());
     registry.register(
         "kasen_balancer_moving_partitions",

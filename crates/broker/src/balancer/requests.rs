@@ -110,7 +110,11 @@ impl ControllerRequest for AskProgress {
             is_done: image.balance_request().is_none() && moving + waiting == 0,
             moving,
             waiting,
-            bytes_left: image.moving().filter_map(unfilled).chain(agenda.waiting.iter().map(|it| it.bytes)).sum(),
+            bytes_left: image
+                .moving()
+                .filter_map(unfilled)
+                .chain(agenda.waiting.iter().map(|it| it.bytes))
+                .sum(),
             obstacles: agenda.obstacles.values().cloned().collect(),
         })
     }

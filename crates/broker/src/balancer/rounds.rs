@@ -39,7 +39,8 @@ struct Rounds<'a> {
 
 pub async fn run(broker: &Broker) {
     *broker.balancer.agenda.lock() = Agenda::default();
-    let mut rounds = Rounds { broker, situation: Situation::default(), planned_at: None, retry: Duration::ZERO };
+    let mut rounds =
+        Rounds { broker, situation: Situation::default(), planned_at: None, retry: Duration::ZERO };
     let mut views = broker.views.subscribe();
     loop {
         let settings = views.borrow_and_update().settings.balancer;
@@ -178,7 +179,10 @@ async fn complete_decommissions(broker: &Broker) -> Result<(), ApiError> {
             && let Err(error) = quorum.remove_voter(node, voter.directory_id).await
         {
             broker.balancer.agenda.lock().obstacles.insert(node, error.message);
-        } else if quorum.decide(|image| controller::complete_decommission(image, node, &voters(broker))).await? {
+        } else if quorum
+            .decide(|image| controller::complete_decommission(image, node, &voters(broker)))
+            .await?
+        {
             tracing::info!(broker = node.0, "decommissioned a broker");
         }
     }

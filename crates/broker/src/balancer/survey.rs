@@ -79,7 +79,10 @@ pub async fn make_plan(broker: &Broker, aim: Aim) -> Result<(Plan, Arc<Image>), 
     let (image, settings) = (broker.quorum.image(), broker.view().settings.balancer);
     let (dead, given_up) = {
         let mut agenda = broker.balancer.agenda.lock();
-        (agenda.dead(&settings), if aim == Aim::Preview { BTreeSet::new() } else { agenda.given_up(&settings) })
+        (
+            agenda.dead(&settings),
+            if aim == Aim::Preview { BTreeSet::new() } else { agenda.given_up(&settings) },
+        )
     };
     let gauge = surveyor.gauge.clone();
     // With many partitions it takes long enough to delay Raft.
@@ -87,7 +90,8 @@ pub async fn make_plan(broker: &Broker, aim: Aim) -> Result<(Plan, Arc<Image>), 
     let planning = planner.run(move || {
         let mut gauge = gauge.lock();
         gauge.absorb(reports.values(), settings.interval.saturating_mul(INTERVALS_AVERAGED));
-        let loads = gauge.loads(settings.interval.min(SHORTEST_SAMPLE), |key| image.partition_at(key).is_some());
+        let loads =
+            gauge.loads(settings.interval.min(SHORTEST_SAMPLE), |key| image.partition_at(key).is_some());
         let circumstances = Circumstances {
             loads: &loads,
             room: &reports.values().map(|report| (report.node, report.room)).collect(),

@@ -14,13 +14,21 @@ use crate::Broker;
 const SNAPSHOT_WITHIN: Duration = Duration::from_secs(5);
 
 /// A follower that cannot get the bucket's snapshot goes on with what its leader has locally.
-pub async fn skip_ahead(broker: &Broker, Assignment { replica, tenure }: &Assignment) -> Result<(), CopyError> {
+pub async fn skip_ahead(
+    broker: &Broker,
+    Assignment { replica, tenure }: &Assignment,
+) -> Result<(), CopyError> {
     let Some(tier) = broker.tiering.tier().filter(|_| replica.can_skip_to_bucket()) else { return Ok(()) };
     // Boxed, because every step of every partition would carry its size.
     Box::pin(take_snapshot(broker, tier, replica, *tenure)).await
 }
 
-async fn take_snapshot(broker: &Broker, tier: &Arc<Tier>, replica: &Arc<Replica>, tenure: Tenure) -> Result<(), CopyError> {
+async fn take_snapshot(
+    broker: &Broker,
+    tier: &Arc<Tier>,
+    replica: &Arc<Replica>,
+    tenure: Tenure,
+) -> Result<(), CopyError> {
     let shunned_until = &broker.replication.store_shunned_until;
     if shunned_until.lock().is_some_and(|until| Instant::now() < until) {
         return Ok(());

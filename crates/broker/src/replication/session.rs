@@ -227,8 +227,10 @@ impl Listing {
             let chosen =
                 supply.is_throttled.then(|| broker.view().settings.replication.leader_throttle).flatten();
             let balancing = broker.balancing_rate(self.replica.key(), self.fetch.follower);
-            let throttle =
-                slower([(&broker.replication.leader_throttle, chosen), (&broker.balancer.sending, balancing)]);
+            let throttle = slower([
+                (&broker.replication.leader_throttle, chosen),
+                (&broker.balancer.sending, balancing),
+            ]);
             let pause = throttle.and_then(|(throttle, rate)| throttle.pause_until(rate, Instant::now()));
             pause.map_or(News::Records(supply, throttle), News::ThrottledUntil)
         } else if own.high_watermark > known.high_watermark
@@ -248,7 +250,8 @@ impl Listing {
         throttle: Option<(&Throttle, u64)>,
         room: &mut Room,
     ) -> Result<Slice, ErrorCode> {
-        let max_bytes = self.wanted.max_bytes.min(throttle.map_or(usize::MAX, |(_, rate)| Throttle::portion(rate)));
+        let max_bytes =
+            self.wanted.max_bytes.min(throttle.map_or(usize::MAX, |(_, rate)| Throttle::portion(rate)));
         let slice =
             match room.read(self.replica.log(), self.wanted.reader.offset..supply.end, max_bytes).await {
                 // Retention has just passed the follower, which learns the new start when it asks again.

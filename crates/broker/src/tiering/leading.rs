@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use kasen_env::planted::{self, Bug};
 use kasen_log::SegmentInfo;
 use kasen_metadata::Tiered;
 use kasen_metadata::controller::TierStep;
@@ -203,9 +202,8 @@ impl Lead<'_> {
             self.archive.stop_compacting();
             return Ok(false);
         }
-        let lowest_start = pass.replica.starts().map_or(Offset(0), |(lowest, _)| lowest);
         let rules = Rules {
-            horizon: if planted::has(Bug::ForgetInBucketAlone) { self.tiered.end } else { lowest_start },
+            horizon: pass.replica.starts().map_or(Offset(0), |(lowest, _)| lowest),
             memory_bytes: cleaner.cleaner_buffer_bytes,
             bytes_per_second: cleaner.cleaner_throttle,
         };

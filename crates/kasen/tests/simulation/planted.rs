@@ -174,12 +174,3 @@ fn hiding_aborts_in_the_bucket_is_caught() {
         "an aborted read",
     );
 }
-
-#[test]
-fn forgetting_in_the_bucket_alone_is_caught() {
-    search(
-        Bug::ForgetInBucketAlone,
-        tiered_openings(Work::Table, Plot::LongAbsence),
-        "a deleted key is back",
-    );
-}

@@ -35,7 +35,9 @@ use parking_lot::{Condvar, Mutex, RwLock};
 pub use self::append::Appended;
 use self::checkpoint::Leftovers;
 pub use self::compaction::{Advance, Cleanliness, Clearance, Round, Turn};
-pub use self::compaction::{Clocks, DetachedRound, Findings, Limits, Excerpt, Sifted, Unended, Unparsable, Waiting};
+pub use self::compaction::{
+    Clocks, DetachedRound, Excerpt, Findings, Limits, Sifted, Unended, Unparsable, Waiting,
+};
 pub use self::follow::Replicated;
 use self::hint::HintFile;
 pub use self::lookup::RecordAt;

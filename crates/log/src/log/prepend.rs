@@ -46,7 +46,8 @@ impl Log {
             let straddling = log.clear_front(prefix.offsets.end)?;
             let aborted = log.unknown_aborts(&prefix)?;
 
-            let first = BatchHeader::parse(&prefix.batches).map_or(prefix.offsets.start, |it| it.base_offset());
+            let first =
+                BatchHeader::parse(&prefix.batches).map_or(prefix.offsets.start, |it| it.base_offset());
             let (base, generation) = (first.min(prefix.offsets.start), log.volume.env.random.u64());
             let name = SegmentFile::planned(FileName::Cleaned(base, generation).within(&log.folder()));
             let segment = Segment::new(Summary { generation, ..Summary::empty(base) }, name.clone());
@@ -154,7 +155,11 @@ impl Log {
         Ok(front)
     }
 
-    fn account(&self, Front { segment, epochs, is_thinned }: &mut Front, batch: &Batch) -> Result<(), LogError> {
+    fn account(
+        &self,
+        Front { segment, epochs, is_thinned }: &mut Front,
+        batch: &Batch,
+    ) -> Result<(), LogError> {
         let Summary { end, newest_time, .. } = segment.summary;
         if batch.base_offset() < end || batch.last_offset_delta() < 0 {
             return Err(MALFORMED);
@@ -167,7 +172,12 @@ impl Log {
     }
 
     /// Writes the bytes that were last accounted for.
-    fn write_tail(&self, Front { segment, .. }: &Front, file: &dyn File, bytes: &[u8]) -> Result<(), LogError> {
+    fn write_tail(
+        &self,
+        Front { segment, .. }: &Front,
+        file: &dyn File,
+        bytes: &[u8],
+    ) -> Result<(), LogError> {
         let written = file.write_all_at(&[bytes], segment.summary.size - bytes.len() as u64);
         written.map_err(|error| self.volume.fault("write", &segment.file.path(), error))
     }
@@ -198,7 +208,11 @@ impl Log {
         if state.is_closed || state.start != prefix.offsets.end {
             state.transactions.aborts.retired.extend(revised.pages.iter().map(|page| page.id));
             state.check_open()?;
-            return Err(LogError::OutOfRange { offset: prefix.offsets.end, start: state.start, end: state.end() });
+            return Err(LogError::OutOfRange {
+                offset: prefix.offsets.end,
+                start: state.start,
+                end: state.end(),
+            });
         }
         state.transactions.aborts.revise(revised);
 

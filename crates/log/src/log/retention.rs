@@ -13,7 +13,11 @@ impl Log {
         self.raise_start(offset, State::delete_before).await
     }
 
-    pub(super) async fn raise_start(&self, offset: Offset, raise: fn(&mut State, Offset)) -> Result<Offset, LogError> {
+    pub(super) async fn raise_start(
+        &self,
+        offset: Offset,
+        raise: fn(&mut State, Offset),
+    ) -> Result<Offset, LogError> {
         self.on_pool(move |log| {
             {
                 let _uncut = log.cutting.read();

@@ -60,7 +60,13 @@ impl Log {
                 return Err(LogError::OutOfRange { offset, start, end });
             }
             let (epochs, producers) = (state.epochs.clone(), state.producers.clone());
-            let snapshot = Snapshot { topic_id: self.id.topic_id, offset: offset.0, epochs, producers, open: Vec::new() };
+            let snapshot = Snapshot {
+                topic_id: self.id.topic_id,
+                offset: offset.0,
+                epochs,
+                producers,
+                open: Vec::new(),
+            };
             (snapshot, state.transactions.clone())
         };
         snapshot.epochs.forget_from(offset);

@@ -184,7 +184,8 @@ impl<'a> Layout<'a> {
     pub fn restore_order(&mut self) {
         for item in self.items.iter_mut().filter(|item| item.reason.is_some()) {
             let mut arrivals = item.to.iter().copied().filter(|node| !item.from.contains(node));
-            let successor = |&node: &usize| if item.to.contains(&node) { Some(node) } else { arrivals.next() };
+            let successor =
+                |&node: &usize| if item.to.contains(&node) { Some(node) } else { arrivals.next() };
             item.to = item.from.iter().filter_map(successor).collect();
             item.reason.take_if(|_| item.to == item.from);
         }
@@ -201,7 +202,9 @@ impl<'a> Layout<'a> {
         for Node { id, state, .. } in &self.nodes {
             let problem = match state {
                 NodeState::Down => "is down; start it, or decommission it",
-                NodeState::Serving if !self.circumstances.room.contains_key(id) => "has not reported its load",
+                NodeState::Serving if !self.circumstances.room.contains_key(id) => {
+                    "has not reported its load"
+                }
                 _ => continue,
             };
             self.obstacles.insert(*id, format!("Balancing waits for node {id}, which {problem}."));

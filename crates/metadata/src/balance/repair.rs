@@ -10,7 +10,9 @@ use super::{NodeState, Reason};
 pub(super) fn evacuate(layout: &mut Layout<'_>) {
     let mut due = Vec::new();
     for (index, item) in layout.items.iter().enumerate() {
-        due.extend(item.to.iter().filter_map(|&node| Some((index, node, reason_to_leave(layout, item, node)?))));
+        due.extend(
+            item.to.iter().filter_map(|&node| Some((index, node, reason_to_leave(layout, item, node)?))),
+        );
     }
     // The small ones then fill the gaps.
     due.sort_by_key(|&(index, ..)| Reverse(layout.items[index].load.bytes));
@@ -21,7 +23,9 @@ pub(super) fn evacuate(layout: &mut Layout<'_>) {
             Ok(to) => layout.relocate(&mut scales, index, from, to, reason),
             Err(problem) => {
                 let (topic, partition, id) = (item.topic, item.key.1, layout.nodes[from].id);
-                layout.note_obstacle(from, || format!("{topic}-{partition} cannot leave node {id}: {problem}."));
+                layout.note_obstacle(from, || {
+                    format!("{topic}-{partition} cannot leave node {id}: {problem}.")
+                });
             }
         }
     }
@@ -47,7 +51,9 @@ fn successor(
     reason: Reason,
 ) -> Result<usize, &'static str> {
     if !item.partition.has_leader() {
-        return Err("it has no leader to copy from; start a node that has its records, or hold an unclean election");
+        return Err(
+            "it has no leader to copy from; start a node that has its records, or hold an unclean election",
+        );
     } else if layout.image.is_reassigned_by_hand(item.key, item.partition) {
         return Err("an operator's reassignment is under way; let it complete, or cancel it");
     }
@@ -56,7 +62,9 @@ fn successor(
     // A lost replica is better rebuilt in a rack that has one than not at all.
     let may_lose_rack = reason == Reason::Rebuild || layout.image.broker(layout.nodes[from].id).is_none();
     if !may_lose_rack && layout.crowd(item, from, from) == 0 && layout.crowd(item, from, to) > 0 {
-        return Err("it would be in fewer racks; add or start a node in a rack that it does not use otherwise");
+        return Err(
+            "it would be in fewer racks; add or start a node in a rack that it does not use otherwise",
+        );
     }
     Ok(to)
 }

@@ -24,14 +24,22 @@ fn offers(layout: &Layout<'_>, from: usize, to: usize) -> Vec<Offer<3>> {
     movable.map(|&index| (index, layout.items[index].replica_weight())).collect()
 }
 
-fn best_move(layout: &Layout<'_>, scales: &Scales<3>, offers: &[Offer<3>], from: usize, to: usize) -> Option<usize> {
+fn best_move(
+    layout: &Layout<'_>,
+    scales: &Scales<3>,
+    offers: &[Offer<3>],
+    from: usize,
+    to: usize,
+) -> Option<usize> {
     let helpful = offers.iter().filter_map(|&(index, weight)| {
         let holders = &layout.items[index].from;
         // Sending on a replica that has not been copied yet costs nothing more.
         let is_gratis = !holders.contains(&from) || holders.contains(&to);
         Some((is_gratis, scales.relief(&[from, to], &[weight])?, scatter(index, to), index))
     });
-    helpful.max_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)).then(a.2.cmp(&b.2))).map(|(.., index)| index)
+    helpful
+        .max_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)).then(a.2.cmp(&b.2)))
+        .map(|(.., index)| index)
 }
 
 fn may_move(layout: &Layout<'_>, item: &Item<'_>, from: usize, to: usize) -> bool {

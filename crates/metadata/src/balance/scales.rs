@@ -33,7 +33,8 @@ impl<const N: usize> Scales<N> {
         let total = |kind: usize| members.iter().map(|&node| loads[node][kind]).sum::<f64>();
         let means: [f64; N] = std::array::from_fn(|kind| total(kind) / members.len().max(1) as f64);
         let units: [f64; N] = std::array::from_fn(|kind| means[kind].max(floors[kind]));
-        let deviation = |load: &[f64; N]| std::array::from_fn(|kind| (load[kind] - means[kind]) / units[kind]);
+        let deviation =
+            |load: &[f64; N]| std::array::from_fn(|kind| (load[kind] - means[kind]) / units[kind]);
         Scales { deviations: loads.iter().map(deviation).collect(), units, members, tolerance }
     }
 

@@ -79,12 +79,14 @@ pub fn find_departure(image: &Image, node: NodeId) -> Result<Departure, ApiError
 /// Unregisters the node if it is leaving, holds nothing and has no vote. Answers whether it did.
 pub fn complete_decommission(image: &Image, node: NodeId, voters: &[NodeId]) -> Decision<bool> {
     let is_due = |it: &Departure| !it.is_complete() && !voters.contains(&node);
-    let Some(departure) = image.departure(node).filter(is_due).filter(|_| image.held_by(node).next().is_none())
+    let Some(departure) =
+        image.departure(node).filter(is_due).filter(|_| image.held_by(node).next().is_none())
     else {
         return Ok((Vec::new(), false));
     };
     let left_with = Some(image.broker(node).map_or(Uuid::ZERO, |broker| broker.directory_id));
-    let mut records = vec![MetadataRecord::DepartureChanged(node, Some(Departure { left_with, ..departure }))];
+    let mut records =
+        vec![MetadataRecord::DepartureChanged(node, Some(Departure { left_with, ..departure }))];
     records.extend(image.broker(node).map(|_| MetadataRecord::BrokerUnregistered(node)));
     records.extend(image.controller_features(node).map(|_| MetadataRecord::ControllerUnregistered(node)));
     Ok((records, true))

@@ -126,7 +126,9 @@ pub(super) fn check_brokers(image: &Image, brokers: &[NodeId], holders: &[NodeId
         Err(invalid_assignment(format!("The assignment names broker {id}, which is not in the cluster.")))
     } else if let Some(id) = brokers.iter().find(|&&id| !seen.insert(id)) {
         Err(invalid_assignment(format!("The assignment names broker {id} twice for one partition.")))
-    } else if let Some(id) = brokers.iter().find(|&&id| image.departure(id).is_some() && !holders.contains(&id)) {
+    } else if let Some(id) =
+        brokers.iter().find(|&&id| image.departure(id).is_some() && !holders.contains(&id))
+    {
         Err(invalid_assignment(format!(
             "The assignment names broker {id}, which is decommissioned; name another, or cancel the decommission."
         )))

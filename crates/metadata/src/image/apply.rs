@@ -96,7 +96,9 @@ impl Image {
             PartitionsMarked { topic, partitions, mark, is_set } => {
                 self.balancing.mark(*mark, partitions.iter().map(|&index| (*topic, index)), *is_set);
             }
-            DepartureChanged(node, Some(departure)) => _ = self.balancing.departures.insert(*node, *departure),
+            DepartureChanged(node, Some(departure)) => {
+                _ = self.balancing.departures.insert(*node, *departure)
+            }
             DepartureChanged(node, None) => _ = self.balancing.departures.remove(node),
             LoadsWanted(survey) => self.balancing.survey = *survey,
             BalanceAsked(request) => self.balancing.request = *request,

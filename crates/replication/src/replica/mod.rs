@@ -155,7 +155,12 @@ impl Replica {
             tiering: None,
             start_moves: 0,
         };
-        Arc::new(Replica { log, proposals: proposals.clone(), state: Mutex::new(state), served: AtomicU64::new(0) })
+        Arc::new(Replica {
+            log,
+            proposals: proposals.clone(),
+            state: Mutex::new(state),
+            served: AtomicU64::new(0),
+        })
     }
 
     pub fn log(&self) -> &Log {

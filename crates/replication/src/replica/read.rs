@@ -104,9 +104,15 @@ impl Replica {
         (Bounds { log_start, local_start, high_watermark, last_stable }, offsets.end)
     }
 
-    fn find_for_consumer(&self, state: &State, reader: Reader, high_watermark: Offset) -> Result<Bounds, Mismatch> {
+    fn find_for_consumer(
+        &self,
+        state: &State,
+        reader: Reader,
+        high_watermark: Offset,
+    ) -> Result<Bounds, Mismatch> {
         let bounds = reader.find(&self.log, Log::end_of_epoch, self.extent(state, high_watermark))?;
-        let is_in_hole = state.tiering.is_some_and(|it| (it.end..bounds.local_start).contains(&reader.offset));
+        let is_in_hole =
+            state.tiering.is_some_and(|it| (it.end..bounds.local_start).contains(&reader.offset));
         if is_in_hole { Err(ErrorCode::KAFKA_STORAGE_ERROR.into()) } else { Ok(bounds) }
     }
 

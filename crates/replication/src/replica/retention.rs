@@ -34,7 +34,10 @@ impl Replica {
             return Err(ErrorCode::POLICY_VIOLATION);
         }
         let offset = if offset == Offset::NONE { state.high_watermark } else { offset };
-        (Offset(0)..=state.high_watermark).contains(&offset).then_some(offset).ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)
+        (Offset(0)..=state.high_watermark)
+            .contains(&offset)
+            .then_some(offset)
+            .ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)
     }
 
     /// Durably deletes the leader's records below `offset`, or with `NONE` all committed ones. Returns the

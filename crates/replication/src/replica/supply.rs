@@ -65,9 +65,14 @@ impl Replica {
     }
 
     /// Whether the follower can go on from where it is.
-    fn compare(&self, state: &State, FollowerFetch { mut reader, log_start, .. }: FollowerFetch) -> Result<(), Mismatch> {
+    fn compare(
+        &self,
+        state: &State,
+        FollowerFetch { mut reader, log_start, .. }: FollowerFetch,
+    ) -> Result<(), Mismatch> {
         let (mut bounds, end) = self.extent(state, state.high_watermark);
-        let (offset, deleted_before, kept_from) = (reader.offset, self.log.deleted_before(), self.kept_from(state));
+        let (offset, deleted_before, kept_from) =
+            (reader.offset, self.log.deleted_before(), self.kept_from(state));
         let covered = state.tiering.map_or(deleted_before, |it| it.covered().max(deleted_before));
         if (covered..bounds.local_start).contains(&offset) && log_start < offset {
             // It would start again after the gap, and drop records that this log no longer has.
@@ -93,7 +98,9 @@ impl Replica {
         };
         let follows_deleted = offset > Offset(0) && offset == deleted_before.max(kept_from);
         // The logs may differ in what this one has deleted, and with that in their producers and transactions.
-        match follows_deleted && ![LeaderEpoch::NONE, self.log.epoch_before(offset)].contains(&reader.last_epoch) {
+        match follows_deleted
+            && ![LeaderEpoch::NONE, self.log.epoch_before(offset)].contains(&reader.last_epoch)
+        {
             true if is_offloaded => Err(Mismatch::Offloaded(bounds)),
             true => Err(Mismatch::Diverged(bounds, reader.last_epoch, offset + -1)),
             false => Ok(()),

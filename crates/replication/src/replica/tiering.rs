@@ -272,7 +272,8 @@ impl Replica {
             return None;
         }
         leader.followers.iter().try_fold((own, own), |(lowest, highest), follower| {
-            (follower.report.course == course).then(|| (follower.start.min(lowest), follower.start.max(highest)))
+            (follower.report.course == course)
+                .then(|| (follower.start.min(lowest), follower.start.max(highest)))
         })
     }
 }

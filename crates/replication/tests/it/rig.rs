@@ -8,8 +8,8 @@ use bytes::Bytes;
 use kasen_env::sim::{Crash, Machine, START_MS};
 use kasen_log::{Advance, DirectoryConfig, LogConfig, LogDirectory, LogId};
 use kasen_replication::{
-    Acks, CopyError, Feed, FollowerFetch, Following, IsrRules, Leadership, Mismatch, Position, Proposal, Proposals,
-    Replica, Role, Written,
+    Acks, CopyError, Feed, FollowerFetch, Following, IsrRules, Leadership, Mismatch, Position, Proposal,
+    Proposals, Replica, Role, Written,
 };
 use kasen_wire::records::{BatchBuilder, BatchOptions};
 use kasen_wire::{ErrorCode, LeaderEpoch, NodeId, Offset, Timestamp, TopicPartition, Uuid};

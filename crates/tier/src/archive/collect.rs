@@ -77,7 +77,8 @@ impl Archive {
         if self.is_outranked() {
             return Ok(false);
         }
-        let due = self.garbage.known.iter().filter(|(_, since)| since.elapsed() >= grace).map(|(name, _)| *name);
+        let due =
+            self.garbage.known.iter().filter(|(_, since)| since.elapsed() >= grace).map(|(name, _)| *name);
         let (roots, mut others): (Vec<_>, Vec<_>) = due.partition(|name| name.kind == Kind::Root);
         self.delete(&roots).await?;
         // Without a committed root, one that is still in its grace is the newest, and must stay whole.
@@ -119,7 +120,8 @@ impl Archive {
         let mut is_complete = true;
         let note = |path: String| {
             // A later leader's objects are reached by manifests that this one cannot know.
-            let stray = home.name_of(&path).filter(|it| it.epoch <= *epoch && reached.binary_search(it).is_err());
+            let stray =
+                home.name_of(&path).filter(|it| it.epoch <= *epoch && reached.binary_search(it).is_err());
             let Some(name) = stray.filter(|_| !planted::has(Bug::OverlookStrays)) else { return true };
             if name.epoch == *epoch {
                 *sequence = name.sequence.max(*sequence);

@@ -31,7 +31,12 @@ impl Copying {
 impl Archive {
     /// The same records under this home. The copies get new names, which a deposed leader will not collect.
     /// What lies below the partition's `start` is left out, so that a damaged object can be given up.
-    pub async fn copy_from(&mut self, origin: &Pointer, start: Offset, label: &Label) -> Result<Draft, TierError> {
+    pub async fn copy_from(
+        &mut self,
+        origin: &Pointer,
+        start: Offset,
+        label: &Label,
+    ) -> Result<Draft, TierError> {
         if self.copying.as_ref().is_none_or(|copying| copying.origin != *origin) {
             let (root, (waiting, copied, pages)) = (self.tier.load_root(origin).await?, Default::default());
             let copying = Copying { origin: origin.clone(), root, begun: 0, waiting, copied, pages };

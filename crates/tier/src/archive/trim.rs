@@ -48,7 +48,8 @@ impl Archive {
         let mut start = root.start;
         for page in &root.pages {
             if is_due(page.bytes, page.newest_time, excess_bytes) {
-                (start, excess_bytes) = (start.max(page.offsets.end), excess_bytes.saturating_sub(page.bytes));
+                (start, excess_bytes) =
+                    (start.max(page.offsets.end), excess_bytes.saturating_sub(page.bytes));
                 continue;
             }
             if !is_due(page.first.size, page.first.newest_time, excess_bytes) {
@@ -58,7 +59,8 @@ impl Archive {
                 if !is_due(object.size, object.newest_time, excess_bytes) {
                     return Ok(start);
                 }
-                (start, excess_bytes) = (start.max(object.offsets.end), excess_bytes.saturating_sub(object.size));
+                (start, excess_bytes) =
+                    (start.max(object.offsets.end), excess_bytes.saturating_sub(object.size));
             }
         }
         // What follows the last object is a gap, which is as old as that object.

@@ -61,7 +61,8 @@ impl Archive {
         let (state, last_epoch) = (log.snapshot_at(end).await?, log.epoch_before(end));
         let snapshot = self.put(Kind::Snapshot, format::encode(&&state[..])).await?;
 
-        let (pages, compaction) = old.map(|old| (old.pages.clone(), old.compaction.clone())).unwrap_or_default();
+        let (pages, compaction) =
+            old.map(|old| (old.pages.clone(), old.compaction.clone())).unwrap_or_default();
         let (label, written_at) = (label.clone(), Timestamp::NONE);
         let mut root = Root { label, written_at, start, end, last_epoch, snapshot, pages, compaction };
         self.drop_deleted(&mut root).await?;
@@ -81,7 +82,12 @@ impl Archive {
     }
 
     /// No object spans two segments, so that retention is as fine in the bucket as on disk.
-    async fn upload_objects(&mut self, log: &Log, end: Offset, progress: &mut Progress) -> Result<(), TierError> {
+    async fn upload_objects(
+        &mut self,
+        log: &Log,
+        end: Offset,
+        progress: &mut Progress,
+    ) -> Result<(), TierError> {
         let segments = log.closed_segments();
         while progress.end < end && !progress.is_enough() {
             let segment = segments.get(segments.partition_point(|segment| segment.end <= progress.end));

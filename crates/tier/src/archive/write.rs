@@ -68,7 +68,10 @@ impl Archive {
 
     /// Stores as many pages as the objects need, which is none for none.
     pub(crate) async fn write_pages(&mut self, objects: Vec<Object>) -> Result<Vec<PageRef>, TierError> {
-        assert!(objects.windows(2).all(|pair| pair[0].offsets.end <= pair[1].offsets.start), "objects ascend");
+        assert!(
+            objects.windows(2).all(|pair| pair[0].offsets.end <= pair[1].offsets.start),
+            "objects ascend"
+        );
         let mut references = Vec::new();
         for page in Page::split(objects) {
             let bytes = format::encode(&page);
@@ -82,11 +85,15 @@ impl Archive {
 
     /// Stores `root`, and works out what it leaves behind.
     pub(crate) async fn draft(&mut self, mut root: Root) -> Result<Draft, TierError> {
-        assert!(root.pages.windows(2).all(|pair| pair[0].offsets.end <= pair[1].offsets.start), "pages ascend");
+        assert!(
+            root.pages.windows(2).all(|pair| pair[0].offsets.end <= pair[1].offsets.start),
+            "pages ascend"
+        );
         assert!(root.pages.last().is_none_or(|last| last.offsets.end <= root.end), "pages end with the root");
         let (old, kept) = (self.root(), BTreeSet::from_iter(root.names()));
         let had = BTreeSet::from_iter(old.iter().flat_map(|old| old.names()));
-        let mut retired = BTreeSet::from_iter(self.written.iter().chain(&had).copied().chain(self.root_name()));
+        let mut retired =
+            BTreeSet::from_iter(self.written.iter().chain(&had).copied().chain(self.root_name()));
         let mut leaves_strays = false;
         for page in old.as_ref().map_or(&[][..], |old| &old.pages) {
             if kept.contains(&page.name) {
@@ -114,6 +121,13 @@ impl Archive {
         }
         root.written_at = Timestamp(self.tier.env.clock.now_ms());
         let name = self.put(Kind::Root, format::encode(&root)).await?;
-        Ok(Draft { name, summary: root.summary(name), root, parent: self.root_name(), retired, leaves_strays })
+        Ok(Draft {
+            name,
+            summary: root.summary(name),
+            root,
+            parent: self.root_name(),
+            retired,
+            leaves_strays,
+        })
     }
 }

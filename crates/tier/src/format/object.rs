@@ -87,7 +87,12 @@ impl Object {
                     (chunk.bytes.end, chunk.offsets.end) = (size, end);
                     chunk.max_timestamp = chunk.max_timestamp.max(time);
                 }
-                None => chunks.push(Chunk { bytes: position..size, offsets: base..end, max_timestamp: time, crc: 0 }),
+                None => chunks.push(Chunk {
+                    bytes: position..size,
+                    offsets: base..end,
+                    max_timestamp: time,
+                    crc: 0,
+                }),
             }
         }
         let offsets = match (chunks.first(), chunks.last()) {
@@ -131,6 +136,10 @@ impl Chunk {
                 return Err(TierError::damaged(path, format!("offsets {first} to {last} {fault}")));
             }
         }
-        if bytes.is_empty() { Ok(()) } else { Err(TierError::damaged(path, "it is longer than it was written")) }
+        if bytes.is_empty() {
+            Ok(())
+        } else {
+            Err(TierError::damaged(path, "it is longer than it was written"))
+        }
     }
 }

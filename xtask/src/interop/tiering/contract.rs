@@ -12,15 +12,19 @@ const LARGE: usize = 16 << 20;
 /// Begins and ends with an empty store.
 pub async fn check(store: &dyn Store) -> Result<()> {
     same(listed(store, "").await?, [])?;
-    let mut objects = vec![("a/b/-_empty.0".to_owned(), Vec::new()), ("a/digits".into(), "0123456789".into())];
+    let mut objects =
+        vec![("a/b/-_empty.0".to_owned(), Vec::new()), ("a/digits".into(), "0123456789".into())];
     objects.extend((10..30).map(|number| (format!("a/many/{number}"), vec![number])));
     objects.push(("ab/large".into(), (0..=250).cycle().take(LARGE).collect()));
     store.put("a/digits", "to be replaced".into()).await?;
     for (name, bytes) in &objects {
         store.put(name, bytes.clone().into()).await?;
-        same(store.get(name, None).await? == *bytes, true).with_context(|| format!("whether {name} is whole"))?;
+        same(store.get(name, None).await? == *bytes, true)
+            .with_context(|| format!("whether {name} is whole"))?;
     }
-    for (range, part) in [(0..10, "0123456789"), (3..5, "34"), (8..99, "89"), (4..4, ""), (10..12, ""), (50..60, "")] {
+    for (range, part) in
+        [(0..10, "0123456789"), (3..5, "34"), (8..99, "89"), (4..4, ""), (10..12, ""), (50..60, "")]
+    {
         let found = store.get("a/digits", Some(range.clone())).await;
         found.map_err(Into::into).and_then(|it| same(it, part)).with_context(|| format!("in {range:?}"))?;
     }

@@ -31,7 +31,8 @@ pub fn run(session: &mut Session) -> Result<()> {
     let servers: [(&str, Server, bool); 4] =
         [("s3", s3, false), ("gs", gcs, false), ("az", azure, false), ("webhdfs", hdfs, true)];
     for (name, test, full_only) in servers {
-        let is_chosen = if session.only.is_empty() { session.full || !full_only } else { name.contains(&session.only) };
+        let is_chosen =
+            if session.only.is_empty() { session.full || !full_only } else { name.contains(&session.only) };
         if is_chosen && let Err(error) = test(session, name) {
             session.record(&format!("{name}: the store and the nodes start"), Err(error));
         }
@@ -81,7 +82,12 @@ fn azure(session: &mut Session, name: &str) -> Result<()> {
 
 fn hdfs(session: &mut Session, name: &str) -> Result<()> {
     let hdfs = Hdfs::start()?;
-    test(session, name, &hdfs.location, &[("a wrong user", hdfs.location.clone().with("user", "other"), DENIED)])
+    test(
+        session,
+        name,
+        &hdfs.location,
+        &[("a wrong user", hdfs.location.clone().with("user", "other"), DENIED)],
+    )
 }
 
 fn test(session: &mut Session, name: &str, location: &Location, mistakes: &[Mistake]) -> Result<()> {
@@ -106,7 +112,10 @@ fn stops(binary: &Path, location: &Location, words: &str) -> Result<()> {
     node.spawn()?;
     same(node.process()?.wait(PATIENCE)?.code(), Some(1))?;
     let log = node.log();
-    ensure!(log.contains(words) && log.contains("remote.storage.") && !log.contains(WRONG_KEY), "it said {log}");
+    ensure!(
+        log.contains(words) && log.contains("remote.storage.") && !log.contains(WRONG_KEY),
+        "it said {log}"
+    );
     Ok(())
 }
 

@@ -108,7 +108,8 @@ impl Story<'_> {
         self.client.create_topic(EVENTS, 1, configs)?;
         for (offsets, commit) in [(COMMITTED, true), (ABORTED, false)] {
             let records = self.events(offsets);
-            self.client.tell("begin", json!({"producer": "it", "id": "it", "topic": EVENTS, "records": records}))?;
+            self.client
+                .tell("begin", json!({"producer": "it", "id": "it", "topic": EVENTS, "records": records}))?;
             self.client.tell("end", json!({"producer": "it", "commit": commit}))?;
         }
         self.expect_offset(EVENTS, LATEST, |end| end == FIRST.start)?;
@@ -119,18 +120,22 @@ impl Story<'_> {
 
     fn new_replica(&mut self) -> Result<()> {
         let (uploaded, old) = (self.offset(EVENTS, LATEST_TIERED)?, self.partition(EVENTS)?.replica_nodes);
-        let new = self.cluster.ids().into_iter().find(|id| !old.contains(id)).context("no node is left over")?;
+        let new =
+            self.cluster.ids().into_iter().find(|id| !old.contains(id)).context("no node is left over")?;
         let partitions = vec![ReassignablePartition { partition_index: 0, replicas: Some(vec![new]) }];
         let topics = vec![ReassignableTopic { name: EVENTS.into(), partitions }];
-        let answer = self.cluster.nodes[0].ask(&AlterPartitionReassignmentsRequest { topics, ..Default::default() })?;
-        eventually(|| same(self.partition(EVENTS)?.replica_nodes, [new])).with_context(|| format!("{answer:?}"))?;
+        let answer = self.cluster.nodes[0]
+            .ask(&AlterPartitionReassignmentsRequest { topics, ..Default::default() })?;
+        eventually(|| same(self.partition(EVENTS)?.replica_nodes, [new]))
+            .with_context(|| format!("{answer:?}"))?;
         self.expect_offset(EVENTS, EARLIEST_LOCAL, |start| start > uploaded)?;
         self.expect_events(false, &[COMMITTED, ABORTED, FIRST])
     }
 
     fn offload(&mut self) -> Result<()> {
         self.client.produce(EVENTS, Producer::PLAIN, &self.events(SECOND))?;
-        self.client.tell("set_topic_configs", json!({"topic": EVENTS, "configs": {"local.retention.bytes": "1"}}))?;
+        self.client
+            .tell("set_topic_configs", json!({"topic": EVENTS, "configs": {"local.retention.bytes": "1"}}))?;
         self.expect_offset(EVENTS, EARLIEST_LOCAL, |start| start > SECOND.start)?;
         same(self.client.offset(EVENTS, 0, EARLIEST)?, 0)
     }
@@ -144,9 +149,9 @@ impl Story<'_> {
     }
 
     fn time_lookup(&mut self) -> Result<()> {
-        [0, COMMITTED.end - 1, 400, SECOND.start, SECOND.end - 1].into_iter().try_for_each(|offset| {
-            same(self.client.offset(EVENTS, 0, self.time_of(offset) - 1)?, offset)
-        })
+        [0, COMMITTED.end - 1, 400, SECOND.start, SECOND.end - 1]
+            .into_iter()
+            .try_for_each(|offset| same(self.client.offset(EVENTS, 0, self.time_of(offset) - 1)?, offset))
     }
 
     /// Keys are replaced and deleted after they have left the disks, so only the bucket's compaction can drop them.
@@ -179,7 +184,13 @@ impl Story<'_> {
 
         let scheme = if self.stage.is_secured { "https" } else { "http" };
         let mut kasen = Command::new(self.stage.binary);
-        kasen.args(["topic", "restore", EVENTS, "--url", &format!("{scheme}://{}", self.cluster.nodes[1].http)]);
+        kasen.args([
+            "topic",
+            "restore",
+            EVENTS,
+            "--url",
+            &format!("{scheme}://{}", self.cluster.nodes[1].http),
+        ]);
         kasen.args(self.cluster.access(User::Operator).tool_args()).run(PATIENCE)?;
         let end = self.expect_offset(EVENTS, LATEST, |end| end > uploaded)?;
         self.client.produce(EVENTS, Producer::PLAIN, &self.events(end..end + 5))?;
@@ -189,11 +200,14 @@ impl Story<'_> {
     fn deletion(&mut self) -> Result<()> {
         let own_bytes = |story: &Self| {
             let objects = story.stage.bucket.objects()?;
-            anyhow::Ok(objects.iter().filter(|it| !story.inherited.contains(it)).map(|it| it.size).sum::<u64>())
+            anyhow::Ok(
+                objects.iter().filter(|it| !story.inherited.contains(it)).map(|it| it.size).sum::<u64>(),
+            )
         };
         let start = SECOND.start;
         let freed = (start as usize * VALUE_BYTES) as u64;
-        eventually(|| same(own_bytes(self)? > freed, true)).context("whether the objects have been copied")?;
+        eventually(|| same(own_bytes(self)? > freed, true))
+            .context("whether the objects have been copied")?;
         self.client.tell("delete_records", json!({"topic": EVENTS, "partition": 0, "offset": start}))?;
         same(self.client.offset(EVENTS, 0, EARLIEST)?, start)?;
         eventually(|| same(own_bytes(self)? < freed, true)).context("whether the first object has gone")?;

@@ -109,5 +109,8 @@ fn a_decommission_never_gives_up_the_only_copy_and_can_be_cancelled() {
     cluster.create_topic("both", &[&[1, 2]], &[]);
     orders.assert_whole(&cluster);
     assert_eq!(cluster.partition(TOPIC, 0).replicas, [2]);
-    assert_mentions(&begin(&cluster[1], "decommission 2").failure_line(), &["both-0", "replication factor of 2"]);
+    assert_mentions(
+        &begin(&cluster[1], "decommission 2").failure_line(),
+        &["both-0", "replication factor of 2"],
+    );
 }

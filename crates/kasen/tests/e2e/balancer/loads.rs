@@ -20,7 +20,8 @@ fn disks_are_evened_out_though_the_counts_are_even_already() {
 
 #[test]
 fn partitions_that_are_written_much_are_parted() {
-    let builder = Cluster::builder().combined(&[1]).brokers(&[2]).set("log.retention.check.interval.ms", "20");
+    let builder =
+        Cluster::builder().combined(&[1]).brokers(&[2]).set("log.retention.check.interval.ms", "20");
     let cluster = builder.set_all(ON_REQUEST).set("auto.balance.interval.ms", "1000").start();
     // So little is kept that disks are no reason to move.
     let small = [("retention.bytes", "1"), ("internal.segment.bytes", "400000")];
@@ -55,7 +56,10 @@ fn leaders_are_evened_out_and_return_after_a_restart() {
     let mut cluster = Cluster::builder().combined(&[1]).brokers(&[2, 3]).set_all(ON_REQUEST).start();
     let orders = Orders::free(&cluster, &[&[1, 2, 3][..]; 6], &[]);
     let plan = run(&cluster[1], "balance");
-    assert_eq!(Vec::from_iter(plan["moves"].as_array().unwrap().iter().map(|it| &it["reason"])), ["leaders"; 4]);
+    assert_eq!(
+        Vec::from_iter(plan["moves"].as_array().unwrap().iter().map(|it| &it["reason"])),
+        ["leaders"; 4]
+    );
     orders.wait_for_shares(&cluster, EVEN);
 
     kill_broker(&mut cluster, 3);

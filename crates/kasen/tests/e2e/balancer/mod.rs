@@ -107,7 +107,9 @@ impl Orders {
     #[track_caller]
     fn assert_whole(&self, cluster: &Cluster) {
         for (index, written) in (0..).zip(&self.0) {
-            eventually(&format!("partition {index} is whole"), || cluster.read_values(TOPIC, index) == *written);
+            eventually(&format!("partition {index} is whole"), || {
+                cluster.read_values(TOPIC, index) == *written
+            });
             cluster.wait_for_same_logs(TOPIC, index);
         }
     }

@@ -89,7 +89,8 @@ fn moves_keep_to_the_rate_and_the_number_and_other_replicas_do_not_wait() {
 #[test]
 fn the_next_controller_completes_the_moves_and_begins_the_rest() {
     let builder = Cluster::builder().controllers(&[101, 102, 103]).brokers(&[1, 2]);
-    let mut cluster = builder.set_all(ON_REQUEST).set_all(CRAWLING).set("auto.balance.max.moves", "1").start();
+    let mut cluster =
+        builder.set_all(ON_REQUEST).set_all(CRAWLING).set("auto.balance.max.moves", "1").start();
     let mut orders = Orders::free(&cluster, &[&[1][..]; 6], &[]);
     orders.write(&cluster, 3, 1000);
     let command = begin(&cluster[1], "balance");

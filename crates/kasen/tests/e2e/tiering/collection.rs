@@ -25,8 +25,9 @@ pub fn wait_for_kinds(bucket: &Bucket, part: &str, expected: &[&str]) {
     });
 }
 
-fn delete_topic(cluster: &Cluster) {
-    let request = DeleteTopicsRequest { topic_names: vec![TOPIC.into()], timeout_ms: 30_000, ..Default::default() };
+pub fn delete_topic(cluster: &Cluster, name: &str) {
+    let request =
+        DeleteTopicsRequest { topic_names: vec![name.into()], timeout_ms: 30_000, ..Default::default() };
     assert_eq!(cluster.call(5, &request).responses[0].error_code, ErrorCode::NONE);
 }
 
@@ -44,7 +45,8 @@ fn a_new_leader_collects_what_the_last_one_abandoned_and_nothing_else() {
     // As if uploads had been cut short: a repeated one, and one of records that the partition does not have.
     let first = segments_in(&bucket).remove(0);
     let (home, _) = first.rsplit_once('/').unwrap();
-    let abandoned = [1u64, 9_000_000_000_000].map(|time| format!("{home}/0000000000-{time:013}-{time:016x}.log"));
+    let abandoned =
+        [1u64, 9_000_000_000_000].map(|time| format!("{home}/0000000000-{time:013}-{time:016x}.log"));
     let others = [
         format!("{home}/0000009999-0000000000001-0000000000000001.log"),
         format!("{home}/notes.txt"),
@@ -90,7 +92,7 @@ fn a_deleted_topics_objects_go_despite_an_outage_and_a_restart_and_its_successor
         fill_and_offload(&cluster, TOPIC, index, 4);
     }
     bucket.set(Condition::Down);
-    delete_topic(&cluster);
+    delete_topic(&cluster, TOPIC);
     cluster.kill(1);
     bucket.set(Condition::Up);
     cluster.restart(1);
@@ -111,7 +113,7 @@ fn clusters_that_share_a_bucket_leave_each_other_alone() {
         fill_and_offload(cluster, TOPIC, 0, 3);
         id.to_string()
     });
-    delete_topic(&emptied);
+    delete_topic(&emptied, TOPIC);
     wait_for_kinds(&bucket, &ids[1], &[]);
     wait_for_kinds(&bucket, &ids[0], &["log", "log", "page", "root", "snapshot"]);
     assert_eq!(kept.read_values(TOPIC, 0), numbered(0..30));

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use kasen_wire::records::batches;
 
+use super::collection::delete_topic;
 use super::uploads::{segments_in, wait_for_a_turn};
 use super::*;
 use crate::compaction::{NO_DELAY, THROTTLE, record, text, texts};
@@ -199,7 +200,7 @@ fn local_rounds_keep_the_tombstones_and_markers_of_records_in_the_bucket() {
     cluster.set_topic_config(TOPIC, "local.retention.bytes", "-2");
     cluster.set_topic_config(TOPIC, "remote.log.copy.disable", "true");
     wait_for_a_turn(&cluster);
-    cluster.delete_topic("clock");
+    delete_topic(&cluster, "clock");
     blocker.commit(&cluster);
     blocker.wait_for_state(&cluster, "CompleteCommit");
     cluster.set_topic_config(TOPIC, "cleanup.policy", "compact");

@@ -90,7 +90,8 @@ fn an_upload_that_ends_after_its_leader_was_deposed_is_ignored_and_then_collecte
     cluster.stop(1);
     cluster.restart(1);
     cluster.wait_for_isr(TOPIC, 0, &[1, 2]);
-    let deposed = cluster.wait_for_partition(TOPIC, 0, "node 2 leads", |state| state.leader == 2).leader_epoch;
+    let deposed =
+        cluster.wait_for_partition(TOPIC, 0, "node 2 leads", |state| state.leader == 2).leader_epoch;
 
     bucket.set(Condition::Hanging);
     let end = fill(&cluster, TOPIC, 0, 4);
@@ -99,7 +100,9 @@ fn an_upload_that_ends_after_its_leader_was_deposed_is_ignored_and_then_collecte
     cluster.wait_for_leader(TOPIC, 0, 1);
     bucket.set(Condition::Up);
     let late_root = format!("/roots/{deposed:010}-");
-    eventually("the old leader has finished", || bucket.objects().keys().any(|name| name.contains(&late_root)));
+    eventually("the old leader has finished", || {
+        bucket.objects().keys().any(|name| name.contains(&late_root))
+    });
     cluster.set_topic_config(TOPIC, "local.retention.bytes", "1");
     wait_until_offloaded(&cluster, TOPIC, 0, end - PER_SEGMENT);
 

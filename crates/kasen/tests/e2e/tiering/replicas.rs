@@ -8,7 +8,9 @@ use kasen_wire::{ErrorCode, Uuid};
 use super::*;
 use crate::directories::moves::send_to;
 use crate::directories::{TOPIC, reassign, unmount, wait_for_home};
-use crate::transactions::{Protocol, Txn, committed_values, fetch_committed, last_stable, start_with_coordinator_on};
+use crate::transactions::{
+    Protocol, Txn, committed_values, fetch_committed, last_stable, start_with_coordinator_on,
+};
 
 const KEEP_ALL: (&str, &str) = ("local.retention.bytes", "-2");
 const BUCKET_END: i64 = 22;
@@ -36,7 +38,12 @@ fn copied_bytes(node: &Node) -> usize {
 
 impl Story {
     /// `interlude` comes after the first batch.
-    fn write(cluster: &mut Cluster, replicas: &[i32], configs: &[(&str, &str)], interlude: fn(&mut Cluster)) -> Story {
+    fn write(
+        cluster: &mut Cluster,
+        replicas: &[i32],
+        configs: &[(&str, &str)],
+        interlude: fn(&mut Cluster),
+    ) -> Story {
         let configs = [configs, &[("segment.ms", "9000000000000")]].concat();
         let topic_id = create_tiered(cluster, TOPIC, &[replicas], &configs);
         send(cluster, TOPIC, 0, first_batch());
@@ -45,7 +52,8 @@ impl Story {
         cluster.restart(1);
         cluster.wait_for_leader(TOPIC, 0, 1);
 
-        let [mut aborted, mut committed, mut open] = ["a", "b", "c"].map(|id| Txn::init(cluster, id, Protocol::V2));
+        let [mut aborted, mut committed, mut open] =
+            ["a", "b", "c"].map(|id| Txn::init(cluster, id, Protocol::V2));
         aborted.send(cluster, TOPIC, 0, &["aborted"]);
         committed.send(cluster, TOPIC, 0, &["committed"]);
         fill(cluster, TOPIC, 0, 1);
@@ -69,11 +77,14 @@ impl Story {
 
         let mut request = fetch_request(TOPIC, 0, BUCKET_END);
         request.topics[0].partitions[0].last_fetched_epoch = self.first_epoch;
-        let diverged = cluster[id].connect().call(12, &request).responses.remove(0).partitions.remove(0).diverging_epoch;
+        let diverged =
+            cluster[id].connect().call(12, &request).responses.remove(0).partitions.remove(0).diverging_epoch;
         assert_eq!((diverged.epoch, diverged.end_offset), (self.first_epoch, PER_SEGMENT));
 
         self.open.commit(cluster);
-        let mut expected = [numbered(0..10), vec!["committed".into()], numbered(12..BUCKET_END), vec!["open".into()]].concat();
+        let mut expected =
+            [numbered(0..10), vec!["committed".into()], numbered(12..BUCKET_END), vec!["open".into()]]
+                .concat();
         assert_eq!(committed_values(cluster, TOPIC, 0), expected);
 
         let end = fill_and_upload(cluster);
@@ -153,7 +164,8 @@ fn a_follower_behind_its_leaders_local_start_is_told_so_and_needs_no_store_to_go
 #[test]
 fn a_new_replica_copies_its_leaders_whole_log_while_the_store_refuses_it() {
     let bucket = Bucket::s3();
-    let mut cluster = two_brokers(bucket.cluster().set("remote.log.manager.task.retry.backoff.max.ms", "600000"));
+    let mut cluster =
+        two_brokers(bucket.cluster().set("remote.log.manager.task.retry.backoff.max.ms", "600000"));
     Story::write(&mut cluster, &[1], &[KEEP_ALL], |_| ());
     bucket.set(Condition::Denying);
     reassign(&cluster, &[1, 2]);

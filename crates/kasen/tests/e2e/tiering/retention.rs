@@ -24,9 +24,11 @@ pub fn delete_before(cluster: &Cluster, offset: i64) -> i64 {
 
 #[track_caller]
 pub fn wait_for_start(cluster: &Cluster, expected: i64) {
-    retry(&format!("the partition starts at {expected}"), || match list_offset(cluster, TOPIC, 0, EARLIEST) {
-        start if start == expected => Ok(()),
-        start => Err(format!("it starts at {start}")),
+    retry(&format!("the partition starts at {expected}"), || {
+        match list_offset(cluster, TOPIC, 0, EARLIEST) {
+            start if start == expected => Ok(()),
+            start => Err(format!("it starts at {start}")),
+        }
     });
 }
 
@@ -63,7 +65,12 @@ fn retention_by_time_empties_the_disk_first_and_the_bucket_later() {
     let bucket = Bucket::directory();
     let cluster = bucket.lone().start();
     let hours = |count: i64| (count * HOUR_MS).to_string();
-    create_tiered(&cluster, TOPIC, &[&[1]], &[("local.retention.bytes", "-2"), ("local.retention.ms", &hours(5))]);
+    create_tiered(
+        &cluster,
+        TOPIC,
+        &[&[1]],
+        &[("local.retention.bytes", "-2"), ("local.retention.ms", &hours(5))],
+    );
     fill_aged(&cluster, &[30, 20, 10, 4, 3]);
     wait_until_uploaded(&cluster, TOPIC, 0, 40);
     wait_until_offloaded(&cluster, TOPIC, 0, 30);

@@ -64,7 +64,10 @@ fn turning_it_off_is_refused_until_the_operator_chooses() {
     let end = fill_and_offload(&cluster, TOPIC, 0, 3);
     let (code, message) = try_switch(&cluster, &RESTORING[..1]);
     assert_eq!(code, ErrorCode::INVALID_CONFIG);
-    assert_mentions(&message, &["remote.log.restore.on.disable", "remote.log.delete.on.disable", "remote.log.copy.disable"]);
+    assert_mentions(
+        &message,
+        &["remote.log.restore.on.disable", "remote.log.delete.on.disable", "remote.log.copy.disable"],
+    );
     assert_eq!(try_switch(&cluster, &[DELETING[0], DELETING[2], RESTORING[1]]).0, ErrorCode::INVALID_CONFIG);
     assert_eq!(cluster.read_values(TOPIC, 0), numbered(0..end));
 }
@@ -161,7 +164,11 @@ fn switching_back_and_forth_at_any_moment_loses_nothing() {
             wait_for_kinds(&bucket, &id, &[]);
         }
         switch(&cluster, ON);
-        let end = if round % 2 == 0 { fill(&cluster, TOPIC, 0, 1) } else { fill_and_offload(&cluster, TOPIC, 0, 1) };
+        let end = if round % 2 == 0 {
+            fill(&cluster, TOPIC, 0, 1)
+        } else {
+            fill_and_offload(&cluster, TOPIC, 0, 1)
+        };
         assert_eq!(cluster.read_values(TOPIC, 0), numbered(0..end), "round {round}");
     }
     switch(&cluster, RESTORING);

@@ -81,7 +81,10 @@ fn uploads_stop_at_an_open_transaction_and_carry_an_abort_whose_marker_is_local(
     assert!(list_offset(&cluster, TOPIC, 0, LATEST_TIERED) < marker);
     let aborted = fetch_committed(&cluster, TOPIC, 0, stable).aborted_transactions.unwrap();
     assert_eq!(Vec::from_iter(aborted.iter().map(|it| it.first_offset)), [stable]);
-    assert_eq!(committed_values(&cluster, TOPIC, 0), [numbered(0..stable), numbered(stable + 1..marker)].concat());
+    assert_eq!(
+        committed_values(&cluster, TOPIC, 0),
+        [numbered(0..stable), numbered(stable + 1..marker)].concat()
+    );
 }
 
 #[test]
@@ -137,7 +140,11 @@ fn a_new_leader_goes_on_from_inside_one_of_its_segments() {
 fn a_copy_lag_holds_the_newest_segments_back() {
     let bucket = Bucket::directory();
     let cluster = bucket.lone().start();
-    let configs = [("local.retention.bytes", "-2"), ("remote.copy.lag.ms", "3600000"), ("remote.copy.lag.bytes", "2000")];
+    let configs = [
+        ("local.retention.bytes", "-2"),
+        ("remote.copy.lag.ms", "3600000"),
+        ("remote.copy.lag.bytes", "2000"),
+    ];
     create_tiered(&cluster, TOPIC, &[&[1]], &configs);
     // Three segments are the fewest that exceed the lag.
     let held = fill(&cluster, TOPIC, 0, 6) - 3 * PER_SEGMENT;
@@ -195,7 +202,12 @@ fn the_gaps_of_a_topic_that_was_once_compacted_hold_up_no_upload_or_read() {
     let bucket = Bucket::directory();
     let cluster = bucket.lone().start();
     let compacting = [("cleanup.policy", "compact"), ("min.cleanable.dirty.ratio", "0")];
-    create_tiered(&cluster, TOPIC, &[&[1]], &[compacting[0], compacting[1], ("remote.storage.enable", "false")]);
+    create_tiered(
+        &cluster,
+        TOPIC,
+        &[&[1]],
+        &[compacting[0], compacting[1], ("remote.storage.enable", "false")],
+    );
     for key in ["x", "a", "x", "x", "b", "x", "c"] {
         send(&cluster, TOPIC, 0, TestBatch::of([TestRecord::keyed(key, key.repeat(700))]));
     }

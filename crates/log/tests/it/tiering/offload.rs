@@ -13,7 +13,11 @@ async fn only_the_records_go_whichever_step_a_crash_hits() {
         let check = async |node: &Node, is_done: bool, story: &str| {
             let found = node.bounds().0;
             assert!(found == start || !is_done && found == 0, "{story}: {found}");
-            assert_eq!(records_from(&node.log, found).await, records_from(&bucket.log, found).await, "{story}");
+            assert_eq!(
+                records_from(&node.log, found).await,
+                records_from(&bucket.log, found).await,
+                "{story}"
+            );
             assert_eq!(knowledge(&node.log), knowledge(&bucket.log), "{story}");
             let oldest = format!("{:020}.log", found / 2 * 2);
             assert!(node.files(".log").iter().min().unwrap().ends_with(oldest), "{story}");

@@ -10,7 +10,11 @@ use super::*;
 
 async fn prefix(bucket: &Node, offsets: Range<i64>) -> Prefix {
     let batches = batches_in(&bucket.log, offsets.clone()).await.concat().into();
-    Prefix { batches, aborted: bucket.log.aborted(span(offsets.clone())).await.unwrap(), offsets: span(offsets) }
+    Prefix {
+        batches,
+        aborted: bucket.log.aborted(span(offsets.clone())).await.unwrap(),
+        offsets: span(offsets),
+    }
 }
 
 async fn offloaded(seed: u64, start: i64) -> Node {
@@ -56,7 +60,11 @@ async fn a_crash_at_any_step_leaves_either_start_and_the_rest_can_follow() {
         let check = async |node: &Node, is_done: bool, story: &str| {
             let (found, story) = (node.bounds().0, format!("{from}..{start}, {story}"));
             assert!(found == from || !is_done && found == start, "{story}: {found}");
-            assert_eq!(records_from(&node.log, found).await, records_from(&bucket.log, found).await, "{story}");
+            assert_eq!(
+                records_from(&node.log, found).await,
+                records_from(&bucket.log, found).await,
+                "{story}"
+            );
             bring_back(node, &bucket, END).await;
             assert_eq!(records_from(&node.log, 0).await, records_from(&bucket.log, 0).await, "{story}");
         };
@@ -86,7 +94,8 @@ async fn a_crash_is_as_harmless_where_the_start_lies_in_a_batch_of_the_active_se
             assert!(found == from || !is_done && found == 7, "from {from}, {story}: {found}");
             assert_eq!(node.items().await, bucket.items().await[found as usize..], "from {from}, {story}");
         };
-        crash_at_each_step(prepare, async |log| log.prepend(prefix(&bucket, from..7).await).await, check).await;
+        crash_at_each_step(prepare, async |log| log.prepend(prefix(&bucket, from..7).await).await, check)
+            .await;
     }
 }
 
@@ -147,7 +156,8 @@ async fn a_prefix_that_does_not_fit_leaves_the_log_alone() {
 #[tokio::test(start_paused = true)]
 async fn a_move_to_another_directory_follows_the_start_in_both_directions() {
     let (bucket, node) = (whole(0).await, whole(1).await);
-    let target = LogDirectory::open(&node.machine.env(), Path::new("/target"), NodeId(1), Default::default()).await;
+    let target =
+        LogDirectory::open(&node.machine.env(), Path::new("/target"), NodeId(1), Default::default()).await;
     let mut transfer = Transfer::plan(node.log.id(), node.directory.clone(), target.unwrap()).unwrap();
     transfer.begin().await.unwrap();
     while transfer.advance(100).await.unwrap() > 0 {}

@@ -50,7 +50,8 @@ async fn a_crash_at_any_step_leaves_the_old_log_or_all_of_the_snapshot() {
             catch_up(node).await;
             assert_eq!(knowledge(&node.log), knowledge(&bucket.log), "{story}");
         };
-        crash_at_each_step(prepare, async |log| log.restart_from(Offset(6), snapshot.clone()).await, check).await;
+        crash_at_each_step(prepare, async |log| log.restart_from(Offset(6), snapshot.clone()).await, check)
+            .await;
     }
 }
 

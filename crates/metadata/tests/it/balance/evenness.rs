@@ -8,12 +8,16 @@ fn a_grown_cluster_ends_within_a_tenth_of_even_in_every_kind_of_load() {
         let (mut world, case) = (World::grown(seed), format!("seed {seed}"));
         let fair_share = {
             let (first, later) = GROWTHS[seed as usize % GROWTHS.len()];
-            let stored = world.partitions().map(|(key, it)| world.loads[&key].bytes * it.replicas.len() as u64);
+            let stored =
+                world.partitions().map(|(key, it)| world.loads[&key].bytes * it.replicas.len() as u64);
             stored.sum::<u64>() * later.len() as u64 / (first.len() + later.len()) as u64
         };
         let copied: u64 = world.settle(&case).iter().map(|it| it.bytes).sum();
         world.assert_even(&case);
-        assert!(copied <= fair_share * 6 / 5, "{case}: {copied} bytes were copied for a share of {fair_share}");
+        assert!(
+            copied <= fair_share * 6 / 5,
+            "{case}: {copied} bytes were copied for a share of {fair_share}"
+        );
     }
 }
 

@@ -8,7 +8,11 @@ use crate::features::at_level;
 impl World {
     fn reassign(&mut self, topic: &str, partition: i32, target: &[NodeId]) {
         let reassignment = Reassignment { topic, partition, target: Some(target.to_vec()) };
-        self.board.commit(|image| controller::reassign(image, &[reassignment], true)).unwrap().remove(0).unwrap();
+        self.board
+            .commit(|image| controller::reassign(image, &[reassignment], true))
+            .unwrap()
+            .remove(0)
+            .unwrap();
     }
 }
 

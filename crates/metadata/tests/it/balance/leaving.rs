@@ -8,7 +8,9 @@ const VOTERS: &[NodeId] = &[NodeId(100)];
 
 impl World {
     fn decommission(&mut self, node: i32) -> Result<(), String> {
-        self.board.commit(|image| controller::decommission(image, NodeId(node), VOTERS)).map_err(|it| it.message)
+        self.board
+            .commit(|image| controller::decommission(image, NodeId(node), VOTERS))
+            .map_err(|it| it.message)
     }
 
     fn complete(&mut self, node: i32) -> bool {
@@ -45,7 +47,8 @@ fn a_dead_brokers_replicas_are_rebuilt_the_most_endangered_first() {
         world.board.play(Event::Fence(&[1])).unwrap();
         world.dead.insert(NodeId(1));
         let rebuilds = world.plan().moves.into_iter().take_while(|it| it.reason == Reason::Rebuild);
-        let in_sync = Vec::from_iter(rebuilds.map(|it| world.image().partition_at(it.key).unwrap().isr.len()));
+        let in_sync =
+            Vec::from_iter(rebuilds.map(|it| world.image().partition_at(it.key).unwrap().isr.len()));
         assert!(in_sync.len() == world.held_by(1) && in_sync.is_sorted(), "{case}");
         world.settle(&case);
         assert!(world.partitions().all(|(_, it)| it.isr.len() == it.replicas.len()), "{case}");
@@ -80,11 +83,9 @@ fn a_move_to_a_broker_that_dies_is_sent_elsewhere() {
 
 #[test]
 fn a_decommission_that_would_cost_a_replica_or_a_rack_is_refused() {
-    for (racks, node, problem) in [
-        ("---", 1, "replication factor of 3"),
-        ("abca", 2, "is in 3 racks"),
-        ("abca", 7, "not a broker"),
-    ] {
+    for (racks, node, problem) in
+        [("---", 1, "replication factor of 3"), ("abca", 2, "is in 3 racks"), ("abca", 7, "not a broker")]
+    {
         let mut world = World::new(racks);
         world.assign("orders", &[&[1, 2, 3]]);
         let refusal = world.decommission(node).unwrap_err();

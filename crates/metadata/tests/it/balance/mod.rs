@@ -43,8 +43,16 @@ impl World {
 
     fn on(board: Board, racks: &str) -> World {
         let (loads, room, dead, given_up, dropped) = Default::default();
-        let mut world =
-            World { board, loads, room, dead, given_up, is_balancing: true, restores_leaders: false, dropped };
+        let mut world = World {
+            board,
+            loads,
+            room,
+            dead,
+            given_up,
+            is_balancing: true,
+            restores_leaders: false,
+            dropped,
+        };
         world.add_brokers(racks);
         world
     }
@@ -57,8 +65,11 @@ impl World {
         for name in ["a", "b", "c", "d"] {
             let [bytes, written, read] = [2000, 2, 4].map(|most| MB / 10 + random.below(most * MB));
             let about = |mean: u64| mean / 2 + random.below(mean);
-            let load =
-                || Load { bytes: about(bytes), written_per_second: about(written), read_per_second: about(read) };
+            let load = || Load {
+                bytes: about(bytes),
+                written_per_second: about(written),
+                read_per_second: about(read),
+            };
             world.create(name, 30 + random.below(20) as i32, 2 + random.below(2) as i16, load);
         }
         world.add_brokers(later);
@@ -78,7 +89,13 @@ impl World {
         }
     }
 
-    fn create(&mut self, name: &str, partitions: i32, replication_factor: i16, mut load: impl FnMut() -> Load) {
+    fn create(
+        &mut self,
+        name: &str,
+        partitions: i32,
+        replication_factor: i16,
+        mut load: impl FnMut() -> Load,
+    ) {
         self.board.create(name, Layout::Counts { partitions, replication_factor }).unwrap();
         let topic = self.image().topic(name).unwrap().id;
         self.loads.extend((0..partitions).map(|index| ((topic, index), load())));

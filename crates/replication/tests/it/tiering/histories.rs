@@ -57,7 +57,10 @@ impl Run {
                 let start = Offset(self.pick(start.0..(start.0 + end.0) / 2 + 1));
                 self.bucket.commit(&self.rig, |it| it.start = start);
             }
-            _ => self.risk(follower, async |rig, _| rig.try_fetch_as(follower, BROKER_EPOCH).await.is_ok()).await,
+            _ => {
+                self.risk(follower, async |rig, _| rig.try_fetch_as(follower, BROKER_EPOCH).await.is_ok())
+                    .await
+            }
         }
     }
 
@@ -82,7 +85,8 @@ impl Run {
         let (rig, Tiering { start, end, .. }) = (&self.rig, self.bucket.tiering);
         let history = [self.bucket.batches.clone(), rig.batches(rig.leader, end).await].concat();
         for (index, replica) in rig.replicas.iter().enumerate() {
-            let (own, story) = (replica.log().offsets().start.max(start), format!("seed {seed}, node {index}"));
+            let (own, story) =
+                (replica.log().offsets().start.max(start), format!("seed {seed}, node {index}"));
             assert!(own <= end && replica.start() == start, "{story}");
             assert_eq!(rig.batches(index, own).await, history[own.0 as usize..], "{story}");
             for (offset, batch) in (0..).zip(&history).skip(start.0 as usize) {

@@ -22,7 +22,12 @@ async fn uploaded() -> (Rig, Bucket) {
 
 /// A producer's first batch. Returns its offset.
 async fn send_first(rig: &mut Rig) -> i64 {
-    let options = BatchOptions { producer_id: ProducerId(1), producer_epoch: 0, base_sequence: 0, ..Default::default() };
+    let options = BatchOptions {
+        producer_id: ProducerId(1),
+        producer_epoch: 0,
+        base_sequence: 0,
+        ..Default::default()
+    };
     rig.try_write_with(options, Acks::Leader).await.unwrap().base_offset.0
 }
 
@@ -118,7 +123,8 @@ async fn offsets_that_neither_the_bucket_nor_the_log_has_are_an_error() {
     bucket.announce(&rig);
     rig.elect(0, &[0]);
     let locate = |offset| {
-        let reader = Reader { epoch: LeaderEpoch::NONE, offset: Offset(offset), last_epoch: LeaderEpoch::NONE };
+        let reader =
+            Reader { epoch: LeaderEpoch::NONE, offset: Offset(offset), last_epoch: LeaderEpoch::NONE };
         rig.leader().locate(reader, false).err()
     };
     assert_eq!([6, 7, 8].map(locate), [None, Some(ErrorCode::KAFKA_STORAGE_ERROR.into()), None]);

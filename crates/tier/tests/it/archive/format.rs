@@ -40,14 +40,20 @@ async fn a_bucket_of_version_1_is_read_and_added_to() {
         }
     }
     let (summary, found_label, epoch) = site.tier.newest(&home()).await.unwrap().unwrap();
-    assert_eq!((summary.start..summary.end, found_label, epoch), (Offset(0)..Offset(209), label(), site.epoch));
+    assert_eq!(
+        (summary.start..summary.end, found_label, epoch),
+        (Offset(0)..Offset(209), label(), site.epoch)
+    );
     site.check(home(), &summary).await;
 
     let pointer = Pointer { home: home(), manifest: summary.manifest.clone() };
     let (follower, (end, snapshot)) = (Site::new().await, site.tier.snapshot(&pointer).await.unwrap());
     follower.log.restart_from(end, snapshot).await.unwrap();
     assert_eq!(follower.log.epoch_before(end), site.epoch);
-    assert_eq!(Vec::from_iter(follower.log.open_transactions().iter().map(|it| it.first_offset)), [Offset(205)]);
+    assert_eq!(
+        Vec::from_iter(follower.log.open_transactions().iter().map(|it| it.first_offset)),
+        [Offset(205)]
+    );
 
     site.committed = Some(summary);
     let mut archive = site.elect().await;

@@ -33,7 +33,9 @@ async fn write(site: &mut Site) {
 
 async fn work(site: &Site, Leader(archive, known): &mut Leader) -> Result<Option<Draft>, TierError> {
     match below(site, 5) {
-        0 | 1 if !site.due(known.as_ref()).is_empty() => site.draft_after(archive, known.as_ref()).await.map(Some),
+        0 | 1 if !site.due(known.as_ref()).is_empty() => {
+            site.draft_after(archive, known.as_ref()).await.map(Some)
+        }
         2 => {
             let start = known.as_ref().map_or(Offset(0), |it| it.start + below(site, 6));
             archive.trim(start.min(site.log.offsets().end), &label()).await
@@ -52,7 +54,8 @@ async fn run(seed: u64) {
         sleep(GRACE * below(&site, 3) as u32 / 2).await;
         let last = leaders.len() - 1;
         let at = if below(&site, 3) == 0 { below(&site, leaders.len() as u64) as usize } else { last };
-        let patience = Duration::from_millis(if below(&site, 8) == 0 { below(&site, 10) as u64 } else { 60_000 });
+        let patience =
+            Duration::from_millis(if below(&site, 8) == 0 { below(&site, 10) as u64 } else { 60_000 });
         let mut must_elect = below(&site, 15) == 0;
         if let Ok(Ok(Some(draft))) = timeout(patience, work(&site, &mut leaders[at])).await
             && at == last

@@ -64,7 +64,11 @@ impl Store for Shaky {
         Box::pin(self.pass(name, self.inner.put(name, bytes)))
     }
 
-    fn get<'a>(&'a self, name: &'a str, range: Option<Range<u64>>) -> BoxFuture<'a, Result<Bytes, StoreError>> {
+    fn get<'a>(
+        &'a self,
+        name: &'a str,
+        range: Option<Range<u64>>,
+    ) -> BoxFuture<'a, Result<Bytes, StoreError>> {
         Box::pin(self.pass(name, self.inner.get(name, range)))
     }
 
@@ -103,8 +107,9 @@ impl Site {
 
     pub async fn with(seed: u64, segment_bytes: u64) -> Site {
         let env = Machine::new(seed).env();
-        let directory =
-            LogDirectory::open(&env, Path::new("/data"), NodeId(1), DirectoryConfig::default()).await.unwrap();
+        let directory = LogDirectory::open(&env, Path::new("/data"), NodeId(1), DirectoryConfig::default())
+            .await
+            .unwrap();
         let id = LogId { partition: TopicPartition::new("events", 0), topic_id: TOPIC };
         let config = LogConfig { segment_bytes, is_tiered: true, ..LogConfig::default() };
         let log = directory.open_log(id, Arc::new(config)).await.unwrap();
@@ -148,15 +153,21 @@ impl Site {
 
     pub async fn transact(&mut self, id: i64) {
         let (producer_id, base_sequence) = (ProducerId(id), self.log.offsets().end.0 as i32);
-        let options =
-            BatchOptions { producer_id, producer_epoch: 0, base_sequence, transactional: true, ..Default::default() };
+        let options = BatchOptions {
+            producer_id,
+            producer_epoch: 0,
+            base_sequence,
+            transactional: true,
+            ..Default::default()
+        };
         let offset = self.write(options, 8, 0).await;
         self.open.entry(id).or_insert(offset);
     }
 
     pub async fn end(&mut self, id: i64, outcome: Outcome) {
         let Some(first_offset) = self.open.remove(&id) else { return };
-        let marker = Marker { producer: Producer { id: ProducerId(id), epoch: 0 }, outcome, coordinator_epoch: 0 };
+        let marker =
+            Marker { producer: Producer { id: ProducerId(id), epoch: 0 }, outcome, coordinator_epoch: 0 };
         let marker_offset = self.place(marker.to_batch(Timestamp(START_MS)), 0).await;
         if outcome == Outcome::Abort {
             self.aborted.push(Aborted { producer: ProducerId(id), first_offset, marker_offset });
@@ -181,7 +192,11 @@ impl Site {
         start..ends.filter(|end| *end <= stable).fold(start, Ord::max)
     }
 
-    pub async fn draft_after(&self, archive: &mut Archive, after: Option<&Summary>) -> Result<Draft, TierError> {
+    pub async fn draft_after(
+        &self,
+        archive: &mut Archive,
+        after: Option<&Summary>,
+    ) -> Result<Draft, TierError> {
         archive.upload(&self.log, self.due(after), after.map_or(Offset(0), |it| it.start), &label()).await
     }
 

@@ -83,7 +83,8 @@ async fn an_upload_that_would_leave_a_hole_or_repeat_records_is_refused() {
     // After a hole, over the end, into a batch, and beyond the log.
     for offsets in [6..8, 2..8, 4..5, 12..20] {
         let start = Offset(if offsets.start == 12 { 12 } else { 0 });
-        let outcome = archive.upload(&site.log, Offset(offsets.start)..Offset(offsets.end), start, &label()).await;
+        let outcome =
+            archive.upload(&site.log, Offset(offsets.start)..Offset(offsets.end), start, &label()).await;
         assert!(outcome.err().unwrap().to_string().starts_with("refusing to store"), "{offsets:?}");
     }
 
@@ -113,7 +114,8 @@ async fn retention_takes_whole_objects_from_the_start() {
         (Some(4), 5 * size, 10),
     ];
     for (time, excess, expected) in cases {
-        let found = archive.expired_before(time.map(|time| Timestamp(START_MS + time)), excess).await.unwrap();
+        let found =
+            archive.expired_before(time.map(|time| Timestamp(START_MS + time)), excess).await.unwrap();
         assert_eq!(found, Offset(expected), "{time:?}, {excess}");
     }
 }
@@ -162,12 +164,15 @@ async fn a_copy_goes_on_where_it_was_interrupted_and_leaves_its_origin_alone() {
     site.settle(&mut archive).await;
     let (original, summary) = (site.objects(""), site.committed.clone().unwrap());
 
-    let (origin, new) = (Pointer { home: home(), manifest: summary.manifest }, Home::new(FOUNDING, Uuid([3; 16]), 0));
+    let (origin, new) =
+        (Pointer { home: home(), manifest: summary.manifest }, Home::new(FOUNDING, Uuid([3; 16]), 0));
     let mut copy = Archive::open(&site.tier, new.clone(), LeaderEpoch(5), None).await.unwrap();
     site.store.failing.store(10, Ordering::Relaxed);
     let mut draft = None;
     for _ in 0..1000 {
-        if let Ok(Ok(done)) = timeout(Duration::from_millis(20), copy.copy_from(&origin, Offset(0), &label())).await {
+        if let Ok(Ok(done)) =
+            timeout(Duration::from_millis(20), copy.copy_from(&origin, Offset(0), &label())).await
+        {
             draft = Some(done);
             break;
         }
