@@ -64,6 +64,11 @@ impl Image {
         self.index
     }
 
+    /// Comes after the records of that entry have been applied.
+    pub fn set_index(&mut self, index: u64) {
+        self.index = index;
+    }
+
     pub fn cluster_id(&self) -> &str {
         &self.cluster_id
     }

@@ -60,7 +60,7 @@ impl RaftStateMachine<Types> for Machine {
                     self.applied.last_membership = Membership::new(Some(entry.log_id), voters);
                 }
             }
-            image.index = entry.log_id.index;
+            image.set_index(entry.log_id.index);
             self.applied.last_log_id = Some(entry.log_id);
             responders.extend(responder);
         }

@@ -17,6 +17,11 @@ impl Board {
         board
     }
 
+    /// Revisions are made from the log's index.
+    fn end_entry(&mut self) {
+        self.image.set_index(self.image.index() + 1);
+    }
+
     fn tiered(&self) -> Option<Tiered> {
         self.image.tiered(self.topic_id(), 0).map(|tiered| Tiered::clone(tiered))
     }
@@ -24,6 +29,7 @@ impl Board {
     fn step_in(&mut self, leader_epoch: LeaderEpoch, step: TierStep) -> Option<Tiered> {
         let change = TierChange { topic: self.topic_id(), partition: 0, leader_epoch, step };
         self.commit(|image| controller::change_tier(image, &change)).unwrap();
+        self.end_entry();
         self.tiered()
     }
 
@@ -73,6 +79,7 @@ fn the_bucket_is_cleared_only_by_a_step_decided_since_tiering_was_turned_off() {
     let revision = board.step(TierStep::Clear { revision }).filter(Tiered::has_records).unwrap().revision;
 
     board.play(Event::SetOnTopic(ENABLE, "false")).unwrap();
+    board.end_entry();
     let current = board.step(TierStep::Clear { revision }).unwrap();
     assert!(current.has_records(), "a delayed copy");
     assert_eq!(board.step(TierStep::Close { revision: current.revision }).as_ref(), Some(&current));

@@ -85,7 +85,11 @@ async fn another_topic_takes_the_epochs_but_not_the_producers() {
 /// Buckets outlive releases, and the format follows from types that checkpoints use too.
 #[tokio::test(start_paused = true)]
 async fn the_format_does_not_change() {
-    const VERSION_1: &str = "GOLD";
+    const VERSION_1: &str = "\
+        4b41534e0001010101010101410181010101010101010e03020000040606060c0c00030202000000000080f0cbf28365\
+        0002020a0a80f0cbf283650080f0cbf28365000000000403000000020280f0cbf28365000202080880f0cbf283650004\
+        040c0c80f0cbf283650080f0cbf283650100000480f0cbf283650000000601000000060680f0cbf283650080f0cbf283\
+        6500000000000104000880f0cbf28365d7a640a6";
     let snapshot = whole(0).await.log.snapshot_at(Offset(7)).await.unwrap();
     assert_eq!(format!("{snapshot:x}"), VERSION_1);
 }
