@@ -98,6 +98,8 @@ impl Broker {
             return Ok(None);
         }
         self.tiering.check_needs(&self.quorum.image())?;
+        let mut features = supported_features();
+        features.extend(self.tiering.tier().map(|_| (kasen_metadata::HAS_STORE.to_owned(), 1..=1)));
         let registration = Registration {
             id: self.node_id,
             incarnation: Uuid::from_random(self.env.random.bytes()),
@@ -110,7 +112,7 @@ impl Broker {
                 unclean_leader_election: settings.elections.unclean,
                 offsets_replication_factor: settings.offsets.topic_replication_factor,
             },
-            features: supported_features(),
+            features,
             clean_shutdown_of: found.clean_epoch,
         };
         self.register_broker(registration).await.map(Some)

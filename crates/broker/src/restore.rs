@@ -150,10 +150,8 @@ impl Restoration {
         }
         match state_of(image, source) {
             State::InUse => return Err(in_use(source)),
-            State::Restorable if self.was_deleted => {
-                let message = "The deleted topic's objects have been removed meanwhile.";
-                return Err(ApiError::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, message));
-            }
+            State::Restorable if self.was_deleted => return Err(purged()),
+            State::Deleted if image.is_being_purged(source) => return Err(purged()),
             State::Restorable | State::Deleted => {}
         }
         let layout = Layout::Counts { partitions: self.partition_count, replication_factor };
@@ -257,6 +255,7 @@ fn origins(found: &Found) -> BTreeMap<i32, Tiered> {
             manifest: Some(summary.manifest.clone()),
             origin: Some(Home::new(found.founding, found.topic, partition).as_str().into()),
             is_cut: false,
+            is_in_doubt: false,
             revision: 0,
         };
         (partition, tiered)
@@ -278,6 +277,11 @@ fn in_use(topic: TopicId) -> ApiError {
     invalid_request(format!(
         "The topic with the id {topic} is in use in this cluster, so its objects keep changing; copy it with a client."
     ))
+}
+
+fn purged() -> ApiError {
+    let message = "The deleted topic's grace period is over, and its objects are being removed.";
+    ApiError::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, message)
 }
 
 fn unreadable(error: TierError) -> ApiError {

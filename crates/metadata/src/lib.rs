@@ -21,8 +21,8 @@ pub use controller::Decision;
 pub use image::Image;
 pub use model::{
     BrokerDefaults, BrokerEpoch, BrokerInfo, Configs, DeletedTopic, Endpoint, Feature, FeatureRanges,
-    METADATA_TOPIC, OFFSETS_TOPIC, SUPPORTED_FEATURES, TRANSACTIONS_TOPIC, Topic, is_internal_topic,
-    supported_features,
+    HAS_STORE, METADATA_TOPIC, OFFSETS_TOPIC, SUPPORTED_FEATURES, TRANSACTIONS_TOPIC, Topic,
+    is_internal_topic, supported_features,
 };
 pub use partition::{Candidate, Election, Holding, LogPosition, Partition, Past};
 pub use partitions::Partitions;

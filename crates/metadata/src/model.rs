@@ -132,6 +132,9 @@ pub const SUPPORTED_FEATURES: &[Feature] = &[KASEN_VERSION, TRANSACTION_VERSION,
 /// The levels that a node can run, by feature. A feature that is missing can only be off.
 pub type FeatureRanges = BTreeMap<String, RangeInclusive<i16>>;
 
+/// Among the features of a broker that has `remote.storage.url`. It is never finalized.
+pub const HAS_STORE: &str = "kasen.store";
+
 /// What this build registers.
 pub fn supported_features() -> FeatureRanges {
     SUPPORTED_FEATURES.iter().map(|feature| (feature.name.to_owned(), feature.min..=feature.max)).collect()

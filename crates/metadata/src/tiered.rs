@@ -22,6 +22,8 @@ pub struct Tiered {
     pub origin: Option<Arc<str>>,
     /// Tiering was turned off with deletion, and `start` has passed what only the bucket held.
     pub is_cut: bool,
+    /// The metadata was recovered, so the bucket may be further on. Nobody leads until that has been looked into.
+    pub is_in_doubt: bool,
     /// Changes with all but `start`, and never repeats.
     pub revision: u64,
 }
@@ -37,6 +39,7 @@ impl Tiered {
             manifest: None,
             origin: None,
             is_cut: false,
+            is_in_doubt: false,
             revision,
         }
     }

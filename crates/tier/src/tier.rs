@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::StreamExt;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use kasen_env::{Blocking, Env};
 use kasen_log::Aborted;
 use kasen_store::Store;
@@ -16,9 +16,10 @@ use crate::compact::Lanes;
 use crate::format::{self, Aborts, Chunk, Home, Object, Page, PageRef, Pointer, Root};
 use crate::metrics::{Metrics, Request};
 use crate::pace::Pace;
-use crate::read::Cache;
+use crate::read::{Cache, overlap};
 
 const THREADS: usize = 4;
+const PARALLEL_CHECKS: usize = 8;
 /// As many as S3 takes in one request.
 pub const MAX_DELETES: usize = 1000;
 
@@ -67,9 +68,24 @@ impl Tier {
         self.cache.register(registry);
     }
 
-    /// Whether the store answers, and has this manifest.
-    pub async fn confirm(&self, pointer: &Pointer) -> Result<(), TierError> {
-        self.load_root(pointer).await.map(drop)
+    /// Whether the store answers, and has this manifest and its objects for `offsets`, each in its full length.
+    pub async fn confirm(&self, pointer: &Pointer, offsets: Range<Offset>) -> Result<(), TierError> {
+        let (root, home) = (self.load_root(pointer).await?, &pointer.home);
+        for page in root.pages.iter().filter(|page| overlap(&page.offsets, &offsets)) {
+            let mut objects = self.load_page(home, page).await?.objects;
+            objects.retain(|object| overlap(&object.offsets, &offsets));
+            let checks = stream::iter(objects).map(|object| self.confirm_object(home, object));
+            checks.buffered(PARALLEL_CHECKS).try_collect::<()>().await?;
+        }
+        Ok(())
+    }
+
+    async fn confirm_object(&self, home: &Home, object: Object) -> Result<(), TierError> {
+        let path = home.path(object.name);
+        if self.get(&path, Some(object.size - 1..object.size)).await?.is_empty() {
+            return Err(TierError::damaged(&path, "it is cut short"));
+        }
+        self.load_aborted(home, &object).await.map(drop)
     }
 
     /// The bucket's end, and what a log needs in order to begin there.
@@ -77,6 +93,20 @@ impl Tier {
         let root = self.load_root(pointer).await?;
         let snapshot: Vec<u8> = self.load(&pointer.home.path(root.snapshot)).await?;
         Ok((root.end, snapshot.into()))
+    }
+
+    /// The same for one that has no other source. A lost snapshot must not keep sound records from being served,
+    /// so it counts as empty.
+    pub async fn snapshot_or_blank(&self, pointer: &Pointer) -> Result<(Offset, Bytes), TierError> {
+        match self.snapshot(pointer).await {
+            Err(error) if error.is_loss() => {
+                // Collection takes the root first, so this also tells a loss from an outdated pointer.
+                let end = self.load_root(pointer).await?.end;
+                tracing::error!(%error, "going on without the producers and epochs of the records in the bucket");
+                Ok((end, Bytes::new()))
+            }
+            outcome => outcome,
+        }
     }
 
     pub(crate) async fn load_root(&self, pointer: &Pointer) -> Result<Root, TierError> {

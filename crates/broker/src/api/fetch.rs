@@ -14,6 +14,7 @@ use kasen_wire::messages::extended::fetch_response::{
 };
 use kasen_wire::messages::extended::{FetchRequest, FetchResponse};
 use kasen_wire::{ApiKey, ErrorCode, LeaderEpoch, NodeId, Offset, Records, TopicId};
+use tokio::time::Instant;
 
 use crate::api::{Api, Caller};
 use crate::fetch::{Fetch, Limits, Outcome, TopicRef, Wanted};
@@ -29,21 +30,29 @@ const FIRST_WITH_RACK: i16 = 11;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 const FIRST_WITH_LEADER_HINTS: i16 = 16;
 
+/// What a connection remembers from one fetch to the next.
+#[derive(Default)]
+pub struct Fetcher {
+    follower_session: Option<Box<FollowerSession>>,
+    /// When the last one stopped waiting for the bucket, if it needed that.
+    left_bucket_at: Option<Instant>,
+}
+
 /// The response's records are left with `outbox`, so it must be the next one put there.
 pub async fn handle(
     caller: &Caller,
     request: FetchRequest,
     connection: &mut Connection,
-    follower_session: &mut Option<Box<FollowerSession>>,
+    fetcher: &mut Fetcher,
     throttle: &mut Throttle,
     outbox: &mut Outbox,
 ) -> FetchResponse {
     let is_across_racks = is_across_racks(caller, &request);
     let mut reply = Reply { caller, outbox, is_across_racks, response: FetchResponse::default() };
     let session_id = if is_from_follower(&request) {
-        serve_follower(request, connection, follower_session, &mut reply).await
+        serve_follower(request, connection, &mut fetcher.follower_session, &mut reply).await
     } else {
-        serve_consumer(request, connection, throttle, &mut reply).await
+        serve_consumer(request, connection, fetcher, throttle, &mut reply).await
     };
     match session_id {
         Ok(session_id) => FetchResponse { session_id, ..reply.response },
@@ -71,6 +80,7 @@ fn is_across_racks(caller: &Caller, request: &FetchRequest) -> bool {
 async fn serve_consumer(
     mut request: FetchRequest,
     connection: &mut Connection,
+    fetcher: &mut Fetcher,
     throttle: &mut Throttle,
     reply: &mut Reply<'_>,
 ) -> Result<i32, ErrorCode> {
@@ -101,12 +111,14 @@ async fn serve_consumer(
     let limits = limits(&request, &settings);
     let has_bucket = broker.tiering.tier().is_some();
     let mut needs_bucket = has_bucket && fetch.find_remote();
+    let away = fetcher.left_bucket_at.take().map_or(Duration::ZERO, |at| at.elapsed());
     let outcomes = loop {
         // A node that is stopping answers with what it has.
         if needs_bucket {
             // So does one with another request on this connection, which must not wait for the store.
             let interrupted = broker.draining.run_until_cancelled(connection.stirred()).map(drop);
-            Box::pin(fetch.download(broker, limits, interrupted)).await;
+            Box::pin(fetch.download(broker, limits, away, interrupted)).await;
+            fetcher.left_bucket_at = Some(Instant::now());
         } else {
             let abandoned = broker.draining.run_until_cancelled(connection.closed()).map(drop);
             fetch.wait(limits.min_bytes, limits.max_wait, abandoned).await;

@@ -23,10 +23,10 @@ use tokio::time::{Instant, Sleep, sleep, timeout};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use crate::api::Caller;
+use crate::api::fetch::Fetcher;
 use crate::api::produce::Appends;
 use crate::outbox::{Outbox, ReplyTo};
 use crate::quotas::{Throttle, Usage, timed};
-use crate::replication::FollowerSession;
 use crate::retries::Retries;
 use crate::security::login::{self, NotLoggedIn, Session};
 
@@ -94,7 +94,7 @@ struct Client {
     waiting: FuturesOrdered<BoxFuture<'static, (ReplyTo, Appends)>>,
     retries: Retries,
     throttle: Throttle,
-    follower_session: Option<Box<FollowerSession>>,
+    fetcher: Fetcher,
     bytes_this_turn: usize,
     max_idle: Duration,
     last_active: Instant,
@@ -128,7 +128,7 @@ pub async fn serve(socket: Box<dyn Socket>, mut caller: Caller, network: &Networ
         waiting: FuturesOrdered::new(),
         retries: Retries::default(),
         throttle: Throttle::default(),
-        follower_session: None,
+        fetcher: Fetcher::default(),
         bytes_this_turn: 0,
         max_idle,
         last_active: Instant::now(),

@@ -64,8 +64,8 @@ impl Client {
     async fn fetch(&mut self, reply_to: ReplyTo, request: FetchRequest) -> Result<Usage, Hangup> {
         self.settle().await?;
         let is_from_follower = api::fetch::is_from_follower(&request);
-        let Client { caller, connection, follower_session, throttle, outbox, .. } = self;
-        let response = api::fetch::handle(caller, request, connection, follower_session, throttle, outbox);
+        let Client { caller, connection, fetcher, throttle, outbox, .. } = self;
+        let response = api::fetch::handle(caller, request, connection, fetcher, throttle, outbox);
         let response = Box::pin(response).await;
         self.outbox.put::<FetchRequest>(reply_to, &response);
         Ok(if is_from_follower { Usage::OfNode } else { Usage::Fetched(self.outbox.len()) })

@@ -87,6 +87,7 @@ kinds! {
     20 => RestoreTopic,
     21 => SkipProducerIds,
     22 => crate::balancer::Unpin,
+    23 => BeginPurge,
 }
 
 pub fn encode_request<R: ControllerRequest>(founding_id: Uuid, request: &R) -> Vec<u8> {

@@ -55,6 +55,7 @@ decisions! {
     ChooseTransactionReplicas(node: NodeId, factor: Option<i16>) -> () =
         |image| controller::choose_transaction_replicas(image, *node, *factor);
     ChangeTier(change: TierChange) -> () = |image| controller::change_tier(image, change);
+    BeginPurge(topic: TopicId) -> bool = |image| controller::begin_purge(image, *topic);
     ConfirmPurge(topic: TopicId) -> () = |image| controller::confirm_purge(image, *topic);
     RestoreTopic(restoration: Restoration) -> () = |image| restoration.decide(image);
     SkipProducerIds(least: ProducerId) -> () = |image| controller::skip_producer_ids(image, *least);
@@ -119,6 +120,10 @@ impl Broker {
 
     pub(crate) async fn change_tier(&self, change: TierChange) -> Result<(), ApiError> {
         self.ask_controller(ChangeTier { change }).await
+    }
+
+    pub(crate) async fn begin_purge(&self, topic: TopicId) -> Result<bool, ApiError> {
+        self.ask_controller(BeginPurge { topic }).await
     }
 
     pub(crate) async fn confirm_purge(&self, topic: TopicId) -> Result<(), ApiError> {

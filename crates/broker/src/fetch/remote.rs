@@ -4,18 +4,22 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use kasen_replication::{Isolation, Replica};
 use kasen_tier::{Fetched, Pointer, Tier, TierError};
 use kasen_wire::{ErrorCode, Offset};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::{Fetch, Limits, Source};
 use crate::Broker;
 
 /// Partitions of one fetch that wait for the store at once.
 const MAX_PARALLEL: usize = 64;
+const SHARE_OF_ABSENCE: u32 = 10;
+/// A consumer that comes back sooner finds in the cache what its last fetch began.
+const LEAST_GRACE: Duration = Duration::from_millis(100);
 
 /// What the bucket gave for one partition. `None` if those offsets have left it since the fetch began.
 pub(super) type Download = Result<Option<Fetched>, ErrorCode>;
@@ -41,14 +45,30 @@ impl Fetch<'_> {
         has_found
     }
 
-    /// Takes the place of `wait`. It ends as soon as the local partitions have an answer, and the downloads
-    /// then go on into the cache, for the next fetch.
-    pub async fn download(&mut self, broker: &Broker, limits: Limits, interrupted: impl Future<Output = ()>) {
+    /// Takes the place of `wait`. It ends as soon as the local partitions have an answer, and the requests that
+    /// are under way go on into the cache, for the next fetch.
+    ///
+    /// That fetch may come too late to find them, or with a newer manifest. So a consumer that has been `away`
+    /// since its last one gives the store a small share of that time, even if local records are ready.
+    pub async fn download(
+        &mut self,
+        broker: &Broker,
+        limits: Limits,
+        away: Duration,
+        interrupted: impl Future<Output = ()>,
+    ) {
         let patience = broker.views.peek(|view| view.settings.tiering.fetch_max_wait);
         let mut downloads = BTreeMap::new();
+        let grace = away / SHARE_OF_ABSENCE;
         let local = async {
+            if grace >= LEAST_GRACE {
+                sleep(grace).await;
+            }
             // Once the fetch's own time is up, any record will do.
-            if timeout(limits.max_wait, self.ready(limits.min_bytes)).await.is_err() {
+            if timeout(limits.max_wait.saturating_sub(grace), self.ready(limits.min_bytes.max(1)))
+                .await
+                .is_err()
+            {
                 self.ready(1).await;
             }
         };
@@ -57,10 +77,9 @@ impl Fetch<'_> {
             biased;
             () = self.gather(broker, limits.max_bytes, &mut downloads) => {}
             () = std::future::ready(()), if self.must_move() => {}
-            () = local, if has_local && limits.min_bytes > 0 => {}
-            () = self.ready(1), if has_local && limits.min_bytes == 0 => {}
+            () = local, if has_local => {}
             () = interrupted => {}
-            () = tokio::time::sleep(patience) => {}
+            () = sleep(patience) => {}
         }
         self.downloads = downloads;
     }

@@ -1,7 +1,9 @@
 //! Making the bucket and a leader's log meet: when tiering begins, after a restore, and when the metadata has
 //! been rolled back to before the bucket's present state.
 
+use bytes::Bytes;
 use kasen_metadata::Tiered;
+use kasen_metadata::controller::TierStep;
 use kasen_tier::Summary;
 use kasen_wire::{LeaderEpoch, Offset};
 
@@ -9,13 +11,38 @@ use super::keeper::{HasMore, Pass, Trouble};
 use super::leading::Lead;
 
 impl Pass<'_> {
+    /// A leader whose log does not join the bucket starts again there. Followers do so as they fetch.
+    pub async fn adopt_bucket(&self) -> Result<HasMore, Trouble> {
+        let partition = self.topic.partition(self.replica.key().1);
+        let led = partition.filter(|partition| partition.leader == self.shared.broker.node_id);
+        let (Some(led), Some((tiered, pointer))) = (led, self.committed()) else { return Ok(false) };
+        if tiered.is_in_doubt {
+            return self.end_doubt(led.leader_epoch, &tiered).await;
+        }
+        let (end, snapshot) = match pointer.filter(|_| tiered.start <= tiered.end) {
+            Some(pointer) => self.shared.tier.snapshot_or_blank(&pointer).await?,
+            None => (tiered.next_offset(), Bytes::new()),
+        };
+        self.replica.adopt(end, snapshot).await?;
+        Ok(!self.replica.lacks_bucket())
+    }
+
+    async fn end_doubt(&self, epoch: LeaderEpoch, tiered: &Tiered) -> Result<HasMore, Trouble> {
+        if self.rediscover(epoch, tiered).await? {
+            return Ok(true);
+        }
+        let settled =
+            self.settle(epoch, TierStep::Replace(Tiered { is_in_doubt: false, ..tiered.clone() })).await;
+        Ok(settled.is_some_and(|now| now.revision != tiered.revision))
+    }
+
     pub async fn begin_tiering(&self, epoch: LeaderEpoch) -> Result<HasMore, Trouble> {
         if !self.settings.tiering.enabled {
             return Ok(false);
         }
         let ((topic, partition), start) = (self.replica.key(), self.replica.log().deleted_before());
-        // Its first records may have gone to the bucket under metadata that was lost since.
-        if start > Offset(0)
+        // The records that the log lacks may have gone to the bucket under metadata that was lost since.
+        if (start > Offset(0) || self.replica.log().offsets().end == start)
             && !self.view.image.was_ever_tiered(topic, partition)
             && let Some((found, ..)) = self.shared.tier.newest(&self.home()).await?
         {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use kasen_log::LogError;
 use kasen_metadata::{Tiered, Topic};
 use kasen_replication::{PartitionKey, Replica};
@@ -123,19 +122,6 @@ impl<'a> Pass<'a> {
             |topic: &Arc<Topic>| epoch(topic) == epoch(&self.topic) && topic.configs == self.topic.configs;
         let mut views = self.shared.broker.views.subscribe();
         drop(views.wait_for(|view| !hosting_topic(view, self.replica).is_some_and(is_same)).await);
-    }
-
-    /// A leader whose log does not join the bucket starts again there. Followers do so as they fetch.
-    async fn adopt_bucket(&self) -> Result<HasMore, Trouble> {
-        let leader = self.topic.partition(self.replica.key().1).map(|partition| partition.leader);
-        let is_leader = leader == Some(self.shared.broker.node_id);
-        let Some((tiered, pointer)) = self.committed().filter(|_| is_leader) else { return Ok(false) };
-        let (end, snapshot) = match pointer.filter(|_| tiered.start <= tiered.end) {
-            Some(pointer) => self.shared.tier.snapshot(&pointer).await?,
-            None => (tiered.next_offset(), Bytes::new()),
-        };
-        self.replica.adopt(end, snapshot).await?;
-        Ok(!self.replica.lacks_bucket())
     }
 }
 

@@ -109,7 +109,7 @@ impl Pass<'_> {
         let &Summary { start, end, last_epoch, bytes, .. } = summary;
         let manifest = Some(summary.manifest.clone());
         let is_cut = !self.settings.tiering.enabled && self.tiered().is_some_and(|now| now.is_cut);
-        let next = Tiered { start, end, last_epoch, bytes, manifest, origin: None, is_cut, revision };
+        let next = Tiered { end, last_epoch, bytes, manifest, is_cut, ..Tiered::empty(start, revision) };
         let settled = self.settle(epoch, TierStep::Replace(next.clone())).await;
         settled.filter(|now| now.manifest == next.manifest && now.origin.is_none()).ok_or(Trouble::Overtaken)
     }

@@ -108,7 +108,7 @@ pub fn replica_tiering(
     image: &Image,
     (topic, partition): PartitionKey,
 ) -> Option<kasen_replication::Tiering> {
-    let &Tiered { start, end, last_epoch, revision, .. } = &**image.tiered(topic, partition)?;
+    let &Tiered { start, end, last_epoch, is_in_doubt, revision, .. } = &**image.tiered(topic, partition)?;
     let is_returning = !is_tiering_enabled(&image.topic_by_id(topic)?.configs);
-    Some(kasen_replication::Tiering { start, end, last_epoch, is_returning, revision })
+    Some(kasen_replication::Tiering { start, end, last_epoch, is_returning, is_in_doubt, revision })
 }

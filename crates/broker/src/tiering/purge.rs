@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kasen_metadata::Image;
 use kasen_tier::Tier;
-use kasen_wire::TopicId;
+use kasen_wire::{TopicId, Uuid};
 use tokio::time::{Instant, sleep};
 
 use crate::Broker;
@@ -25,14 +24,7 @@ pub async fn run(broker: Arc<Broker>, tier: Arc<Tier>) {
         let due = noticed.iter().filter(|(_, since)| since.elapsed() >= settings.collection_grace);
         let mut pause = settings.task_interval;
         for (&topic, _) in due.filter(|_| first == Some(broker.node_id)) {
-            if is_being_restored(&broker.quorum.image(), topic) {
-                continue;
-            }
-            let outcome = match tier.purge(image.founding_id(), topic).await {
-                Ok(()) => broker.confirm_purge(topic).await.map_err(|error| error.message),
-                Err(error) => Err(error.to_string()),
-            };
-            if let Err(error) = outcome {
+            if let Err(error) = purge(&broker, &tier, image.founding_id(), topic).await {
                 tracing::warn!(%topic, error, "cannot remove a deleted topic's objects; will try again");
                 pause = settings.retry_backoff_max;
             }
@@ -41,8 +33,11 @@ pub async fn run(broker: Arc<Broker>, tier: Arc<Tier>) {
     }
 }
 
-fn is_being_restored(image: &Image, topic: TopicId) -> bool {
-    image.tiered_partitions().any(|((_, partition), tiered)| {
-        tiered.origin.as_deref() == Some(super::home(image, (topic, partition)).as_str())
-    })
+/// Does nothing while a restore reads from the topic.
+async fn purge(broker: &Broker, tier: &Tier, founding: Uuid, topic: TopicId) -> Result<(), String> {
+    if broker.begin_purge(topic).await.map_err(|error| error.message)? {
+        tier.purge(founding, topic).await.map_err(|error| error.to_string())?;
+        broker.confirm_purge(topic).await.map_err(|error| error.message)?;
+    }
+    Ok(())
 }

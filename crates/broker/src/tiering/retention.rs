@@ -6,6 +6,9 @@ use kasen_wire::{Offset, Timestamp};
 use super::keeper::{HasMore, Pass, Trouble};
 use super::leading::Lead;
 
+/// Each object is looked at before its segment goes, and a store that fails now and then must let that through.
+const SEGMENTS_AT_ONCE: usize = 4;
+
 impl Lead<'_> {
     /// Raises the start by `retention.*`. The manifest records it, so a restore brings back nothing deleted.
     pub async fn enforce_retention(&mut self) -> Result<(), Trouble> {
@@ -70,17 +73,17 @@ impl Pass<'_> {
         if planted::has(Bug::OffloadUncopied) {
             log.offload_before(expirable).await?;
         }
-        let limit = expirable.min(tiered.end);
+        let (start, limit) = (log.offsets().start, expirable.min(tiered.end));
         let ends = log.closed_segments().into_iter().map(|segment| segment.end).chain([log.offsets().end]);
-        if let Some(offset) = ends.filter(|end| *end <= limit && *end > log.offsets().start).max() {
-            match self.shared.tier.confirm(&pointer).await {
-                Err(_) if self.committed().is_none_or(|(now, _)| now.revision != tiered.revision) => {
-                    return Ok(true);
-                }
-                confirmed => confirmed?,
+        let mut due = ends.filter(|end| start < *end && *end <= limit);
+        let Some(offset) = due.by_ref().take(SEGMENTS_AT_ONCE).max() else { return Ok(false) };
+        match self.shared.tier.confirm(&pointer, start..offset).await {
+            Err(_) if self.committed().is_none_or(|(now, _)| now.revision != tiered.revision) => {
+                return Ok(true);
             }
-            self.replica.offload_before(offset).await?;
+            confirmed => confirmed?,
         }
-        Ok(false)
+        self.replica.offload_before(offset).await?;
+        Ok(due.next().is_some() && log.offsets().start > start)
     }
 }

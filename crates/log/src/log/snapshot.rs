@@ -45,6 +45,8 @@ impl Log {
             if snapshot.topic_id != log.id.topic_id {
                 // A restored topic may be in another cluster, which gives the same ids to other producers.
                 snapshot.producers = Producers::default();
+                // Their markers are lost. No producer may carry them on, or it could commit what was aborted.
+                snapshot.open.iter_mut().for_each(|open| open.producer.epoch = -1);
             }
             log.restart_with(offset, snapshot)
         })

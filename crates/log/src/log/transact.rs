@@ -124,7 +124,7 @@ impl State {
                 };
                 // Followers know a marker only by its bytes, so these must say that nothing has moved.
                 let producer =
-                    Producer { id, epoch: self.producers.epoch(id).unwrap_or(open.producer.epoch) };
+                    Producer { id, epoch: self.producers.epoch(id).unwrap_or(open.producer.epoch.max(0)) };
                 return Ok(Verdict::Write(Marker { producer, coordinator_epoch: current, ..marker }));
             }
             _ if marker.coordinator_epoch < current => {

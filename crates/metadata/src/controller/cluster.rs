@@ -7,7 +7,7 @@ use kasen_wire::{ApiError, ErrorCode, LeaderEpoch, NodeId, ProducerId, TopicId, 
 
 use super::Decision;
 use super::features::{check_level, finalized, leave_format_1};
-use super::tiers::{check_tiering, note_switch};
+use super::tiers::{check_tiering, doubt_tiers, note_switch};
 use super::topics::check_min_isr;
 use crate::image::MIN_INSYNC_REPLICAS;
 use crate::model::LEVEL_OF_TRANSACTIONS;
@@ -28,7 +28,8 @@ pub fn found_cluster(image: &Image, cluster_id: String, founding_id: Uuid) -> De
 /// Distrusts metadata that may be out of date. Epochs and producer ids jump past any that were given out
 /// since, every broker must register again, and each partition goes to the replica with the longest log.
 pub fn recover(image: &Image) -> Decision<()> {
-    Ok((leave_format_1(image).into_iter().chain([MetadataRecord::Recovered]).collect(), ()))
+    let records = leave_format_1(image).into_iter().chain([MetadataRecord::Recovered]);
+    Ok((records.chain(doubt_tiers(image)).collect(), ()))
 }
 
 /// Brings each topic's partitions up to its given epoch, for logs that are newer than restored metadata.

@@ -35,7 +35,7 @@ pub use features::{
 use kasen_wire::ApiError;
 pub use reassignment::{Reassignment, reassign};
 pub use replicas::{IsrChange, ReplicaReport, ReplicaState, alter_partitions, report_replicas};
-pub use tiers::{TierChange, TierStep, change_tier, confirm_purge, restore_topic};
+pub use tiers::{TierChange, TierStep, begin_purge, change_tier, confirm_purge, restore_topic};
 pub use topics::{
     Layout, MAX_NEW_PARTITIONS, NewTopic, add_partitions, check_new_partition_count, check_topic_is_new,
     check_topic_name, confirm_removal, create_topic, delete_topic,

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kasen_env::planted::{self, Bug};
-use kasen_wire::{ApiError, LeaderEpoch, Offset, TopicId};
+use kasen_wire::{ApiError, ErrorCode, LeaderEpoch, Offset, TopicId};
 use serde::{Deserialize, Serialize};
 
 use super::features::check_level;
 use super::{Decision, NewTopic, create_topic};
-use crate::model::LEVEL_OF_TIERING;
+use crate::model::{HAS_STORE, LEVEL_OF_TIERING};
 use crate::{ConfigResource, Configs, Image, MetadataRecord, Tiered, Topic, is_tiering_enabled};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,6 +72,16 @@ pub fn change_tier(image: &Image, change: &TierChange) -> Decision<()> {
     Ok((vec![MetadataRecord::TierChanged { topic, partition, tiered: tiered.map(Arc::new) }], ()))
 }
 
+/// Answers whether a deleted topic's objects may be removed. If so, it can no longer be restored.
+pub fn begin_purge(image: &Image, topic: TopicId) -> Decision<bool> {
+    let prefix = format!("{}/{topic}/", image.founding_id());
+    let mut origins = image.tiered_partitions().filter_map(|(_, tiered)| tiered.origin.as_deref());
+    let may_begin =
+        image.doomed_topics().any(|doomed| doomed == topic) && !origins.any(|home| home.starts_with(&prefix));
+    let is_news = may_begin && !image.is_being_purged(topic);
+    Ok((Vec::from_iter(is_news.then_some(MetadataRecord::PurgeBegun(topic))), may_begin))
+}
+
 /// Notes that the objects of a deleted topic are gone.
 pub fn confirm_purge(image: &Image, topic: TopicId) -> Decision<()> {
     let is_owed = image.doomed_topics().any(|doomed| doomed == topic);
@@ -109,7 +119,31 @@ pub(super) fn note_switch(image: &Image, resource: ConfigResource, configs: &Con
     (0..count).filter_map(renew).collect()
 }
 
-/// A node that is not upgraded yet would delete by local retention alone.
+/// A leader with a short log would otherwise reuse the offsets of uploads that the metadata has forgotten, and
+/// then collect their objects.
+pub(super) fn doubt_tiers(image: &Image) -> impl Iterator<Item = MetadataRecord> {
+    let partitions =
+        image.topics().flat_map(|topic| (0..topic.partitions.len() as i32).map(move |it| (topic, it)));
+    partitions.filter_map(|(topic, partition)| {
+        let known = image.tiered(topic.id, partition).map(|tiered| Tiered::clone(tiered));
+        let known =
+            known.or_else(|| is_tiering_enabled(&topic.configs).then(|| Tiered::empty(Offset(0), 0)))?;
+        let tiered = Some(Arc::new(Tiered { is_in_doubt: true, revision: image.index() + 1, ..known }));
+        Some(MetadataRecord::TierChanged { topic: topic.id, partition, tiered })
+    })
+}
+
+/// A node that is not upgraded yet would delete by local retention alone, and one without the store never.
 pub(super) fn check_tiering(image: &Image, configs: &Configs) -> Result<(), ApiError> {
-    if is_tiering_enabled(configs) { check_level(image, LEVEL_OF_TIERING) } else { Ok(()) }
+    if !is_tiering_enabled(configs) {
+        return Ok(());
+    }
+    check_level(image, LEVEL_OF_TIERING)?;
+    match image.brokers().find(|broker| !broker.features.contains_key(HAS_STORE)) {
+        Some(broker) => Err(ApiError::new(
+            ErrorCode::INVALID_CONFIG,
+            format!("Broker {} has no object store; set remote.storage.url there and restart it.", broker.id),
+        )),
+        None => Ok(()),
+    }
 }

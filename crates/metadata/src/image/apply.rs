@@ -92,6 +92,7 @@ impl Image {
             DecoyKeyChosen(key) => self.users.decoy_key = Some(*key),
             QuotaChanged(change) => self.quotas.apply(change),
             TierChanged { topic, partition, tiered } => self.tiers.set((*topic, *partition), tiered.clone()),
+            PurgeBegun(topic) => self.tiers.begin_purge(*topic),
             ObjectsDoomed { topic, is_doomed } => self.tiers.set_doomed(*topic, *is_doomed),
             PartitionsMarked { topic, partitions, mark, is_set } => {
                 self.balancing.mark(*mark, partitions.iter().map(|&index| (*topic, index)), *is_set);

@@ -18,6 +18,8 @@ pub(super) struct Tiers {
     partitions: OrdMap<Key, Option<Arc<Tiered>>>,
     /// Deleted topics whose objects have yet to be removed.
     doomed: OrdSet<TopicId>,
+    /// Those of them that may be incomplete already.
+    purging: OrdSet<TopicId>,
 }
 
 impl Tiers {
@@ -30,7 +32,12 @@ impl Tiers {
             self.doomed.insert(topic);
         } else {
             self.doomed.remove(&topic);
+            self.purging.remove(&topic);
         }
+    }
+
+    pub fn begin_purge(&mut self, topic: TopicId) {
+        self.purging.insert(topic);
     }
 
     pub fn delete_topic(&mut self, topic: TopicId) {
@@ -47,6 +54,7 @@ impl Tiers {
         });
         changes
             .chain(self.doomed.iter().map(|&topic| MetadataRecord::ObjectsDoomed { topic, is_doomed: true }))
+            .chain(self.purging.iter().copied().map(MetadataRecord::PurgeBegun))
     }
 }
 
@@ -78,5 +86,9 @@ impl Image {
     /// The deleted topics whose objects have yet to be removed.
     pub fn doomed_topics(&self) -> impl Iterator<Item = TopicId> {
         self.tiers.doomed.iter().copied()
+    }
+
+    pub fn is_being_purged(&self, topic: TopicId) -> bool {
+        self.tiers.purging.contains(&topic)
     }
 }

@@ -122,6 +122,8 @@ pub enum MetadataRecord {
     LoadsWanted(u64),
     /// `None` once the request is fulfilled.
     BalanceAsked(Option<u64>),
+    /// The removal of a deleted topic's objects, which rules out restoring it.
+    PurgeBegun(TopicId),
 }
 
 /// What a broker that starts can promise about its logs.
@@ -167,7 +169,7 @@ impl MetadataRecord {
     fn format(&self) -> u8 {
         use MetadataRecord::*;
         match self {
-            TierChanged { .. } | ObjectsDoomed { .. } => 5,
+            TierChanged { .. } | ObjectsDoomed { .. } | PurgeBegun(_) => 5,
             PartitionsMarked { .. } | DepartureChanged(..) | LoadsWanted(_) | BalanceAsked(_) => 5,
             AclCreated(_) | AclDeleted(_) | CredentialSet { .. } | DecoyKeyChosen(_) | QuotaChanged(_) => 4,
             GroupConfigsSet { .. } | TransactionReplicasChosen { .. } => 3,

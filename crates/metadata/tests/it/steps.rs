@@ -42,7 +42,10 @@ pub fn registration(image: &Image, node: i32) -> Registration {
         rack: None,
         endpoints: [].into(),
         defaults: Default::default(),
-        features: supported_features(),
+        features: supported_features()
+            .into_iter()
+            .chain([(kasen_metadata::HAS_STORE.into(), 1..=1)])
+            .collect(),
         clean_shutdown_of: None,
     }
 }

@@ -1,11 +1,12 @@
 //! The pointer to a partition's part in the bucket: who may move it, and which way.
 
 use kasen_metadata::controller::{self, TierChange, TierStep};
-use kasen_metadata::{ConfigResource, Tiered};
+use kasen_metadata::{ConfigResource, Image, Tiered};
 use kasen_wire::{ErrorCode, LeaderEpoch, Offset};
 
 use crate::board::{Board, Event};
 use crate::features::at_level;
+use crate::steps::apply;
 
 const ENABLE: &str = "remote.storage.enable";
 
@@ -96,8 +97,15 @@ fn a_deleted_topic_is_remembered_until_its_objects_are_gone() {
     board.commit(|image| controller::delete_topic(image, topic)).unwrap();
     assert_eq!(Vec::from_iter(board.image.doomed_topics()), [topic]);
     assert_eq!(board.image.tiered_partitions().count(), 0);
+    assert!(!board.image.is_being_purged(topic));
+    assert!(board.commit(|image| controller::begin_purge(image, topic)).unwrap());
+    let mut restored = Image::default();
+    apply(&mut restored, &board.image.to_records());
+    assert!(restored.is_being_purged(topic));
+
     board.commit(|image| controller::confirm_purge(image, topic)).unwrap();
     assert_eq!(board.image.doomed_topics().count(), 0);
+    assert!(!board.commit(|image| controller::begin_purge(image, topic)).unwrap());
 }
 
 #[test]

@@ -210,7 +210,7 @@ impl Replica {
     fn take_next_role(self: &Arc<Self>, state: &mut State) {
         let Some(role) = state.next_role.take_if(|_| state.writes == 0) else { return };
         match role {
-            Role::Leader(_) if self.is_lacking(state) => state.next_role = Some(role),
+            Role::Leader(_) if self.must_wait_to_lead(state) => state.next_role = Some(role),
             Role::Leader(terms) => self.lead(state, terms),
             Role::Follower(terms) => state.standing = Standing::Following { terms, is_fed: false },
             Role::Idle => {}

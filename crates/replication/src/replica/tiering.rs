@@ -19,6 +19,8 @@ pub struct Tiering {
     pub last_epoch: LeaderEpoch,
     /// Tiering has been turned off, so no more records leave the replicas for the bucket.
     pub is_returning: bool,
+    /// The bucket may reach further than this says.
+    pub is_in_doubt: bool,
     /// Tells one return from the next.
     pub revision: u64,
 }
@@ -96,13 +98,13 @@ impl Replica {
         if let Some(tiering) = tiering {
             self.log.forget_epochs_before(tiering.start);
         }
-        let is_lacking = self.is_lacking(state);
+        let must_wait = self.must_wait_to_lead(state);
         if let Standing::Leading(leader) = &mut state.standing {
             leader.tell_followers(self.key());
             if earlier.map(|it| it.is_returning) != tiering.map(|it| it.is_returning) {
                 leader.followers.iter_mut().for_each(|follower| follower.report.course = Course::Unknown);
             }
-            if is_lacking {
+            if must_wait {
                 state.next_role = Some(Role::Leader(leader.terms.clone()));
                 state.standing = Standing::Idle;
             }
@@ -129,10 +131,14 @@ impl Replica {
         }
     }
 
-    /// Whether its log ends before the bucket's records do, or disagrees with them. It does not lead until
-    /// that has been mended.
+    /// Whether its log ends before the bucket's records do or may do, or disagrees with them. It does not lead
+    /// until that has been mended.
     pub fn lacks_bucket(&self) -> bool {
-        self.is_lacking(&self.state.lock())
+        self.must_wait_to_lead(&self.state.lock())
+    }
+
+    pub(super) fn must_wait_to_lead(&self, state: &State) -> bool {
+        state.tiering.is_some_and(|it| it.is_in_doubt) || self.is_lacking(state)
     }
 
     pub(super) fn is_lacking(&self, state: &State) -> bool {

@@ -48,8 +48,8 @@ impl Archive {
         while self.copy_step().await? {}
         let copying = self.copying();
         let mut root = Root { label: label.clone(), pages: copying.pages.clone(), ..copying.root.clone() };
-        let snapshot: Vec<u8> = self.tier.load(&origin.home.path(root.snapshot)).await?;
-        root.snapshot = self.put(Kind::Snapshot, format::encode(&snapshot)).await?;
+        let (_, snapshot) = self.tier.snapshot_or_blank(origin).await?;
+        root.snapshot = self.put(Kind::Snapshot, format::encode(&&snapshot[..])).await?;
         self.drop_deleted(&mut root).await?;
         self.draft(root).await
     }

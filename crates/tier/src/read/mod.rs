@@ -21,6 +21,7 @@ use kasen_wire::records::batches;
 
 pub(crate) use self::cache::Cache;
 use self::index::Place;
+pub(crate) use self::index::overlap;
 use self::memory::Content;
 use crate::{Pointer, Tier, TierError};
 

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::*;
 use crate::controller::kill_broker;
 use crate::controller::reassignment::wait_until_log_is_gone;
+use crate::tiering::{Bucket, create_tiered, fill_and_offload, numbered};
 
 const TIMEOUT: &str = "auto.balance.dead.node.timeout.ms";
 const PAIRS: &[&[i32]] = &[&[1, 2], &[2, 3], &[3, 1]];
@@ -113,4 +114,21 @@ fn a_decommission_never_gives_up_the_only_copy_and_can_be_cancelled() {
         &begin(&cluster[1], "decommission 2").failure_line(),
         &["both-0", "replication factor of 2"],
     );
+}
+
+#[test]
+fn a_partition_whose_records_are_returning_from_the_bucket_leaves_a_dead_node_whole() {
+    let bucket = Bucket::directory();
+    let mut cluster = bucket.three_brokers().set_all(ON_REQUEST).start();
+    create_tiered(&cluster, TOPIC, &[&[1, 2]], &[]);
+    let end = fill_and_offload(&cluster, TOPIC, 0, 5);
+    kill_broker(&mut cluster, 2);
+    cluster.set_topic_config(TOPIC, "remote.log.restore.on.disable", "true");
+    cluster.set_topic_config(TOPIC, "remote.storage.enable", "false");
+    assert_eq!(run(&cluster[1], "decommission 2")["stage"], "done");
+
+    eventually("the objects have gone", || bucket.objects().is_empty());
+    for id in [1, 3] {
+        assert_eq!(cluster.stored_values(id, TOPIC, 0), numbered(0..end), "on node {id}");
+    }
 }

@@ -31,6 +31,18 @@ fn a_new_broker_gets_its_share_unasked_under_writes_and_then_nothing_moves() {
 }
 
 #[test]
+fn a_cluster_within_the_tolerance_is_left_alone() {
+    const TOLERANCE: &str = "auto.balance.tolerance.percent";
+    let cluster =
+        Cluster::builder().combined(&[1]).brokers(&[2]).set_all(ON_REQUEST).set(TOLERANCE, "30").start();
+    Orders::free(&cluster, &[&[1], &[1], &[1], &[1], &[1], &[2], &[2], &[2]], &[]);
+    let moves = || run(&cluster[1], "balance --dry-run")["moves"].as_array().unwrap().len();
+    assert_eq!(moves(), 0);
+    cluster.set_broker_config(None, TOLERANCE, "10");
+    eventually("one move is due", || moves() == 1);
+}
+
+#[test]
 fn a_dry_run_moves_nothing_and_shows_what_a_real_one_does() {
     let cluster = Cluster::builder().combined(&[1]).brokers(&[2]).set_all(ON_REQUEST).set_all(OFTEN).start();
     let orders = Orders::free(&cluster, &[&[1][..]; 4], &[]);

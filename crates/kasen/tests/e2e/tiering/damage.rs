@@ -4,20 +4,23 @@ use std::fs;
 use std::path::Path;
 
 use kasen_wire::ErrorCode;
+use kasen_wire::messages::FetchRequest;
 
 use super::offsets::look_up;
 use super::retention::delete_before;
+use super::uploads::wait_for_a_turn;
 use super::*;
+use crate::transactions::{Protocol, Txn, committed_values};
 
 type Harm = fn(&Path);
 
 const HARMS: [Harm; 3] = [remove, flip_a_bit, cut_short];
 
-fn remove(path: &Path) {
+pub fn remove(path: &Path) {
     fs::remove_file(path).unwrap();
 }
 
-fn flip_a_bit(path: &Path) {
+pub fn flip_a_bit(path: &Path) {
     let mut bytes = fs::read(path).unwrap();
     // Of a batch's base offset, which the batch's own checksum leaves out.
     bytes[7] ^= 1;
@@ -30,7 +33,7 @@ fn cut_short(path: &Path) {
 }
 
 /// Oldest first.
-fn names(bucket: &Bucket, extension: &str) -> Vec<String> {
+pub fn names(bucket: &Bucket, extension: &str) -> Vec<String> {
     bucket.objects().into_keys().filter(|name| name.ends_with(extension)).collect()
 }
 
@@ -116,4 +119,56 @@ fn damage_costs_only_the_records_near_it() {
     assert_unreadable(&cluster, 1, &name);
     cluster[1].wait_for_log("offsets 1 to 1 fail their checksum");
     assert_eq!(offsets(2), [2]);
+}
+
+#[test]
+fn records_stay_on_disk_while_their_copy_in_the_bucket_is_harmed() {
+    for (extension, harm) in [(".page", flip_a_bit as Harm), (".log", remove), (".log", cut_short)] {
+        let bucket = Bucket::directory();
+        let cluster = bucket.lone().set("remote.storage.collection.grace.ms", "600000").start();
+        create_tiered(&cluster, TOPIC, &[&[1]], &[("local.retention.bytes", "-2")]);
+        let end = fill(&cluster, TOPIC, 0, 2);
+        wait_until_uploaded(&cluster, TOPIC, 0, PER_SEGMENT);
+        let name = names(&bucket, extension).pop().unwrap();
+        let copy = fs::read(bucket.path(&name)).unwrap();
+        harm(&bucket.path(&name));
+
+        cluster.set_topic_config(TOPIC, "local.retention.bytes", "1");
+        cluster[1].wait_for_log(&name);
+        wait_for_a_turn(&cluster);
+        assert_eq!(cluster.stored_values(1, TOPIC, 0), numbered(0..end), "{name}");
+
+        fs::write(bucket.path(&name), copy).unwrap();
+        wait_until_offloaded(&cluster, TOPIC, 0, PER_SEGMENT);
+        assert_eq!(cluster.read_values(TOPIC, 0), numbered(0..end));
+    }
+}
+
+#[test]
+fn a_harmed_list_of_aborts_fails_only_the_readers_that_need_it() {
+    let bucket = Bucket::directory();
+    let cluster = bucket.lone().start();
+    create_tiered(&cluster, TOPIC, &[&[1]], &[("internal.segment.bytes", "20000")]);
+    let mut producer = Txn::init(&cluster, "writer", Protocol::V2);
+    for _ in 0..65 {
+        producer.send(&cluster, TOPIC, 0, &["aborted"]);
+        producer.abort(&cluster);
+    }
+    producer.wait_for_state(&cluster, "CompleteAbort");
+    let long = "-".repeat(15_000);
+    wait_until_offloaded(&cluster, TOPIC, 0, cluster.produce(TOPIC, 0, &[&long]));
+    let name = names(&bucket, ".aborts").remove(0);
+    let copy = fs::read(bucket.path(&name)).unwrap();
+    flip_a_bit(&bucket.path(&name));
+
+    let code = |isolation_level| {
+        let request = FetchRequest { isolation_level, ..fetch_request(TOPIC, 0, 0) };
+        cluster[1].connect().call(12, &request).responses[0].partitions[0].error_code
+    };
+    assert_eq!([code(0), code(1)], [ErrorCode::NONE, ErrorCode::KAFKA_STORAGE_ERROR]);
+    cluster[1].wait_for_log(&name);
+
+    fs::write(bucket.path(&name), copy).unwrap();
+    eventually("the list is read again", || code(1) == ErrorCode::NONE);
+    assert_eq!(committed_values(&cluster, TOPIC, 0), [long]);
 }

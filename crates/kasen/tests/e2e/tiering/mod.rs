@@ -4,6 +4,7 @@ mod bucket;
 mod collection;
 mod compaction;
 mod damage;
+mod limits;
 mod lineage;
 mod metrics;
 mod offsets;

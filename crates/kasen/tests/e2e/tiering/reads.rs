@@ -1,5 +1,7 @@
 //! Fetching records that are only in the bucket.
 
+use std::time::Duration;
+
 use kasen_wire::ErrorCode;
 use kasen_wire::messages::fetch_request::FetchPartition;
 use kasen_wire::messages::fetch_response::PartitionData;
@@ -14,7 +16,7 @@ const MAX_WAIT: &str = "remote.fetch.max.wait.ms";
 const FOREVER: &str = "600000";
 
 /// From these offsets of partitions 0, 1 and so on.
-fn fetch_from(offsets: &[i64]) -> FetchRequest {
+pub(super) fn fetch_from(offsets: &[i64]) -> FetchRequest {
     let mut request = fetch_request(TOPIC, 0, 0);
     let first = request.topics[0].partitions[0].clone();
     let wanted = |(partition, &fetch_offset)| FetchPartition { partition, fetch_offset, ..first.clone() };
@@ -28,12 +30,12 @@ fn partitions(mut response: FetchResponse) -> Vec<PartitionData> {
     partitions
 }
 
-fn counts(response: FetchResponse) -> Vec<i64> {
+pub(super) fn counts(response: FetchResponse) -> Vec<i64> {
     partitions(response).iter().map(|data| records_of(data).len() as i64).collect()
 }
 
 /// Each of that many partitions has a segment in the bucket, and one on the disk.
-fn offloaded(builder: ClusterBuilder, count: usize) -> Cluster {
+pub(super) fn offloaded(builder: ClusterBuilder, count: usize) -> Cluster {
     let cluster = builder.start();
     create_tiered(&cluster, TOPIC, &vec![&[1][..]; count], &[]);
     for index in 0..count as i32 {
@@ -135,13 +137,29 @@ fn nothing_local_waits_for_a_store_that_hangs() {
 }
 
 #[test]
+fn a_remote_partition_advances_beside_a_local_one_that_always_has_records() {
+    let bucket = Bucket::s3();
+    let cluster = offloaded(bucket.lone(), 2);
+    let mut client = cluster[1].connect();
+    let mut fetch = || counts(client.call(12, &fetch_from(&[0, PER_SEGMENT])));
+    // Each fetch meets a new manifest, so nothing that an earlier one began is of use.
+    eventually("a slow consumer is served", || {
+        fill_and_offload(&cluster, TOPIC, 0, 1);
+        std::thread::sleep(Duration::from_millis(1500));
+        fetch() == [PER_SEGMENT; 2]
+    });
+    fill_and_offload(&cluster, TOPIC, 0, 1);
+    eventually("so is a fast one", || fetch() == [PER_SEGMENT; 2]);
+}
+
+#[test]
 fn fetches_that_give_up_on_a_slow_store_still_get_their_records() {
     let bucket = Bucket::s3();
     let cluster = offloaded(bucket.lone().set(MAX_WAIT, "1"), 1);
     let mut client = cluster[1].connect();
     bucket.set(Condition::Hanging);
     assert_eq!(counts(client.call(12, &fetch_from(&[0]))), [0]);
-    bucket.set(Condition::Slow(std::time::Duration::from_millis(50)));
+    bucket.set(Condition::Slow(Duration::from_millis(50)));
     eventually("the records come", || counts(client.call(12, &fetch_from(&[0]))) == [PER_SEGMENT]);
 }
 

@@ -12,8 +12,8 @@ fn start(bucket: &Bucket) -> Cluster {
     bucket.cluster().controllers(&[100]).brokers(&[1, 2]).start()
 }
 
+/// Broker 1 must not be running.
 fn roll_metadata_back_to_broker_2(cluster: &mut Cluster) {
-    cluster.stop(1);
     cluster.wipe(100);
     recover(cluster, 100, &[&format!("--from={}", cluster[2].metadata_dir().display())]).unwrap();
     cluster.restart(100);
@@ -37,9 +37,30 @@ fn a_leader_finds_the_uploads_that_recovered_metadata_has_forgotten() {
     cluster.stop(2);
     fill_and_offload(&cluster, TOPIC, 0, 4);
 
+    cluster.stop(1);
     roll_metadata_back_to_broker_2(&mut cluster);
     cluster[1].wait_for_log("the bucket is ahead of the metadata");
     assert_goes_on_whole(&cluster, &bucket);
+}
+
+#[test]
+fn a_leader_that_has_lost_its_log_too_neither_reuses_nor_collects_the_forgotten_uploads() {
+    // The manifest that the metadata knows is still there, has been collected, or never was.
+    for (known_segments, grace) in [(3, "600000"), (3, "0"), (0, "0")] {
+        let bucket = Bucket::directory();
+        let builder = bucket.cluster().set("remote.storage.collection.grace.ms", grace);
+        let mut cluster = builder.controllers(&[100]).brokers(&[1, 2]).start();
+        create_tiered(&cluster, TOPIC, &[&[1]], &[("unclean.leader.election.enable", "true")]);
+        fill_and_offload(&cluster, TOPIC, 0, known_segments);
+        cluster.stop(2);
+        let uploaded = fill_and_offload(&cluster, TOPIC, 0, 4) - PER_SEGMENT;
+
+        cluster.stop(1);
+        cluster.wipe(1);
+        roll_metadata_back_to_broker_2(&mut cluster);
+        assert_eq!(fill(&cluster, TOPIC, 0, 1), uploaded + PER_SEGMENT);
+        assert_goes_on_whole(&cluster, &bucket);
+    }
 }
 
 #[test]
@@ -51,6 +72,7 @@ fn records_return_when_tiering_that_recovered_metadata_has_forgotten_is_turned_o
     cluster.set_topic_config(TOPIC, "remote.storage.enable", "true");
     let end = fill_and_offload(&cluster, TOPIC, 0, 4);
 
+    cluster.stop(1);
     roll_metadata_back_to_broker_2(&mut cluster);
     assert_eq!(list_offset(&cluster, TOPIC, 0, EARLIEST), end - PER_SEGMENT);
     cluster.set_topic_config(TOPIC, "remote.storage.enable", "true");

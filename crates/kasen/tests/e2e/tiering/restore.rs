@@ -1,11 +1,14 @@
 //! `kasen topic restore`: a topic comes back from the bucket alone.
 
 use std::fs;
+use std::path::Path;
 use std::time::SystemTime;
 
+use kasen_wire::ErrorCode;
 use kasen_wire::messages::InitProducerIdRequest;
 use serde_json::{Value, json};
 
+use super::damage::{flip_a_bit, names, remove};
 use super::retention::delete_before;
 use super::*;
 use crate::transactions::{Protocol, Txn, committed_values, last_stable};
@@ -293,4 +296,56 @@ fn an_aborted_transaction_whose_marker_was_lost_stays_hidden_and_holds_up_no_rea
     eventually("the transaction is ended", || last_stable(&cluster, TOPIC, 0) > after);
     let expected = [vec!["committed".to_owned()], numbered(end - PER_SEGMENT..end), vec!["after".to_owned()]];
     assert_eq!(committed_values(&cluster, TOPIC, 0), expected.concat());
+}
+
+#[test]
+fn a_producer_that_outlived_its_topic_does_not_carry_on_the_transaction_that_it_aborted() {
+    let bucket = Bucket::directory();
+    let builder = bucket.lone().set("transaction.abort.timed.out.transaction.cleanup.interval.ms", "600000");
+    let cluster = builder.set("remote.storage.collection.grace.ms", "3600000").start();
+    create_tiered(&cluster, TOPIC, &[&[1]], &[]);
+    // Its epoch stays the same from one transaction to the next.
+    let mut producer = Txn::init(&cluster, "billing", Protocol::Old);
+    producer.send(&cluster, TOPIC, 0, &["aborted"]);
+    let end = fill(&cluster, TOPIC, 0, 2) - PER_SEGMENT;
+    producer.abort(&cluster);
+    wait_until_offloaded(&cluster, TOPIC, 0, end);
+    json(&cluster, "topic delete events");
+    json(&cluster, "topic restore events");
+
+    assert_eq!(list_offset(&cluster, TOPIC, 0, LATEST), end);
+    eventually("the partition is enrolled", || producer.try_add(&cluster, TOPIC, 0) == ErrorCode::NONE);
+    let batch = producer.batch(TOPIC, 0, [TestRecord::new("next")]);
+    let response = cluster.call(9, &producer.produce_request(TOPIC, 0, batch));
+    assert!(response.responses[0].partition_responses[0].error_code.is_retriable());
+    assert_eq!(list_offset(&cluster, TOPIC, 0, LATEST), end);
+}
+
+#[test]
+fn a_harmed_snapshot_is_named_and_costs_no_record() {
+    for harm in [remove as fn(&Path), flip_a_bit] {
+        let bucket = Bucket::directory();
+        leave_behind(&bucket, 2);
+        let snapshots = names(&bucket, ".snapshot");
+        snapshots.iter().for_each(|name| harm(&bucket.path(name)));
+
+        let cluster = bucket.three_brokers().start();
+        json(&cluster, "topic restore events -r 3");
+        let end = fill_and_offload(&cluster, TOPIC, 0, 2);
+        cluster[cluster.leader(TOPIC, 0)].wait_for_log(snapshots.last().unwrap());
+        cluster.wait_for_isr(TOPIC, 0, &[1, 2, 3]);
+        assert_eq!((end, cluster.read_values(TOPIC, 0)), (40, numbered(0..40)));
+    }
+}
+
+#[test]
+fn a_deleted_topic_is_refused_once_its_removal_has_begun() {
+    let bucket = Bucket::s3();
+    let cluster = bucket.lone().start();
+    create_tiered(&cluster, TOPIC, &[&[1]], &[]);
+    fill_and_offload(&cluster, TOPIC, 0, 3);
+    bucket.set(Condition::ReadOnly);
+    json(&cluster, "topic delete events");
+    cluster[1].wait_for_log("cannot remove a deleted topic's objects");
+    assert_mentions(&run(&cluster, "topic restore events").unwrap_err(), &["are being removed"]);
 }

@@ -70,3 +70,14 @@ fn a_broker_without_the_store_does_not_start_among_tiered_topics() {
     assert_eq!(cluster[2].wait().code(), Some(1));
     assert_mentions(&cluster[2].logs(), &["the topic events is tiered", "remote.storage.url"]);
 }
+
+#[test]
+fn no_topic_is_tiered_while_a_broker_lacks_the_store() {
+    let bucket = Bucket::directory();
+    let builder = Cluster::builder().combined(&[1]).brokers(&[2]);
+    let cluster = bucket.settings().iter().fold(builder, |it, (key, value)| it.set_on(1, key, value)).start();
+    let arguments =
+        ["topic", "create", TOPIC, "-c", "remote.storage.enable=true", "-b", &cluster[1].address()];
+    assert_mentions(&Process::spawn(kasen().args(arguments)).failure_line(), &["remote.storage.url"]);
+    assert_eq!(cluster.connect().partition(TOPIC, 0), None);
+}

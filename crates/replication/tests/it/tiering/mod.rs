@@ -25,7 +25,7 @@ async fn start() -> (Rig, Bucket) {
     rig.min_isr = 1;
     rig.commit_isr(&[0]);
     let (start, end, last_epoch) = (Offset(0), Offset(0), LeaderEpoch::NONE);
-    let tiering = Tiering { start, end, last_epoch, is_returning: false, revision: 0 };
+    let tiering = Tiering { start, end, last_epoch, is_returning: false, is_in_doubt: false, revision: 0 };
     let bucket = Bucket { batches: Vec::new(), snapshot: Bytes::new(), tiering };
     bucket.announce(&rig);
     (rig, bucket)
