@@ -6,6 +6,7 @@ mod coordinators;
 mod footprint;
 mod generator;
 mod growth;
+mod many_objects;
 mod outages;
 mod proc;
 mod quotas;
@@ -195,7 +196,10 @@ fn compare(args: &Args, workloads: &[Workload]) -> Result<()> {
             Workload::Quotas => quotas::measure(&bench, &mut table)?,
             Workload::Acls => acls::measure(&bench, &mut table)?,
             Workload::Growth => growth::measure(&bench, &mut table)?,
-            Workload::Replay => replay::measure(&bench, &mut table)?,
+            Workload::Replay => {
+                replay::measure(&bench, &mut table)?;
+                many_objects::measure(&bench, &mut table)?;
+            }
             _ => {}
         }
     }

@@ -14,6 +14,7 @@ use kasen_wire::messages::{FetchRequest, ListOffsetsRequest, MetadataRequest};
 use kasen_wire::records::batches;
 use nix::fcntl::{FcntlArg, SpliceFFlags, fcntl, splice};
 
+use super::generator::{Latency, Report};
 use super::server::Kind;
 use super::spread_topic::until;
 use super::table::{Rounds, Table, Target};
@@ -23,7 +24,7 @@ use crate::broker::{Broker, TIMEOUT};
 use crate::process::Run;
 use crate::stores::{Location, Minio, curl};
 
-const TOPIC: &str = "replay";
+pub const TOPIC: &str = "replay";
 const BUCKET: &str = "replay";
 /// Memory is compared at the two sizes, which both exceed the cache.
 const SMALL_BYTES: u64 = 500_000_000;
@@ -78,8 +79,12 @@ pub fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     fill(bench, &node, SMALL_BYTES)?;
     let small_peak = rounds_at(&mut node, minio.address)?.last().context("no round was run")?.peak_megabytes;
     fill(bench, &node, LARGE_BYTES - SMALL_BYTES)?;
-    let mut rounds = Rounds::new();
-    for pair in rounds_at(&mut node, minio.address)?.into_iter().zip(rounds_at(&mut node, distant)?) {
+    let (mut rounds, mut latencies) = (Rounds::new(), Rounds::new());
+    let near = rounds_at(&mut node, minio.address)?;
+    for _ in 0..bench.rounds {
+        latencies.push(Kind::Kasen, (latency(bench, &node, false)?, latency(bench, &node, true)?));
+    }
+    for pair in near.into_iter().zip(rounds_at(&mut node, distant)?) {
         rounds.push(Kind::Kasen, pair);
     }
 
@@ -95,22 +100,47 @@ pub fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     row("the same over that at a quarter of the size", Target::Always(1.2), &|(near, _)| {
         near.peak_megabytes / small_peak
     });
+    let mut row = |figure, value: fn(&(Latency, Latency)) -> f64| {
+        table.row("replay", figure, Target::None, &latencies, value)
+    };
+    row("another topic's p50 ms without it", |(calm, _)| calm.p50);
+    row("another topic's p50 ms during it", |(_, busy)| busy.p50);
+    row("another topic's p99 ms without it", |(calm, _)| calm.p99);
+    row("another topic's p99 ms during it", |(_, busy)| busy.p99);
     Ok(())
+}
+
+/// From a producer to a consumer at the tail.
+fn latency(bench: &Bench, node: &Broker, is_replaying: bool) -> Result<Latency> {
+    let mut command = Command::new(&bench.kasen);
+    command.args(["bench", "latency", "--json", "--requests=600", "--bootstrap-server", &node.bootstrap()]);
+    let output = thread::scope(|scope| {
+        let measuring = scope.spawn(|| command.run(TIMEOUT));
+        while is_replaying && !measuring.is_finished() {
+            replay(node)?;
+        }
+        measuring.join().expect("running a command does not panic")
+    })?;
+    serde_json::from_str::<Report>(&output)?.latency_ms.context("the report has no latency")
 }
 
 fn fill(bench: &Bench, node: &Broker, bytes: u64) -> Result<()> {
     let mut load = Command::new(&bench.kasen);
     load.args(["bench", "bulk", "--topic", TOPIC, "--bootstrap-server", &node.bootstrap()]);
     load.arg(format!("--requests={}", bench.scaled(bytes).div_ceil(REQUEST_BYTES))).run(TIMEOUT)?;
+    wait_until_offloaded(node)?;
+    // Or writing the load back would slow the first rounds.
+    rustix::fs::sync();
+    Ok(())
+}
+
+pub fn wait_until_offloaded(node: &Broker) -> Result<()> {
     until("the closed segments to leave the disk", || {
         let files = std::fs::read_dir(node.log_dir().join(format!("{TOPIC}-0")))?.flatten();
         let segments = files.filter(|file| file.path().extension().is_some_and(|it| it == "log")).count();
         ensure!(segments == 1, "{segments} segments are left");
         Ok(())
-    })?;
-    // Or writing the load back would slow the first rounds.
-    rustix::fs::sync();
-    Ok(())
+    })
 }
 
 fn list_offset(node: &Broker, timestamp: i64) -> Result<i64> {

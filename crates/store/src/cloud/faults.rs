@@ -32,8 +32,10 @@ pub fn of_bucket(name: &str, error: &Error) -> StoreError {
     StoreError { kind: if error.kind == Fault::Missing { Fault::Misconfigured } else { error.kind }, ..error }
 }
 
+/// A server may also answer such a range with success, which the library then rejects in words.
 pub fn is_past_the_end(error: &Error) -> bool {
     answer(error).is_some_and(|(status, _)| status == StatusCode::RANGE_NOT_SATISFIABLE)
+        || root_cause(error).starts_with("Wanted range starting at")
 }
 
 fn answer(error: &Error) -> Option<(StatusCode, &str)> {

@@ -146,12 +146,16 @@ impl Tree for Hdfs {
 
     async fn page(&self, folder: &str, from: Option<String>) -> Outcome<Page<String>> {
         let mut query = vec![("op", "LISTSTATUS_BATCH")];
-        query.extend(from.as_deref().map(|name| ("startAfter", name)));
+        // Hadoop's manual spells it `startAfter`, which its name node ignores.
+        query.extend(from.as_deref().map(|name| ("startafter", name)));
         let answer = json(folder, &body_of(folder, self.ask(Method::GET, folder, &query).await?).await?)?;
         let listing = &answer["DirectoryListing"];
         let found = Vec::<FileStatus>::deserialize(&listing["partialListing"]["FileStatuses"]["FileStatus"]);
         let found = found.map_err(|error| unlike_hdfs(folder, &error.to_string()))?;
         let next = found.last().filter(|_| listing["remainingEntries"] != 0).map(|it| it.path_suffix.clone());
+        if next.is_some() && next == from {
+            return Err(unlike_hdfs(folder, "its listing does not advance"));
+        }
         Ok(Page { entries: found.into_iter().map(Entry::from).collect(), next })
     }
 

@@ -56,7 +56,7 @@ impl Tier {
         let memory = &self.cache.memory;
         let reach = if found.is_late { GROWTH * found.content.reach } else { found.content.reach };
         // With more than this, partitions would evict each other's blocks half read, and download them again.
-        let share = memory.capacity() / 2 / (self.cache.census.lock().count(&place.home) + 1);
+        let share = memory.capacity() / 2 * 3 / (3 * self.cache.census.lock().count(&place.home) + 1);
         let reach = reach.min(MAX_REACH).min(share);
         let (mut position, mut left) = (found.content.end(), reach);
         for _ in 0..MAX_BLOCKS_AHEAD {

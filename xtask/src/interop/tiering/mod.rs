@@ -63,9 +63,10 @@ fn gcs(session: &mut Session, name: &str) -> Result<()> {
     let account = json!({"client_email": "nobody@example.com", "private_key": key, "private_key_id": "1"});
     // A properties file takes a backslash for an escape.
     let account = account.to_string().replace('\\', r"\\");
+    let private = minio.gcs_bucket("private")?;
     let mistakes = [
-        ("a bucket without permission", minio.gcs_bucket("private")?, DENIED),
-        ("an unknown service account", location.clone().with("service_account_key", account), DENIED),
+        ("a bucket without permission", private.clone(), DENIED),
+        ("an unknown service account", private.with("service_account_key", account), DENIED),
     ];
     test(session, name, &location, &mistakes)
 }

@@ -82,15 +82,18 @@ pub(super) fn tell(stage: Stage, mut record: impl FnMut(&str, Result<()>)) -> Re
 }
 
 fn found(Stage { binary, bucket, is_secured }: Stage) -> Result<(Cluster, Driver)> {
-    let client = python("current", "confluent.py")?;
     let mut cluster = bucket.location.with_settings(SETTINGS, |settings| Cluster::kasen(binary, settings))?;
     if is_secured {
         cluster.secure()?;
     }
     let cluster = cluster.start()?;
-    let access = cluster.access(User::Application);
-    let client = Driver::start(access.grant(client().arg(&access.bootstrap)))?;
+    let client = connect(&cluster)?;
     Ok((cluster, client))
+}
+
+fn connect(cluster: &Cluster) -> Result<Driver> {
+    let (client, access) = (python("current", "confluent.py")?, cluster.access(User::Application));
+    Driver::start(access.grant(client().arg(&access.bootstrap)))
 }
 
 struct Story<'a> {
@@ -129,6 +132,8 @@ impl Story<'_> {
         eventually(|| same(self.partition(EVENTS)?.replica_nodes, [new]))
             .with_context(|| format!("{answer:?}"))?;
         self.expect_offset(EVENTS, EARLIEST_LOCAL, |start| start > uploaded)?;
+        // librdkafka's admin client would go on asking the old leader for offsets.
+        self.client = connect(&self.cluster)?;
         self.expect_events(false, &[COMMITTED, ABORTED, FIRST])
     }
 
