@@ -10,7 +10,7 @@ use reqwest::{Certificate, Client, Method, RequestBuilder, Response, StatusCode,
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Entry, Outcome, Page, Tree, parent};
+use super::{Entry, INCOMING, Outcome, Page, Tree, parent};
 use crate::error::{fault_of_connection, root_cause};
 use crate::options::{Options, invalid};
 use crate::{Fault, OpenError, StoreError};
@@ -91,6 +91,24 @@ impl Hdfs {
         Ok(body.is_empty() || json(path, &body)?["boolean"] == true)
     }
 
+    async fn create(&self, path: &str, bytes: Bytes) -> Outcome<()> {
+        // Without `sync_block` a closed file is only in the data nodes' page caches.
+        let mut query = vec![("op", "CREATE"), ("createflag", "create,sync_block")];
+        query.extend(self.replication.as_deref().map(|count| ("replication", count)));
+        let pointed = self.ask(Method::PUT, path, &query).await?;
+        let target = data_node(&pointed).ok_or_else(|| unlike_hdfs(path, "CREATE names no data node"))?;
+        let upload = self.client.put(target).header(CONTENT_TYPE, "application/octet-stream");
+        match send(path, upload.header(CONTENT_LENGTH, bytes.len()).body(bytes)).await?.status() {
+            StatusCode::CREATED => Ok(()),
+            status => Err(unlike_hdfs(path, &format!("a data node answers {status}"))),
+        }
+    }
+
+    /// By a call that a standby refuses.
+    async fn find_active(&self) -> Outcome<()> {
+        self.is_done(Method::PUT, INCOMING, &[("op", "MKDIRS")]).await.map(drop)
+    }
+
     async fn remove(&self, path: &str) -> Outcome<()> {
         let is_done = self.is_done(Method::DELETE, path, &[("op", "DELETE"), ("recursive", "false")]).await?;
         if is_done { Ok(()) } else { Err(StoreError::new(Fault::Missing, path, "nothing was deleted")) }
@@ -102,15 +120,13 @@ impl Tree for Hdfs {
     type Cursor = String;
 
     async fn write(&self, path: &str, bytes: Bytes) -> Outcome<()> {
-        // Without `sync_block` a closed file is only in the data nodes' page caches.
-        let mut query = vec![("op", "CREATE"), ("createflag", "create,sync_block")];
-        query.extend(self.replication.as_deref().map(|count| ("replication", count)));
-        let pointed = self.ask(Method::PUT, path, &query).await?;
-        let target = data_node(&pointed).ok_or_else(|| unlike_hdfs(path, "CREATE names no data node"))?;
-        let upload = self.client.put(target).header(CONTENT_TYPE, "application/octet-stream");
-        match send(path, upload.header(CONTENT_LENGTH, bytes.len()).body(bytes)).await?.status() {
-            StatusCode::CREATED => Ok(()),
-            status => Err(unlike_hdfs(path, &format!("a data node answers {status}"))),
+        match self.create(path, bytes.clone()).await {
+            // A standby points to a data node as the active one does, and only that learns better.
+            Err(error) if error.cause.contains("StandbyException") => {
+                self.find_active().await?;
+                self.create(path, bytes).await
+            }
+            outcome => outcome,
         }
     }
 

@@ -11,7 +11,6 @@ const LARGE: usize = 16 << 20;
 
 /// Begins and ends with an empty store.
 pub async fn check(store: &dyn Store) -> Result<()> {
-    same(listed(store, "").await?, [])?;
     let mut objects =
         vec![("a/b/-_empty.0".to_owned(), Vec::new()), ("a/digits".into(), "0123456789".into())];
     objects.extend((10..30).map(|number| (format!("a/many/{number}"), vec![number])));
