@@ -35,6 +35,10 @@ impl Epochs {
         self.starts.first().map(|start| start.epoch)
     }
 
+    pub fn begin_before(&self, offset: Offset) -> bool {
+        self.starts.first().is_some_and(|start| start.offset < offset)
+    }
+
     /// Notes that `epoch` leads from `offset` on, in place of any that wrote nothing before `log_end`.
     pub fn begin(&mut self, epoch: LeaderEpoch, offset: Offset, log_end: Offset) {
         if epoch.0 < 0 || self.latest() == Some(epoch) {

@@ -34,12 +34,17 @@ pub struct Found {
 impl Tier {
     /// A partition's newest manifest, with the highest leader epoch that it knows of.
     pub async fn newest(&self, home: &Home) -> Result<Option<(Summary, Label, LeaderEpoch)>, TierError> {
-        let found = self.newest_root(home).await?;
+        let found = self.newest_root(home, None).await?;
         Ok(found.map(|(name, root)| (root.summary(name), root.label, name.epoch.max(root.last_epoch))))
     }
 
+    /// The newest manifest, if it is later than `known`, which is not read.
+    pub async fn newest_after(&self, home: &Home, known: Option<&str>) -> Result<Option<Summary>, TierError> {
+        Ok(self.newest_root(home, known).await?.map(|(name, root)| root.summary(name)))
+    }
+
     /// An older root never stands in for a damaged one: that would lose records without a word.
-    async fn newest_root(&self, home: &Home) -> Result<Option<(Name, Root)>, TierError> {
+    async fn newest_root(&self, home: &Home, after: Option<&str>) -> Result<Option<(Name, Root)>, TierError> {
         let mut attempt = 1;
         loop {
             let mut newest = None;
@@ -48,7 +53,8 @@ impl Tier {
                 true
             };
             self.list(&home.roots(), note).await?;
-            let Some(name) = newest else { return Ok(None) };
+            // Later manifests have greater names.
+            let Some(name) = newest.filter(|name| Some(&*name.to_string()) > after) else { return Ok(None) };
             match self.load_root(&Pointer { home: home.clone(), manifest: name.to_string().into() }).await {
                 Err(error) if error.is_missing() && attempt < ATTEMPTS => attempt += 1,
                 outcome => return outcome.map(|root| Some((name, root))),
@@ -58,7 +64,7 @@ impl Tier {
 
     /// Objects without a root must not pass for a partition that was empty.
     async fn root_if_used(&self, home: &Home) -> Result<Option<(Name, Root)>, TierError> {
-        let found = self.newest_root(home).await?;
+        let found = self.newest_root(home, None).await?;
         let mut is_used = false;
         if found.is_none() {
             let note = |path: String| {

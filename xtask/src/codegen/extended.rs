@@ -8,7 +8,7 @@ use super::schema::{Field, Message, Versions};
 /// Far above Kafka's tags, which count from 0. The lists below may only grow at their end.
 const FIRST_TAG: u32 = 10_000;
 const FIRST_VERSION: i16 = 18;
-const FROM_FOLLOWER: [&str; 3] = ["CleanedOffset", "HorizonOffset", "TierCourse"];
+const FROM_FOLLOWER: [&str; 4] = ["CleanedOffset", "HorizonOffset", "TierCourse", "OffloadedOffset"];
 const FROM_LEADER: [&str; 5] =
     ["CleanedOffset", "HorizonOffset", "PurgedOffset", "AwaitedOffset", "LocalStartOffset"];
 

@@ -213,6 +213,7 @@ fn listed(version: i16, topics: Vec<FetchTopic>) -> impl Iterator<Item = Wanted>
                 cleaned: Offset(partition.cleaned_offset),
                 horizon: Offset(partition.horizon_offset),
                 course: Course::of_code(partition.tier_course),
+                offloaded: Offset(partition.offloaded_offset),
             },
             known: Bounds::between_replicas(
                 Offset(partition.log_start_offset),

@@ -263,6 +263,7 @@ impl Fetcher {
                 cleaned_offset: position.report.cleaned.0,
                 horizon_offset: position.report.horizon.0,
                 tier_course: position.report.course.code(),
+                offloaded_offset: position.report.offloaded.0,
                 partition_max_bytes: clamp(ready.portion.min(settings.fetch_max_bytes)),
                 ..Default::default()
             });

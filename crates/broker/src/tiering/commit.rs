@@ -36,6 +36,10 @@ impl Broker {
         let start = match image.tiered(topic, partition) {
             Some(tiered) if tiered.start >= offset => return Ok(Some(tiered.start)),
             Some(_) => offset,
+            // Beginning here would give up more than was asked, if the bucket has uploads that were forgotten.
+            None if is_enabled && offset < local_start && !image.was_ever_tiered(topic, partition) => {
+                return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
+            }
             None if is_enabled => offset.max(local_start),
             None => return Ok(None),
         };

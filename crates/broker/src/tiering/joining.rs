@@ -4,8 +4,8 @@
 use bytes::Bytes;
 use kasen_metadata::Tiered;
 use kasen_metadata::controller::TierStep;
-use kasen_tier::Summary;
-use kasen_wire::{LeaderEpoch, Offset};
+use kasen_tier::{Summary, TierError};
+use kasen_wire::LeaderEpoch;
 
 use super::keeper::{HasMore, Pass, Trouble};
 use super::leading::Lead;
@@ -28,8 +28,12 @@ impl Pass<'_> {
     }
 
     async fn end_doubt(&self, epoch: LeaderEpoch, tiered: &Tiered) -> Result<HasMore, Trouble> {
-        if self.rediscover(epoch, tiered).await? {
-            return Ok(true);
+        match self.rediscover(epoch, tiered).await {
+            Ok(false) => {}
+            Err(Trouble::Bucket(TierError::Damaged { object, cause })) => {
+                return Err(Trouble::UnknownEnd { object, cause });
+            }
+            outcome => return outcome,
         }
         let settled =
             self.settle(epoch, TierStep::Replace(Tiered { is_in_doubt: false, ..tiered.clone() })).await;
@@ -40,15 +44,20 @@ impl Pass<'_> {
         if !self.settings.tiering.enabled {
             return Ok(false);
         }
-        let ((topic, partition), start) = (self.replica.key(), self.replica.log().deleted_before());
+        let ((topic, partition), log) = (self.replica.key(), self.replica.log());
         // The records that the log lacks may have gone to the bucket under metadata that was lost since.
-        if (start > Offset(0) || self.replica.log().offsets().end == start)
-            && !self.view.image.was_ever_tiered(topic, partition)
-            && let Some((found, ..)) = self.shared.tier.newest(&self.home()).await?
+        if !self.view.image.was_ever_tiered(topic, partition)
+            && let Some(found) = self.shared.tier.newest_after(&self.home(), None).await?
         {
-            return self.replace(epoch, 0, &found).await.map(|_| true);
+            if log.epoch_before(found.end.min(log.offsets().end)) <= found.last_epoch {
+                return self.replace(epoch, 0, &found).await.map(|_| true);
+            }
+            tracing::warn!(
+                log = %log.id(), manifest = %found.manifest,
+                "giving up a forgotten manifest, since its offsets have been written again"
+            );
         }
-        self.raise_start(epoch, start).await.map(|_| true)
+        self.raise_start(epoch, log.deleted_before()).await.map(|_| true)
     }
 
     /// For a log that begins after the bucket's end.
@@ -72,13 +81,10 @@ impl Pass<'_> {
 
     /// Commits a manifest that has superseded the committed one, if the bucket has any.
     pub async fn rediscover(&self, epoch: LeaderEpoch, tiered: &Tiered) -> Result<bool, Trouble> {
-        // Later manifests have greater names.
-        let own = tiered.manifest.as_ref().filter(|_| tiered.origin.is_none());
-        let is_later = |found: &Summary| {
-            Some(&found.manifest) > own && found.end >= tiered.end && found.end > tiered.start
-        };
-        let newest = self.shared.tier.newest(&self.home()).await?;
-        let Some((found, ..)) = newest.filter(|(found, ..)| is_later(found)) else { return Ok(false) };
+        let own = tiered.manifest.as_deref().filter(|_| tiered.origin.is_none());
+        let is_ahead = |found: &Summary| found.end >= tiered.end && found.end > tiered.start;
+        let newest = self.shared.tier.newest_after(&self.home(), own).await?;
+        let Some(found) = newest.filter(is_ahead) else { return Ok(false) };
         tracing::warn!(
             log = %self.replica.log().id(), manifest = %found.manifest,
             "the bucket is ahead of the metadata; going on from its newest manifest"

@@ -31,6 +31,11 @@ pub enum Trouble {
          has them, or delete the records before {until}"
     )]
     Hole { from: Offset, until: Offset },
+    #[error(
+        "the manifest {object} is damaged: {cause}; the partition has no leader until a sound copy is put back, \
+         or it is removed, which gives up the records that only it lists"
+    )]
+    UnknownEnd { object: Arc<str>, cause: String },
     /// No failure: the next pass begins from the news.
     #[error("the partition has changed")]
     Overtaken,

@@ -35,15 +35,21 @@ impl Pass<'_> {
             kept.iter_mut().for_each(|(_, archive)| archive.stop_compacting());
             return self.close_gap(epoch, &tiered).await;
         }
-        let is_spent = tiered.manifest.is_some() && !tiered.has_records();
         match self.open_and_run(epoch, kept, tiered.clone()).await {
-            // Its records have been given up, and uploads must not wait for it to be put back.
-            Err(Trouble::Bucket(error)) if error.is_loss() && is_spent => {
-                tracing::warn!(log = %self.replica.log().id(), %error, "dropping a manifest whose records are deleted");
+            // Neither uploads nor turning them off may wait for an object that nobody needs.
+            Err(Trouble::Bucket(error))
+                if error.is_loss() && tiered.manifest.is_some() && !self.is_needed(&tiered) =>
+            {
+                tracing::warn!(log = %self.replica.log().id(), %error, "dropping a manifest that no replica needs");
                 *kept = None;
                 let empty = Tiered::empty(tiered.start, tiered.revision);
                 self.settle(epoch, TierStep::Replace(empty)).await;
                 Ok(true)
+            }
+            Err(Trouble::Bucket(error))
+                if error.is_loss() && tiered.origin.is_none() && self.awaits_cut(&tiered) =>
+            {
+                self.cut(epoch, &tiered).await.then_some(true).ok_or(error.into())
             }
             outcome => outcome,
         }

@@ -74,6 +74,12 @@ impl Log {
         self.raise_start(offset, State::offload_before).await.map(drop)
     }
 
+    /// The start, if the records before it were left to the bucket and not deleted. Otherwise 0.
+    pub fn offloaded_before(&self) -> Offset {
+        let state = self.state.lock();
+        if state.epochs.begin_before(state.deleted_before) { state.deleted_before } else { Offset(0) }
+    }
+
     /// For records that were offloaded and have since been deleted. The next checkpoint records it.
     pub fn forget_epochs_before(&self, offset: Offset) {
         let mut state = self.state.lock();

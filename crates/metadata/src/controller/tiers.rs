@@ -26,9 +26,10 @@ pub enum TierStep {
     /// Raises the start, and begins tiering there if the topic asks for it.
     Start(Offset),
     Replace(Tiered),
-    /// The replicas have all that the bucket has.
+    /// The replicas of that epoch have all that the bucket has.
     Clear {
         revision: u64,
+        partition_epoch: i32,
     },
     /// The bucket has been emptied.
     Close {
@@ -48,6 +49,8 @@ pub fn change_tier(image: &Image, change: &TierChange) -> Decision<()> {
     else {
         return Ok((Vec::new(), ()));
     };
+    let current_epoch =
+        image.topic_by_id(topic).and_then(|it| Some(it.partition(partition)?.partition_epoch));
     let next_revision = image.index() + 1;
     let tiered = match (step, image.tiered(topic, partition).map(Arc::as_ref)) {
         (&TierStep::Start(start), None) if is_enabled => Some(Tiered::empty(start, next_revision)),
@@ -59,11 +62,15 @@ pub fn change_tier(image: &Image, change: &TierChange) -> Decision<()> {
         (TierStep::Replace(found), None) if is_enabled && !image.was_ever_tiered(topic, partition) => {
             Some(Tiered { revision: next_revision, ..found.clone() })
         }
-        (&TierStep::Clear { revision }, Some(now)) if revision == now.revision => Some(if is_enabled {
-            Tiered { revision: next_revision, ..now.clone() }
-        } else {
-            Tiered::empty(now.start, next_revision)
-        }),
+        (&TierStep::Clear { revision, partition_epoch }, Some(now))
+            if revision == now.revision && Some(partition_epoch) == current_epoch =>
+        {
+            Some(if is_enabled {
+                Tiered { revision: next_revision, ..now.clone() }
+            } else {
+                Tiered::empty(now.start, next_revision)
+            })
+        }
         (&TierStep::Close { revision }, Some(now)) if revision == now.revision && now.manifest.is_none() => {
             is_enabled.then(|| Tiered { revision: next_revision, ..now.clone() })
         }

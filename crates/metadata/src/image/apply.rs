@@ -173,6 +173,7 @@ impl Image {
             (broker.incarnation, broker.fenced) = (Uuid::ZERO, true);
             self.brokers.insert(broker.id, Arc::new(broker));
         }
+        self.tiers.recover();
         let brokers = self.brokers.clone();
         self.transition(
             |_| true,

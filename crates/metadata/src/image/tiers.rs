@@ -27,6 +27,16 @@ impl Tiers {
         self.partitions.insert(key, tiered);
     }
 
+    /// Those that had left the bucket may have returned to it in the history that is lost.
+    pub fn recover(&mut self) {
+        self.partitions = self
+            .partitions
+            .iter()
+            .filter(|(_, it)| it.is_some())
+            .map(|(key, it)| (*key, it.clone()))
+            .collect();
+    }
+
     pub fn set_doomed(&mut self, topic: TopicId, is_doomed: bool) {
         if is_doomed {
             self.doomed.insert(topic);

@@ -38,6 +38,10 @@ impl Board {
         self.step_in(self.partition().leader_epoch, step)
     }
 
+    fn clear(&self, revision: u64) -> TierStep {
+        TierStep::Clear { revision, partition_epoch: self.partition().partition_epoch }
+    }
+
     fn upload(&self, end: i64) -> TierStep {
         let manifest = Some(format!("until-{end}").into());
         TierStep::Replace(Tiered { end: Offset(end), manifest, ..self.tiered().unwrap() })
@@ -77,14 +81,19 @@ fn an_upload_that_began_before_a_deletion_does_not_lower_the_start() {
 fn the_bucket_is_cleared_only_by_a_step_decided_since_tiering_was_turned_off() {
     let mut board = Board::tiering();
     let revision = board.step(board.upload(10)).unwrap().revision;
-    let revision = board.step(TierStep::Clear { revision }).filter(Tiered::has_records).unwrap().revision;
+    let revision = board.step(board.clear(revision)).filter(Tiered::has_records).unwrap().revision;
 
     board.play(Event::SetOnTopic(ENABLE, "false")).unwrap();
     board.end_entry();
-    let current = board.step(TierStep::Clear { revision }).unwrap();
+    let current = board.step(board.clear(revision)).unwrap();
     assert!(current.has_records(), "a delayed copy");
     assert_eq!(board.step(TierStep::Close { revision: current.revision }).as_ref(), Some(&current));
-    let cleared = board.step(TierStep::Clear { revision: current.revision }).unwrap();
+    let outdated = TierStep::Clear {
+        revision: current.revision,
+        partition_epoch: board.partition().partition_epoch - 1,
+    };
+    assert_eq!(board.step(outdated).as_ref(), Some(&current), "decided for other replicas");
+    let cleared = board.step(board.clear(current.revision)).unwrap();
     assert_eq!((cleared.has_records(), &cleared.manifest), (false, &None));
     assert_eq!(board.step(TierStep::Close { revision: cleared.revision }), None);
     assert_eq!(board.step(TierStep::Start(Offset(0))), None, "the topic no longer asks for it");

@@ -16,10 +16,13 @@ pub struct Report {
     pub horizon: Offset,
     /// Of the log start in the same fetch.
     pub course: Course,
+    /// It counts on the bucket for the records before this.
+    pub offloaded: Offset,
 }
 
 impl Report {
-    pub const NONE: Report = Report { cleaned: Offset(0), horizon: Offset(0), course: Course::Unknown };
+    pub const NONE: Report =
+        Report { cleaned: Offset(0), horizon: Offset(0), course: Course::Unknown, offloaded: Offset(0) };
 }
 
 /// What a leader tells a follower.
@@ -67,7 +70,12 @@ impl Replica {
     }
 
     pub(super) fn report(&self, state: &State) -> Report {
-        Report { cleaned: self.log.cleaned(), horizon: self.clearance(state).horizon, course: state.course() }
+        Report {
+            cleaned: self.log.cleaned(),
+            horizon: self.clearance(state).horizon,
+            course: state.course(),
+            offloaded: self.log.offloaded_before(),
+        }
     }
 
     /// A follower that has not reported in this epoch, or runs a release that cannot, has cleaned nothing.

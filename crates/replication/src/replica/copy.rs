@@ -187,11 +187,15 @@ impl Replica {
         Ok(())
     }
 
-    /// Starts again at the leader's first offset, if this log ends before it or is empty.
+    /// Starts again at the leader's first offset, if this log ends before it, is empty, or has left records
+    /// to a bucket that no longer has them.
     pub async fn start_over(self: &Arc<Self>, tenure: Tenure, leader_start: Offset) -> Result<(), CopyError> {
         let _write = self.begin_copy(tenure)?;
         let offsets = self.log.offsets();
-        if leader_start < Offset(0) || offsets.end >= leader_start && offsets.start < offsets.end {
+        let is_useless = offsets.end < leader_start
+            || offsets.start >= offsets.end
+            || self.log.offloaded_before() > leader_start;
+        if leader_start < Offset(0) || !is_useless {
             return Err(CopyError::Unmatched(offsets.end));
         }
         let outcome = self.log.restart_at(leader_start).await;

@@ -268,6 +268,12 @@ impl Replica {
         self.check_leader(LeaderEpoch::NONE).ok().map(|(epoch, _)| epoch)
     }
 
+    /// Present while it leads. It changes whenever its followers do.
+    pub fn partition_epoch(&self) -> Option<i32> {
+        let Standing::Leading(leader) = &self.state.lock().standing else { return None };
+        Some(leader.terms.partition_epoch)
+    }
+
     /// Whether it leads, but would refuse `acks=all` for want of in-sync replicas.
     pub fn lacks_in_sync_replicas(&self) -> bool {
         matches!(&self.state.lock().standing, Standing::Leading(leader) if !leader.terms.has_enough_in_sync())

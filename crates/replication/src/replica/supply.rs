@@ -68,7 +68,7 @@ impl Replica {
     fn compare(
         &self,
         state: &State,
-        FollowerFetch { mut reader, log_start, .. }: FollowerFetch,
+        FollowerFetch { follower, mut reader, log_start, report, .. }: FollowerFetch,
     ) -> Result<(), Mismatch> {
         let (mut bounds, end) = self.extent(state, state.high_watermark);
         let (offset, deleted_before, kept_from) =
@@ -77,6 +77,12 @@ impl Replica {
         if (covered..bounds.local_start).contains(&offset) && log_start < offset {
             // It would start again after the gap, and drop records that this log no longer has.
             return Err(ErrorCode::CORRUPT_MESSAGE.into());
+        }
+        // It was away while the bucket was emptied. As leader it would have the others delete what it lacks.
+        if report.offloaded > covered.max(bounds.local_start)
+            && matches!(&state.standing, Standing::Leading(it) if !it.terms.in_sync_followers.contains(&follower))
+        {
+            return Err(Mismatch::OutOfRange(Bounds { log_start: kept_from, ..bounds }));
         }
         let is_offloaded = state.tiering.is_some() && kept_from < bounds.local_start;
         if let Some(tiering) = state.tiering {

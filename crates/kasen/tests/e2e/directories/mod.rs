@@ -99,9 +99,14 @@ fn mount(directory: &Path) {
 
 #[track_caller]
 pub fn reassign(cluster: &Cluster, replicas: &[i32]) {
+    reassign_topic(cluster, TOPIC, replicas);
+}
+
+#[track_caller]
+pub fn reassign_topic(cluster: &Cluster, topic: &str, replicas: &[i32]) {
     let partitions = vec![ReassignablePartition { partition_index: 0, replicas: Some(replicas.to_vec()) }];
-    let topics = vec![ReassignableTopic { name: TOPIC.into(), partitions }];
+    let topics = vec![ReassignableTopic { name: topic.into(), partitions }];
     let response = cluster.call(0, &AlterPartitionReassignmentsRequest { topics, ..Default::default() });
     assert_eq!(response.responses[0].partitions[0].error_code, ErrorCode::NONE);
-    cluster.wait_for_partition(TOPIC, 0, "it is reassigned", |state| state.replicas == replicas);
+    cluster.wait_for_partition(topic, 0, "it is reassigned", |state| state.replicas == replicas);
 }

@@ -8,7 +8,8 @@ use kasen_wire::messages::FetchRequest;
 
 use super::offsets::look_up;
 use super::retention::delete_before;
-use super::uploads::wait_for_a_turn;
+use super::switching::{DELETING, switch};
+use super::uploads::{two_brokers, wait_for_a_turn, wait_for_bucket};
 use super::*;
 use crate::transactions::{Protocol, Txn, committed_values};
 
@@ -93,6 +94,45 @@ fn a_harmed_manifest_is_refused_by_name_and_leaves_the_local_records_alone() {
         cluster[1].wait_for_log(&name);
         assert_eq!(values(&records_of(&client.fetch(&topic, 0, 10))), numbered(10..20));
     }
+}
+
+/// The leader has to read it again after its restart.
+fn lose_manifest(cluster: &mut Cluster, bucket: &Bucket) {
+    cluster.stop(1);
+    names(bucket, ".root").iter().for_each(|name| remove(&bucket.path(name)));
+    cluster.restart(1);
+}
+
+#[test]
+fn a_lost_manifest_is_written_anew_if_every_replica_has_its_records() {
+    let bucket = Bucket::directory();
+    let mut cluster = two_brokers(&bucket).start();
+    create_tiered(&cluster, TOPIC, &[&[1, 2]], &[("local.retention.bytes", "-2")]);
+    let end = fill(&cluster, TOPIC, 0, 3);
+    wait_until_uploaded(&cluster, TOPIC, 0, end - PER_SEGMENT);
+    cluster.stop(2);
+    lose_manifest(&mut cluster, &bucket);
+    cluster[1].wait_for_log("tiering failed; will try again");
+    assert_eq!(names(&bucket, ".root"), [""; 0], "nobody knows what the other replica has");
+
+    cluster.restart(2);
+    cluster.set_topic_config(TOPIC, "local.retention.bytes", "1");
+    let end = fill_and_offload(&cluster, TOPIC, 0, 1);
+    wait_for_bucket(&bucket, &numbered(0..end - PER_SEGMENT));
+    assert_eq!(cluster.read_values(TOPIC, 0), numbered(0..end));
+}
+
+#[test]
+fn a_lost_manifest_does_not_keep_tiering_from_being_turned_off_with_deletion() {
+    let bucket = Bucket::directory();
+    let mut cluster = bucket.lone().start();
+    create_tiered(&cluster, TOPIC, &[&[1]], &[]);
+    let end = fill_and_offload(&cluster, TOPIC, 0, 3);
+    lose_manifest(&mut cluster, &bucket);
+
+    switch(&cluster, DELETING);
+    wait_for_bucket(&bucket, &[]);
+    assert_eq!(cluster.read_values(TOPIC, 0), numbered(end - PER_SEGMENT..end));
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use kasen_wire::ErrorCode;
 
+use super::switching::wait_for_first_stored;
 use super::*;
 
 const LAG: &str = r#"kasen_tier_upload_lag_bytes{topic="events"}"#;
@@ -21,6 +22,7 @@ fn ride_out(condition: Condition, has_noticed: impl Fn(&Bucket, &Node) -> bool) 
     let local_start = fill_and_offload(&cluster, TOPIC, 0, 3) - PER_SEGMENT;
     let remote_bytes = cluster[1].metric(REMOTE_BYTES);
     assert_eq!(cluster[1].metric(LAG), 0);
+    wait_for_first_stored(&cluster, 1, local_start);
 
     bucket.set(condition);
     let end = fill(&cluster, TOPIC, 0, 4);

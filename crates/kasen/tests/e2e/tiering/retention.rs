@@ -10,12 +10,16 @@ use crate::transactions::ask_leader;
 
 const HOUR_MS: i64 = 3_600_000;
 
+pub fn deletion(offset: i64) -> DeleteRecordsRequest {
+    let partitions = vec![DeleteRecordsPartition { partition_index: 0, offset }];
+    let topics = vec![DeleteRecordsTopic { name: TOPIC.into(), partitions }];
+    DeleteRecordsRequest { topics, timeout_ms: 30_000 }
+}
+
 /// Returns the start.
 #[track_caller]
 pub fn delete_before(cluster: &Cluster, offset: i64) -> i64 {
-    let partitions = vec![DeleteRecordsPartition { partition_index: 0, offset }];
-    let topics = vec![DeleteRecordsTopic { name: TOPIC.into(), partitions }];
-    let request = DeleteRecordsRequest { topics, timeout_ms: 30_000 };
+    let request = deletion(offset);
     let code = |response: &DeleteRecordsResponse| response.topics[0].partitions[0].error_code;
     let response = ask_leader(cluster, TOPIC, 0, 2, &request, code);
     assert_eq!(code(&response), ErrorCode::NONE);

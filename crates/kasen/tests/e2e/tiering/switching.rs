@@ -7,17 +7,18 @@ use super::retention::{delete_before, wait_for_start};
 use super::uploads::{two_brokers, wait_for_a_turn, wait_for_bucket};
 use super::*;
 use crate::configs::{SET, alteration};
+use crate::directories::reassign_topic;
 use crate::transactions::{Protocol, Txn, committed_values};
 
 type Changes<'a> = &'a [(&'a str, &'a str)];
 
-const ON: Changes = &[("remote.storage.enable", "true"), ("local.retention.bytes", "1")];
-const RESTORING: Changes = &[
+pub const ON: Changes = &[("remote.storage.enable", "true"), ("local.retention.bytes", "1")];
+pub const RESTORING: Changes = &[
     ("remote.storage.enable", "false"),
     ("remote.log.restore.on.disable", "true"),
     ("remote.log.delete.on.disable", "false"),
 ];
-const DELETING: Changes = &[
+pub const DELETING: Changes = &[
     ("remote.storage.enable", "false"),
     ("remote.log.restore.on.disable", "false"),
     ("remote.log.delete.on.disable", "true"),
@@ -31,12 +32,12 @@ fn try_switch(cluster: &Cluster, changes: Changes) -> (ErrorCode, String) {
 }
 
 #[track_caller]
-fn switch(cluster: &Cluster, changes: Changes) {
+pub fn switch(cluster: &Cluster, changes: Changes) {
     assert_eq!(try_switch(cluster, changes), (ErrorCode::NONE, String::new()));
 }
 
 #[track_caller]
-fn wait_for_first_stored(cluster: &Cluster, id: i32, offset: i64) {
+pub fn wait_for_first_stored(cluster: &Cluster, id: i32, offset: i64) {
     retry(&format!("node {id} stores from {offset}"), || match first_stored(cluster, id, TOPIC, 0) {
         Some(first) if first == offset => Ok(()),
         first => Err(format!("it stores from {first:?}")),
@@ -102,6 +103,32 @@ fn every_replica_gets_the_records_back_before_the_objects_go() {
     assert_eq!(list_offset(&cluster, TOPIC, 0, EARLIEST), 15);
     // The first batch begins below the start.
     assert_eq!(committed_values(&cluster, TOPIC, 0)[5..], expected);
+}
+
+#[test]
+fn a_replica_that_missed_the_return_copies_afresh_before_it_may_lead() {
+    for is_on_again in [false, true] {
+        let bucket = Bucket::directory();
+        let mut cluster = two_brokers(&bucket).start();
+        let id = create_tiered(&cluster, TOPIC, &[&[1, 2]], &[]).to_string();
+        let end = fill_and_offload(&cluster, TOPIC, 0, 4);
+        wait_for_first_stored(&cluster, 2, end - PER_SEGMENT);
+
+        cluster.stop(2);
+        reassign_topic(&cluster, TOPIC, &[1]);
+        switch(&cluster, RESTORING);
+        wait_for_kinds(&bucket, &id, &[]);
+        if is_on_again {
+            switch(&cluster, &[ON[0], FROZEN[0], FROZEN[1]]);
+        }
+        // It never learns that it was out, so it keeps its log.
+        reassign_topic(&cluster, TOPIC, &[1, 2]);
+        cluster.restart(2);
+        cluster.wait_for_isr(TOPIC, 0, &[1, 2]);
+        cluster.stop(1);
+        cluster.wait_for_leader(TOPIC, 0, 2);
+        assert_eq!(cluster.read_values(TOPIC, 0), numbered(0..end));
+    }
 }
 
 #[test]

@@ -169,7 +169,7 @@ fn partitions_in_several_log_directories_are_tiered_and_outlast_a_crash() {
     cluster.restart(1);
     for index in 0..2 {
         let end = fill_and_offload(&cluster, TOPIC, index, 1);
-        assert_eq!(first_stored(&cluster, 1, TOPIC, index), Some(end - PER_SEGMENT));
+        eventually("the files go", || first_stored(&cluster, 1, TOPIC, index) == Some(end - PER_SEGMENT));
         assert_eq!(cluster.read_values(TOPIC, index), numbered(0..7 * PER_SEGMENT));
     }
 }

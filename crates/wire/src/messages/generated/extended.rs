@@ -39,6 +39,7 @@ message! {
         10000 => cleaned_offset: i64 [18..]
         10001 => horizon_offset: i64 [18..]
         10002 => tier_course: i64 [18..]
+        10003 => offloaded_offset: i64 [18..]
     }
     ForgottenTopic {
         topic: String [7..=12]
