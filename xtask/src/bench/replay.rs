@@ -14,7 +14,7 @@ use kasen_wire::messages::{FetchRequest, ListOffsetsRequest, MetadataRequest};
 use kasen_wire::records::batches;
 use nix::fcntl::{FcntlArg, SpliceFFlags, fcntl, splice};
 
-use super::generator::{Latency, Report};
+use super::generator::Latency;
 use super::server::Kind;
 use super::spread_topic::until;
 use super::table::{Rounds, Table, Target};
@@ -121,7 +121,8 @@ fn latency(bench: &Bench, node: &Broker, is_replaying: bool) -> Result<Latency> 
         }
         measuring.join().expect("running a command does not panic")
     })?;
-    serde_json::from_str::<Report>(&output)?.latency_ms.context("the report has no latency")
+    let mut report: serde_json::Value = serde_json::from_str(&output)?;
+    serde_json::from_value(report["latency_ms"].take()).context("the report has no latency")
 }
 
 fn fill(bench: &Bench, node: &Broker, bytes: u64) -> Result<()> {

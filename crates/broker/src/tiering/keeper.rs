@@ -18,6 +18,7 @@ pub struct Keeper {
     key: PartitionKey,
     /// With the epoch in which it leads.
     archive: Option<(LeaderEpoch, Archive)>,
+    was_enabled: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -55,7 +56,7 @@ pub struct Pass<'a> {
 
 impl Keeper {
     pub fn new(key: PartitionKey) -> Keeper {
-        Keeper { key, archive: None }
+        Keeper { key, archive: None, was_enabled: false }
     }
 
     pub fn key(&self) -> PartitionKey {
@@ -82,6 +83,10 @@ impl Keeper {
     }
 
     async fn attend(&mut self, pass: &Pass<'_>) -> Result<HasMore, Trouble> {
+        // A new archive lists the home, which is the last chance to find what a failed request wrote late.
+        if std::mem::replace(&mut self.was_enabled, pass.settings.tiering.enabled) != self.was_enabled {
+            self.archive = None;
+        }
         if pass.replica.lacks_bucket() {
             self.archive = None;
             return pass.adopt_bucket().await;

@@ -88,7 +88,8 @@ impl<'a> Inspector<'a> {
             }
             let end = image.tiered(id, partition.partition).map_or(Offset(0), |tiered| tiered.end);
             for (node, disk) in self.disks.iter().filter(|(node, _)| state.isr.contains(node)) {
-                let start = segment_bases(disk, &partition).min().unwrap_or(Offset(0));
+                let bases = segment_bases(disk, &partition).chain(unrenamed_bases(disk, &partition));
+                let start = bases.min().unwrap_or(Offset(0));
                 promise!(
                     start <= end,
                     "a gap: the bucket has {partition} up to {end}, and node {node} from {start}"
@@ -181,6 +182,15 @@ impl<'a> Inspector<'a> {
             promise!(start >= tiered.start, "a start went back: {partition} has {start} after {tiered:?}");
         }
     }
+}
+
+/// A power loss may give a committed segment its temporary name again, until the log is next opened.
+fn unrenamed_bases(disk: &SimDisk, partition: &TopicPartition) -> impl Iterator<Item = Offset> + use<> {
+    let folder = partition.to_string();
+    disk.files().into_iter().filter_map(move |path| {
+        let name = path.file_name()?.to_str()?.strip_suffix(".cleaned")?;
+        path.parent()?.ends_with(&folder).then(|| Offset(name[..20].parse().unwrap()))
+    })
 }
 
 fn segment_bases(disk: &SimDisk, partition: &TopicPartition) -> impl Iterator<Item = Offset> + use<> {
