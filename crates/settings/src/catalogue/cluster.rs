@@ -67,32 +67,32 @@ pub(super) const SECTIONS: &[Section] = &[
             boolean("auto.balance.enable")
                 .default("true")
                 .live()
-                .means("Whether replicas and leaders are evened out, and those of dead nodes rebuilt, unasked"),
+                .hidden().means("Whether replicas and leaders are evened out, and those of dead nodes rebuilt, unasked"),
             long("auto.balance.interval.ms")
                 .default("300000")
                 .min(1)
                 .live()
-                .means("Time between the balancer's looks at the loads"),
+                .hidden().means("Time between the balancer's looks at the loads"),
             int("auto.balance.tolerance.percent")
                 .default("10")
                 .between(1, 100)
                 .live()
-                .means("How far a broker's load may be from the mean"),
+                .hidden().means("How far a broker's load may be from the mean"),
             long("auto.balance.throttled.rate")
                 .default("52428800")
                 .min(1)
                 .live()
-                .means("Most bytes a second that a broker sends for the balancer's moves, and most that it fetches"),
+                .hidden().means("Most bytes a second that a broker sends for the balancer's moves, and most that it fetches"),
             int("auto.balance.max.moves")
                 .default("4")
                 .min(1)
                 .live()
-                .means("Replicas that the balancer fills at once on one broker; twice as many to empty a node"),
+                .hidden().means("Replicas that the balancer fills at once on one broker; twice as many to empty a node"),
             long("auto.balance.dead.node.timeout.ms")
                 .default("1800000")
                 .min(-1)
                 .live()
-                .means("How long a broker may be down before its replicas are rebuilt on others; -1 for ever"),
+                .hidden().means("How long a broker may be down before its replicas are rebuilt on others; -1 for ever"),
         ],
     ),
     honoured(
