@@ -57,7 +57,7 @@ fn javascript() -> Result<()> {
 }
 
 fn python() -> Result<()> {
-    let (linters, clients) = (toolchains::python("lint")?, toolchains::python("current")?);
+    let (linters, clients) = (toolchains::python("lint")?, toolchains::python("registry")?);
     let linter = |args: &[&str]| {
         let mut command = Command::new(&linters);
         command.arg("-m").args(args).current_dir(root().join("interop/python"));

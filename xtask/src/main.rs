@@ -10,6 +10,7 @@ mod chaos;
 mod cluster;
 mod cluster_state;
 mod codegen;
+mod conformance;
 mod fuzz;
 mod host;
 mod interop;
@@ -20,6 +21,7 @@ mod local;
 #[cfg(target_os = "linux")]
 mod namespace;
 mod process;
+mod rest;
 mod security;
 mod stability;
 mod stores;
@@ -46,6 +48,8 @@ enum Task {
     Cluster(local::Args),
     /// Declare Kafka's messages for kasen-wire, from the definitions in its client jar
     Codegen(codegen::Args),
+    /// Run a folder of public test cases
+    Conformance(conformance::Args),
     /// Fuzz the message codec and the batch scanner
     Fuzz(fuzz::Args),
     /// Run other people's clients and tools against the real binary
@@ -62,6 +66,7 @@ fn main() -> Result<ExitCode> {
         Task::Chaos(args) => chaos::run(args)?,
         Task::Cluster(args) => local::run(args)?,
         Task::Codegen(args) => codegen::run(args)?,
+        Task::Conformance(args) => conformance::run(args)?,
         Task::Fuzz(args) => fuzz::run(args)?,
         Task::Interop(args) => return interop::run(args),
         Task::Lint => lint::run()?,

@@ -63,9 +63,19 @@ pub fn go() -> Command {
 
 /// The program in `interop/go`, built.
 pub fn go_driver() -> Result<PathBuf> {
-    let inputs = [workspace::files("interop/go", "go")?, workspace::files("interop/go", "mod")?].concat();
-    let folder = workspace::installed("go", &inputs, |folder| {
-        go().args(["build", "-o"]).arg(folder.join("driver")).run(INSTALL_TIMEOUT).map(drop)
+    go_program("go")
+}
+
+/// That in a folder of `interop`.
+pub fn go_program(name: &str) -> Result<PathBuf> {
+    let source = format!("interop/{name}");
+    let inputs = [workspace::files(&source, "go")?, workspace::files("interop/go", "mod")?].concat();
+    let folder = workspace::installed(&name.replace('/', "-"), &inputs, |folder| {
+        go().args(["build", "-o"])
+            .arg(folder.join("driver"))
+            .arg(root().join(source))
+            .run(INSTALL_TIMEOUT)
+            .map(drop)
     })?;
     Ok(folder.join("driver"))
 }

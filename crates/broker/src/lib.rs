@@ -32,6 +32,7 @@ mod replication;
 mod restore;
 mod retries;
 mod security;
+mod services;
 mod shards;
 mod start;
 mod storage;
@@ -92,6 +93,7 @@ pub struct Broker {
     fetch_sessions: fetch::Sessions,
     /// What is left of the block that the controller last gave this node.
     producer_ids: tokio::sync::Mutex<Range<i64>>,
+    judge: OnceLock<Arc<dyn kasen_wire::validation::Judge>>,
     traffic: metrics::Traffic,
     repaired_transactions: prometheus_client::metrics::counter::Counter,
 

@@ -9,6 +9,7 @@ use kasen_log::TransferProgress;
 use kasen_metadata::{Image, Topic};
 use kasen_replication::{PartitionKey, Replica};
 use kasen_settings::{ConsumerGroupSettings, Settings};
+use kasen_wire::validation::Validation;
 use kasen_wire::{ErrorCode, TopicId};
 use tokio::sync::watch;
 
@@ -41,6 +42,7 @@ pub struct FutureReplica {
 pub struct HostedTopic {
     pub metadata: Arc<Topic>,
     pub partitions: Vec<Hosting>,
+    pub validation: Option<Validation>,
 }
 
 #[derive(Clone)]

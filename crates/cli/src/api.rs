@@ -1,4 +1,4 @@
-//! Calls to Kasen's own HTTP API, with the login and the TLS of `--command-config`.
+//! Calls to a node's HTTP routes, with the login and the TLS of `--command-config`.
 
 use std::error::Error;
 use std::fmt;
@@ -30,6 +30,19 @@ struct Passing(String);
 impl fmt::Display for Passing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
+    }
+}
+
+/// The server's own words for what it will not do.
+#[derive(Debug)]
+pub struct Refused {
+    pub status: StatusCode,
+    message: String,
+}
+
+impl fmt::Display for Refused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
     }
 }
 
@@ -98,6 +111,27 @@ impl Api {
         body: Option<&Value>,
     ) -> Result<T> {
         let url = format!("{}/api/v1/{route}", self.url.as_str().trim_end_matches('/'));
+        self.send(method, url.parse()?, body).await
+    }
+
+    /// A route outside Kasen's own API. Each part stays one part, whatever it holds.
+    pub fn locate(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Url> {
+        ensure!(
+            !path.iter().any(|part| ["", ".", ".."].contains(part)),
+            "a name cannot be empty, or only dots"
+        );
+        let mut url = self.url.clone();
+        url.path_segments_mut().expect("an HTTP address has a path").pop_if_empty().extend(path);
+        url.query_pairs_mut().extend_pairs(query);
+        Ok(url)
+    }
+
+    pub async fn send<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        url: Url,
+        body: Option<&Value>,
+    ) -> Result<T> {
         let mut request = self.client.request(method.clone(), url);
         if let Some(body) = body {
             request = request.header(header::CONTENT_TYPE, "application/json").body(body.to_string());
@@ -148,7 +182,7 @@ impl Api {
                 message
                     .unwrap_or_else(|| format!("{url} is not ready; wait, or name another node with --url"))
             )),
-            (_, Some(message)) => bail!(message),
+            (_, Some(message)) => bail!(Refused { status, message }),
             (_, None) => bail!("{url} answered {status}; give --url a Kasen node of this version"),
         }
     }

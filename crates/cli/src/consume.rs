@@ -5,14 +5,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use kasen_client::{
-    Admin, Bytes, Client, Consumer, ConsumerConfig, ConsumerRecord, Isolation, Offset, OffsetReset, Position,
+    Admin, Client, Consumer, ConsumerConfig, ConsumerRecord, Isolation, Offset, OffsetReset, Position,
 };
 use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 
-use crate::format::{Format, separator};
+use crate::format::{Format, Speller, Spelling, separator};
 use crate::output::{progress, write_error};
 use crate::span::{UntilEnd, partitions_of, readable_spans, spans, unread};
 use crate::target::{Target, connect};
@@ -53,9 +54,13 @@ pub struct Args {
     #[arg(value_parser = clap::value_parser!(i64).range(0..))]
     offset: Option<i64>,
 
-    /// How keys and values are spelled
+    /// How values are stored. Those that have a structure are printed as JSON
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
+
+    /// How keys are stored [default: as the values if that is raw or base64, and otherwise text]
+    #[arg(long, value_enum, value_name = "FORMAT")]
+    key_format: Option<Format>,
 
     /// Print the key and SEPARATOR before each value (\t for a tab)
     #[arg(short, long, value_name = "SEPARATOR", value_parser = separator, conflicts_with = "json")]
@@ -174,7 +179,7 @@ impl<'a> Reading<'a> {
         let mut stdout = tokio::io::stdout();
         // Records on a terminal are their own progress, and a pipe may lead to one.
         let printed = if stdout_is_a_file() { progress("Read", None) } else { ProgressBar::hidden() };
-        let mut text = Vec::new();
+        let (mut printer, mut text) = (Printer::new(self.args)?, Vec::new());
         while let wanted @ 1.. = self.args.max_records.map_or(u64::MAX, |max| max - printed.position()) {
             let polled = tokio::select! {
                 biased;
@@ -186,7 +191,7 @@ impl<'a> Reading<'a> {
             text.clear();
             let (mut count, mut outcome) = (0, Ok(()));
             for record in self.unprinted.iter().take(wanted.try_into().unwrap_or(usize::MAX)) {
-                outcome = self.args.render(record, &mut text);
+                outcome = printer.render(record, &mut text).await;
                 if outcome.is_err() {
                     break;
                 }
@@ -211,8 +216,8 @@ struct JsonRecord<'a> {
     partition: i32,
     offset: i64,
     timestamp: i64,
-    key: Option<String>,
-    value: Option<String>,
+    key: Box<RawValue>,
+    value: Box<RawValue>,
     headers: Vec<JsonHeader>,
 }
 
@@ -222,42 +227,68 @@ struct JsonHeader {
     value: Option<String>,
 }
 
-impl Args {
+/// Turns records into lines.
+struct Printer<'a> {
+    args: &'a Args,
+    keys: Speller,
+    values: Speller,
+}
+
+impl<'a> Printer<'a> {
+    fn new(args: &'a Args) -> Result<Printer<'a>> {
+        let keys = Speller::new(args.key_format.unwrap_or(args.format.for_keys()), &args.target)?;
+        Ok(Printer { args, keys, values: Speller::new(args.format, &args.target)? })
+    }
+
     /// Appends one whole line, or nothing.
-    fn render(&self, record: &ConsumerRecord, text: &mut Vec<u8>) -> Result<()> {
-        let mut append = |field: &Option<Bytes>, after: &str| {
-            match field {
-                Some(bytes) => text.extend_from_slice(&self.format.write(bytes)),
-                None => text.extend_from_slice(self.null_marker.as_bytes()),
-            }
-            text.extend_from_slice(after.as_bytes());
-        };
-        if self.json {
-            let ConsumerRecord { partition, offset, .. } = record;
-            let json = self.to_json(record).with_context(|| {
+    async fn render(&mut self, record: &ConsumerRecord, text: &mut Vec<u8>) -> Result<()> {
+        let (args, ConsumerRecord { partition, offset, .. }) = (self.args, record);
+        let mut fields = [None, None];
+        let key = record.key.as_ref().filter(|_| args.json || args.key_separator.is_some());
+        let sides = [("key", key, &mut self.keys), ("value", record.value.as_ref(), &mut self.values)];
+        for ((side, bytes, speller), field) in sides.into_iter().zip(&mut fields) {
+            let Some(bytes) = bytes else { continue };
+            let unreadable = || format!("cannot decode the {side} at offset {offset} of {partition}");
+            *field = Some(speller.spell(bytes).await.with_context(unreadable)?);
+        }
+        if args.json {
+            let json = self.to_json(record, fields).with_context(|| {
                 format!("the record at offset {offset} of {partition} is not UTF-8; use --format base64")
             })?;
             serde_json::to_writer(&mut *text, &json)?;
             text.push(b'\n');
-        } else {
-            self.key_separator.iter().for_each(|separator| append(&record.key, separator));
-            append(&record.value, "\n");
+            return Ok(());
+        }
+        for (field, after) in fields.iter().zip([args.key_separator.as_deref(), Some("\n")]) {
+            let Some(after) = after else { continue };
+            text.extend_from_slice(match field {
+                Some(Spelling::Plain(bytes)) => bytes,
+                Some(Spelling::Json(json)) => json.as_bytes(),
+                None => args.null_marker.as_bytes(),
+            });
+            text.extend_from_slice(after.as_bytes());
         }
         Ok(())
     }
 
-    fn to_json<'a>(&self, record: &'a ConsumerRecord) -> Option<JsonRecord<'a>> {
-        let spell = |field: &Option<Bytes>| {
-            field
-                .as_ref()
-                .map(|bytes| String::from_utf8(self.format.write(bytes).into_owned()))
-                .transpose()
-                .ok()
-        };
+    fn to_json<'r>(
+        &self,
+        record: &'r ConsumerRecord,
+        fields: [Option<Spelling<'_>>; 2],
+    ) -> Option<JsonRecord<'r>> {
+        let [key, value] = fields.map(|field| match field {
+            Some(Spelling::Plain(bytes)) => to_raw_value(str::from_utf8(&bytes).ok()?).ok(),
+            Some(Spelling::Json(json)) => RawValue::from_string(json).ok(),
+            None => Some(RawValue::NULL.to_owned()),
+        });
         let header = |header: &kasen_client::Header| {
+            let value = header
+                .value
+                .as_ref()
+                .map(|bytes| String::from_utf8(self.args.format.write(bytes).into_owned()));
             Some(JsonHeader {
                 key: String::from_utf8_lossy(&header.key).into_owned(),
-                value: spell(&header.value)?,
+                value: value.transpose().ok()?,
             })
         };
         Some(JsonRecord {
@@ -265,8 +296,8 @@ impl Args {
             partition: record.partition.partition,
             offset: record.offset.0,
             timestamp: record.timestamp.0,
-            key: spell(&record.key)?,
-            value: spell(&record.value)?,
+            key: key?,
+            value: value?,
             headers: record.headers.iter().map(header).collect::<Option<_>>()?,
         })
     }

@@ -8,10 +8,10 @@ mod cluster;
 mod consume;
 mod format;
 mod group;
-mod lines;
 mod output;
 mod produce;
 mod quota;
+mod schema;
 mod span;
 mod target;
 mod topic;
@@ -27,12 +27,14 @@ pub use target::Target;
 pub enum Command {
     /// Create, inspect, change, delete and restore topics
     Topic(Family<topic::Action>),
-    /// Send each line of a file, or of standard input, as a record
-    Produce(produce::Args),
+    /// Send lines, or the records of a CSV, JSON or XML file
+    Produce(Box<produce::Args>),
     /// Print a topic's records, one per line
     Consume(consume::Args),
     /// Inspect consumer groups and their lag, and move their offsets
     Group(Family<group::Action>),
+    /// Register, check, list and copy schemas
+    Schema(Family<schema::Action>),
     /// Inspect transactions, and abort one that holds up readers
     Transaction(Family<transaction::Action>),
     /// Check a cluster's health, balance it, and remove nodes
@@ -60,9 +62,10 @@ impl Command {
     pub async fn run(self) -> Result<()> {
         let outcome = match self {
             Command::Topic(args) => topic::run(args).await,
-            Command::Produce(args) => produce::run(args).await,
+            Command::Produce(args) => produce::run(*args).await,
             Command::Consume(args) => consume::run(args).await,
             Command::Group(args) => group::run(args).await,
+            Command::Schema(args) => schema::run(args).await,
             Command::Transaction(args) => transaction::run(args).await,
             Command::Cluster(args) => cluster::run(args).await,
             Command::User(args) => user::run(args).await,

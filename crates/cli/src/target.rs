@@ -30,6 +30,11 @@ pub struct Target {
 }
 
 impl Target {
+    /// Another server's HTTP address, which gets nothing of this cluster's login.
+    pub(crate) fn of_url(url: Url, command_config: Option<PathBuf>) -> Target {
+        Target { bootstrap_server: None, url: Some(url), command_config }
+    }
+
     /// The defaults, then the file, then `--bootstrap-server`.
     pub fn config(&self) -> Result<Config> {
         self.config_over(&[])

@@ -69,5 +69,5 @@ pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {
     }
 }
 
-/// An in-memory connection, for tests.
+/// An in-memory connection.
 impl Socket for tokio::io::DuplexStream {}

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use kasen_wire::ErrorCode;
 use kasen_wire::access::{Operation, Principal, ResourceType};
 
 /// What a request offers to show who sent it.
@@ -55,6 +56,12 @@ pub trait Rights: Any + Send + Sync {
 
     /// A denial is audited.
     fn may(&self, operation: Operation, kind: ResourceType, name: &str) -> bool;
+
+    /// For filtering what the visitor did not ask for by name.
+    fn may_quietly(&self, operation: Operation, kind: ResourceType, name: &str) -> bool;
+
+    /// Records in the audit log what the visitor has changed, or tried to.
+    fn note_change(&self, request: &str, resource: String, detail: String, outcome: ErrorCode);
 }
 
 /// Who sent a request. Every route that is not public finds it as `Extension<Visitor>`.

@@ -68,18 +68,26 @@ impl Write for AuditFile {
 }
 
 /// A panic is a broken invariant. Left to itself it would end one task, and the rest could spread wrong
-/// data; ending the process is safe, because a node recovers from a crash at any moment.
+/// data; ending the process is safe, because a node recovers from a crash at any moment. A service is only a
+/// client, so its work fails alone.
 pub fn exit_on_panic() {
     std::panic::set_hook(Box::new(|panic| {
         let backtrace =
             Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
+        let is_service = std::thread::current().name() == Some(kasen_registry::THREAD_NAME);
+        let message = match is_service {
+            true => "a request failed because of a bug in Kasen; please report it",
+            false => "stopping because of a bug in Kasen; please report it, and start the node again",
+        };
         tracing::error!(
             cause = panic.payload_as_str(),
             at = panic.location().map(tracing::field::display),
             backtrace = backtrace.map(tracing::field::display),
-            "stopping because of a bug in Kasen; please report it, and start the node again"
+            "{message}"
         );
-        std::process::exit(PANIC_STATUS);
+        if !is_service {
+            std::process::exit(PANIC_STATUS);
+        }
     }));
 }
 

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use kasen_broker::{Broker, Certificates, Web};
 use kasen_env::Env;
 use kasen_http::{Limits, Server};
+use kasen_registry::{Link, Registry};
 use kasen_settings::{Address, Files, HTTP_LISTENER, Notice, Settings, Sources};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -65,9 +66,10 @@ pub async fn run(args: Args) -> Result<()> {
     let env = Env::os();
     let certificates = Arc::new(Certificates::load(&env, &settings)?);
     let (web, acceptor) = (Arc::new(Web::default()), certificates.acceptor(HTTP_LISTENER).cloned());
+    let registry = Arc::new(Registry::default());
+    let routes = if settings.serves_registry { registry.add_routes(web.routes()) } else { web.routes() };
     let http =
-        Server::start(&*env.net, &settings.http, Limits::default(), web.routes(), web.clone(), acceptor)
-            .await?;
+        Server::start(&*env.net, &settings.http, Limits::default(), routes, web.clone(), acceptor).await?;
     let data_dir = std::path::absolute(&settings.log_dirs[0])?;
     let broker = tokio::select! {
         opened = Broker::open_with(env, settings, certificates) => opened?,
@@ -75,6 +77,9 @@ pub async fn run(args: Args) -> Result<()> {
         _ = stop.next(), if !args.ephemeral => return Ok(()),
     };
     let broker = web.attach(broker);
+    let link = broker.service_link().map(|(env, bootstrap_servers)| Link { env, bootstrap_servers });
+    registry.attach(link.ok_or_else(|| "this node is only a controller; ask a broker".to_owned()));
+    broker.validate_with(registry);
     tokio::select! {
         joined = broker.join() => joined?,
         signal = stop.next(), if !args.ephemeral => {

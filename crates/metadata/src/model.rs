@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use kasen_wire::validation::Validation;
 use kasen_wire::{NodeId, TopicId, Uuid};
 use serde::{Deserialize, Serialize};
 
@@ -95,6 +96,10 @@ impl Topic {
     pub fn is_internal(&self) -> bool {
         is_internal_topic(&self.name)
     }
+
+    pub fn validation(&self) -> Option<Validation> {
+        Validation::of(|key| self.configs.get(key))
+    }
 }
 
 /// The permission to remove a topic's logs, kept until every broker that held one has used it.
@@ -121,7 +126,7 @@ pub(crate) const KASEN_VERSION: Feature = Feature { name: "kasen.version", min: 
 pub(crate) const LEVEL_OF_TRANSACTIONS: i16 = 3;
 /// Likewise for ACLs, users and quotas.
 pub(crate) const LEVEL_OF_SECURITY: i16 = 4;
-/// Likewise for tiered storage and the balancer.
+/// Likewise for tiered storage, the balancer and schema validation.
 pub(crate) const LEVEL_OF_TIERING: i16 = 5;
 
 pub(crate) const TRANSACTION_VERSION: Feature = Feature { name: "transaction.version", min: 0, max: 2 };

@@ -51,6 +51,7 @@ pub struct Settings {
     pub offsets: OffsetSettings,
     pub transactions: TransactionSettings,
     pub http: HttpSettings,
+    pub serves_registry: bool,
     pub logging: LoggingSettings,
     pub(crate) layers: Layers,
 }
@@ -163,6 +164,7 @@ impl Settings {
             log_dirs,
             abandoned_log_dirs: layers.list("log.dirs.abandoned").into_iter().map(String::from).collect(),
             http: HttpSettings::read(&layers, &listeners)?,
+            serves_registry: layers.list("services").contains(&"registry"),
             controller_listener: layers
                 .list("controller.listener.names")
                 .first()

@@ -12,6 +12,7 @@ mod proc;
 mod quotas;
 mod replay;
 mod saturation;
+mod schemas;
 mod server;
 mod spread_topic;
 mod table;
@@ -101,6 +102,8 @@ enum Workload {
     Growth,
     /// Reading a topic back from MinIO, beside a plain download
     Replay,
+    /// Loading 100,000 schemas, and what validating records costs
+    Schemas,
     /// The controller's decisions for 1,000 brokers and 200,000 partitions
     Controller,
 }
@@ -195,6 +198,7 @@ fn compare(args: &Args, workloads: &[Workload]) -> Result<()> {
             Workload::Compaction => compaction::measure(&bench, &mut table)?,
             Workload::Quotas => quotas::measure(&bench, &mut table)?,
             Workload::Acls => acls::measure(&bench, &mut table)?,
+            Workload::Schemas => schemas::measure(&bench, &mut table)?,
             Workload::Growth => growth::measure(&bench, &mut table)?,
             Workload::Replay => {
                 replay::measure(&bench, &mut table)?;

@@ -13,6 +13,7 @@ mod logins;
 mod permissions;
 #[cfg(target_os = "linux")]
 mod recipe;
+mod registry;
 mod session;
 mod settings;
 mod stored;
@@ -58,6 +59,7 @@ const SUITES: &[Suite] = &[
     suite("connect", applications::connect::run),
     Suite { full_only: true, ..suite("flink", applications::flink::run) },
     suite("tiering", tiering::run),
+    suite("registry", registry::run),
     suite("cluster", local::run),
     #[cfg(target_os = "linux")]
     suite("recipe", recipe::run),

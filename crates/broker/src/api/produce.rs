@@ -90,6 +90,11 @@ pub async fn handle(
                 if !retries.is_empty() {
                     retries.admit(named(), index, &batch, replica)?;
                 }
+                if let Ok(HostedTopic { metadata, validation: Some(rules), .. }) = topic {
+                    // Only a leader's verdict is of use.
+                    replica.leader_epoch().ok_or(ApiError::from(ErrorCode::NOT_LEADER_OR_FOLLOWER))?;
+                    caller.broker.validate(&metadata.name, *rules, &batch).await?;
+                }
                 append(caller.version, request.acks, replica, ticket, &batch).await
             };
             let outcome = outcome.await;

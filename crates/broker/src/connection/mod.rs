@@ -20,7 +20,7 @@ use kasen_settings::NetworkSettings;
 use kasen_wire::access::Principal;
 use kasen_wire::{ApiKey, DecodeError, ErrorCode};
 use tokio::time::{Instant, Sleep, sleep, timeout};
-use tokio_util::sync::WaitForCancellationFutureOwned;
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use crate::api::Caller;
 use crate::api::fetch::Fetcher;
@@ -105,16 +105,28 @@ struct Client {
     closing: Pin<Box<WaitForCancellationFutureOwned>>,
 }
 
+fn closing(caller: &Caller) -> CancellationToken {
+    if caller.on_controller_listener { &caller.broker.left_quorum } else { &caller.broker.draining }
+        .child_token()
+}
+
 pub async fn serve(socket: Box<dyn Socket>, mut caller: Caller, network: &NetworkSettings) {
-    let max_idle = network.max_idle.min(LONGEST_IDLE);
-    let (max_request_bytes, closing) = if caller.on_controller_listener {
-        (MAX_QUORUM_MESSAGE_BYTES, &caller.broker.left_quorum)
-    } else {
-        (network.max_request_bytes, &caller.broker.draining)
-    };
-    let closing = closing.child_token();
-    let entered = closing.run_until_cancelled(Box::pin(login::enter(socket, &mut caller))).await;
-    let Some((mut connection, session)) = entered.flatten() else { return };
+    let entered =
+        closing(&caller).run_until_cancelled_owned(Box::pin(login::enter(socket, &mut caller))).await;
+    if let Some((connection, session)) = entered.flatten() {
+        serve_entered(connection, session, caller, network).await;
+    }
+}
+
+pub async fn serve_entered(
+    mut connection: Connection,
+    session: Option<Session>,
+    caller: Caller,
+    network: &NetworkSettings,
+) {
+    let (max_idle, closing) = (network.max_idle.min(LONGEST_IDLE), closing(&caller));
+    let max_request_bytes =
+        if caller.on_controller_listener { MAX_QUORUM_MESSAGE_BYTES } else { network.max_request_bytes };
     connection.set_max_frame_bytes(max_request_bytes);
     if let Some(lender) = caller.lender() {
         connection.borrow_from(lender);

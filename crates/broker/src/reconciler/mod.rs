@@ -326,9 +326,8 @@ impl Reconciler {
                 partitions[index as usize] =
                     self.locals.get(&(id, index)).map_or(Hosting::Elsewhere, Local::hosting);
             }
-            self.view
-                .topics
-                .insert(topic.name.clone(), Arc::new(HostedTopic { metadata: topic, partitions }));
+            let (name, validation) = (topic.name.clone(), topic.validation());
+            self.view.topics.insert(name, Arc::new(HostedTopic { metadata: topic, partitions, validation }));
         }
         self.view.is_creating = self.unsettled.iter().any(|key| self.locals[key].is_being_created());
         self.view.is_deleting = self.is_deleting();

@@ -12,6 +12,9 @@ use super::audit;
 use crate::api::Caller;
 use crate::view::View;
 
+/// A node's services, as they call that node. No login can give it, since those all give a `User`.
+pub const OWN_SERVICES: &str = "Kasen:services";
+
 /// What a node's settings say about one principal. It travels with a forwarded request.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Policy {
@@ -22,7 +25,8 @@ pub struct Policy {
 impl Policy {
     fn of(principal: &Principal, settings: &Settings) -> Option<Policy> {
         settings.security.authorizer.as_ref().map(|authorizer| Policy {
-            is_super_user: authorizer.super_users.iter().any(|user| user == principal.as_str()),
+            is_super_user: principal.as_str() == OWN_SERVICES
+                || authorizer.super_users.iter().any(|user| user == principal.as_str()),
             allow_if_no_acl: authorizer.allow_if_no_acl,
         })
     }

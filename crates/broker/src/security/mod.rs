@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-pub use access::{Identity, Policy, is_allowed};
+pub use access::{Identity, OWN_SERVICES, Policy, is_allowed};
 use certificates::Certificates;
 use dialer::Dialer;
 use kasen_env::{Env, Network};

@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use kasen_http::{Gate, Proof, Rejection, Rights, Visitor};
 use kasen_settings::HTTP_LISTENER;
+use kasen_wire::ErrorCode;
 use kasen_wire::access::{Operation, Principal, ResourceType};
 use tokio::time::{Instant, sleep_until};
 
@@ -84,5 +85,13 @@ impl Rights for Caller {
 
     fn may(&self, operation: Operation, kind: ResourceType, name: &str) -> bool {
         Caller::may(self, operation, kind, name)
+    }
+
+    fn may_quietly(&self, operation: Operation, kind: ResourceType, name: &str) -> bool {
+        Caller::may_quietly(self, operation, kind, name)
+    }
+
+    fn note_change(&self, request: &str, resource: String, detail: String, outcome: ErrorCode) {
+        audit::note_change(self, request, audit::Change { resource, detail, outcome });
     }
 }

@@ -34,6 +34,12 @@ impl Health for Switch {
 struct Anybody(Principal);
 
 impl Rights for Anybody {
+    fn may_quietly(&self, operation: Operation, kind: ResourceType, name: &str) -> bool {
+        self.may(operation, kind, name)
+    }
+
+    fn note_change(&self, _: &str, _: String, _: String, _: kasen_wire::ErrorCode) {}
+
     fn principal(&self) -> &Principal {
         &self.0
     }

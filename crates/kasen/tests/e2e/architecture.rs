@@ -10,7 +10,7 @@ const COMMON_GROUND: &[&str] =
     &["env", "wire", "properties", "settings", "net", "tls", "sasl", "http", "client"];
 const BROKER_SIDE: &[&str] =
     &["acl", "log", "store", "tier", "metadata", "replication", "coordinator", "broker"];
-const CLIENT_SIDE: &[&str] = &["cli", "bench"];
+const CLIENT_SIDE: &[&str] = &["formats", "registry", "cli", "bench"];
 
 /// Crates that must know less than their place above would let them, with all that they may use.
 const NARROW: &[(&str, &[&str])] = &[
@@ -22,6 +22,7 @@ const NARROW: &[(&str, &[&str])] = &[
     ("sasl", &["env", "wire", "tls"]),
     ("http", &["env", "wire", "settings", "tls"]),
     ("client", &["env", "wire", "properties", "net", "tls", "sasl"]),
+    ("formats", &[]),
     ("acl", &["wire"]),
     ("log", &["env", "wire"]),
     ("store", &["env"]),

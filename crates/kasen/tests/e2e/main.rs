@@ -28,6 +28,7 @@ mod metrics;
 mod produce;
 mod quorum;
 mod quotas;
+mod registry;
 mod replication;
 mod security;
 mod setting_effects;

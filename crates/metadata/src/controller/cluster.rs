@@ -9,6 +9,7 @@ use super::Decision;
 use super::features::{check_level, finalized, leave_format_1};
 use super::tiers::{check_tiering, doubt_tiers, note_switch};
 use super::topics::check_min_isr;
+use super::topics::check_validation;
 use crate::image::MIN_INSYNC_REPLICAS;
 use crate::model::LEVEL_OF_TRANSACTIONS;
 use crate::{ConfigResource, Configs, Image, MetadataRecord, SUPPORTED_FEATURES};
@@ -41,6 +42,7 @@ pub fn raise_leader_epochs(image: &Image, least: &BTreeMap<TopicId, LeaderEpoch>
 /// Replaces a resource's overrides with `configs`, which the caller has validated.
 pub fn set_configs(image: &Image, resource: ConfigResource, configs: Configs) -> Decision<()> {
     check_tiering(image, &configs)?;
+    check_validation(image, &configs)?;
     // A minimum that a reassignment left too high must not block changes to other settings.
     if let ConfigResource::Topic(id) = resource
         && let Some(topic) = image.topic_by_id(id)

@@ -6,14 +6,17 @@ use std::sync::Arc;
 use kasen_wire::{ApiError, ErrorCode, NodeId, TopicId};
 
 use super::Decision;
+use super::features::check_level;
 use super::placement::{Placer, assign, invalid_assignment};
 use super::tiers::check_tiering;
 use crate::balance::Mark;
 use crate::image::MIN_INSYNC_REPLICAS;
+use crate::model::LEVEL_OF_TIERING;
 use crate::{
     Configs, DeletedTopic, Image, METADATA_TOPIC, MetadataRecord, Partition, Partitions, TRANSACTIONS_TOPIC,
     Topic,
 };
+use kasen_wire::validation::{SCHEMAS_TOPIC, Validation};
 
 /// The most partitions that one request may create, as in Kafka.
 pub const MAX_NEW_PARTITIONS: usize = 10_000;
@@ -85,6 +88,7 @@ pub fn check_new_partition_count(count: usize) -> Result<(), ApiError> {
 pub fn create_topic(image: &Image, new: NewTopic<'_>) -> Decision<Arc<Topic>> {
     check_topic_is_new(image, new.name)?;
     check_tiering(image, &new.configs)?;
+    check_validation(image, &new.configs)?;
     let is_by_hand = matches!(new.layout, Layout::Assigned(_));
     let partitions = lay_out(image, new.layout)?.into();
     check_min_isr(new.name, &new.configs, &partitions)?;
@@ -102,11 +106,13 @@ fn pin(image: &Image, topic: TopicId, partitions: Range<usize>) -> Vec<MetadataR
 }
 
 /// A broker's default is capped for each topic, but a topic's own minimum is a promise to keep. The
-/// transactions topic grows into its minimum.
+/// topics of transactions and of schemas grow into theirs.
 pub(super) fn check_min_isr(name: &str, configs: &Configs, partitions: &Partitions) -> Result<(), ApiError> {
     let minimum = configs.get(MIN_INSYNC_REPLICAS).and_then(|value| value.trim().parse::<usize>().ok());
     match minimum.zip(partitions.iter().map(|partition| partition.replication_factor()).min()) {
-        Some((minimum, factor)) if minimum > factor && name != TRANSACTIONS_TOPIC => {
+        Some((minimum, factor))
+            if minimum > factor && ![TRANSACTIONS_TOPIC, SCHEMAS_TOPIC].contains(&name) =>
+        {
             let message = format!(
                 "{MIN_INSYNC_REPLICAS}={minimum} cannot be met with a replication factor of {factor}; lower \
                  it, or give the topic more replicas."
@@ -203,4 +209,9 @@ pub fn confirm_removal(image: &Image, broker: NodeId, topics: &[TopicId]) -> Dec
     let records =
         topics.iter().filter(awaited).map(|&topic| MetadataRecord::RemovalConfirmed { topic, broker });
     Ok((records.collect(), ()))
+}
+
+/// A node that is not upgraded yet would let every record through.
+pub(super) fn check_validation(image: &Image, configs: &Configs) -> Result<(), ApiError> {
+    Validation::of(|key| configs.get(key)).map_or(Ok(()), |_| check_level(image, LEVEL_OF_TIERING))
 }

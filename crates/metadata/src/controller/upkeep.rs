@@ -1,6 +1,7 @@
 //! What the controller does without being asked each time.
 
 use kasen_wire::NodeId;
+use kasen_wire::validation::SCHEMAS_TOPIC;
 
 use super::changes::Changes;
 use super::elections::elect_preferred;
@@ -32,6 +33,7 @@ pub fn upkeep(image: &Image, upkeep: Upkeep) -> Decision<bool> {
     for (name, factor) in [
         (OFFSETS_TOPIC, offsets.flatten().max(upkeep.offsets_replication_factor)),
         (TRANSACTIONS_TOPIC, transactions.flatten().max(upkeep.transactions_replication_factor)),
+        (SCHEMAS_TOPIC, None),
     ] {
         if let Some(topic) = image.topic(name) {
             grow(image, &mut changes, topic, factor.unwrap_or(INTERNAL_REPLICAS));

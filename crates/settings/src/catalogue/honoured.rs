@@ -59,6 +59,7 @@ pub(super) const SECTIONS: &[Section] = &[
                 .default("http://localhost:8080")
                 .hidden()
                 .means("http:// or https:// addresses; empty for none. Unset, a free port stands in if 8080 is taken"),
+            list("services").default("registry").one_of(&["registry"]).hidden().means("What the node serves over HTTP besides Kasen's own API. Topics are validated either way."),
         ],
     ),
     honoured(

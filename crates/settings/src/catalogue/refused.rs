@@ -43,11 +43,7 @@ pub(super) const SECTIONS: &[Section] = &[
         ],
     ),
     refused(
-        "Kasen has no schema registry, connectors, SQL or console",
-        &[
-            list("services").default("").hidden(),
-            list("connect.file.roots").hidden(),
-            list("connect.secret.roots").hidden(),
-        ],
+        "Kasen has no connectors",
+        &[list("connect.file.roots").hidden(), list("connect.secret.roots").hidden()],
     ),
 ];

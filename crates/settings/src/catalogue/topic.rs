@@ -8,6 +8,14 @@ const REPLICAS: Allowed = Allowed::Form(
     "a list of PARTITION:BROKER, or *",
 );
 
+const DEPTHS: &[&str] = &["none", "id", "full"];
+const BY_TOPIC: &str = "io.confluent.kafka.serializers.subject.TopicNameStrategy";
+const STRATEGIES: &[&str] = &[
+    BY_TOPIC,
+    "io.confluent.kafka.serializers.subject.RecordNameStrategy",
+    "io.confluent.kafka.serializers.subject.TopicRecordNameStrategy",
+];
+
 pub(super) const SECTIONS: &[Section] = &[
     honoured(
         "Topic settings",
@@ -192,13 +200,15 @@ pub(super) const SECTIONS: &[Section] = &[
         "Kasen compresses with lz4 at one level",
         &[int("compression.lz4.level").default("9").between(1, 17).from(&["compression.lz4.level"])],
     ),
-    refused(
-        "Kasen has no schema registry",
+    honoured(
+        "Schema validation",
         &[
-            string("key.schema.validation").default("none").one_of(&["none", "id", "full"]).hidden(),
-            string("value.schema.validation").default("none").one_of(&["none", "id", "full"]).hidden(),
-            boolean("confluent.key.schema.validation").default("false").hidden(),
-            boolean("confluent.value.schema.validation").default("false").hidden(),
+            string("value.schema.validation").default("none").one_of(DEPTHS).hidden().means("`id` refuses a value whose schema is not registered for the topic, and `full` also one that does not fit it"),
+            string("key.schema.validation").default("none").one_of(DEPTHS).hidden().means("The same for keys"),
+            boolean("confluent.value.schema.validation").default("false").hidden().means("Asks for `id` at least"),
+            boolean("confluent.key.schema.validation").default("false").hidden().means("The same for keys"),
+            string("confluent.value.subject.name.strategy").default(BY_TOPIC).one_of(STRATEGIES).hidden().means("Under which subject a value's schema must be registered"),
+            string("confluent.key.subject.name.strategy").default(BY_TOPIC).one_of(STRATEGIES).hidden().means("The same for keys"),
         ],
     ),
 ];

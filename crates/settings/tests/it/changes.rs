@@ -47,7 +47,7 @@ fn a_bad_change_to_a_topic_is_explained() {
         ("min.insync.replicas", "0", "from 1 to"),
         ("leader.replication.throttled.replicas", "0-1", "PARTITION:BROKER"),
         ("remote.storage.enable", "true", "set remote.storage.url"),
-        ("confluent.value.schema.validation", "true", "no schema registry"),
+        ("value.schema.validation", "all", "none, id"),
     ] {
         let error = node.validate_topic(&stored(&[(name, value)])).unwrap_err().to_string();
         assert!(error.starts_with(name) && error.contains(explanation), "{error}");

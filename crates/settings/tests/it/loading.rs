@@ -99,8 +99,12 @@ fn a_listeners_limit_is_found_in_any_case_and_a_stray_one_gets_a_warning() {
 
 #[test]
 fn values_that_ask_for_nothing_missing_are_accepted() {
-    let (_, notices) = load("services=\ngroup.coordinator.rebalance.protocols=consumer, classic", &[]);
-    assert!(matches!(&notices[..], [Notice::Harmless(keys)] if keys == &["services"]), "{notices:?}");
+    let (_, notices) =
+        load("connect.file.roots=\ngroup.coordinator.rebalance.protocols=consumer, classic", &[]);
+    assert!(
+        matches!(&notices[..], [Notice::Harmless(keys)] if keys == &["connect.file.roots"]),
+        "{notices:?}"
+    );
 }
 
 #[test]
@@ -181,7 +185,7 @@ fn settings_that_cannot_work_are_named_with_a_remedy() {
         ("", "http.listeners=localhost:8443", "https://HOST:PORT"),
         ("", "listener.name.plaintext.ssl.client.auth=always", "one of required"),
         ("", "max.connection.creation.rate=0", "nobody could connect"),
-        ("", "services=registry", "no schema registry"),
+        ("", "services=registry,sql", "registry"),
         ("", "remote.log.storage.system.enable=true", "set remote.storage.url"),
     ];
     for (context, setting, remedy) in cases {

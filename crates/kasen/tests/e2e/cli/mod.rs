@@ -6,6 +6,7 @@ mod consume;
 mod http;
 mod produce;
 mod quotas;
+mod schemas;
 mod status;
 mod transactions;
 mod users;

@@ -11,6 +11,7 @@ mod process;
 mod records;
 mod requests;
 mod stream;
+pub mod web;
 
 use std::time::{Duration, Instant};
 

@@ -1,95 +1,26 @@
 //! HTTP has the users and the ACLs of the Kafka listeners, and keeps other sites' pages out.
 
 use std::collections::BTreeSet;
-use std::io::{Read, Write};
 use std::time::{Duration, Instant};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use kasen_wire::access::Operation;
 use kasen_wire::messages::*;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::audit::AuditFile;
 use super::tokens::issuer::{Issuer, Key, MODULE, claims, encode};
 use super::tokens::send_token;
 use super::{AUTHORIZER, allow, log_in, node_trusting, node_with, sasl_settings};
+use crate::harness::web::{Call, delete, get, post, put};
 use crate::harness::*;
 
 const TOPICS: &str = "/api/v1/topics";
+const EXAMPLES: [(&str, &str); 4] =
+    [("{node}", "7"), ("{subject}", "sales-value"), ("{version}", "1"), ("{id}", "1")];
 const DECOMMISSION: &str = "/api/v1/nodes/7/decommission";
-
-#[derive(Clone, Default)]
-struct Call<'a> {
-    method: &'a str,
-    path: &'a str,
-    headers: Vec<(&'a str, String)>,
-    body: String,
-    tls: Option<Tls>,
-}
-
-struct Answer {
-    status: u16,
-    head: String,
-    body: String,
-}
-
-fn get(path: &str) -> Call<'_> {
-    Call { method: "GET", path, ..Call::default() }
-}
-
-fn post(path: &str, body: Value) -> Call<'_> {
-    Call { method: "POST", body: body.to_string(), ..get(path) }.with("content-type", "application/json")
-}
 
 fn create(topic: &str) -> Call<'static> {
     post(TOPICS, json!({ "name": topic }))
-}
-
-impl<'a> Call<'a> {
-    fn with(mut self, name: &'a str, value: impl Into<String>) -> Self {
-        self.headers.push((name, value.into()));
-        self
-    }
-
-    fn password(self, user: &str, password: &str) -> Self {
-        self.with("authorization", format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
-    }
-
-    fn by(self, user: &str) -> Self {
-        self.password(user, &format!("{user}-secret"))
-    }
-
-    fn over(self, tls: Tls) -> Self {
-        Call { tls: Some(tls), ..self }
-    }
-
-    fn try_on(&self, node: &Node) -> Option<Answer> {
-        let address = format!("127.0.0.1:{}", node.http_url().unwrap().rsplit(':').next().unwrap());
-        let mut text =
-            format!("{} {} HTTP/1.0\r\ncontent-length: {}\r\n", self.method, self.path, self.body.len());
-        let host = self.headers.iter().all(|(name, _)| *name != "host").then(|| ("host", address.clone()));
-        for (name, value) in self.headers.iter().chain(&host) {
-            text += &format!("{name}: {value}\r\n");
-        }
-        let mut stream = Stream::open(&address, self.tls.as_ref()).ok()?;
-        stream.write_all(format!("{text}\r\n{}", self.body).as_bytes()).ok()?;
-        let mut response = String::new();
-        stream.read_to_string(&mut response).ok()?;
-        let (head, body) = response.split_once("\r\n\r\n")?;
-        Some(Answer { status: head.split(' ').nth(1)?.parse().ok()?, head: head.into(), body: body.into() })
-    }
-
-    #[track_caller]
-    fn on(&self, node: &Node) -> Answer {
-        self.try_on(node).expect("the node answers")
-    }
-}
-
-impl Answer {
-    #[track_caller]
-    fn json(&self) -> Value {
-        serde_json::from_str(&self.body).expect(&self.body)
-    }
 }
 
 fn who_am_i() -> Call<'static> {
@@ -106,6 +37,10 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
     // The ACL that a route needs, and the status for each of the three callers.
     let [describe, alter] =
         [Operation::Describe, Operation::Alter].map(|it| Some((it, "Cluster:kafka-cluster")));
+    let sales = |operation| Some((operation, "Topic:sales"));
+    let settings = |operation| Some((operation, "Cluster:kafka-cluster"));
+    let (schema, sees) = (json!({ "schema": "\"int\"" }), sales(Operation::Describe));
+    let (level, mode) = (json!({ "compatibility": "FULL" }), json!({ "mode": "READWRITE" }));
     let rows = [
         (get("/live"), None, [200, 200, 200]),
         (get("/ready"), None, [200, 200, 200]),
@@ -121,25 +56,61 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
         (post("/api/v1/balance", json!({})), alter, [401, 403, 202]),
         (post("/api/v1/balance/unpin", json!({ "all": true })), alter, [401, 403, 200]),
         (post(DECOMMISSION, json!({})), alter, [401, 403, 404]),
-        (Call { method: "DELETE", ..get(DECOMMISSION) }, alter, [401, 403, 404]),
+        (delete(DECOMMISSION), alter, [401, 403, 404]),
         (
             post("/api/v1/bucket/restore", json!({ "topic": "lost", "name": "orders" })),
             alter,
             [401, 403, 409],
         ),
+        (get("/subjects"), None, [401, 200, 200]),
+        (get("/schemas"), None, [401, 200, 200]),
+        (get("/schemas/types"), None, [401, 200, 200]),
+        (get("/schemas/ids/1"), sees, [401, 403, 200]),
+        (get("/schemas/ids/1/schema"), sees, [401, 403, 200]),
+        (get("/schemas/ids/1/subjects"), sees, [401, 403, 200]),
+        (get("/schemas/ids/1/versions"), sees, [401, 403, 200]),
+        (get("/subjects/sales-value/metadata"), sees, [401, 403, 200]),
+        (get("/subjects/sales-value/versions"), sees, [401, 403, 200]),
+        (get("/subjects/sales-value/versions/1"), sees, [401, 403, 200]),
+        (get("/subjects/sales-value/versions/1/schema"), sees, [401, 403, 200]),
+        (get("/subjects/sales-value/versions/1/referencedby"), sees, [401, 403, 200]),
+        (post("/subjects/sales-value", schema.clone()), sees, [401, 403, 200]),
+        (post("/compatibility/subjects/sales-value/versions", schema.clone()), sees, [401, 403, 200]),
+        (post("/compatibility/subjects/sales-value/versions/1", schema.clone()), sees, [401, 403, 200]),
+        (
+            post("/subjects/sales-value/versions", json!({ "schema": "\"long\"" })),
+            sales(Operation::Write),
+            [401, 403, 200],
+        ),
+        (get("/config"), settings(Operation::DescribeConfigs), [401, 403, 200]),
+        (get("/mode"), settings(Operation::DescribeConfigs), [401, 403, 200]),
+        (put("/config", level.clone()), settings(Operation::AlterConfigs), [401, 403, 200]),
+        (put("/mode", mode.clone()), settings(Operation::AlterConfigs), [401, 403, 200]),
+        (delete("/config"), settings(Operation::AlterConfigs), [401, 403, 200]),
+        (delete("/mode"), settings(Operation::AlterConfigs), [401, 403, 200]),
+        (get("/config/sales-value"), sales(Operation::DescribeConfigs), [401, 403, 404]),
+        (get("/mode/sales-value"), sales(Operation::DescribeConfigs), [401, 403, 404]),
+        (put("/config/sales-value", level), sales(Operation::AlterConfigs), [401, 403, 200]),
+        (put("/mode/sales-value", mode), sales(Operation::AlterConfigs), [401, 403, 200]),
+        (delete("/config/sales-value"), sales(Operation::AlterConfigs), [401, 403, 200]),
+        (delete("/mode/sales-value"), sales(Operation::AlterConfigs), [401, 403, 200]),
+        (delete("/subjects/sales-value/versions/1"), sales(Operation::Delete), [401, 403, 200]),
+        (delete("/subjects/sales-value"), sales(Operation::Delete), [401, 403, 200]),
     ];
     let (bucket, audit) = (tempfile::tempdir().unwrap(), AuditFile::new());
     let node =
         node_with(&[("remote.storage.url", &format!("file://{}", bucket.path().display())), audit.setting()]);
     eventually("the node is ready", || node.http_get("/ready").0 == 200);
 
+    assert_eq!(post("/subjects/sales-value/versions", schema).by("admin").on(&node).status, 200);
     let document = get("/api/v1/openapi.json").by("admin").on(&node).json();
     let served = document["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
-        methods
-            .as_object()
-            .unwrap()
-            .keys()
-            .map(move |method| (method.to_uppercase(), path.replace("{node}", "7")))
+        methods.as_object().unwrap().keys().map(move |method| {
+            (
+                method.to_uppercase(),
+                EXAMPLES.iter().fold(path.clone(), |path, (name, value)| path.replace(name, value)),
+            )
+        })
     });
     let listed = rows.iter().map(|(call, ..)| (call.method.to_owned(), call.path.to_owned()));
     assert_eq!(BTreeSet::from_iter(served), BTreeSet::from_iter(listed), "each route needs a row");
@@ -165,6 +136,9 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
         ("Decommission", "Broker:7", "BROKER_ID_NOT_REGISTERED"),
         ("CancelDecommission", "Broker:7", "BROKER_ID_NOT_REGISTERED"),
         ("RestoreTopic", "Topic:orders", "TOPIC_ALREADY_EXISTS"),
+        ("RegisterSchema", "Subject:sales-value", "NONE"),
+        ("AlterSchemaConfig", "Registry", "NONE"),
+        ("DeleteSubject", "Subject:sales-value", "NONE"),
     ] {
         audit.expect(json!({ "principal": "User:alice", "request": request, "resource": resource, "outcome": outcome }));
     }

@@ -1,7 +1,7 @@
 //! Tiered storage, on a directory and on a stand-in for S3.
 
 mod bucket;
-mod collection;
+pub mod collection;
 mod compaction;
 mod damage;
 mod limits;

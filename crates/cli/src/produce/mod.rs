@@ -1,17 +1,21 @@
 //! `kasen produce`.
 
-use std::collections::VecDeque;
-use std::io::IsTerminal;
-use std::path::PathBuf;
+mod lines;
+mod loading;
 
-use anyhow::{Context, Result};
+use std::collections::VecDeque;
+use std::io::{IsTerminal, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use kasen_client::{Compression, Delivery, Header, Producer, Record};
+use kasen_formats::files::Encoding;
+use loading::Loading;
 use serde_json::json;
 use tokio::sync::mpsc;
 
 use crate::format::{Format, separator};
-use crate::lines::{self, Line};
 use crate::output::{Output, count, progress};
 use crate::target::{Target, connect};
 
@@ -25,9 +29,14 @@ pub struct Args {
     /// The file to read; without one, or with `-`, standard input
     file: Option<PathBuf>,
 
-    /// How keys and values are spelled
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    /// How values are stored. With any but the first three, the input is a file of records [default: text; with
+    /// --input, json]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+
+    /// The input's encoding, unless it has a byte-order mark [default: UTF-8]
+    #[arg(long, value_name = "NAME", value_parser = loading::encoding)]
+    encoding: Option<&'static Encoding>,
 
     /// Take what comes before the first SEPARATOR as the key (\t for a tab)
     #[arg(short, long, value_name = "SEPARATOR", value_parser = separator)]
@@ -58,6 +67,26 @@ pub struct Args {
 
     #[command(flatten)]
     output: Output,
+
+    #[command(flatten)]
+    loading: Loading,
+}
+
+/// A record that is ready to send.
+struct Item {
+    line: u64,
+    key: Option<Vec<u8>>,
+    value: Option<Vec<u8>>,
+}
+
+/// Yields them as they become available, and ends after an error.
+type Feed = mpsc::Receiver<Result<Vec<Item>>>;
+
+/// The file, or standard input, with its name for messages.
+fn open(file: Option<&Path>) -> Result<(String, Box<dyn Read + Send>)> {
+    let Some(path) = file else { return Ok(("standard input".into(), Box::new(std::io::stdin()))) };
+    let file = std::fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok((path.display().to_string(), Box::new(file)))
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -66,7 +95,17 @@ pub async fn run(args: Args) -> Result<()> {
     // Leaves room for base64. The producer checks the record's real size.
     let max_line_bytes = config.producer.max_request_bytes.saturating_mul(2);
     let file = args.file.as_deref().filter(|path| path.as_os_str() != "-");
-    let input = lines::read(file, args.format, max_line_bytes)?;
+    let format =
+        args.format.unwrap_or(if args.loading.input.is_some() { Format::Json } else { Format::Text });
+    let input = if format.is_plain() {
+        ensure!(
+            args.loading == Loading::default(),
+            "the options for loading records need a --format such as json or avro"
+        );
+        lines::read(&args, format, file, max_line_bytes)?
+    } else {
+        loading::read(&args, format, file).await?
+    };
     let typed = file.is_none() && std::io::stdin().is_terminal();
 
     let mut sending = Sending {
@@ -97,45 +136,27 @@ struct Sending<'a> {
 }
 
 impl Sending<'_> {
-    async fn send_all(&mut self, mut input: mpsc::Receiver<Result<Vec<Line>>>) -> Result<()> {
+    async fn send_all(&mut self, mut input: Feed) -> Result<()> {
         loop {
             let waiting = self.unconfirmed.len();
             tokio::select! {
                 biased;
                 confirmed = self.confirm_oldest(), if waiting > 0 => confirmed?,
-                lines = input.recv(), if waiting < MAX_UNCONFIRMED => {
-                    let Some(lines) = lines else { return Ok(()) };
-                    for line in lines? {
-                        self.send(&line).await.with_context(|| format!("line {}", line.number))?;
+                items = input.recv(), if waiting < MAX_UNCONFIRMED => {
+                    let Some(items) = items else { return Ok(()) };
+                    for item in items? {
+                        self.send(&item).await.with_context(|| format!("line {}", item.line))?;
                     }
                 }
             }
         }
     }
 
-    async fn send(&mut self, line: &Line) -> Result<()> {
-        let Args { topic, format, key_separator, null_marker, skip_empty, partition, .. } = self.args;
-        // With keys, an empty line cannot be a record.
-        if line.bytes.is_empty() && (*skip_empty || key_separator.is_some()) {
-            return Ok(());
-        }
-        let (key, value) = match key_separator {
-            Some(separator) => {
-                let at =
-                    line.bytes.windows(separator.len()).position(|window| window == separator.as_bytes());
-                let at = at.with_context(|| {
-                    format!("it has no {separator:?}; add a key, or change --key-separator")
-                })?;
-                (Some(&line.bytes[..at]), &line.bytes[at + separator.len()..])
-            }
-            None => (None, &line.bytes[..]),
-        };
-        let is_set = |field: &&[u8]| null_marker.as_ref().is_none_or(|marker| marker.as_bytes() != *field);
-        let key = key.filter(is_set).map(|key| format.read(key)).transpose()?;
-        let value = Some(value).filter(is_set).map(|value| format.read(value)).transpose()?;
-        let mut record = Record::new(topic).headers(&self.headers);
-        (record.key, record.value, record.partition) = (key.as_deref(), value.as_deref(), *partition);
-        self.unconfirmed.push_back((line.number, self.producer.send(record).await?));
+    async fn send(&mut self, item: &Item) -> Result<()> {
+        let mut record = Record::new(&self.args.topic).headers(&self.headers);
+        (record.key, record.value) = (item.key.as_deref(), item.value.as_deref());
+        record.partition = self.args.partition;
+        self.unconfirmed.push_back((item.line, self.producer.send(record).await?));
         Ok(())
     }
 

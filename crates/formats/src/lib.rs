@@ -1,0 +1,28 @@
+//! Internal to Kasen: one value model, to and from every data format. Nothing here opens a file or a URL.
+
+mod avro;
+mod coerce;
+mod comparison;
+pub mod delimited;
+mod error;
+pub mod files;
+pub mod framing;
+pub mod json;
+mod json_schema;
+pub mod primitive;
+mod protobuf;
+mod schema;
+mod value;
+pub mod xml;
+
+pub use bigdecimal::BigDecimal;
+pub use error::{Error, Result};
+pub use schema::{Dependency, Policy, Schema, SchemaType, Selection};
+pub use value::{Members, Type, Value};
+
+/// Of a schema's text, and of a value.
+pub const MAX_DEPTH: usize = 100;
+/// Of one schema's text.
+pub const MAX_SCHEMA_BYTES: usize = 1 << 20;
+/// Of a decimal, and of its exponent.
+pub const MAX_DIGITS: usize = 1000;

@@ -1,0 +1,77 @@
+//! Parsing one file, which is text or a descriptor in base64.
+//!
+//! The compiler follows the value of an option as deep as it goes, so that is limited here.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use prost_reflect::{DynamicMessage, ReflectMessage, Value};
+use protox::file::File;
+
+use crate::error::{deeper, fail};
+use crate::{Error, Result};
+
+/// What Confluent's registry calls a schema's own file.
+pub(super) const ROOT: &str = "default";
+/// Of `FileDescriptorProto.name`.
+const NAME_FIELD: u32 = 1;
+
+/// Only the debug form has the line and the column.
+pub(super) fn located(error: protox::Error) -> Error {
+    Error::new(format!("{error:?}").replace(&format!("{ROOT}:"), "line "))
+}
+
+pub(super) fn read(name: &str, text: &str) -> Result<File> {
+    // No definition in text is without a space, a semicolon or a brace.
+    let Ok(mut descriptor) = BASE64_STANDARD.decode(text.trim()) else {
+        check_nesting(text)?;
+        return File::from_source(name, text).map_err(located);
+    };
+    if descriptor.is_empty() {
+        fail!("it is empty");
+    }
+    // The last name wins. Decoding and encoding it would drop custom options.
+    prost::encoding::string::encode(NAME_FIELD, &name.to_owned(), &mut descriptor);
+    let Ok(file) = File::decode_file_descriptor_proto(&descriptor[..]) else {
+        fail!("it is neither the text of a .proto file nor a descriptor in base64");
+    };
+    if has_raw_options(&file.file_descriptor_proto().transcode_to_dynamic()) {
+        fail!("the descriptor has options that no compiler has interpreted");
+    }
+    Ok(file)
+}
+
+fn has_raw_options(message: &DynamicMessage) -> bool {
+    message.fields().any(|(field, value)| {
+        let parts = value.as_list().unwrap_or(std::slice::from_ref(value));
+        field.name() == "uninterpreted_option"
+            || parts.iter().filter_map(Value::as_message).any(has_raw_options)
+    })
+}
+
+/// Brackets nest, and so do the parts of a dotted name.
+fn check_nesting(mut rest: &str) -> Result<()> {
+    let (mut depth, mut dots) = (0, 0);
+    while let Some(first) = rest.chars().next() {
+        rest = &rest[first.len_utf8()..];
+        let after = |end: &str| rest.split_once(end).map_or("", |(_, after)| after);
+        match first {
+            '{' | '<' | '[' => (depth, dots) = (deeper(depth)?, 0),
+            '}' | '>' | ']' => depth = depth.saturating_sub(1),
+            '.' => dots = deeper(dots)?,
+            ';' | ',' | '=' | ':' => dots = 0,
+            '/' if rest.starts_with('*') => rest = rest[1..].split_once("*/").map_or("", |(_, after)| after),
+            '#' | '/' if first == '#' || rest.starts_with('/') => rest = after("\n"),
+            '"' | '\'' => {
+                let mut is_escaped = false;
+                let is_end = |it: char| {
+                    !std::mem::replace(&mut is_escaped, false) && {
+                        is_escaped = it == '\\';
+                        it == first
+                    }
+                };
+                rest = rest.split_once(is_end).map_or("", |(_, after)| after);
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}

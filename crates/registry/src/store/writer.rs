@@ -1,0 +1,178 @@
+//! Changing the registry from any node.
+//!
+//! All nodes write under one transactional id, and starting a producer fences the one before. So a commit
+//! succeeds only if nobody else has written since this node started its producer and then read to the end. That
+//! makes the decisions serial, without an election, and each is stored whole or not at all.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kasen_client::{
+    ErrorCode, NewTopic, Offset, ProducerConfig, Record, Resource, TransactionError, TransactionalProducer,
+    Uuid,
+};
+use kasen_wire::validation::{MAX_SCHEMA_RECORD_BYTES, SCHEMAS_TOPIC};
+use tokio::time::{sleep, timeout};
+
+use super::follower::Follower;
+use super::{BACKOFF, LONGEST_BACKOFF, REQUEST_TIMEOUT, Store};
+use crate::error::{Code, refuse};
+use crate::model::Change;
+use crate::state::State;
+use crate::{Error, Result, layout, on_worker};
+
+const TRANSACTIONAL_ID: &str = "kasen-registry";
+const WRITE_WITHIN: Duration = Duration::from_secs(30);
+/// The controller adds replicas as brokers join.
+const REPLICAS: usize = 3;
+/// The broker gives them to a new topic of this name.
+const NEEDED_SETTINGS: [(&str, &str); 3] =
+    [("cleanup.policy", "compact"), ("flush.messages", "1"), ("unclean.leader.election.enable", "false")];
+
+/// What to store, and what to answer once it is.
+pub type Decision<T> = Result<(Vec<Change>, T)>;
+
+pub struct Writer {
+    producer: TransactionalProducer,
+    /// The one whose settings were checked.
+    topic: Uuid,
+}
+
+/// A transaction's last record, and the reader that looks out for it.
+type Watch = (Arc<Follower>, Offset);
+
+impl Store {
+    /// `decide` may be called several times, each time with the newest state. Says whether anything was stored.
+    pub async fn change<T: Send + 'static>(
+        &self,
+        decide: impl Fn(&State) -> Decision<T> + Clone + Send + 'static,
+    ) -> Result<(T, bool)> {
+        let mut obstacle = None;
+        timeout(WRITE_WITHIN, self.keep_trying(decide, &mut obstacle)).await.unwrap_or_else(|_| {
+            let cause = obstacle.map(|error: Error| format!(": {}", error.message)).unwrap_or_default();
+            refuse!(Timeout, "The change was not confirmed in time, and may or may not have been made{cause}")
+        })
+    }
+
+    async fn keep_trying<T: Send + 'static>(
+        &self,
+        decide: impl Fn(&State) -> Decision<T> + Clone + Send + 'static,
+        obstacle: &mut Option<Error>,
+    ) -> Result<(T, bool)> {
+        let decide = async move || {
+            let (state, decide) = (self.newest().await?, decide.clone());
+            on_worker(move || decide(&state)).await
+        };
+        // Most calls register what is there already, and those need fence nobody.
+        let (changes, answer) = decide().await?;
+        if changes.is_empty() {
+            return Ok((answer, false));
+        }
+        let (mut slot, mut pause) = (self.writer.lock().await, BACKOFF);
+        let mut in_doubt: Option<(Watch, T)> = None;
+        loop {
+            // Taken out, so that an attempt which fails or is given up leaves no producer behind.
+            let writer = match slot.take().filter(|writer| self.is_following(writer.topic)) {
+                Some(writer) => Ok(writer),
+                None => self.take_over().await,
+            };
+            let failure = match writer {
+                Ok(mut writer) => {
+                    if let Some(((follower, offset), answer)) = in_doubt.take()
+                        && follower.has_seen(offset).await?
+                    {
+                        return Ok((answer, true));
+                    }
+                    let ((changes, answer), mut watch) = (decide().await?, None);
+                    let outcome = self.commit(&mut writer.producer, &changes, &mut watch).await;
+                    match outcome {
+                        Ok(()) => {
+                            // Any node that reads after this answer must find the change.
+                            if let Some((follower, offset)) = watch {
+                                follower.reach(offset + 1).await?;
+                            }
+                            *slot = Some(writer);
+                            return Ok((answer, !changes.is_empty()));
+                        }
+                        Err(TransactionError::Rejected(cause)) => return Err(cause.into()),
+                        Err(error) => {
+                            in_doubt = watch.map(|watch| (watch, answer));
+                            error.cause().clone().into()
+                        }
+                    }
+                }
+                Err(error) if error.code == Code::NotPermitted => return Err(error),
+                Err(error) => error,
+            };
+            *obstacle = Some(failure);
+            // At random, or two nodes could go on fencing each other.
+            sleep(pause.mul_f64(rand::random_range(0.5..1.5))).await;
+            pause = LONGEST_BACKOFF.min(2 * pause);
+        }
+    }
+
+    /// When it returns, every earlier transaction has ended.
+    async fn take_over(&self) -> Result<Writer> {
+        let topic = self.prepare_topic().await?;
+        let mut config = ProducerConfig::default();
+        config.transactional_id = Some(TRANSACTIONAL_ID.to_owned());
+        (config.linger, config.max_request_bytes) = (Duration::ZERO, MAX_SCHEMA_RECORD_BYTES);
+        (config.max_block, config.delivery_timeout, config.transaction_timeout) =
+            (REQUEST_TIMEOUT, 2 * REQUEST_TIMEOUT, 2 * REQUEST_TIMEOUT);
+        Ok(Writer { producer: TransactionalProducer::start(&self.client, config).await?, topic })
+    }
+
+    async fn prepare_topic(&self) -> Result<Uuid> {
+        if self.topic_id().await?.is_none() {
+            let replicas = self.admin.describe_cluster().await?.brokers.len().clamp(1, REPLICAS);
+            let topic = NewTopic::new(SCHEMAS_TOPIC).partitions(1).replication_factor(replicas as i16);
+            match self.admin.create_topic(&topic).await {
+                Err(error) if error.code() != Some(ErrorCode::TOPIC_ALREADY_EXISTS) => {
+                    return Err(error.into());
+                }
+                _ => {}
+            }
+        }
+        // Whoever made the topic, no id may be given out that it could lose.
+        let settings = self.admin.describe_config(&Resource::Topic(SCHEMAS_TOPIC.to_owned())).await?;
+        for (key, needed) in NEEDED_SETTINGS {
+            if !settings.iter().any(|it| it.key == key && it.value.as_deref() == Some(needed)) {
+                refuse!(
+                    NotPermitted,
+                    "The topic _schemas could lose schemas; run: kasen topic alter _schemas --config {key}={needed}"
+                );
+            }
+        }
+        Ok(self.admin.describe_topic(SCHEMAS_TOPIC).await?.id)
+    }
+
+    fn is_following(&self, topic: Uuid) -> bool {
+        self.follower.lock().as_ref().is_some_and(|follower| follower.follows(topic))
+    }
+
+    /// Sets `watch` from the moment at which the changes may come to count.
+    async fn commit(
+        &self,
+        producer: &mut TransactionalProducer,
+        changes: &[Change],
+        watch: &mut Option<Watch>,
+    ) -> std::result::Result<(), TransactionError> {
+        let (mut transaction, mut last) = (producer.begin().await?, None);
+        for (key, value) in changes.iter().map(layout::encode) {
+            let mut record = Record::new(SCHEMAS_TOPIC).key(&key);
+            record.value = value.as_deref();
+            last = Some(transaction.send(record).await?);
+        }
+        transaction.flush().await?;
+        if let Some(delivery) = last {
+            let offset = delivery.await.map_err(TransactionError::Aborted)?.offset;
+            let offset = offset.expect("a transaction's records are acknowledged");
+            let follower = self.follower.lock().clone();
+            let gone =
+                || TransactionError::Aborted(kasen_client::Error::Usage("the topic was deleted".to_owned()));
+            let (follower, _) = watch.insert((follower.ok_or_else(gone)?, offset));
+            follower.watch_for(offset);
+        }
+        transaction.commit().await
+    }
+}
