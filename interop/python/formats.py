@@ -114,7 +114,10 @@ def avro() -> None:
             "next": order() if RANDOM.random() < 0.3 else None,
         }
 
-    context, values = SerializationContext("formats-avro", MessageField.VALUE), [order() for _ in range(COUNT)]
+    context, values = (
+        SerializationContext("formats-avro", MessageField.VALUE),
+        [order() for _ in range(COUNT)],
+    )
     write = AvroSerializer(registry(), json.dumps({"type": "record", "name": "Order", "fields": fields}))
     read = AvroDeserializer(registry())
     agree("avro", values, [write(value, context) for value in values], lambda it: read(it, context))
@@ -143,7 +146,10 @@ def protobuf() -> None:
             **{f"a_{it}": number(int(it[-2:]), it[0] in "is") for it in integers},
         }
 
-    context, values = SerializationContext("formats-protobuf", MessageField.VALUE), [order() for _ in range(COUNT)]
+    context, values = (
+        SerializationContext("formats-protobuf", MessageField.VALUE),
+        [order() for _ in range(COUNT)],
+    )
     write = ProtobufSerializer(kind, registry())
     stored = [write(kind(**value), context) for value in values]
     agree("protobuf", values, stored, lambda it: (it[:6], kind.FromString(it[6:])))

@@ -23,7 +23,8 @@ TIMEOUT_SECONDS = 60
 
 
 def registry() -> SchemaRegistryClient:
-    settings: dict[str, Any] = {"url": URLS}
+    # Every call tries a dead node first, and would wait seconds between its tries.
+    settings: dict[str, Any] = {"url": URLS, "retries.wait.ms": 10}
     if "INTEROP_USER" in os.environ:
         settings["basic.auth.user.info"] = f"{os.environ['INTEROP_USER']}:{os.environ['INTEROP_PASSWORD']}"
         settings["ssl.ca.location"] = os.environ["INTEROP_AUTHORITY"]

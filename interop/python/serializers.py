@@ -43,7 +43,8 @@ def protobuf(era: str) -> tuple[Codec, Codec, object]:
     order = f"""{head} import "{era}_money.proto"; import "google/protobuf/timestamp.proto";
         import "google/type/date.proto";
         message Shop {{ map<string, int32> stock = 1;
-          message Order {{ Money price = 1; google.protobuf.Timestamp at = 2; google.type.Date due = 3; }} }}"""
+          message Order {{ Money price = 1; google.protobuf.Timestamp at = 2; google.type.Date due = 3; }}
+        }}"""
     files = {f"{era}_money.proto": f"{head} message Money {{ int64 yen = 1; }}", f"{era}_order.proto": order}
     kind = compile_protobuf(files).Shop.Order
     value = kind(price={"yen": 2**63 - 1}, at={"seconds": 7}, due={"year": 2024})

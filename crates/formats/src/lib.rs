@@ -24,5 +24,7 @@ pub use value::{Members, Type, Value};
 pub const MAX_DEPTH: usize = 100;
 /// Of one schema's text.
 pub const MAX_SCHEMA_BYTES: usize = 1 << 20;
+/// Of a type's full name, whose namespace is repeated in every name within it.
+pub const MAX_NAME_BYTES: usize = 512;
 /// Of a decimal, and of its exponent.
 pub const MAX_DIGITS: usize = 1000;

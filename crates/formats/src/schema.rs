@@ -170,7 +170,7 @@ impl Schema {
     pub fn validate(&self, message: usize, payload: &[u8]) -> Result<()> {
         match self {
             Schema::Avro(schema) => schema.validate(payload),
-            Schema::Protobuf(schema) => schema.decode(message, payload, None).map(drop),
+            Schema::Protobuf(schema) => schema.validate(message, payload),
             Schema::Json(schema) => schema.validate(payload),
         }
     }

@@ -150,10 +150,14 @@ impl<'a> Trial<'a> {
         {
             return Err(String::new());
         }
-        match version.compiled.get_or_init(|| self.state.compile(&version.definition).map(Arc::new)) {
-            Ok(schema) => Ok(Some(schema)),
-            Err(cause) => Err(format!("has schema {id}, which cannot be compiled: {cause}")),
+        if let Some(schema) = version.compiled.get() {
+            return Ok(Some(schema));
         }
+        // A failure is not kept, since a copy of the topic may bring a reference later.
+        let compiled = self.state.compile(&version.definition);
+        let schema =
+            compiled.map_err(|cause| format!("has schema {id}, which cannot be compiled: {cause}"))?;
+        Ok(Some(version.compiled.get_or_init(|| Arc::new(schema))))
     }
 
     fn in_subject(&self, id: i32, subject: &str) -> Result<&'a Arc<Version>, String> {

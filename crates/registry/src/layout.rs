@@ -65,6 +65,12 @@ pub fn encode(change: &Change) -> (Vec<u8>, Option<Vec<u8>>) {
     }
 }
 
+/// The id in a record that cannot be read otherwise, which must not be given out all the same.
+pub fn stray_id(value: Option<&[u8]>) -> Option<Change> {
+    let value: Value = serde_json::from_slice(value?).ok()?;
+    value["id"].as_i64()?.try_into().ok().map(Change::HighestId)
+}
+
 /// `None` for a record that changes nothing.
 pub fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Option<Change>, String> {
     fn parse<T: DeserializeOwned>(bytes: Option<&[u8]>) -> Result<Option<T>, String> {

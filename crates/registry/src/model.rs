@@ -69,7 +69,7 @@ pub struct Version {
     pub digests: OnceLock<Option<[u64; 2]>>,
     /// Kept only once records have been validated against it.
     #[serde(skip)]
-    pub compiled: OnceLock<Result<Arc<Schema>, String>>,
+    pub compiled: OnceLock<Arc<Schema>>,
 }
 
 impl Version {

@@ -1,4 +1,4 @@
-//! Reading Avro's binary encoding. Passing over a value checks it as well, and allocates nothing.
+//! Reading Avro's binary encoding. Passing over a value checks it as well, and allocates only for a decimal.
 
 use super::logical::read_decimal;
 use super::{Field, Id, Kind, Logical, Node, Schema};
@@ -144,6 +144,9 @@ impl<'a> Reader<'a> {
             Kind::Long => self.long().map(drop),
             Kind::Float => self.take(4).map(drop),
             Kind::Double => self.take(8).map(drop),
+            Kind::Bytes | Kind::Fixed(_) if self.nodes[id].logical.is_some() => {
+                self.value(id, depth).map(drop)
+            }
             Kind::Bytes => self.bytes().map(drop),
             Kind::String => self.pass_string(),
             Kind::Fixed(size) => self.take(*size).map(drop),

@@ -9,6 +9,8 @@ use crate::{Error, Result, Value};
 
 /// Tries of a union's branch that fail, and defaults within defaults. Either could multiply at every level.
 const MAX_DETOURS: usize = 100_000;
+/// One long default may stand in any number of records.
+const MAX_BYTES_WITH_DEFAULTS: usize = 32 << 20;
 
 struct Writer<'a> {
     nodes: &'a [Node],
@@ -46,6 +48,13 @@ impl Writer<'_> {
     fn sized(&mut self, bytes: &[u8]) {
         write_long(bytes.len() as i64, self.bytes);
         self.bytes.extend(bytes);
+    }
+
+    fn check_size(&self) -> Result<()> {
+        if self.bytes.len() > MAX_BYTES_WITH_DEFAULTS {
+            fail!("with its defaults it takes more than {MAX_BYTES_WITH_DEFAULTS} bytes");
+        }
+        Ok(())
     }
 
     fn detour(&mut self) -> Result<()> {
@@ -142,6 +151,7 @@ impl Writer<'_> {
             (_, Some(default)) => {
                 let was_default = std::mem::replace(&mut self.is_default, true);
                 let counted = if was_default { self.detour() } else { Ok(()) };
+                let counted = counted.and_then(|()| self.check_size());
                 let outcome = counted.and_then(|()| self.value(field.node, default, depth));
                 self.is_default = was_default;
                 outcome
@@ -156,7 +166,8 @@ impl Writer<'_> {
     fn union(&mut self, branches: &[Id], is_tagged: bool, value: &Value, depth: usize) -> Result<()> {
         let nodes = self.nodes;
         let mut tries = Vec::from_iter(branches.iter().enumerate().map(|(index, id)| (index, *id, value)));
-        tries.sort_by_key(|(_, id, _)| !is_own_kind(&nodes[*id], value));
+        let may_round = |id: Id| matches!(nodes[id].kind, Kind::Float | Kind::Double);
+        tries.sort_by_key(|(_, id, _)| (!is_own_kind(&nodes[*id], value), may_round(*id)));
         if let (Value::Struct(members), false) = (value, self.is_default)
             && let [(name, inner)] = &members[..]
             && let Some(index) = (branches.iter().position(|id| nodes[*id].name == *name))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Field, Id, Kind, Logical, Node, Schema, defined_name, full_name, split_name};
 use crate::error::{fail, shortened};
-use crate::{Dependency, Error, Result, Type, Value, json};
+use crate::{Dependency, Error, MAX_NAME_BYTES, Result, Type, Value, json};
 
 #[derive(Default)]
 struct Parser {
@@ -96,6 +96,9 @@ impl Parser {
         let Some(name) = defined_name(definition, enclosing) else { fail!("a {kind} needs a \"name\"") };
         let (namespace, short) = split_name(&name);
         check_name(short)?;
+        if name.len() > MAX_NAME_BYTES {
+            fail!("the name {} is longer than {MAX_NAME_BYTES} bytes", shortened(&name));
+        }
         if primitive(&name).is_some() || self.names.contains_key(&*name) {
             fail!("the type {name} is defined twice");
         }

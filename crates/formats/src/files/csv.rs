@@ -70,19 +70,24 @@ impl<R: Read> Rows<R> {
 
     fn cells(&mut self) -> Result<Option<Vec<String>>> {
         let (mut cells, mut cell, mut piece) = (Vec::new(), Vec::new(), [0; 1024]);
-        let (mut first_byte, mut quotes) = (None, 0);
+        let (mut first_byte, mut quotes, mut last_bytes) = (None, 0, [0; 2]);
         loop {
             let input = self.source.fill_buf().map_err(Error::new)?;
             let (outcome, read, written) = self.parser.read_field(input, &mut piece);
             first_byte = first_byte.or(input.first().copied());
             quotes += input[..read].iter().filter(|byte| **byte == b'"').count();
+            last_bytes = input[..read].iter().fold(last_bytes, |[_, last], byte| [last, *byte]);
+            // Unless the file ends there, a cell is read with what ends it.
+            let is_closed = quotes % 2 == 0 && last_bytes[usize::from(read == 0)] == b'"';
             self.source.consume(read);
             cell.extend(&piece[..written]);
             match outcome {
                 ReadFieldResult::InputEmpty | ReadFieldResult::OutputFull => {}
                 // The parser would take the rest of the file for the cell.
-                ReadFieldResult::Field { .. } if first_byte == Some(b'"') && quotes % 2 == 1 => {
-                    fail!("a quote is never closed; within quotes, write a quote twice")
+                ReadFieldResult::Field { .. } if first_byte == Some(b'"') && !is_closed => {
+                    fail!(
+                        "a quote is never closed, or not at the end of its cell; within quotes, write a quote twice"
+                    )
                 }
                 ReadFieldResult::Field { record_end } => {
                     let text =
@@ -194,6 +199,12 @@ impl Reading {
                 header,
                 "it may be the header below a title, or a record with too many cells",
             ));
+        }
+        if let [_, second, third, ..] = table
+            && second.line > header.line + 1
+            && third.line == second.line + 1
+        {
+            return Err(unsure(header, "a blank line follows it, so it may be a title or the header"));
         }
         if header.cells.len() != self.width {
             return Err(unsure(

@@ -90,10 +90,10 @@ impl Evolution<'_> {
         match (own, written) {
             (Shape::Any, _) | (_, Shape::Never) => true,
             (Shape::Combined(..), Shape::Combined(..)) => false,
-            (Shape::Combined(criterion, parts), _) if parts.len() == 1 || *criterion != Criterion::AllOf => {
+            (Shape::Combined(criterion, parts), _) if parts.len() == 1 || *criterion != Criterion::All => {
                 parts.iter().any(|part| self.shapes_fit(*part, writer))
             }
-            (_, Shape::Combined(criterion, parts)) if parts.len() == 1 || *criterion == Criterion::AllOf => {
+            (_, Shape::Combined(criterion, parts)) if parts.len() == 1 || *criterion == Criterion::All => {
                 parts.iter().any(|part| self.shapes_fit(reader, *part))
             }
             _ => false,
@@ -142,10 +142,8 @@ impl Evolution<'_> {
             }
             (Shape::Array(own), Shape::Array(written)) => self.arrays(own, written),
             (Shape::Object(own), Shape::Object(written)) => self.objects(own, written),
-            (Shape::Not(own), Shape::Not(written)) => {
-                if !self.fits_swapped(*own, *written) {
-                    self.object("NOT_TYPE_EXTENDED", "the reader rules out more than the writer");
-                }
+            (Shape::Not(own), Shape::Not(written)) if !self.fits_swapped(*own, *written) => {
+                self.object("NOT_TYPE_EXTENDED", "the reader rules out more than the writer");
             }
             (Shape::Conditional(own), Shape::Conditional(written)) => {
                 if !(self.shapes_fit(own[0], written[0]) && self.fits_swapped(own[0], written[0])) {
@@ -191,17 +189,17 @@ impl Evolution<'_> {
 
     fn combinations(&mut self, (criterion, own): (Criterion, &[Id]), (was, written): (Criterion, &[Id])) {
         let is_wider = criterion == was
-            || criterion == Criterion::AnyOf
-            || written.len() == 1 && (own.len() == 1 || criterion == Criterion::OneOf)
-            || own.len() == 1 && was == Criterion::AllOf;
+            || criterion == Criterion::Any
+            || written.len() == 1 && (own.len() == 1 || criterion == Criterion::One)
+            || own.len() == 1 && was == Criterion::All;
         if !is_wider {
             return self.object(
                 "COMBINED_TYPE_CHANGED",
-                format_args!("the reader has {criterion:?}, and the writer {was:?}"),
+                format_args!("the reader has {criterion:?}Of, and the writer {was:?}Of"),
             );
-        } else if own.len() > written.len() && criterion == Criterion::AllOf {
+        } else if own.len() > written.len() && criterion == Criterion::All {
             self.object("PRODUCT_TYPE_EXTENDED", "the reader demands more parts than the writer");
-        } else if own.len() < written.len() && was != Criterion::AllOf {
+        } else if own.len() < written.len() && was != Criterion::All {
             self.object("SUM_TYPE_NARROWED", "the reader has fewer alternatives than the writer");
         }
         let mut readers_of =

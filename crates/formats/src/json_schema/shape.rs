@@ -3,7 +3,7 @@
 //! It is what Confluent's compatibility rules speak of: a schema that mixes kinds is an `allOf` of them, a list of
 //! types an `anyOf`, and one without a type has the kinds that its keywords belong to.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use fancy_regex::Regex;
 use referencing::{Draft, Registry, Resolver};
@@ -30,9 +30,9 @@ pub const STRING_BOUNDS: [&str; 2] = ["minLength", "maxLength"];
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Criterion {
-    AllOf,
-    AnyOf,
-    OneOf,
+    All,
+    Any,
+    One,
 }
 
 pub enum Shape {
@@ -183,7 +183,7 @@ impl<'r> Loader<'r> {
     }
 
     fn list(&mut self, schemas: &'r [Json], scope: &Scope<'r>) -> Result<Vec<Id>> {
-        let mut distinct = std::collections::HashSet::new();
+        let mut distinct = HashSet::new();
         schemas
             .iter()
             .filter(|schema| distinct.insert(*schema))
@@ -206,7 +206,7 @@ impl<'r> Loader<'r> {
             parts.push(self.add(Shape::Enum(values)));
         }
         for (key, criterion) in
-            [("allOf", Criterion::AllOf), ("anyOf", Criterion::AnyOf), ("oneOf", Criterion::OneOf)]
+            [("allOf", Criterion::All), ("anyOf", Criterion::Any), ("oneOf", Criterion::One)]
         {
             let Some(schemas) = schema.get(key).and_then(Json::as_array) else { continue };
             let shape = Shape::Combined(criterion, self.list(schemas, scope)?);
@@ -219,10 +219,14 @@ impl<'r> Loader<'r> {
             parts.push(self.add(Shape::Conditional([condition, then.unwrap_or(ANY), other.unwrap_or(ANY)])));
         }
         match schema.get("type") {
+            // Each would load all that is nested again.
+            Some(Json::Array(names)) if HashSet::<&Json>::from_iter(names).len() < names.len() => {
+                fail!("a list of types names one twice")
+            }
             Some(Json::Array(names)) => {
                 let typed =
                     names.iter().map(|name| self.typed(name.as_str().unwrap_or_default(), schema, scope));
-                let shape = Shape::Combined(Criterion::AnyOf, typed.collect::<Result<_>>()?);
+                let shape = Shape::Combined(Criterion::Any, typed.collect::<Result<_>>()?);
                 parts.push(self.add(shape));
             }
             Some(name) => parts.push(self.typed(name.as_str().unwrap_or_default(), schema, scope)?),
@@ -236,7 +240,7 @@ impl<'r> Loader<'r> {
             _ if *schema == Json::Bool(false) => NEVER,
             [] => ANY,
             [only] => only,
-            _ => self.add(Shape::Combined(Criterion::AllOf, parts)),
+            _ => self.add(Shape::Combined(Criterion::All, parts)),
         })
     }
 

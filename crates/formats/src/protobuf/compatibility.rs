@@ -136,13 +136,14 @@ impl Evolution<'_> {
                     format_args!("the reader takes {}, and {} is written", names[0], names[1]),
                 );
             }
-            None if field.is_number() && field.is_repeated() != source.is_repeated() => {
-                if source.is_repeated() || source.has_presence {
-                    self.object(
-                        "FIELD_NUMERIC_LABEL_CHANGED",
-                        "only one of them repeats it, and a list of numbers is packed",
-                    );
-                }
+            None if field.is_number()
+                && field.is_repeated() != source.is_repeated()
+                && (source.is_repeated() || source.has_presence) =>
+            {
+                self.object(
+                    "FIELD_NUMERIC_LABEL_CHANGED",
+                    "only one of them repeats it, and a list of numbers is packed",
+                );
             }
             None => {}
         }

@@ -27,12 +27,22 @@ enum Slot<'a> {
 struct Reader<'s> {
     schema: &'s Schema,
     values_left: usize,
+    /// Validation drops the items of a list as it goes.
+    keeps_items: bool,
 }
 
 impl Schema {
     pub(crate) fn decode(&self, message: usize, payload: &[u8], wanted: Option<&[bool]>) -> Result<Value> {
+        self.reader(message, payload, true).message(message, payload, wanted, 0)
+    }
+
+    pub(crate) fn validate(&self, message: usize, payload: &[u8]) -> Result<()> {
+        self.reader(message, payload, false).message(message, payload, None, 0).map(drop)
+    }
+
+    fn reader(&self, message: usize, payload: &[u8], keeps_items: bool) -> Reader<'_> {
         let values_left = self.messages[message].fields.len() + VALUES_PER_BYTE * payload.len();
-        Reader { schema: self, values_left }.message(message, payload, wanted, 0)
+        Reader { schema: self, values_left, keeps_items }
     }
 }
 
@@ -111,17 +121,19 @@ impl Reader<'_> {
         if field.is_repeated() && matches!(slot, Slot::Empty) {
             *slot = Slot::Many(Vec::new());
         }
+        let keeps_items = self.keeps_items;
+        let kept = |item: Value| keeps_items.then_some(item);
         match (slot, field.message) {
             (Slot::Many(items), _) if is_packed => {
                 let mut packed = sized(rest)?;
                 while !packed.is_empty() {
-                    items.push(scalar(&field.kind, &mut packed)?);
+                    items.extend(kept(scalar(&field.kind, &mut packed)?));
                 }
             }
             (Slot::Many(items), Some(message)) => {
-                items.push(self.nested(message, sized(rest)?, depth).map_err(|it| it.at_index(items.len()))?);
+                items.extend(kept(self.nested(message, sized(rest)?, depth)?));
             }
-            (Slot::Many(items), None) => items.push(scalar(&field.kind, rest)?),
+            (Slot::Many(items), None) => items.extend(kept(scalar(&field.kind, rest)?)),
             (Slot::Parts(parts), _) => parts.to_mut().extend(sized(rest)?),
             (slot, Some(_)) => *slot = Slot::Parts(sized(rest)?.into()),
             (slot, None) => *slot = Slot::One(scalar(&field.kind, rest)?),

@@ -3,11 +3,12 @@
 //! The compiler follows the value of an option as deep as it goes, so that is limited here.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use prost_reflect::prost_types::DescriptorProto;
 use prost_reflect::{DynamicMessage, ReflectMessage, Value};
 use protox::file::File;
 
 use crate::error::{deeper, fail};
-use crate::{Error, Result};
+use crate::{Error, MAX_NAME_BYTES, Result};
 
 /// What Confluent's registry calls a schema's own file.
 pub(super) const ROOT: &str = "default";
@@ -20,6 +21,21 @@ pub(super) fn located(error: protox::Error) -> Error {
 }
 
 pub(super) fn read(name: &str, text: &str) -> Result<File> {
+    let file = parse(name, text)?;
+    let descriptor = file.file_descriptor_proto();
+    let services = descriptor.service.iter().map(|service| service.name().len());
+    let longest = longest_name(&descriptor.message_type).max(services.max().unwrap_or(0));
+    if descriptor.package().len() + longest > MAX_NAME_BYTES {
+        fail!("a full name is longer than {MAX_NAME_BYTES} bytes");
+    }
+    Ok(file)
+}
+
+fn longest_name(messages: &[DescriptorProto]) -> usize {
+    messages.iter().map(|it| 1 + it.name().len() + longest_name(&it.nested_type)).max().unwrap_or(0)
+}
+
+fn parse(name: &str, text: &str) -> Result<File> {
     // No definition in text is without a space, a semicolon or a brace.
     let Ok(mut descriptor) = BASE64_STANDARD.decode(text.trim()) else {
         check_nesting(text)?;

@@ -51,6 +51,12 @@ fn a_union_of_several_types_keeps_its_branch() {
 }
 
 #[test]
+fn untyped_text_takes_a_branch_that_does_not_round_it() {
+    let text = Value::Text("9007199254740993".into());
+    assert_eq!(through(&schema(Avro, r#"["null","double","long"]"#), &text), r#"{"long":9007199254740993}"#);
+}
+
+#[test]
 fn missing_fields_take_their_defaults() {
     for (definition, expected) in [
         (r#""type":"bytes","default":"\u00ff""#, r#""/w==""#),

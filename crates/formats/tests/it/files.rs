@@ -87,6 +87,12 @@ fn what_is_ambiguous_names_the_line_and_the_option_that_settles_it() {
             header_line(2),
             r#"{"a":"1","b":"2","c":"3"}"#,
         ),
+        (
+            "Sales, 2024\n\nid,name\n1,a\n",
+            ["line 1", "--header-line"],
+            header_line(3),
+            r#"{"id":"1","name":"a"}"#,
+        ),
         ("Names\n\nname\nA\n", ["line 1", "--header-line"], header_line(3), r#"{"name":"A"}"#),
     ] {
         let error = read(text, Kind::Csv, &Options::default()).unwrap_err();
@@ -104,6 +110,7 @@ fn a_faulty_file_is_refused_with_its_line() {
         (Kind::Csv, "a,a\n1,2\n", "line 1: the header has \"a\" twice"),
         (Kind::Csv, "a,b\n1,2\na,b\n", "line 3: it repeats the header"),
         (Kind::Csv, "a,b\n1,\"2\n3,4\n", "line 2: a quote is never closed"),
+        (Kind::Csv, "a,b\n1,\"x\n2,\"y\n", "line 2: a quote is never closed"),
         (Kind::Csv, "name\nA\nB, C\nD\n", "--header-line"),
         (Kind::Csv, &open_quote, "line 2: a record is longer than 16 MiB"),
         (Kind::Json, "[1,\n2,]", "line 2: it is not JSON"),

@@ -87,6 +87,31 @@ fn references_cannot_multiply_a_json_schema_or_lead_on_without_end() {
 }
 
 #[test]
+fn a_short_schema_cannot_stand_for_a_great_deal() {
+    let long = "n".repeat(500_000);
+    let defaults = format!(
+        r#"{{"type":"record","name":"R","fields":[{{"name":"a","default":[{}{{}}],"type":{{"type":"array","items":
+        {{"type":"record","name":"S","fields":[{{"name":"s","type":"string","default":"{long}"}}]}}}}}}]}}"#,
+        "{},".repeat(100_000)
+    );
+    for (kind, text, message) in [
+        (Json, nested(r#"{"type":["array","array"],"items":"#, "{}", "}", 40), "names one twice"),
+        (Avro, format!(r#"{{"type":"fixed","name":"F","size":1,"namespace":"{long}"}}"#), "longer than 512"),
+        (Protobuf, format!("package {long};"), "longer than 512"),
+        (Avro, defaults, "with its defaults it takes more"),
+    ] {
+        assert_mentions(&refusal(kind, &text), message);
+    }
+}
+
+#[test]
+fn a_decimal_that_cannot_be_read_is_not_valid() {
+    let decimal =
+        schema(Avro, r#"{"type":"fixed","name":"D","size":600,"logicalType":"decimal","precision":9}"#);
+    assert_mentions(&decimal.validate(0, &[1; 600]).unwrap_err().to_string(), "digits");
+}
+
+#[test]
 fn a_pattern_that_backtracks_without_end_is_given_up() {
     let pattern = schema(Json, r#"{"pattern":"^(?=a)(a|a)*\\1b$"}"#);
     assert!(pattern.validate(0, format!("\"{}\"", "a".repeat(100)).as_bytes()).is_err());

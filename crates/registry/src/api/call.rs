@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use kasen_http::Visitor;
 use kasen_wire::ErrorCode;
-use kasen_wire::access::{Operation, ResourceType};
+use kasen_wire::access::{CLUSTER_NAME, Operation, ResourceType};
 use serde::de::DeserializeOwned;
 
 use crate::error::{Code, refuse};
@@ -63,6 +63,14 @@ impl Call {
                 Denied,
                 "For the subject '{subject}', {principal} needs an ACL that allows {operation} on the topic {topic}"
             );
+        }
+        Ok(())
+    }
+
+    /// Ids belong to the whole registry, and whoever imports chooses them.
+    pub fn require_for_import(&self) -> Result<()> {
+        if !self.visitor.may(Operation::AlterConfigs, ResourceType::Cluster, CLUSTER_NAME) {
+            refuse!(Denied, "Import mode needs an ACL that allows AlterConfigs on the cluster");
         }
         Ok(())
     }

@@ -92,6 +92,9 @@ pub fn set_mode(state: &State, call: &Call) -> Decision<Answer> {
             "Invalid mode. Valid values are READWRITE, READONLY, READONLY_OVERRIDE and IMPORT."
         );
     };
+    if mode == Mode::Import {
+        call.require_for_import()?;
+    }
     let is_in_use = match &call.subject {
         Some(subject) => state.latest(subject).is_some(),
         None => state.all().any(|version| !version.deleted),

@@ -136,9 +136,10 @@ async fn follow(
 fn change_of(record: &ConsumerRecord) -> Option<Change> {
     let offset = record.offset;
     let change = layout::decode(record.key.as_deref().unwrap_or_default(), record.value.as_deref());
-    let change = change
-        .inspect_err(|cause| tracing::warn!(%offset, cause, "passing over a record of _schemas"))
-        .ok()??;
+    let change = change.unwrap_or_else(|cause| {
+        tracing::warn!(%offset, cause, "passing over a record of _schemas");
+        layout::stray_id(record.value.as_deref())
+    })?;
     if let Change::Config(subject, Some(config)) = &change
         && let Some(setting) = config.unsupported()
     {

@@ -65,10 +65,10 @@ impl Store {
         let late = |_| {
             Code::Timeout.because("The topic _schemas cannot be read in time; check that its replicas are up")
         };
-        timeout(READ_WITHIN, self.catch_up()).await.map_err(late)?
+        timeout(READ_WITHIN, self.catch_up(OffsetSpec::LastStable)).await.map_err(late)?
     }
 
-    async fn catch_up(&self) -> Result<Arc<State>> {
+    async fn catch_up(&self, end: OffsetSpec) -> Result<Arc<State>> {
         let Some(topic) = self.topic_id().await? else {
             *self.follower.lock() = None;
             return Ok(Arc::default());
@@ -78,7 +78,7 @@ impl Store {
             current.take_if(|follower| !follower.follows(topic));
             current.get_or_insert_with(|| Follower::start(&self.client, topic)).clone()
         };
-        let ends = self.admin.list_offsets(&[partition()], OffsetSpec::LastStable).await?;
+        let ends = self.admin.list_offsets(&[partition()], end).await?;
         follower.reach(ends[&partition()]).await
     }
 

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kasen_client::{
-    ErrorCode, NewTopic, Offset, ProducerConfig, Record, Resource, TransactionError, TransactionalProducer,
-    Uuid,
+    ErrorCode, NewTopic, Offset, OffsetSpec, ProducerConfig, Record, Resource, TransactionError,
+    TransactionalProducer, Uuid,
 };
 use kasen_wire::validation::{MAX_SCHEMA_RECORD_BYTES, SCHEMAS_TOPIC};
 use tokio::time::{sleep, timeout};
@@ -119,7 +119,10 @@ impl Store {
         (config.linger, config.max_request_bytes) = (Duration::ZERO, MAX_SCHEMA_RECORD_BYTES);
         (config.max_block, config.delivery_timeout, config.transaction_timeout) =
             (REQUEST_TIMEOUT, 2 * REQUEST_TIMEOUT, 2 * REQUEST_TIMEOUT);
-        Ok(Writer { producer: TransactionalProducer::start(&self.client, config).await?, topic })
+        let producer = TransactionalProducer::start(&self.client, config).await?;
+        // Somebody else's open transaction would hide what the last writer has committed behind it.
+        self.catch_up(OffsetSpec::Latest).await?;
+        Ok(Writer { producer, topic })
     }
 
     async fn prepare_topic(&self) -> Result<Uuid> {

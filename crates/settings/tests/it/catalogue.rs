@@ -72,6 +72,7 @@ fn every_honoured_broker_key_has_an_effect() {
     };
     for key in BROKER.keys().filter(|key| key.support == Support::Honoured && !has_own_test(key)) {
         let (value, is_refused) = match key.name {
+            "services" => (String::new(), false),
             "listeners" | "advertised.listeners" => ("PLAINTEXT://b:4,C://b:5".into(), false),
             "controller.listener.names" => ("B,C".into(), false),
             "inter.broker.listener.name" => ("B".into(), false),
@@ -161,8 +162,9 @@ fn every_topic_key_has_an_effect_unless_it_is_harmless_or_refused() {
         let overrides = stored(&[(key.name, &another_value(key))]);
         assert_eq!(node.validate_topic(&overrides).is_err(), key.support == Support::Refused, "{}", key.name);
         let has_effect = node.topic(&overrides) != node.topic(&stored(&[]));
-        let is_read_by_metadata =
-            ["min.insync.replicas", "unclean.leader.election.enable"].contains(&key.name);
+        let is_read_by_metadata = ["min.insync.replicas", "unclean.leader.election.enable"]
+            .contains(&key.name)
+            || [".schema.validation", ".subject.name.strategy"].iter().any(|end| key.name.ends_with(end));
         assert_eq!(has_effect, key.support == Support::Honoured && !is_read_by_metadata, "{}", key.name);
     }
 }

@@ -35,4 +35,10 @@ fn a_caller_sees_and_refers_to_only_the_subjects_that_it_may_describe() {
     assert_mentions(&refused(&node, borrowing.clone(), 40301), &["Describe on the topic bank.Money"]);
     allow(&mut admin, "alice", Operation::Describe, "Topic:bank.Money");
     ok(&node, borrowing);
+
+    allow(&mut admin, "alice", Operation::AlterConfigs, "Topic:till");
+    let importing = put("/mode/till-key", json!({ "mode": "IMPORT" })).by("alice");
+    assert_mentions(&refused(&node, importing, 40301), &["AlterConfigs on the cluster"]);
+    let forged = log_in(&node.address(), "alice").try_produce("_schemas", 0, batch(&["forged"]));
+    assert_eq!(forged.error_code, kasen_wire::ErrorCode::TOPIC_AUTHORIZATION_FAILED);
 }

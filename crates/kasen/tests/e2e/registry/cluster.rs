@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
 use super::*;
+use crate::tiering::{LATEST, list_offset};
+use crate::transactions::{Protocol, Txn};
 
 const TOPIC: &str = "_schemas";
 
@@ -107,6 +109,31 @@ fn of_two_versions_that_exclude_each_other_only_one_is_registered() {
         statuses.sort();
         assert_eq!(statuses, [200, 409, 409]);
     }
+}
+
+#[test]
+fn a_foreign_transaction_on_the_topic_hides_no_id_from_the_next_writer() {
+    let cluster = Cluster::start(3);
+    register(&cluster[1], "first", record(&[]));
+    let mut foreign = Txn::init(&cluster, "foreign", Protocol::V2);
+    let end = || list_offset(&cluster, TOPIC, 0, LATEST);
+    foreign.send_records(&cluster, TOPIC, 0, [TestRecord::keyed("noise", "noise")]);
+    let before = end();
+    let ids = thread::scope(|scope| {
+        let write = |id: i32, field: &'static str| {
+            let url = cluster[id].http_url().unwrap();
+            let path = format!("/subjects/{field}/versions");
+            scope.spawn(move || post(&path, record(&[field])).try_at(url).unwrap().json()["id"].take())
+        };
+        let one = write(1, "a");
+        eventually("its record and its marker are there", || end() >= before + 2);
+        let other = write(2, "b");
+        // Time in which to decide wrongly. The test holds however long it is.
+        thread::sleep(std::time::Duration::from_millis(500));
+        foreign.abort(&cluster);
+        [one, other].map(|writer| writer.join().unwrap())
+    });
+    assert_eq!(ids, [2, 3]);
 }
 
 #[test]

@@ -61,6 +61,10 @@ fn a_topic_that_confluents_registry_wrote_keeps_its_ids() {
         TestRecord::tombstone(r#"{"keytype":"NOOP","magic":0}"#),
         schema("a", 1, 40, text),
         TestRecord::keyed("not JSON", "x"),
+        TestRecord::keyed(
+            r#"{"keytype":"SCHEMA","subject":"x","version":1,"magic":1}"#,
+            r#"{"id":50,"schemaType":"XSD"}"#,
+        ),
         schema(":.other:a", 1, 40, "message Other {}"),
         schema("b", 1, 41, "message B {}"),
         schema("b", 2, 42, "message B {} message C {}"),
@@ -89,7 +93,7 @@ fn a_topic_that_confluents_registry_wrote_keeps_its_ids() {
         .unwrap()
         .status;
     assert!(status.success());
-    assert_eq!(register(&node, "c", record(&[])), 43);
+    assert_eq!(register(&node, "c", record(&[])), 51);
 }
 
 #[test]
