@@ -177,9 +177,9 @@ impl World {
                 let now = self.image().partition_at(it.key).unwrap();
                 assert_eq!((&now.replicas, now.leader), (&it.to, it.to[0]), "{case}");
             }
-            // These were planned around partitions that were not free yet. So only the balancer's memory of
-            // them keeps the next plan from disagreeing.
-            if moves.iter().any(|it| it.reason.is_urgent()) {
+            // These were planned around partitions that were not free yet, or around the memory of such moves.
+            // So only that memory, which a node always keeps, stops the next plan from disagreeing.
+            if all.iter().chain(&moves).any(|it| it.reason.is_urgent()) {
                 let voluntary = moves.iter().filter(|it| !it.reason.is_urgent());
                 self.given_up.extend(voluntary.flat_map(|it| it.givers().map(|node| (it.key, node))));
             }
