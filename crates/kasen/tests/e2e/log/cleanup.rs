@@ -77,6 +77,8 @@ fn compaction_keeps_each_keys_last_record_and_tombstones_for_a_while() {
     partition.shrinks_to(&[2, 3, 4]);
     partition.put([TestRecord::keyed("c", "1")]);
     partition.shrinks_to(&[3, 4, 5]);
+    // Readers see a round before it is committed.
+    partition.node.wait_for_log("until=5");
     partition.crash();
     assert_eq!(partition.offsets(), [3, 4, 5]);
 
