@@ -15,16 +15,19 @@ from decimal import Decimal
 from typing import Any
 from xml.etree import ElementTree
 
+from confluent_kafka import KafkaError, Producer
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
+from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import (
     DoubleSerializer,
     IntegerSerializer,
     MessageField,
     SerializationContext,
+    SerializationError,
 )
 
-from registry_access import BOOTSTRAP, URLS, compile_protobuf, consume, create_topic, produce, registry
+from registry_access import BOOTSTRAP, KAFKA, URLS, compile_protobuf, consume, create_topic, produce, registry
 
 COUNT = 500
 RANDOM = random.Random(8)
@@ -49,7 +52,7 @@ def agree(
 ) -> None:
     """Kasen must read `stored` as `values`, and write for them what `read` takes for the same."""
     topic, lines = f"formats-{form}", [json.dumps(value, default=spell) for value in values]
-    create_topic(topic, is_validated=form in ("avro", "protobuf"))
+    create_topic(topic, is_validated=form in ("avro", "protobuf", "json-schema"))
     produce(topic, stored)
     printed = kasen("consume", topic, "--format", form, "--from-beginning", "--until-end")
     for found, line in zip(printed, lines, strict=True):
@@ -155,6 +158,44 @@ def protobuf() -> None:
     agree("protobuf", values, stored, lambda it: (it[:6], kind.FromString(it[6:])))
 
 
+def json_schema() -> None:
+    properties = {
+        "id": {"type": "integer", "minimum": 0},
+        "note": {"type": ["string", "null"], "maxLength": 6},
+        "tags": {"type": "array", "items": {"enum": [1, "a"]}, "uniqueItems": True},
+        "next": {"$ref": "#"},
+    }
+    schema = {"title": "Order", "type": "object", "properties": properties, "required": ["id"]}
+
+    def order() -> dict[str, Any]:
+        members = {
+            "id": RANDOM.choice([number(64), number(64, False), text()]),
+            "note": RANDOM.choice([None, text(), True]),
+            "tags": some(lambda: RANDOM.choice([1, "a", 1, "a", 2])),
+            "next": order() if RANDOM.random() < 0.3 else {"id": 1},
+        }
+        return {key: value for key, value in members.items() if RANDOM.random() < 0.8}
+
+    context = SerializationContext("formats-json-schema", MessageField.VALUE)
+    write = JSONSerializer(json.dumps(schema), registry())
+    values, stored, unfit = list[Any](), list[bytes | None](), list[Any]()
+    while len(values) < COUNT:
+        value = order()
+        try:
+            stored.append(write(value, context))
+            values.append(value)
+        except SerializationError:
+            unfit.append(value)
+    agree("json-schema", values, stored, lambda it: (it[:5], json.loads(it[5:])))
+    frame, refused = (stored[0] or b"")[:5], list[Any]()
+    producer = Producer(KAFKA)
+    for value in unfit[:COUNT]:
+        payload = frame + json.dumps(value).encode()
+        producer.produce("formats-json-schema", payload, on_delivery=lambda error, _: refused.append(error))
+        producer.flush()
+    assert [it and it.code() for it in refused] == [KafkaError.INVALID_RECORD] * COUNT, refused
+
+
 def schemaless() -> None:
     rows = [{"a": text(), "b": text()} for _ in range(COUNT)]
 
@@ -181,4 +222,5 @@ def schemaless() -> None:
 if __name__ == "__main__":
     avro()
     protobuf()
+    json_schema()
     schemaless()

@@ -21,6 +21,20 @@ pub struct Api {
     url: Url,
     credentials: Option<Credentials>,
     patience: Duration,
+    flags: Flags,
+}
+
+/// The options that gave the address and the login, for messages that say what to change.
+#[derive(Clone, Copy)]
+pub struct Flags {
+    pub address: &'static str,
+    pub login: &'static str,
+}
+
+impl Default for Flags {
+    fn default() -> Flags {
+        Flags { address: "--url", login: "--command-config" }
+    }
 }
 
 /// A failure that asking again may mend.
@@ -55,11 +69,12 @@ pub fn node_url(text: &str) -> Result<Url, &'static str> {
 }
 
 impl Api {
-    pub fn new(url: Url, config: &ClientConfig) -> Result<Api> {
+    pub fn new(url: Url, config: &ClientConfig, flags: Flags) -> Result<Api> {
+        let Flags { address, login } = flags;
         ensure!(
             !is_weaker(&url, config),
-            "--command-config protects its connections or its password, which {url} would not; give --url \
-             an https:// address"
+            "{login} protects its connections or its password, which {url} would not; give {address} an \
+             https:// address"
         );
         let env = Env::os();
         let tls = Connector::new(config.tls.clone().unwrap_or_default().properties(), &env)?;
@@ -75,7 +90,7 @@ impl Api {
             builder = builder.no_proxy();
         }
         let credentials = config.sasl.as_ref().map(|sasl| sasl.credentials(&env)).transpose()?;
-        Ok(Api { client: builder.build()?, url, credentials, patience: config.api_timeout })
+        Ok(Api { client: builder.build()?, url, credentials, patience: config.api_timeout, flags })
     }
 
     pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
@@ -143,26 +158,31 @@ impl Api {
                 None => request,
             };
         }
-        let failed = |error| self.failure(&method, &error);
+        let (failed, address) = (|error| self.failure(&method, &error), self.flags.address);
         let mut response = request.send().await.map_err(failed)?;
         let mut answer = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
             answer.extend_from_slice(&chunk);
-            ensure!(answer.len() <= MAX_ANSWER_BYTES, "{} sent more than 64 MiB; check --url", self.url);
+            ensure!(answer.len() <= MAX_ANSWER_BYTES, "{} sent more than 64 MiB; check {address}", self.url);
         }
         self.check(response.status(), &answer)?;
         serde_json::from_slice(&answer).map_err(|error| {
-            anyhow!("cannot read the answer of {}: {error}; give --url a node of this version", self.url)
+            anyhow!("cannot read the answer of {}: {error}; give {address} a node of this version", self.url)
         })
     }
 
     fn failure(&self, method: &Method, error: &reqwest::Error) -> anyhow::Error {
         let causes = std::iter::successors(Some(error as &dyn Error), |error| (*error).source());
         let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+        let Flags { address, login } = self.flags;
         let remedy = match (error.is_connect(), error.is_timeout()) {
-            (false, _) if !method.is_safe() => "check --url, and whether the change was made all the same",
-            (false, true) => "raise request.timeout.ms in --command-config, or name another node with --url",
-            _ => "check the node, or name another with --url",
+            (false, _) if !method.is_safe() => {
+                format!("check {address}, and whether the change was made all the same")
+            }
+            (false, true) => {
+                format!("raise request.timeout.ms in {login}, or name another node with {address}")
+            }
+            _ => format!("check the node, or name another with {address}"),
         };
         anyhow!(Passing(format!("cannot call {}: {cause}; {remedy}", self.url)))
     }
@@ -173,17 +193,17 @@ impl Api {
         }
         let (url, answer) = (&self.url, serde_json::from_slice::<Value>(answer).unwrap_or_default());
         let message = answer["message"].as_str().map(|text| text.replace(char::is_control, " "));
+        let Flags { address, login } = self.flags;
         match (status, message) {
             (StatusCode::UNAUTHORIZED, _) => bail!(
-                "{url} refused the login; give --command-config a PLAIN, SCRAM or OAUTHBEARER login, or a \
-                 client certificate, that the node accepts"
+                "{url} refused the login; give {login} a PLAIN, SCRAM or OAUTHBEARER login, or a client \
+                 certificate, that the node accepts"
             ),
-            (StatusCode::SERVICE_UNAVAILABLE, message) => bail!(Passing(
-                message
-                    .unwrap_or_else(|| format!("{url} is not ready; wait, or name another node with --url"))
-            )),
+            (StatusCode::SERVICE_UNAVAILABLE, message) => bail!(Passing(message.unwrap_or_else(|| format!(
+                "{url} is not ready; wait, or name another node with {address}"
+            )))),
             (_, Some(message)) => bail!(Refused { status, message }),
-            (_, None) => bail!("{url} answered {status}; give --url a Kasen node of this version"),
+            (_, None) => bail!("{url} answered {status}; give {address} a Kasen node of this version"),
         }
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use kasen_client::{Admin, Client, ClientConfig, Config, Error};
 use reqwest::Url;
 
-use crate::api::{Api, node_url};
+use crate::api::{Api, Flags, node_url};
 
 const DEFAULT_URL: &str = "http://localhost:8080";
 
@@ -27,12 +27,15 @@ pub struct Target {
     /// A properties file with Kafka's client keys
     #[arg(long, global = true, value_name = "FILE")]
     command_config: Option<PathBuf>,
+
+    #[arg(skip)]
+    flags: Flags,
 }
 
 impl Target {
     /// Another server's HTTP address, which gets nothing of this cluster's login.
-    pub(crate) fn of_url(url: Url, command_config: Option<PathBuf>) -> Target {
-        Target { bootstrap_server: None, url: Some(url), command_config }
+    pub(crate) fn of_url(url: Url, command_config: Option<PathBuf>, flags: Flags) -> Target {
+        Target { bootstrap_server: None, url: Some(url), command_config, flags }
     }
 
     /// The defaults, then the file, then `--bootstrap-server`.
@@ -69,7 +72,7 @@ impl Target {
             "this command calls a node's HTTP address, not the bootstrap servers; name it with --url"
         );
         note_unused(&config);
-        Api::new(self.url.clone().map_or_else(|| DEFAULT_URL.parse(), Ok)?, &config.client)
+        Api::new(self.url.clone().map_or_else(|| DEFAULT_URL.parse(), Ok)?, &config.client, self.flags)
     }
 
     /// Like `config`, with a command's own defaults beneath the file.
@@ -104,7 +107,7 @@ impl Target {
                     let keys = properties.iter().map(|(key, _)| key.clone()).collect();
                     Ok((Config::from_properties(defaults.chain(properties))?, keys))
                 };
-                read().with_context(|| format!("cannot use --command-config {}", path.display()))?
+                read().with_context(|| format!("cannot use {} {}", self.flags.login, path.display()))?
             }
             None => (Config::from_properties(defaults)?, Vec::new()),
         };
@@ -141,7 +144,7 @@ mod tests {
     fn one_address_of_a_cluster_never_goes_with_the_default_of_the_other() {
         let (broker, url) = (Some("127.0.0.1:1".to_owned()), node_url("http://127.0.0.1:2").ok());
         let usable = |bootstrap_server, url| {
-            let target = Target { bootstrap_server, url, command_config: None };
+            let target = Target { bootstrap_server, url, command_config: None, flags: Flags::default() };
             (target.config().is_ok(), target.api().is_ok())
         };
         assert_eq!(usable(None, None), (true, true));

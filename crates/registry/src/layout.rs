@@ -10,8 +10,10 @@ use serde_json::{Value, json};
 
 use crate::model::{Change, Mode, Subject, Version};
 
-/// The subject of Kasen's one record of its own. Confluent's registry passes over that kind of key.
+/// The subjects of Kasen's own records. Confluent's registry passes over that kind of key.
 const HIGHEST_ID: &str = "kasen.highest.id";
+/// The id follows.
+const RETIRED_ID: &str = "kasen.retired.id.";
 
 /// `magic` is the version of a record's format.
 #[derive(Serialize, Deserialize)]
@@ -29,6 +31,7 @@ struct Fields {
     mode: Option<Mode>,
     version: Option<i32>,
     id: Option<i32>,
+    sha256: Option<String>,
 }
 
 /// The key, and the value unless it is a tombstone.
@@ -61,6 +64,10 @@ pub fn encode(change: &Change) -> (Vec<u8>, Option<Vec<u8>>) {
         Change::HighestId(id) => {
             (key("NOOP", Some(&HIGHEST_ID.into()), None), Some(bytes(json!({ "id": id }))))
         }
+        Change::Retired(id, fingerprint) => (
+            key("NOOP", Some(&format!("{RETIRED_ID}{id}").into()), None),
+            Some(bytes(json!({ "id": id, "sha256": fingerprint }))),
+        ),
         Change::SubjectDeleted(_) | Change::SubjectCleared(_) => unreachable!("Kasen only reads those"),
     }
 }
@@ -95,6 +102,9 @@ pub fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Option<Change>, String
         ("CLEAR_SUBJECT", subject, _) => value.map(|_| Change::SubjectCleared(subject)),
         ("NOOP", Some(subject), _) if &*subject == HIGHEST_ID => {
             fields()?.and_then(|it| it.id).map(Change::HighestId)
+        }
+        ("NOOP", Some(subject), _) if subject.starts_with(RETIRED_ID) => {
+            fields()?.and_then(|it| Some(Change::Retired(it.id?, it.sha256?)))
         }
         ("NOOP" | "CONTEXT", ..) => None,
         _ => return Err(format!("its key is an unknown or incomplete {keytype:?}")),

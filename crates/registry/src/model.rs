@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use aws_lc_rs::digest::{SHA256, digest};
 use kasen_formats::{Policy, Schema, SchemaType};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
@@ -52,6 +53,11 @@ fn is_avro(kind: &SchemaType) -> bool {
 impl Definition {
     pub fn property(&self, key: &str) -> Option<&str> {
         self.metadata.as_ref()?.get("properties")?.get(key)?.as_str()
+    }
+
+    /// The same on every node and in every release.
+    pub fn fingerprint(&self) -> String {
+        hex::encode(digest(&SHA256, &serde_json::to_vec(self).expect("it is plain data")))
     }
 }
 
@@ -177,6 +183,8 @@ pub enum Change {
     Mode(Option<Subject>, Option<Mode>),
     /// Outlasts the permanent deletion of the schemas that had such ids.
     HighestId(i32),
+    /// The fingerprint of what an id stood for until it was deleted permanently. Records may still carry that id.
+    Retired(i32, String),
     /// Only Confluent's registry writes these two: a soft deletion up to a version, and forgetting such versions.
     SubjectDeleted(Place),
     SubjectCleared(Option<Subject>),

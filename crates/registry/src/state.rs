@@ -23,6 +23,7 @@ pub struct State {
     pub configs: OrdMap<Option<Subject>, Config>,
     pub modes: OrdMap<Option<Subject>, Mode>,
     pub highest_id: i32,
+    pub retired: OrdMap<i32, String>,
 }
 
 impl State {
@@ -35,6 +36,7 @@ impl State {
             Change::Mode(subject, Some(mode)) => drop(self.modes.insert(subject, mode)),
             Change::Mode(subject, None) => drop(self.modes.remove(&subject)),
             Change::HighestId(id) => self.highest_id = self.highest_id.max(id),
+            Change::Retired(id, fingerprint) => drop(self.retired.insert(id, fingerprint)),
             Change::SubjectDeleted((subject, last)) => {
                 for version in self.clone().versions_of(&subject).filter(|it| it.version <= last) {
                     self.set(

@@ -11,6 +11,7 @@ mod frame;
 mod ids;
 pub mod messages;
 pub mod records;
+pub mod service_topics;
 pub mod validation;
 
 pub use codec::{DecodeError, Decoder, Encoder, Gap, Records};

@@ -7,11 +7,6 @@ use bytes::Bytes;
 
 use crate::ApiError;
 
-/// The schema registry's topic.
-pub const SCHEMAS_TOPIC: &str = "_schemas";
-/// Room for the largest schema, escaped, with its metadata.
-pub const MAX_SCHEMA_RECORD_BYTES: usize = 4 << 20;
-
 /// At least one of the two is set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Validation {

@@ -5,7 +5,7 @@ use kasen_metadata::{Configs, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use kasen_settings::Settings;
 use kasen_wire::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kasen_wire::messages::{CreateTopicsRequest, CreateTopicsResponse};
-use kasen_wire::validation::{MAX_SCHEMA_RECORD_BYTES, SCHEMAS_TOPIC};
+use kasen_wire::service_topics::{MAX_SERVICE_RECORD_BYTES, SERVICE_TOPICS};
 use kasen_wire::{ApiError, ErrorCode};
 
 use crate::Broker;
@@ -19,7 +19,7 @@ const FIRST_USE_VERSION: i16 = 6;
 /// The client's other requests wait meanwhile, and it will ask again.
 const CREATION_TIMEOUT_MS: i32 = 5000;
 /// Small, since compaction leaves the active segment alone.
-const SCHEMAS_SEGMENT_BYTES: i32 = 16 << 20;
+const SERVICE_SEGMENT_BYTES: i32 = 16 << 20;
 
 impl Broker {
     /// Does nothing if it exists.
@@ -95,7 +95,7 @@ impl Caller {
         let allowance = (MAX_NEW_PARTITIONS / policy.default_partitions.max(1) as usize).max(1);
         let topics = names.iter().take(allowance).map(|&name| CreatableTopic {
             name: name.to_owned(),
-            num_partitions: if name == SCHEMAS_TOPIC { 1 } else { policy.default_partitions },
+            num_partitions: if SERVICE_TOPICS.contains(&name) { 1 } else { policy.default_partitions },
             replication_factor: policy.default_replication_factor,
             ..Default::default()
         });
@@ -123,7 +123,7 @@ fn failures(response: CreateTopicsResponse) -> impl Iterator<Item = (String, Api
         .map(|it| (it.name, ApiError::new(it.error_code, it.error_message.unwrap_or_default())))
 }
 
-/// What a topic is created with, whoever creates it. Only those of the coordinators and the registry have any.
+/// What a topic is created with, whoever creates it. Only those of the coordinators and the services have any.
 pub fn initial_configs(name: &str, settings: &Settings) -> Configs {
     let mut configs = vec![("cleanup.policy", "compact".to_owned())];
     let segment_bytes = match name {
@@ -137,12 +137,12 @@ pub fn initial_configs(name: &str, settings: &Settings) -> Configs {
             configs.push(("min.insync.replicas", settings.transactions.topic_min_isr.to_string()));
             settings.transactions.topic_segment_bytes
         }
-        SCHEMAS_TOPIC => {
+        _ if SERVICE_TOPICS.contains(&name) => {
             configs.push(("flush.messages", "1".into()));
             configs.push(("unclean.leader.election.enable", "false".into()));
             configs.push(("min.insync.replicas", "2".into()));
-            configs.push(("max.message.bytes", MAX_SCHEMA_RECORD_BYTES.to_string()));
-            SCHEMAS_SEGMENT_BYTES
+            configs.push(("max.message.bytes", MAX_SERVICE_RECORD_BYTES.to_string()));
+            SERVICE_SEGMENT_BYTES
         }
         _ => return Configs::new(),
     };

@@ -10,11 +10,14 @@ use serde_json::{Map, Value, json};
 use super::registry::{Entry, Registry, if_found};
 use super::setting;
 use crate::Target;
-use crate::api::node_url;
+use crate::api::{Flags, node_url};
 use crate::output::{Output, count, progress, visible};
 
 const CARRIED_SETTINGS: [&str; 4] =
     ["compatibilityLevel", "compatibilityPolicy", "compatibilityGroup", "normalize"];
+
+/// To be set when the copy ends, by subject.
+type Modes<'a> = BTreeMap<Option<&'a str>, Value>;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,19 +30,25 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, target: &Registry, output: Output) -> Result<()> {
-    let source = Registry(Target::of_url(args.from, args.from_config).api()?.into());
+    let flags = Flags { address: "--from", login: "--from-config" };
+    let source = Registry(Target::of_url(args.from, args.from_config, flags).api()?.into());
     let subjects: Vec<String> = source.get(&["subjects"], &[("deleted", "true")]).await?;
     let entries = in_order_of_need(read_versions(&source, &subjects).await?)?;
 
     // Meanwhile nobody can register a schema here, which might take an id that is yet to come.
     let earlier = setting(target, "mode", None, None, false).await?;
-    setting(target, "mode", None, Some(json!({ "mode": "IMPORT" })), true).await?;
+    let importing = json!({ "mode": "IMPORT", "maxId": highest_id(&source, &entries).await? });
+    setting(target, "mode", None, Some(importing), true).await?;
+    let mut modes = Modes::from([(None, earlier.clone())]);
     let copied = async {
-        write_versions(target, &subjects, &entries).await?;
-        copy_settings(&source, target, &subjects).await
+        lift_modes(target, &subjects, &mut modes).await?;
+        write_versions(target, &entries).await?;
+        copy_settings(&source, target, &subjects, &mut modes).await
     };
-    let copied = copied.await;
-    let restored = setting(target, "mode", None, Some(earlier.clone()), true).await;
+    let (copied, mut restored) = (copied.await, Ok(()));
+    for (subject, mode) in modes.into_iter().rev() {
+        restored = restored.and(setting(target, "mode", subject, Some(mode), true).await.map(drop));
+    }
     let left_out = copied?;
     restored?;
 
@@ -77,6 +86,13 @@ async fn read_versions(source: &Registry, subjects: &[String]) -> Result<Vec<Ent
     Ok(entries)
 }
 
+/// Records may carry the ids of schemas that it has deleted permanently. Not every registry tells.
+async fn highest_id(source: &Registry, entries: &[Entry]) -> Result<Value> {
+    let Some(id) = entries.first().and_then(|entry| entry.id) else { return Ok(Value::Null) };
+    let answer: Value = source.get(&["schemas", "ids", &id.to_string()], &[("fetchMaxId", "true")]).await?;
+    Ok(answer["maxId"].clone())
+}
+
 /// Each after those that it refers to.
 fn in_order_of_need(mut waiting: Vec<Entry>) -> Result<Vec<Entry>> {
     let (mut ordered, mut placed) = (Vec::new(), BTreeMap::<String, BTreeSet<i32>>::new());
@@ -98,27 +114,40 @@ fn in_order_of_need(mut waiting: Vec<Entry>) -> Result<Vec<Entry>> {
     Ok(ordered)
 }
 
-async fn write_versions(target: &Registry, subjects: &[String], entries: &[Entry]) -> Result<()> {
+/// A subject's own mode would stand in the way of an import.
+async fn lift_modes<'a>(target: &Registry, subjects: &'a [String], lifted: &mut Modes<'a>) -> Result<()> {
     for subject in subjects {
-        if_found(target.call::<Value>(Method::DELETE, &["mode", subject], &[], None).await)?;
+        if let Some(mode) = if_found(target.get(&["mode", subject], &[]).await)? {
+            lifted.insert(Some(subject), mode);
+            target.call::<Value>(Method::DELETE, &["mode", subject], &[], None).await?;
+        }
     }
+    Ok(())
+}
+
+/// What has been deleted on either side ends up deleted.
+async fn write_versions(target: &Registry, entries: &[Entry]) -> Result<()> {
+    let deleted: Vec<Entry> = target.get(&["schemas"], &[("deletedOnly", "true")]).await?;
+    let deleted = BTreeSet::from_iter(deleted.iter().map(|it| (&it.subject, it.version)));
     let written = progress("Copied", Some(entries.len() as u64));
-    let named = |entry: &Entry| {
-        format!("cannot copy version {} of {}", entry.version.unwrap_or_default(), entry.subject)
-    };
     for entry in entries {
-        target.register(&entry.subject, entry, false).await.with_context(|| named(entry))?;
+        let Entry { subject, version, .. } = entry;
+        let entry =
+            Entry { deleted: entry.deleted || deleted.contains(&(subject, *version)), ..entry.clone() };
+        let named = || format!("cannot copy version {} of {subject}", version.unwrap_or_default());
+        target.register(subject, &entry, false).await.with_context(named)?;
         written.inc(1);
-    }
-    for entry in entries.iter().rev().filter(|entry| entry.deleted) {
-        let path = ["subjects", &entry.subject, "versions", &entry.version.unwrap_or_default().to_string()];
-        target.call::<Value>(Method::DELETE, &path, &[], None).await.with_context(|| named(entry))?;
     }
     Ok(())
 }
 
 /// Returns the settings that were left out. The whole registry's mode is not copied.
-async fn copy_settings(source: &Registry, target: &Registry, subjects: &[String]) -> Result<Vec<String>> {
+async fn copy_settings<'a>(
+    source: &Registry,
+    target: &Registry,
+    subjects: &'a [String],
+    modes: &mut Modes<'a>,
+) -> Result<Vec<String>> {
     let mut left_out = Vec::new();
     for subject in [None].into_iter().chain(subjects.iter().map(|it| Some(&**it))) {
         let path = |kind| Vec::from_iter([kind].into_iter().chain(subject));
@@ -135,7 +164,7 @@ async fn copy_settings(source: &Registry, target: &Registry, subjects: &[String]
         if subject.is_some()
             && let Some(mode) = if_found(source.get(&path("mode"), &[]).await)?
         {
-            setting(target, "mode", subject, Some(mode), true).await?;
+            modes.insert(subject, mode);
         }
     }
     Ok(left_out)

@@ -102,9 +102,7 @@ impl Schema {
     }
 
     pub(crate) fn validate(&self, payload: &[u8]) -> Result<()> {
-        let instance =
-            serde_json::from_slice(payload).map_err(|it| invalid(format_args!("it is not JSON: {it}")))?;
-        check_depth(&instance, 0)?;
+        let instance = instance_of(json::decode(payload, &Type::Any)?)?;
         if self.validator.is_valid(&instance) {
             return Ok(());
         }
@@ -121,12 +119,24 @@ impl Schema {
     }
 }
 
-fn check_depth(instance: &Json, depth: usize) -> Result<()> {
-    match instance {
-        Json::Array(items) => items.iter().try_for_each(|it| check_depth(it, crate::error::deeper(depth)?)),
-        Json::Object(members) => {
-            members.values().try_for_each(|it| check_depth(it, crate::error::deeper(depth)?))
+/// Readers differ in which of two members of one name they take, so neither could be vouched for.
+fn instance_of(value: Value) -> Result<Json> {
+    Ok(match value {
+        Value::Null => Json::Null,
+        Value::Boolean(truth) => truth.into(),
+        Value::Long(whole) => whole.into(),
+        Value::String(text) => text.into(),
+        Value::Array(items) => Json::Array(items.into_iter().map(instance_of).collect::<Result<_>>()?),
+        Value::Struct(members) => {
+            let mut object = serde_json::Map::new();
+            for (name, member) in members {
+                let member = instance_of(member).map_err(|error| error.within(&name))?;
+                if object.insert(name.to_string(), member).is_some() {
+                    return Err(Error::new("it is given twice").within(&name));
+                }
+            }
+            Json::Object(object)
         }
-        _ => Ok(()),
-    }
+        number => Json::Number(json::encode(&number).parse().map_err(invalid)?),
+    })
 }

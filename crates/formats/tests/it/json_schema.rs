@@ -38,6 +38,7 @@ fn a_refusal_names_the_field_and_the_rule() {
         (r#"{"id":1,"tag":[1,0]}"#, "field tag.1: it is less than the minimum of 1"),
         (r#"{"id":"1"}"#, "field id: it is not of type \"integer\""),
         ("{}", "\"id\" is a required property"),
+        (r#"{"id":0,"id":1}"#, "field id: it is given twice"),
         ("{", "it is not JSON"),
     ] {
         assert_mentions(&order.validate(0, payload.as_bytes()).unwrap_err().to_string(), message);

@@ -16,7 +16,8 @@ use crate::{
     Configs, DeletedTopic, Image, METADATA_TOPIC, MetadataRecord, Partition, Partitions, TRANSACTIONS_TOPIC,
     Topic,
 };
-use kasen_wire::validation::{SCHEMAS_TOPIC, Validation};
+use kasen_wire::service_topics::SERVICE_TOPICS;
+use kasen_wire::validation::Validation;
 
 /// The most partitions that one request may create, as in Kafka.
 pub const MAX_NEW_PARTITIONS: usize = 10_000;
@@ -106,12 +107,12 @@ fn pin(image: &Image, topic: TopicId, partitions: Range<usize>) -> Vec<MetadataR
 }
 
 /// A broker's default is capped for each topic, but a topic's own minimum is a promise to keep. The
-/// topics of transactions and of schemas grow into theirs.
+/// topics of transactions and of services grow into theirs.
 pub(super) fn check_min_isr(name: &str, configs: &Configs, partitions: &Partitions) -> Result<(), ApiError> {
     let minimum = configs.get(MIN_INSYNC_REPLICAS).and_then(|value| value.trim().parse::<usize>().ok());
     match minimum.zip(partitions.iter().map(|partition| partition.replication_factor()).min()) {
         Some((minimum, factor))
-            if minimum > factor && ![TRANSACTIONS_TOPIC, SCHEMAS_TOPIC].contains(&name) =>
+            if minimum > factor && name != TRANSACTIONS_TOPIC && !SERVICE_TOPICS.contains(&name) =>
         {
             let message = format!(
                 "{MIN_INSYNC_REPLICAS}={minimum} cannot be met with a replication factor of {factor}; lower \

@@ -1,7 +1,7 @@
 //! What the controller does without being asked each time.
 
 use kasen_wire::NodeId;
-use kasen_wire::validation::SCHEMAS_TOPIC;
+use kasen_wire::service_topics::SERVICE_TOPICS;
 
 use super::changes::Changes;
 use super::elections::elect_preferred;
@@ -30,11 +30,11 @@ pub fn upkeep(image: &Image, upkeep: Upkeep) -> Decision<bool> {
     let mut changes = Changes::new(image);
     let offsets = image.brokers().map(|broker| broker.defaults.offsets_replication_factor).max();
     let transactions = image.brokers().map(|broker| image.transaction_replicas(broker.id)).max();
-    for (name, factor) in [
+    let of_coordinators = [
         (OFFSETS_TOPIC, offsets.flatten().max(upkeep.offsets_replication_factor)),
         (TRANSACTIONS_TOPIC, transactions.flatten().max(upkeep.transactions_replication_factor)),
-        (SCHEMAS_TOPIC, None),
-    ] {
+    ];
+    for (name, factor) in of_coordinators.into_iter().chain(SERVICE_TOPICS.iter().map(|name| (*name, None))) {
         if let Some(topic) = image.topic(name) {
             grow(image, &mut changes, topic, factor.unwrap_or(INTERNAL_REPLICAS));
         }

@@ -70,6 +70,7 @@ fn delete(state: &State, call: &Call, doomed: &[&Arc<Version>]) -> Result<Vec<Ch
         Vec::from_iter(doomed.iter().map(|version| Change::Version(version.place(), remains(version))));
     let scope = Some(subject.clone());
     if is_permanent {
+        changes.extend(doomed.iter().map(|it| Change::Retired(it.id, it.definition.fingerprint())));
         changes.push(Change::HighestId(state.highest_id));
     } else if state.versions_of(subject).filter(stays).all(|version| version.deleted) {
         changes.extend(state.configs.contains_key(&scope).then(|| Change::Config(scope.clone(), None)));

@@ -25,6 +25,9 @@ struct Request {
     id: i32,
     #[serde(default, deserialize_with = "or_default")]
     version: i32,
+    /// Kasen's own, for an import.
+    #[serde(default, deserialize_with = "or_default")]
+    deleted: bool,
     #[serde(flatten)]
     definition: Definition,
     #[serde(default, deserialize_with = "or_default")]
@@ -37,6 +40,7 @@ struct Request {
 pub struct Candidate {
     id: Option<i32>,
     version: Option<i32>,
+    deleted: bool,
     /// With the text as it was sent.
     pub definition: Definition,
     pub schema: Schema,
@@ -45,7 +49,7 @@ pub struct Candidate {
 
 impl Candidate {
     pub fn read(state: &State, call: &Call) -> Result<Candidate> {
-        let Request { id, version, mut definition, schema_tags_to_add, schema_tags_to_remove } =
+        let Request { id, version, deleted, mut definition, schema_tags_to_add, schema_tags_to_remove } =
             call.body(Code::InvalidSchema)?;
         if definition.schema.trim().is_empty() {
             refuse!(InvalidSchema, "Invalid schema: the request has no \"schema\"");
@@ -64,6 +68,7 @@ impl Candidate {
         Ok(Candidate {
             id: (id > 0).then_some(id),
             version: (version > 0).then_some(version),
+            deleted: deleted && id > 0,
             definition,
             schema,
             normalize,
@@ -115,7 +120,7 @@ pub fn register(state: &State, call: &Call) -> Decision<Answer> {
     let (subject, candidate) = (call.subject(), Candidate::read(state, call)?);
     let is_same = candidate.matcher(state);
     let is_meant = |it: &&Arc<Version>| {
-        !it.deleted
+        it.deleted == candidate.deleted
             && candidate.id.is_none_or(|id| id == it.id)
             && candidate.version.is_none_or(|version| version == it.version)
     };
@@ -149,17 +154,27 @@ fn imported(state: &State, call: &Call, candidate: &Candidate, id: i32, number: 
     if state.version(&place).is_some_and(|taken| taken.id != id) {
         refuse!(NotPermitted, "Version {number} of subject '{}' has another schema", place.0);
     }
+    let retired = state.retired.get(&id);
     let definition = match state.with_id(id).next() {
         Some(holder) if is_same(holder) => holder.definition.clone(),
         Some(_) => refuse!(
             NotPermitted,
             "Overwrite new schema with id {id} is not permitted: another schema has that id"
         ),
+        None if retired.is_some() => [candidate.definition.clone(), candidate.stored()]
+            .into_iter()
+            .find(|it| retired == Some(&it.fingerprint()))
+            .ok_or_else(|| {
+                Code::NotPermitted.because(format_args!(
+                    "Overwrite new schema with id {id} is not permitted: a deleted schema had that id, and \
+                     records may still carry it"
+                ))
+            })?,
         // Kept as the other registry spelled it, unless that is no text for people.
         None if candidate.definition.schema.contains([';', '{', '"']) => candidate.definition.clone(),
         None => candidate.stored(),
     };
-    Ok(Version::new(place, id, definition))
+    Ok(Version { deleted: candidate.deleted, ..Version::new(place, id, definition) })
 }
 
 fn evolved(state: &State, call: &Call, candidate: &Candidate, next: i32) -> Result<Version> {

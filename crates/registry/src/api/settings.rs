@@ -106,10 +106,16 @@ pub fn set_mode(state: &State, call: &Call) -> Decision<Answer> {
         );
     }
     let is_news = state.modes.get(&call.subject) != Some(&mode);
-    Ok((
-        Vec::from_iter(is_news.then(|| Change::Mode(call.subject.clone(), Some(mode)))),
-        answer(json!({ "mode": mode })),
-    ))
+    let mut changes = Vec::from_iter(is_news.then(|| Change::Mode(call.subject.clone(), Some(mode))));
+    // Kasen's own: another registry has given out ids up to this one.
+    match serde_json::from_value::<Option<i32>>(request["maxId"].clone()) {
+        Ok(None) => {}
+        Ok(Some(id)) if mode == Mode::Import => {
+            changes.extend((id > state.highest_id).then_some(Change::HighestId(id)))
+        }
+        _ => refuse!(InvalidMode, "maxId must be a schema id, and goes only with the mode IMPORT"),
+    }
+    Ok((changes, answer(json!({ "mode": mode }))))
 }
 
 pub fn delete_mode(state: &State, call: &Call) -> Decision<Answer> {

@@ -10,7 +10,7 @@ use follower::Follower;
 use kasen_client::messages::CreateTopicsRequest;
 use kasen_client::messages::create_topics_request::CreatableTopic;
 use kasen_client::{Admin, Client, ClientConfig, ErrorCode, OffsetSpec, TopicPartition, Uuid};
-use kasen_wire::validation::SCHEMAS_TOPIC;
+use kasen_wire::service_topics::SCHEMAS_TOPIC;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 pub use writer::Decision;

@@ -11,7 +11,7 @@ use kasen_client::{
     ErrorCode, NewTopic, Offset, OffsetSpec, ProducerConfig, Record, Resource, TransactionError,
     TransactionalProducer, Uuid,
 };
-use kasen_wire::validation::{MAX_SCHEMA_RECORD_BYTES, SCHEMAS_TOPIC};
+use kasen_wire::service_topics::{MAX_SERVICE_RECORD_BYTES, SCHEMAS_TOPIC};
 use tokio::time::{sleep, timeout};
 
 use super::follower::Follower;
@@ -116,7 +116,7 @@ impl Store {
         let topic = self.prepare_topic().await?;
         let mut config = ProducerConfig::default();
         config.transactional_id = Some(TRANSACTIONAL_ID.to_owned());
-        (config.linger, config.max_request_bytes) = (Duration::ZERO, MAX_SCHEMA_RECORD_BYTES);
+        (config.linger, config.max_request_bytes) = (Duration::ZERO, MAX_SERVICE_RECORD_BYTES);
         (config.max_block, config.delivery_timeout, config.transaction_timeout) =
             (REQUEST_TIMEOUT, 2 * REQUEST_TIMEOUT, 2 * REQUEST_TIMEOUT);
         let producer = TransactionalProducer::start(&self.client, config).await?;

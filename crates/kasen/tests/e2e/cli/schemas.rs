@@ -1,6 +1,8 @@
 //! `kasen schema`, and `produce` and `consume` with formats.
 
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 
 use serde_json::json;
 use tempfile::TempDir;
@@ -217,6 +219,9 @@ fn another_registry_is_copied_with_its_ids_and_again_without_harm() {
     }
     ok(&source, delete("/subjects/b/versions/1"));
     ok(&source, delete("/subjects/gone"));
+    register(&source, "erased", record(&["d"]));
+    ok(&source, delete("/subjects/erased"));
+    ok(&source, delete("/subjects/erased?permanent=true"));
     ok(&source, put("/config", json!({ "compatibility": "FULL" })));
     ok(&source, put("/config/b", json!({ "compatibility": "NONE" })));
     ok(&source, put("/mode/b", json!({ "mode": "READONLY" })));
@@ -228,14 +233,64 @@ fn another_registry_is_copied_with_its_ids_and_again_without_harm() {
             assert_eq!(ok(&desk.shell.node, get(path)), ok(&source, get(path)), "{path}");
         }
     }
+    let target = &desk.shell.node;
+    ok(target, delete("/subjects/a-whole"));
+    ok(target, put("/mode/z-part", json!({ "mode": "READONLY" })));
+    let keeps_its_own = || {
+        assert_eq!(ok(target, get("/subjects?deletedOnly=true")), json!(["a-whole", "gone"]));
+        assert_eq!(ok(target, get("/mode/z-part"))["mode"], "READONLY");
+    };
+    desk.text(&copy);
+    keeps_its_own();
     assert_eq!(
         [&desk.shell.node, &source].map(|node| register(
             node,
             "new",
             record(&[&format!("f{}", node.port())])
         )),
-        [35, 35]
+        [36, 36]
     );
     assert_fails(desk.run(&copy), &["version 1 of new", "another schema has that id"]);
     assert_eq!(desk.text("schema mode"), "READWRITE\n");
+    keeps_its_own();
+}
+
+/// It knows only the routes of an early release of Confluent's, and demands a login.
+#[test]
+fn a_registry_of_another_make_is_copied_with_a_login_of_its_own() {
+    let (desk, listener) = (Desk::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let copy = format!("schema copy --from http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().map(Result::unwrap) {
+            let lines = BufReader::new(&stream).lines().map(Result::unwrap);
+            let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+            let (status, body) = match head[0].split([' ', '?']).nth(1).unwrap() {
+                _ if !head.iter().any(|line| line.ends_with("Basic b2xkOnNlY3JldA==")) => {
+                    (401, json!({ "error_code": 401, "message": "Unauthorized" }))
+                }
+                "/subjects" => (200, json!(["names"])),
+                "/subjects/names/versions" => (200, json!([3])),
+                "/subjects/names/versions/3" => {
+                    (200, json!({ "version": 3, "id": 21, "schema": "\"string\"" }))
+                }
+                "/schemas/ids/21" => (200, json!({ "schema": "\"string\"" })),
+                "/config" => (200, json!({ "compatibilityLevel": "FORWARD", "validateFields": true })),
+                _ => (404, json!({ "error_code": 404, "message": "Not Found" })),
+            };
+            write!(stream, "HTTP/1.0 {status} \r\n\r\n{body}").unwrap();
+        }
+    });
+    assert_fails(desk.run(&copy), &["refused the login", "--from-config"]);
+    desk.save(
+        "old.properties",
+        "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.jaas.config=\
+         org.apache.kafka.common.security.plain.PlainLoginModule required username=old password=secret;",
+    );
+    assert_mentions(
+        &desk.text(&format!("{copy} --from-config old.properties")),
+        &["Copied 1 version of 1 subject", "Left out the setting validateFields"],
+    );
+    assert_eq!(ok(&desk.shell.node, get("/subjects/names/versions/3"))["id"], 21);
+    assert_eq!(desk.text("schema compatibility"), "FORWARD\n");
+    assert_eq!(register(&desk.shell.node, "next", record(&[])), 22);
 }

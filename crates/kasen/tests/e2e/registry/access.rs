@@ -1,6 +1,7 @@
 //! A subject has the ACLs of the topic that it is named after. `security::http` has a row for each route.
 
 use kasen_wire::access::Operation;
+use kasen_wire::messages::DeleteTopicsRequest;
 
 use super::*;
 use crate::security::{allow, log_in, node_with};
@@ -41,4 +42,7 @@ fn a_caller_sees_and_refers_to_only_the_subjects_that_it_may_describe() {
     assert_mentions(&refused(&node, importing, 40301), &["AlterConfigs on the cluster"]);
     let forged = log_in(&node.address(), "alice").try_produce("_schemas", 0, batch(&["forged"]));
     assert_eq!(forged.error_code, kasen_wire::ErrorCode::TOPIC_AUTHORIZATION_FAILED);
+    let deletion = DeleteTopicsRequest { topic_names: vec!["_schemas".into()], ..Default::default() };
+    let answer = log_in(&node.address(), "alice").call(5, &deletion);
+    assert_eq!(answer.responses[0].error_code, kasen_wire::ErrorCode::TOPIC_AUTHORIZATION_FAILED);
 }

@@ -3,6 +3,9 @@
 use super::*;
 
 const TOPIC: &str = "_schemas";
+/// With the hash of `{"schemaType":"JSON","schema":"{}"}`.
+const RETIRED: &str =
+    r#"{"id":1,"sha256":"385265e2c32d800763254869cdc6e1dc8939257c41f7e147b39f647e553b072b"}"#;
 
 /// Each committed key and value, as it is stored.
 fn stored(node: &Node) -> Vec<(String, Option<String>)> {
@@ -42,6 +45,7 @@ fn its_records_are_laid_out_as_confluents() {
         (r#"{"keytype":"MODE","subject":"b","magic":0}"#, Some(r#"{"mode":"IMPORT","subject":"b"}"#)),
         (key, Some(r#"{"subject":"a","version":1,"id":1,"schemaType":"JSON","schema":"{}","deleted":true}"#)),
         (key, None),
+        (r#"{"keytype":"NOOP","subject":"kasen.retired.id.1","magic":0}"#, Some(RETIRED)),
         (r#"{"keytype":"NOOP","subject":"kasen.highest.id","magic":0}"#, Some(r#"{"id":1}"#)),
     ];
     assert_eq!(stored(&node), expected.map(|(key, value)| (key.to_owned(), value.map(str::to_owned))));
@@ -115,6 +119,10 @@ fn ids_are_not_reused_once_compaction_has_removed_every_trace_of_them() {
     cluster.kill(1);
     cluster.restart(1);
     assert_eq!(register(&cluster[1], "next", record(&["b"])), 2);
+    ok(&cluster[1], put("/mode/back", json!({ "mode": "IMPORT" })));
+    let other = post("/subjects/back/versions", with(record(&["c"]), "id", 1));
+    assert_mentions(&refused(&cluster[1], other, 42205), &["a deleted schema had that id"]);
+    assert_eq!(register(&cluster[1], "back", with(record(&["a"]), "id", 1)), 1);
 }
 
 #[test]

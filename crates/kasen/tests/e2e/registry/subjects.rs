@@ -99,6 +99,38 @@ fn a_schema_as_large_as_the_limit_is_stored() {
 }
 
 #[test]
+fn a_request_past_its_limit_is_refused() {
+    let node = Node::start();
+    let padded = |bytes: usize| {
+        let mut call = post("/subjects/a/versions", record(&[]));
+        call.body += &" ".repeat(bytes - call.body.len());
+        call
+    };
+    ok(&node, padded(2 << 20));
+    assert_mentions(&refused(&node, padded((2 << 20) + 1), 413), &["2 MiB"]);
+}
+
+#[test]
+fn references_past_their_limits_are_refused() {
+    let node = Node::start();
+    let referring = |to: &[(String, String)]| {
+        let references =
+            to.iter().map(|(name, subject)| json!({ "name": name, "subject": subject, "version": 1 }));
+        with(of_type("JSON", "{}"), "references", Vec::from_iter(references))
+    };
+    let level = |depth: usize| referring(&[(format!("r{depth}"), format!("s{}", depth - 1))]);
+    register(&node, "s0", of_type("JSON", "{}"));
+    (1..=64).for_each(|depth| _ = register(&node, &format!("s{depth}"), level(depth)));
+    assert_mentions(&refused(&node, post("/subjects/deep/versions", level(65)), 42201), &["64 levels"]);
+    let wide = |count| referring(&Vec::from_iter((0..count).map(|it| (format!("r{it}"), "s0".to_owned()))));
+    register(&node, "wide", wide(1000));
+    assert_mentions(
+        &refused(&node, post("/subjects/wider/versions", wide(1001)), 42201),
+        &["1000 references"],
+    );
+}
+
+#[test]
 fn deletion_is_soft_first_and_an_id_is_never_given_again() {
     let mut node = Node::start();
     for fields in [&["a"][..], &["a", "b?"], &["a", "c?"]] {

@@ -4,6 +4,8 @@ use kasen_wire::ErrorCode;
 use kasen_wire::records::Compression;
 
 use super::*;
+use crate::security::memory_bytes;
+use crate::transactions::{Protocol, Txn, read_committed};
 
 const FULL: (&str, &str) = ("value.schema.validation", "full");
 
@@ -69,6 +71,57 @@ fn a_bad_batch_is_refused_whole_with_each_record_and_its_reason() {
 }
 
 #[test]
+fn a_refused_batch_takes_no_sequence_number_and_leaves_a_transaction_whole() {
+    let node = Node::with(&[("transaction.state.log.num.partitions", "1")]);
+    node.connect().create_topic("orders", 2, &[FULL]);
+    let good = TestRecord::new(framed(register(&node, "orders-value", record(&[])), &[]));
+    let bad = TestRecord::new("plain");
+    let send = |record: &TestRecord, sequence| {
+        let batch = TestBatch::of([record.clone()]).producer(7, 0, sequence).build();
+        let answer = node.connect().try_produce("orders", 0, batch);
+        (answer.error_code, answer.base_offset)
+    };
+    assert_eq!(
+        [send(&good, 0), send(&bad, 1), send(&good, 2), send(&good, 1), send(&good, 1)],
+        [
+            (ErrorCode::NONE, 0),
+            (ErrorCode::INVALID_RECORD, -1),
+            (ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, -1),
+            (ErrorCode::NONE, 1),
+            (ErrorCode::NONE, 1)
+        ]
+    );
+
+    let mut txn = Txn::init(&node, "till", Protocol::V2);
+    txn.send_records(&node, "orders", 1, [good.clone()]);
+    let batch = txn.batch("orders", 1, [bad]);
+    assert_eq!(txn.try_produce(&node, "orders", 1, batch).error_code, ErrorCode::INVALID_RECORD);
+    txn.abort(&node);
+    txn.send_records(&node, "orders", 1, [good.clone(), good]);
+    txn.commit(&node);
+    eventually("the commit is seen alone", || read_committed(&node, "orders", 1).len() == 2);
+}
+
+#[test]
+fn a_schema_that_comes_before_its_reference_is_used_once_that_has_come() {
+    let node = Node::start();
+    node.connect().create_topic("_schemas", 1, &[]);
+    node.connect().create_topic("orders", 1, &[FULL]);
+    let store = |subject: &str, id: i32, schema: Value| {
+        let key = json!({ "keytype": "SCHEMA", "subject": subject, "version": 1, "magic": 1 });
+        let value = with(with(with(schema, "subject", subject), "version", 1), "id", id);
+        let record = TestRecord::keyed(key.to_string(), value.to_string());
+        node.connect().produce("_schemas", 0, TestBatch::of([record]).build());
+    };
+    let reference = json!([{ "name": "Order", "subject": "part", "version": 1 }]);
+    store("orders-value", 2, with(of_type("AVRO", r#"["Order"]"#), "references", reference));
+    let send = || verdict(&node, "orders", TestRecord::new(framed(2, &[0])));
+    assert_mentions(&send().unwrap(), &["cannot be compiled"]);
+    store("part", 1, record(&[]));
+    assert_eq!(send(), None);
+}
+
+#[test]
 fn payloads_of_the_other_two_types_are_checked_too() {
     let node = Node::start();
     node.connect().create_topic("orders", 1, &[FULL]);
@@ -92,6 +145,22 @@ fn payloads_of_the_other_two_types_are_checked_too() {
         assert_eq!(found.is_some(), expected.is_some(), "{payload:?}: {found:?}");
         assert_mentions(&found.unwrap_or_default(), expected.as_slice());
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn checking_a_protobuf_record_keeps_none_of_its_items() {
+    let node = Node::start();
+    node.connect().create_topic("orders", 1, &[FULL]);
+    let schema =
+        "message A { repeated A a = 1; optional int32 b = 2; optional int32 c = 3; optional int32 d = 4; }";
+    let id = register(&node, "orders-value", of_type("PROTOBUF", schema));
+    let items = |count| TestRecord::new(framed(id, &[vec![0], [10, 0].repeat(count)].concat()));
+    assert_eq!(verdict(&node, "orders", items(1)), None);
+    let before = memory_bytes(&node, "VmHWM");
+    assert_eq!(verdict(&node, "orders", items(500_000)), None);
+    // As values they would take over 100 MB.
+    assert!(memory_bytes(&node, "VmHWM") < before + (40 << 20));
 }
 
 #[test]
