@@ -99,7 +99,7 @@ impl Broker {
             Program::Kasen { binary } => ("kasen", host.command(binary.as_os_str(), [OsStr::new("serve")])),
             Program::Kafka { jvm_flags } => {
                 let jars = Jars::kafka()?;
-                format_for_kafka(&jars, folder.path(), voters)?;
+                format_for_kafka(&jars, folder.path(), id, voters)?;
                 let java = jars.java(jvm_flags, "kafka.Kafka");
                 ("kafka", host.command(java.get_program(), java.get_args()))
             }
@@ -239,11 +239,15 @@ fn network_settings(program: Program, host: &Host, voters: &[SocketAddr]) -> Vec
     lines
 }
 
-fn format_for_kafka(jars: &Jars, folder: &Path, voters: &[SocketAddr]) -> Result<()> {
+fn format_for_kafka(jars: &Jars, folder: &Path, id: i32, voters: &[SocketAddr]) -> Result<()> {
     let with_directory_ids = list(voters, |id, voter| format!("{id}@{voter}:{}", Uuid([id; 16])));
     let mut format = jars.tool("kafka.tools.StorageTool");
     format.args(["format", "--cluster-id", CLUSTER_ID, "--config", PROPERTIES]);
-    format.args(["--initial-controllers", &with_directory_ids]).current_dir(folder).run(TIMEOUT).map(drop)
+    match id as usize <= voters.len() {
+        true => format.args(["--initial-controllers", &with_directory_ids]),
+        false => format.arg("--no-initial-controllers"),
+    };
+    format.current_dir(folder).run(TIMEOUT).map(drop)
 }
 
 fn list(voters: &[SocketAddr], entry: impl Fn(u8, &SocketAddr) -> String) -> String {

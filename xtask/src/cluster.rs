@@ -48,6 +48,16 @@ impl Cluster {
         Ok(Self { nodes: (1..).zip(hosts).map(node).collect::<Result<_>>()? })
     }
 
+    /// Starts one more node, which is only a broker, and waits until all know of it.
+    pub fn add_broker(&mut self, program: Program, settings: &[(&str, &str)]) -> Result<i32> {
+        let voters = Vec::from_iter(self.nodes.iter().map(|node| node.host.controller));
+        let (id, host) = (self.nodes.len() as i32 + 1, Host::on_loopback()?);
+        let listeners = format!("PLAINTEXT://{}", host.clients);
+        let own = [("process.roles", "broker"), ("listeners", &listeners), ("broker.rack", "rack-added")];
+        self.nodes.push(Broker::prepare(program, id, host, &voters, &[settings, &own].concat())?.start()?);
+        self.wait_until_ready().map(|()| id)
+    }
+
     /// Starts every node and waits until they serve.
     pub fn start(mut self) -> Result<Self> {
         self.spawn()?;

@@ -15,6 +15,9 @@ pub const SHORT_LIVED: &[&str] = &["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"
 /// Compiled into each of the programs in `interop/`.
 const COMMON: &str = "interop/common";
 
+/// The Java programs that kasen-streams is compared with.
+pub const STREAMS_PROGRAMS: &str = "interop/streams/java";
+
 const COPY_DEPENDENCIES: &str = "org.apache.maven.plugins:maven-dependency-plugin:2.8:copy-dependencies";
 
 #[derive(Clone)]
@@ -60,6 +63,11 @@ impl Jars {
     /// Apache Kafka 4.4: the broker, its tools and the Java client.
     pub fn kafka() -> Result<Self> {
         Self::fetch("kafka-4.4")
+    }
+
+    /// Kafka Streams 4.4, with its test driver.
+    pub fn streams() -> Result<Self> {
+        Self::fetch("streams-4.4")
     }
 
     /// Those of `interop/jars/NAME`.

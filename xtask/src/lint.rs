@@ -43,6 +43,7 @@ fn java() -> Result<()> {
             jars.compile(&folder)?;
         }
     }
+    Jars::streams()?.compile(crate::jvm::STREAMS_PROGRAMS)?;
     for example in ["kafka-streams", "flink"] {
         Jars::of_example(example)?.compile(&format!("examples/{example}/src/main/java"))?;
     }

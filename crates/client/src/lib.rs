@@ -59,7 +59,7 @@ pub use config::{
 };
 pub use consumer::{Consumer, Event, FetchedBatch, Position};
 pub use error::{Error, Result};
-pub use group::Progress;
+pub use group::{Membership, Progress, Share};
 pub use kasen_env::Env;
 pub use kasen_wire::access::{Operation, PatternType, Permission, ResourceType, ScramMechanism};
 pub use kasen_wire::records::Compression;

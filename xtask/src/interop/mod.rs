@@ -11,6 +11,7 @@ mod kcat;
 mod local;
 mod logins;
 mod permissions;
+mod processing;
 #[cfg(target_os = "linux")]
 mod recipe;
 mod registry;
@@ -58,6 +59,9 @@ const SUITES: &[Suite] = &[
     suite("streams", applications::streams::run),
     suite("connect", applications::connect::run),
     Suite { full_only: true, ..suite("flink", applications::flink::run) },
+    suite("streams-oracle", processing::oracle::run),
+    suite("streams-examples", processing::examples::run),
+    suite("streams-faults", processing::faults::run),
     suite("tiering", tiering::run),
     suite("registry", registry::run),
     suite("cluster", local::run),

@@ -125,6 +125,17 @@ impl Admin {
         Ok(committed.into_iter().map(|(partition, at)| (partition, at.offset)).collect())
     }
 
+    /// What a group has committed in these partitions, once no open transaction has an offset for them.
+    pub async fn stable_group_offsets(
+        &self,
+        id: &str,
+        partitions: &[TopicPartition],
+    ) -> Result<BTreeMap<TopicPartition, Offset>> {
+        let (coordinator, partitions) = (self.coordinator(id), partitions.iter().cloned().collect());
+        let committed = self.client.retry(|| coordinator.committed(Some(&partitions))).await?;
+        Ok(committed.into_iter().map(|(partition, at)| (partition, at.offset)).collect())
+    }
+
     /// Commits on behalf of a group that has no members, creating it if need be.
     pub async fn alter_group_offsets(
         &self,

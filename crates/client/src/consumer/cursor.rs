@@ -47,6 +47,8 @@ pub(super) struct Cursor {
     pub serial: u64,
     /// When it last received data. Those that have waited longest go first in a fetch.
     pub turn: u64,
+    /// Where a fetch last found the partition to end, and when.
+    pub end: Option<(Offset, Instant)>,
     pub batches: VecDeque<FetchedBatch>,
     /// What is left of the first batch, once that has been decoded.
     pub records: VecDeque<ConsumerRecord>,

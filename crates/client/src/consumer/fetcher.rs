@@ -254,8 +254,11 @@ impl Fetcher {
         let Some(cursor) = holder(&mut self.cursors, ticket) else { return Ok(()) };
         let leader = cursor.source.map(|source| source.leader).filter(|leader| leader.broker == broker);
         let config = self.client.config();
+        if let Ok(Fetched::Batches(_, Some(end))) = fetched {
+            cursor.end = Some((end, Instant::now()));
+        }
         match fetched {
-            Ok(Fetched::Batches(batches)) if batches.is_empty() => {
+            Ok(Fetched::Batches(batches, _)) if batches.is_empty() => {
                 // A broker that is cut off from the cluster finds nothing new for ever.
                 if cursor
                     .source
@@ -266,7 +269,7 @@ impl Fetcher {
                 }
                 Ok(())
             }
-            Ok(Fetched::Batches(batches)) => {
+            Ok(Fetched::Batches(batches, _)) => {
                 self.counter += 1;
                 (cursor.batches, cursor.turn) = (batches.into(), self.counter);
                 cursor.source.iter_mut().for_each(|source| source.useful_at = Instant::now());

@@ -142,6 +142,15 @@ impl Consumer {
         within(self.api_timeout, "finding a position", finding).await
     }
 
+    /// If polls have returned all that a partition held when it was last fetched, the time of that fetch.
+    ///
+    /// This tells a quiet partition from one that cannot be reached.
+    pub fn caught_up_at(&self, partition: &TopicPartition) -> Option<Instant> {
+        let cursor = self.fetcher.cursors.get(partition)?;
+        let (end, seen_at) = cursor.end?;
+        (cursor.offset()? >= end).then_some(seen_at)
+    }
+
     /// Stops returning an assigned partition's records, without giving it up.
     pub fn pause(&mut self, partition: &TopicPartition) -> Result<()> {
         self.fetcher.cursor(partition).map(|cursor| cursor.paused = true)

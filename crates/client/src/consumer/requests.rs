@@ -41,7 +41,8 @@ pub(super) struct Place {
 }
 
 pub(super) enum Fetched {
-    Batches(Vec<FetchedBatch>),
+    /// With where the partition ends for this reader, unless the response was throttled.
+    Batches(Vec<FetchedBatch>, Option<Offset>),
     /// The log does not lead up to the position. This is its nearest epoch, and where that ends.
     Diverged(Bookmark),
     /// The leader names a replica in the consumer's rack.
@@ -172,7 +173,7 @@ async fn read(
         response.as_ref().map_err(Error::clone)?;
         // A throttled response is empty.
         let Some(answer) = answers.get(&(&*partition.topic, partition.partition)) else {
-            return Ok(Fetched::Batches(Vec::new()));
+            return Ok(Fetched::Batches(Vec::new(), None));
         };
         check(format_args!("partition {partition}"), answer.error_code, None)?;
         let (offset, epoch) = (answer.diverging_epoch.end_offset, answer.diverging_epoch.epoch);
@@ -185,7 +186,8 @@ async fn read(
         let bytes = answer.records.clone().map(Records::into_bytes).unwrap_or_default();
         let listed = answer.aborted_transactions.as_deref().unwrap_or_default();
         let aborted = (request.isolation_level > 0).then(|| Aborted::new(listed));
-        FetchedBatch::split(partition, from, &bytes, aborted).map(Fetched::Batches)
+        let end = Offset(if aborted.is_some() { answer.last_stable_offset } else { answer.high_watermark });
+        Ok(Fetched::Batches(FetchedBatch::split(partition, from, &bytes, aborted)?, Some(end)))
     };
     let result = |(ticket, place): (Ticket, Place)| {
         let batches = batches(&ticket.partition, place.at.offset);

@@ -188,7 +188,7 @@ impl Member<Classic> {
         self.protocol.watched = Some(Watched { topics, widths, checked_at: Instant::now() });
         let assignment = |(member, share): (Applicant, Partitions)| SyncGroupRequestAssignment {
             member_id: member.member_id,
-            assignment: protocol::encode_assignment(&share),
+            assignment: protocol::encode_assignment(&share, None),
         };
         Ok(members.into_iter().zip(shares).map(assignment).collect())
     }

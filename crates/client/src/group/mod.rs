@@ -6,6 +6,7 @@
 mod assignors;
 mod classic;
 mod member;
+mod membership;
 mod modern;
 mod offsets;
 mod progress;
@@ -22,6 +23,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use classic::Classic;
 use member::{Link, Member};
+pub use membership::{Membership, Share};
 use modern::Modern;
 use progress::Claim;
 pub use progress::Progress;

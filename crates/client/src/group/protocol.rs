@@ -14,7 +14,7 @@ use crate::routing::numbers_by_topic;
 use crate::{Assignor, Error, Result};
 
 pub(crate) const PROTOCOL_TYPE: &str = "consumer";
-const VERSION: i16 = 3;
+pub(super) const VERSION: i16 = 3;
 
 pub(super) fn encode_subscription(
     assignor: Assignor,
@@ -52,10 +52,10 @@ pub(super) fn decode_subscription(member: &JoinGroupResponseMember) -> Result<Ap
     })
 }
 
-pub(super) fn encode_assignment(partitions: &Partitions) -> Bytes {
+pub(super) fn encode_assignment(partitions: &Partitions, user_data: Option<Bytes>) -> Bytes {
     let topic = |(topic, partitions)| consumer_protocol_assignment::TopicPartition { topic, partitions };
     let assigned_partitions = numbers_by_topic(partitions).map(topic).collect();
-    ConsumerProtocolAssignment { assigned_partitions, user_data: None }.to_versioned_bytes(VERSION)
+    ConsumerProtocolAssignment { assigned_partitions, user_data }.to_versioned_bytes(VERSION)
 }
 
 pub(crate) fn decode_assignment(bytes: Bytes) -> Result<Partitions> {
@@ -74,6 +74,6 @@ fn expand<'a>(topic: &'a str, numbers: &'a [i32]) -> impl Iterator<Item = TopicP
     numbers.iter().map(move |number| TopicPartition::new(topic, *number))
 }
 
-fn unreadable(error: DecodeError) -> Error {
+pub(super) fn unreadable(error: DecodeError) -> Error {
     Error::Protocol(format!("a member of the group does not speak the consumer protocol: {error}"))
 }

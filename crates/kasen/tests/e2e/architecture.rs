@@ -7,10 +7,9 @@ use serde_json::Value;
 
 /// In each list a crate may use only those before it.
 const COMMON_GROUND: &[&str] =
-    &["env", "wire", "properties", "settings", "net", "tls", "sasl", "http", "client"];
-const BROKER_SIDE: &[&str] =
-    &["acl", "log", "store", "tier", "metadata", "replication", "coordinator", "broker"];
-const CLIENT_SIDE: &[&str] = &["formats", "registry", "cli", "bench"];
+    &["env", "wire", "properties", "settings", "net", "tls", "sasl", "http", "store", "client"];
+const BROKER_SIDE: &[&str] = &["acl", "log", "tier", "metadata", "replication", "coordinator", "broker"];
+const CLIENT_SIDE: &[&str] = &["formats", "registry", "streams", "cli", "bench"];
 
 /// Crates that must know less than their place above would let them, with all that they may use.
 const NARROW: &[(&str, &[&str])] = &[
@@ -23,6 +22,7 @@ const NARROW: &[(&str, &[&str])] = &[
     ("http", &["env", "wire", "settings", "tls"]),
     ("client", &["env", "wire", "properties", "net", "tls", "sasl"]),
     ("formats", &[]),
+    ("streams", &["wire", "store", "client"]),
     ("acl", &["wire"]),
     ("log", &["env", "wire"]),
     ("store", &["env"]),
@@ -76,7 +76,7 @@ fn the_rule_forbids_arrows_up_and_across() {
         ("tier", "metadata"),
         ("replication", "tier"),
         ("store", "wire"),
-        ("cli", "store"),
+        ("streams", "log"),
     ] {
         assert!(!may_use(user, used), "{user} -> {used}");
     }

@@ -35,6 +35,7 @@ mod setting_effects;
 mod settings;
 mod shutdown;
 mod start;
+mod streams;
 mod tiering;
 mod topics;
 mod transactions;

@@ -1,0 +1,62 @@
+//! How keys and values are written where only this library reads them: in state, and through repartitions.
+
+use std::io::Write;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use smallvec::SmallVec;
+use twox_hash::XxHash3_64;
+
+use crate::Error;
+use crate::error::{Fault, Outcome};
+
+/// What can be a key, or be kept in state. Every type that serde can write and read is one.
+///
+/// It is stored as MessagePack with field names. Equal keys must serialize alike, which hash maps do not, and
+/// `Some(None)` reads back as `None`.
+pub trait Data: Clone + Send + Serialize + DeserializeOwned + 'static {}
+
+impl<T: Clone + Send + Serialize + DeserializeOwned + 'static> Data for T {}
+
+/// The unit in which keys are spread over threads, and in which state moves between partitions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct KeyGroup(pub u16);
+
+impl KeyGroup {
+    pub const COUNT: i32 = 1024;
+    pub const BYTES: usize = 2;
+
+    pub fn of<K: Serialize>(key: &K) -> Outcome<KeyGroup> {
+        let mut bytes = SmallVec::<[u8; 64]>::new();
+        encode(key, &mut bytes)?;
+        Ok(KeyGroup((XxHash3_64::oneshot(&bytes) % Self::COUNT as u64) as u16))
+    }
+
+    /// Every key of state, and of a repartition topic, ends with its group.
+    pub fn at_end_of(key: &[u8]) -> KeyGroup {
+        KeyGroup(key.last_chunk().map_or(0, |bytes| u16::from_be_bytes(*bytes) % Self::COUNT as u16))
+    }
+
+    /// Each partition has a run of groups, so a new one inherits from few of the old.
+    pub fn partition(self, count: i32) -> i32 {
+        i32::from(self.0) * count / Self::COUNT
+    }
+
+    pub fn lane(self, count: usize) -> usize {
+        usize::from(self.0) % count
+    }
+}
+
+pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, out: &mut impl Write) -> Outcome {
+    rmp_serde::encode::write_named(out, value).map_err(|error| Fault::Record(error.into()))
+}
+
+/// Also takes bytes that go on after the value.
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Outcome<T> {
+    rmp_serde::from_slice(bytes).map_err(|error| {
+        let wanted = std::any::type_name::<T>();
+        let message =
+            format!("stored data cannot be read as {wanted}: {error}; go back to the type that wrote it");
+        Error::Incompatible(message).into()
+    })
+}

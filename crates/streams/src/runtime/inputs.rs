@@ -1,0 +1,164 @@
+//! A task's input partitions, merged in order of time.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::select_all;
+use kasen_client::{
+    Admin, Client, Consumer, FetchedBatch, Offset, OffsetReset, OffsetSpec, Position, TopicPartition,
+};
+use tokio::time::Instant;
+
+use super::reader;
+use crate::engine::{Admitted, Checkpoint, Engine, Input, Site};
+use crate::topology::{Feed, Graph, SourceId};
+use crate::{Error, Result, Start};
+
+const FOR_EVER: Duration = Duration::from_secs(24 * 3600);
+
+pub(super) struct Inputs(Vec<Inlet>);
+
+/// Each has a consumer of its own, so that a quiet partition's fetch never holds up a busy one. It has one response
+/// in hand and one on its way, and fetches no more until the first is used up.
+struct Inlet {
+    source: SourceId,
+    partition: TopicPartition,
+    consumer: Consumer,
+    batches: VecDeque<FetchedBatch>,
+    /// The rest of the batch in hand.
+    records: VecDeque<Input>,
+    head: Option<Admitted>,
+    /// The offset after the last that the engine has been told of.
+    next: i64,
+}
+
+impl Inputs {
+    /// Also returns the offsets that the group has committed.
+    pub async fn open(
+        client: &Client,
+        site: &Site,
+        checkpoint: &Checkpoint,
+    ) -> Result<(Inputs, BTreeMap<TopicPartition, Offset>)> {
+        let (job, sources) = (&site.job, Vec::from_iter(site.sources()));
+        let partitions = Vec::from_iter(sources.iter().map(|source| site.partitions[*source].clone()));
+        let committed =
+            Admin::new(client).stable_group_offsets(&job.config.application_id, &partitions).await?;
+        let mut inlets = Vec::new();
+        for (source, partition) in sources.into_iter().zip(partitions) {
+            let feed = &job.graph.sources[source].feed;
+            let stored = checkpoint.offsets.get(&job.inputs[source].id.to_string()).copied();
+            let next =
+                match (committed.get(&partition).map(|offset| offset.0).or(stored), feed, job.config.start) {
+                    (Some(offset), ..) => offset,
+                    (None, Feed::Topic { is_table: false, .. }, Start::End) => {
+                        reader::offset(client, &partition, OffsetSpec::LastStable).await?
+                    }
+                    (None, ..) => reader::offset(client, &partition, OffsetSpec::Earliest).await?,
+                };
+            let may_skip = job.config.skip_expired_input && matches!(feed, Feed::Topic { .. });
+            let reset = if may_skip { OffsetReset::Earliest } else { OffsetReset::Fail };
+            let consumer =
+                reader::consumer(client, reset, &[(partition.clone(), Position::At(Offset(next)))])?;
+            let (batches, records) = Default::default();
+            inlets.push(Inlet { source, partition, consumer, batches, records, head: None, next });
+        }
+        Ok((Inputs(inlets), committed))
+    }
+
+    pub fn positions(&self) -> impl Iterator<Item = (SourceId, i64)> {
+        self.0.iter().map(|inlet| (inlet.source, inlet.next))
+    }
+
+    /// Gives the engine up to `count` records, the earliest first. It stops at a partition that is known to have more,
+    /// or has not answered yet, since that may be earlier still.
+    pub fn feed(&mut self, graph: &Graph, engine: &mut Engine, count: usize) -> Result<()> {
+        self.0.iter_mut().try_for_each(|inlet| inlet.collect(engine))?;
+        for _ in 0..count {
+            let mut earliest: Option<(i64, bool, usize)> = None;
+            for (index, inlet) in self.0.iter_mut().enumerate() {
+                // A row goes before a record of the same time, which may be joined with it.
+                let is_stream =
+                    !matches!(graph.sources[inlet.source].feed, Feed::Topic { is_table: true, .. });
+                match inlet.peek(graph)? {
+                    Some(time) => earliest = earliest.into_iter().chain([(time, is_stream, index)]).min(),
+                    None if inlet.consumer.caught_up_at(&inlet.partition).is_none() => return Ok(()),
+                    None => {}
+                }
+            }
+            let Some((.., index)) = earliest else { break };
+            let inlet = &mut self.0[index];
+            let record = inlet.head.take().expect("it has been peeked at");
+            inlet.next = record.input.offset + 1;
+            engine.enqueue(record);
+        }
+        Ok(())
+    }
+
+    /// Until a partition that has run out has more. Cancel-safe.
+    pub async fn wait(&mut self) -> Result<()> {
+        let polls = Vec::from_iter(
+            self.0.iter_mut().filter(|inlet| inlet.is_empty()).map(|inlet| Box::pin(inlet.poll())),
+        );
+        if polls.is_empty() { Ok(()) } else { select_all(polls).await.0 }
+    }
+
+    pub fn caught_up_at(&self, source: SourceId) -> Option<Instant> {
+        let inlet = self.0.iter().find(|inlet| inlet.source == source && inlet.is_empty())?;
+        inlet.consumer.caught_up_at(&inlet.partition)
+    }
+}
+
+impl Inlet {
+    fn is_empty(&self) -> bool {
+        self.head.is_none() && self.records.is_empty() && self.batches.is_empty()
+    }
+
+    async fn poll(&mut self) -> Result<()> {
+        match self.consumer.poll_batches(FOR_EVER).await {
+            Ok(batches) => self.batches.extend(batches),
+            Err(kasen_client::Error::NoPosition(_)) => {
+                return Err(Error::Lost(format!(
+                    "{} no longer has offset {}, which was to be read next; move the group's offset, or set skip_expired_input",
+                    self.partition, self.next
+                )));
+            }
+            Err(error) => return Err(error.into()),
+        }
+        // The consumer has gone back, since the log no longer reached its position.
+        if let Some(first) = self.batches.front().filter(|first| first.next_offset().0 <= self.next) {
+            self.next = first.base_offset().0;
+        }
+        Ok(())
+    }
+
+    /// If it has run out, takes what has arrived, without waiting.
+    fn collect(&mut self, engine: &mut Engine) -> Result<()> {
+        if self.is_empty() {
+            self.poll().now_or_never().transpose()?;
+        }
+        if self.is_empty()
+            && let Some(Ok(Offset(position))) = self.consumer.position(&self.partition).now_or_never()
+            && position != self.next
+        {
+            self.next = position;
+            engine.reach(self.source, position);
+        }
+        Ok(())
+    }
+
+    /// The time of its next record.
+    #[inline]
+    fn peek(&mut self, graph: &Graph) -> Result<Option<i64>> {
+        if self.head.is_none() {
+            while self.records.is_empty()
+                && let Some(batch) = self.batches.pop_front()
+            {
+                Input::decode(self.source, batch.bytes(), self.next, |input| self.records.push_back(input))
+                    .map_err(|error| reader::damaged(&batch, error))?;
+            }
+            self.head = self.records.pop_front().map(|input| Admitted::new(graph, input));
+        }
+        Ok(self.head.as_ref().map(Admitted::time))
+    }
+}
