@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::select_all;
-use kasen_client::{
-    Admin, Client, Consumer, FetchedBatch, Offset, OffsetReset, OffsetSpec, Position, TopicPartition,
-};
+use kasen_client::{Admin, Client, Consumer, FetchedBatch, Offset, OffsetSpec, Position, TopicPartition};
 use tokio::time::Instant;
 
 use super::reader;
@@ -31,6 +29,9 @@ struct Inlet {
     head: Option<Admitted>,
     /// The offset after the last that the engine has been told of.
     next: i64,
+    may_skip: bool,
+    /// `next` is being looked up.
+    is_skipping: bool,
 }
 
 impl Inputs {
@@ -57,11 +58,19 @@ impl Inputs {
                     (None, ..) => reader::offset(client, &partition, OffsetSpec::Earliest).await?,
                 };
             let may_skip = job.config.skip_expired_input && matches!(feed, Feed::Topic { .. });
-            let reset = if may_skip { OffsetReset::Earliest } else { OffsetReset::Fail };
-            let consumer =
-                reader::consumer(client, reset, &[(partition.clone(), Position::At(Offset(next)))])?;
+            let consumer = reader::consumer(client, &[(partition.clone(), Position::At(Offset(next)))])?;
             let (batches, records) = Default::default();
-            inlets.push(Inlet { source, partition, consumer, batches, records, head: None, next });
+            inlets.push(Inlet {
+                source,
+                partition,
+                consumer,
+                batches,
+                records,
+                head: None,
+                next,
+                may_skip,
+                is_skipping: false,
+            });
         }
         Ok((Inputs(inlets), committed))
     }
@@ -115,21 +124,29 @@ impl Inlet {
     }
 
     async fn poll(&mut self) -> Result<()> {
-        match self.consumer.poll_batches(FOR_EVER).await {
-            Ok(batches) => self.batches.extend(batches),
-            Err(kasen_client::Error::NoPosition(_)) => {
-                return Err(Error::Lost(format!(
-                    "{} no longer has offset {}, which was to be read next; move the group's offset, or set skip_expired_input",
-                    self.partition, self.next
-                )));
+        loop {
+            if self.is_skipping {
+                (self.next, self.is_skipping) = (self.consumer.position(&self.partition).await?.0, false);
             }
-            Err(error) => return Err(error.into()),
+            match self.consumer.poll_batches(FOR_EVER).await {
+                Err(kasen_client::Error::NoPosition(_)) if self.may_skip => {
+                    tracing::warn!(partition = %self.partition, offset = self.next, "input has expired, and is skipped");
+                    self.consumer.seek(&self.partition, Position::Beginning)?;
+                    self.is_skipping = true;
+                }
+                Err(kasen_client::Error::NoPosition(_)) => {
+                    return Err(Error::Lost(format!(
+                        "{} no longer has offset {}, which was to be read next; move the group's offset, or set \
+                         skip_expired_input",
+                        self.partition, self.next
+                    )));
+                }
+                polled => {
+                    self.batches.extend(polled?);
+                    return Ok(());
+                }
+            }
         }
-        // The consumer has gone back, since the log no longer reached its position.
-        if let Some(first) = self.batches.front().filter(|first| first.next_offset().0 <= self.next) {
-            self.next = first.base_offset().0;
-        }
-        Ok(())
     }
 
     /// If it has run out, takes what has arrived, without waiting.

@@ -15,13 +15,9 @@ const FETCH_BYTES: usize = 1 << 20;
 /// A poll that passes only transaction markers does not return early.
 pub(super) const GLANCE: Duration = Duration::from_millis(20);
 
-pub(super) fn consumer(
-    client: &Client,
-    reset: OffsetReset,
-    positions: &[(TopicPartition, Position)],
-) -> Result<Consumer> {
+pub(super) fn consumer(client: &Client, positions: &[(TopicPartition, Position)]) -> Result<Consumer> {
     let mut config = ConsumerConfig::default();
-    (config.isolation, config.offset_reset) = (Isolation::ReadCommitted, reset);
+    (config.isolation, config.offset_reset) = (Isolation::ReadCommitted, OffsetReset::Fail);
     (config.fetch_max_bytes, config.partition_max_bytes) = (FETCH_BYTES, FETCH_BYTES);
     // Until an empty partition has answered, its task's other inputs wait.
     config.fetch_max_wait = Duration::from_millis(200);
@@ -75,8 +71,7 @@ pub(super) struct Stretch {
 
 impl Stretch {
     pub fn new(client: &Client, partition: TopicPartition, offsets: std::ops::Range<i64>) -> Result<Stretch> {
-        let consumer =
-            consumer(client, OffsetReset::Fail, &[(partition.clone(), Position::At(Offset(offsets.start)))])?;
+        let consumer = consumer(client, &[(partition.clone(), Position::At(Offset(offsets.start)))])?;
         Ok(Stretch {
             consumer,
             partition,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kasen_client::{Consumer, FetchedBatch, Offset, OffsetReset, OffsetSpec, Position, TopicPartition};
+use kasen_client::{Consumer, FetchedBatch, Offset, OffsetSpec, Position, TopicPartition};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -178,7 +178,7 @@ impl Replica {
             none => {
                 let positions = self.marker.offsets.iter().map(|offset| Position::At(Offset(*offset)));
                 let positions = Vec::from_iter(self.partitions.iter().cloned().zip(positions));
-                none.insert(reader::consumer(&self.session.client, OffsetReset::Fail, &positions)?)
+                none.insert(reader::consumer(&self.session.client, &positions)?)
             }
         };
         let polled = consumer.poll_batches(wait).await;

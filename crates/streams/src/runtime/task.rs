@@ -55,7 +55,7 @@ impl Task {
                 replica.stop_following();
             }
             match result {
-                Err(error) if error.may_pass() => self.recover(&error).await,
+                Err(error) if error.may_pass() => self.recover(role, &error).await,
                 result => result?,
             }
         }
@@ -78,24 +78,24 @@ impl Task {
         self.session.deployment.changelogs[self.id.stage].is_some()
     }
 
-    /// `None` if the role changes first. Only for waits that leave nothing half done.
-    async fn unless_dismissed<T>(&self, wait: impl Future<Output = T>) -> Option<T> {
-        let mut role = self.role.clone();
+    /// `None` if `role` ends first. Only for waits that leave nothing half done.
+    async fn while_in<T>(&self, role: Role, wait: impl Future<Output = T>) -> Option<T> {
+        let mut roles = self.role.clone();
         tokio::select! {
             biased;
-            _ = role.changed() => None,
+            _ = async { roles.wait_for(|now| *now != role).await.is_ok() } => None,
             done = wait => Some(done),
         }
     }
 
     /// Another instance may have fenced this one. Taking the task back before the group confirms it would fence them.
-    async fn recover(&mut self, error: &Error) {
+    async fn recover(&mut self, role: Role, error: &Error) {
         let stage = &self.session.shared.graph.stages[self.id.stage].name;
         tracing::warn!(stage, partition = self.id.partition, %error, "a task goes back to its last commit");
         let is_active = self.status.lock().is_active;
         self.show(if is_active { Phase::Restoring } else { Phase::WarmingUp });
         let (mut confirmed, failed_at) = (self.session.confirmed.subscribe(), Instant::now());
-        self.unless_dismissed(async { confirmed.wait_for(|(at, _)| *at > failed_at).await.is_ok() }).await;
+        self.while_in(role, async { confirmed.wait_for(|(at, _)| *at > failed_at).await.is_ok() }).await;
     }
 
     /// Returns whether it is open.
@@ -118,7 +118,7 @@ impl Task {
         let mut current_at = was_running.then(Instant::now);
         while self.is(Role::Standby) {
             let Some(replica) = &mut self.replica else {
-                self.unless_dismissed(std::future::pending::<()>()).await;
+                self.while_in(Role::Standby, std::future::pending::<()>()).await;
                 break;
             };
             if replica.follow(Duration::from_millis(100)).await? {
@@ -133,7 +133,7 @@ impl Task {
 
     async fn lead(&mut self) -> Result<()> {
         self.show(Phase::Restoring);
-        let Some(mut writer) = self.unless_dismissed(self.take_over()).await.transpose()? else {
+        let Some(mut writer) = self.while_in(Role::Active, self.take_over()).await.transpose()? else {
             return Ok(());
         };
         let role = self.role.clone();

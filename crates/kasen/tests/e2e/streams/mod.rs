@@ -121,7 +121,8 @@ fn text(part: &Option<bytes::Bytes>) -> String {
 
 impl Lab {
     async fn new(partitions: i32) -> Lab {
-        let node = Node::with(SETTINGS);
+        // The records' times lie in 1970.
+        let node = Node::with(&[SETTINGS, &[("log.retention.ms", "-1")]].concat());
         let (client, folder) =
             (Client::new(ClientConfig::new(&node.address())).unwrap(), tempfile::tempdir().unwrap());
         std::fs::create_dir(folder.path().join("store")).unwrap();
@@ -135,10 +136,7 @@ impl Lab {
     }
 
     async fn create(&self, topic: &str, partitions: i32) {
-        self.admin()
-            .create_topic(&NewTopic::new(topic).partitions(partitions).config("retention.ms", "-1"))
-            .await
-            .unwrap();
+        self.admin().create_topic(&NewTopic::new(topic).partitions(partitions)).await.unwrap();
     }
 
     fn path(&self, name: &str) -> PathBuf {

@@ -66,7 +66,7 @@ async fn damaged_local_state_is_restored() {
     type Damage = (&'static str, fn(&Path));
     let damages: [Damage; 5] = [
         ("tables", |file| flip(file, |_| 100)),
-        ("tables", |file| flip(file, |size| size - 5)),
+        ("tables", |file| fs::write(file, &fs::read(file).unwrap()[..200]).unwrap()),
         ("tables", |file| fs::remove_file(file).unwrap()),
         ("current", |file| fs::write(file, "").unwrap()),
         ("state-1", |file| fs::write(file, "rubbish").unwrap()),

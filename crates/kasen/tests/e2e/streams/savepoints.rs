@@ -55,7 +55,7 @@ async fn state_and_records_on_their_way_move_to_another_number_of_partitions() {
     let _application = start(spread(2, -1), config).await;
     lab.feed(400..1600).await;
     lab.await_sums(0..1600).await;
-    let windows = (0..400).map(|number| (format!("{}@{}", key(number), number / 100 * 100), vec![5]));
+    let windows = (0..500).map(|number| (format!("{}@{}", key(number), number / 100 * 100), vec![5]));
     await_equal(BTreeMap::from_iter(windows), async || lab.history("finals").await).await;
 }
 
