@@ -101,7 +101,7 @@ impl Jars {
 
     /// A short-lived program from these jars, which logs only warnings.
     pub fn tool(&self, main_class: &str) -> Command {
-        self.short_lived(&self.folder.join("*").to_string_lossy(), main_class)
+        self.quiet(SHORT_LIVED, &self.folder.join("*").to_string_lossy(), main_class)
     }
 
     /// Compiles every `.java` file in `sources`, a folder of the checkout, against these jars.
@@ -122,9 +122,9 @@ impl Jars {
         Ok(Classes { jars: self, folder })
     }
 
-    fn short_lived(&self, class_path: &str, main_class: &str) -> Command {
+    fn quiet(&self, flags: &[&str], class_path: &str, main_class: &str) -> Command {
         let mut java = self.jdk.command("java");
-        java.args(SHORT_LIVED).arg("--enable-native-access=ALL-UNNAMED");
+        java.args(flags).arg("--enable-native-access=ALL-UNNAMED");
         java.args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", class_path, main_class]);
         java
     }
@@ -144,7 +144,16 @@ impl Classes<'_> {
 
     /// The same, on other jars than it was compiled against.
     pub fn program_on(&self, jars: &Jars, main_class: &str) -> Command {
+        self.launch(jars, SHORT_LIVED, main_class)
+    }
+
+    /// A program whose speed counts.
+    pub fn program_with(&self, flags: &[&str], main_class: &str) -> Command {
+        self.launch(self.jars, flags, main_class)
+    }
+
+    fn launch(&self, jars: &Jars, flags: &[&str], main_class: &str) -> Command {
         let entries: [&Path; 2] = [&jars.folder.join("*"), &self.folder];
-        jars.short_lived(&entries.map(Path::to_string_lossy).join(":"), main_class)
+        jars.quiet(flags, &entries.map(Path::to_string_lossy).join(":"), main_class)
     }
 }

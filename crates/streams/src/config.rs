@@ -56,18 +56,19 @@ pub struct Config {
     pub session_timeout: Duration,
     /// How long a transaction of a task that nobody takes over can hold up readers. Default: 60 s.
     pub transaction_timeout: Duration,
-    /// How often the topics are checked for added partitions. Default: 30 s.
+    /// How often topics are checked for added partitions, and repartition topics are trimmed. Default: 30 s.
     pub topic_check_interval: Duration,
     /// For the topics that the application creates. Default: the cluster's.
     pub replication_factor: Option<i16>,
 }
 
-/// What a failure can do to the output. State is exact under both.
+/// What a failure can do to the output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Guarantee {
     /// Output appears at each commit, once, to readers with `isolation.level=read_committed`.
     ExactlyOnce,
-    /// Output appears at once, and is repeated after a failure. So are records on their way through a repartition.
+    /// Output appears at once, and is repeated after a failure. So are records in repartition topics, which
+    /// then count twice.
     AtLeastOnce,
 }
 
@@ -149,7 +150,7 @@ pub enum OnError {
 pub enum Start {
     /// At the oldest record.
     Beginning,
-    /// At the next record to arrive. Tables are still read from their beginning.
+    /// At the next record to arrive. Tables, and partitions that are added later, are read from their beginning.
     End,
 }
 

@@ -60,3 +60,18 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Outcome<T> {
         Error::Incompatible(message).into()
     })
 }
+
+/// For an `Option` that the library puts around the application's value, which may itself be written as nil.
+pub(crate) mod presence {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<T: Serialize, S: Serializer>(value: &Option<T>, out: S) -> Result<S::Ok, S::Error> {
+        value.as_ref().map(|value| (value,)).serialize(out)
+    }
+
+    pub fn deserialize<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+        input: D,
+    ) -> Result<Option<T>, D::Error> {
+        Ok(Option::<(T,)>::deserialize(input)?.map(|(value,)| value))
+    }
+}

@@ -79,10 +79,7 @@ impl TestDriver {
         job.globals.iter().for_each(|global| *global.write() = Some(in_memory(1)));
         let task = |stage: usize| {
             let state = in_memory(graph.stages[stage].lanes);
-            let mut engine =
-                Engine::new(Site::new(job.clone(), stage, 0), state.clone(), &Checkpoint::default());
-            engine.set_wall_clock(0);
-            (engine, state)
+            (Engine::new(Site::new(job.clone(), stage, 0), state.clone(), &Checkpoint::default(), 0), state)
         };
         let (tasks, meters) =
             ((0..graph.stages.len()).map(task).collect(), vec![Meter::default(); graph.nodes.len()]);
@@ -214,7 +211,7 @@ impl TestDriver {
         // A watermark takes one round to be reached and another to be passed on, in each stage.
         for _ in 0..self.job.config.watermarks.map_or(0, |_| 2 * self.tasks.len()) {
             let now = self.wall_clock;
-            self.tasks.iter_mut().for_each(|(engine, _)| engine.move_watermarks(now, |_| Some(now)));
+            self.tasks.iter_mut().try_for_each(|(engine, _)| engine.move_watermarks(now, |_| Some(now)))?;
             self.deliver()?;
         }
         Ok(())
@@ -256,26 +253,24 @@ impl TestDriver {
             let mut progress = Default::default();
             while engine.has_changes() && !engine.log_changes(&mut progress, &mut Outbox::default())? {}
             state.commit();
-            for outbox in engine.outboxes() {
-                for outgoing in outbox.records() {
-                    let [key, value] =
-                        [outgoing.key, outgoing.value].map(|part| part.map(Bytes::copy_from_slice));
-                    let time = outgoing.time.unwrap_or(self.wall_clock);
-                    let record = RawRecord { key, value, time, headers: outgoing.headers.to_vec() };
-                    let topic = &self.job.outputs[outgoing.sink].name;
-                    if !self
-                        .job
-                        .graph
-                        .sinks
-                        .get(outgoing.sink)
-                        .is_some_and(|sink| matches!(sink.target, Target::Repartition(_)))
-                    {
-                        self.outputs.entry(topic.clone()).or_default().push(record.clone());
-                    }
-                    self.waiting.push_back((topic.clone(), record));
+            for outgoing in engine.output() {
+                let [key, value] =
+                    [outgoing.key, outgoing.value].map(|part| part.map(Bytes::copy_from_slice));
+                let time = outgoing.time.unwrap_or(self.wall_clock);
+                let record = RawRecord { key, value, time, headers: outgoing.headers.to_vec() };
+                let topic = &self.job.outputs[outgoing.sink].name;
+                if !self
+                    .job
+                    .graph
+                    .sinks
+                    .get(outgoing.sink)
+                    .is_some_and(|sink| matches!(sink.target, Target::Repartition(_)))
+                {
+                    self.outputs.entry(topic.clone()).or_default().push(record.clone());
                 }
-                outbox.clear();
+                self.waiting.push_back((topic.clone(), record));
             }
+            engine.clear_output();
             if result.is_err() || engine.is_drained() {
                 return result;
             }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kasen_streams::codec::{Printed, Text};
-use kasen_streams::{Builder, JoinWindow, Result, Topic, Topology, Windows};
+use kasen_streams::{Builder, JoinWindow, Result, Sessions, Topic, Topology, Windows};
 
 const REGIONS: u64 = 5;
 const OWNERS: u64 = 7;
@@ -27,6 +27,9 @@ pub fn topology(id: &str) -> Result<Topology> {
     // Each partition's orders are in order of time, so none is late here, and windows close all along.
     let windows = orders.window(Windows::tumbling(second)).count().final_results();
     windows.map(|it, count| (format!("window {} {}", it.key, it.window.start), count)).to(&results);
+
+    let sessions = orders.sessions(Sessions::with_gap(second / 4)).count().final_results();
+    sessions.map(|it, count| (format!("session {} {}", it.key, it.window.start), count)).to(&results);
 
     // A repartition mixes times, hence the grace.
     let [ordered, payments] = [&orders, &payments].map(|stream| stream.map(|_, number| (number, ())));

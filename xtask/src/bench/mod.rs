@@ -9,6 +9,7 @@ mod growth;
 mod many_objects;
 mod outages;
 mod proc;
+mod processing;
 mod quotas;
 mod replay;
 mod saturation;
@@ -28,6 +29,7 @@ use generator::Generator;
 use server::Kind;
 use table::Table;
 
+use crate::interop::processing::JOBS;
 use crate::jvm::Jdk;
 use crate::process::{INSTALL_TIMEOUT, Run};
 use crate::workspace;
@@ -51,7 +53,7 @@ pub struct Args {
     /// Multiplies the size of every round
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
-    /// Take `kasen` and `kasen-floor` from this folder instead of building them
+    /// Take `kasen`, `kasen-floor` and `kasen-streams-jobs` from this folder instead of building them
     #[arg(long, value_name = "FOLDER")]
     binaries: Option<PathBuf>,
     /// Run this `kasen`, and the `kasen-floor` beside it if there is one
@@ -104,6 +106,10 @@ enum Workload {
     Replay,
     /// Loading 100,000 schemas, and what validating records costs
     Schemas,
+    /// kasen-streams beside Kafka Streams: a filter, a windowed count and a join
+    Streams,
+    /// The same two, holding and restoring 2 GB of state
+    State,
     /// The controller's decisions for 1,000 brokers and 200,000 partitions
     Controller,
 }
@@ -161,7 +167,8 @@ fn programs(args: &Args) -> Result<(PathBuf, Option<PathBuf>)> {
         Some(folder) => std::path::absolute(folder)?,
         None => {
             eprintln!("building the release binaries");
-            let build = ["build", "--release", "--package", "kasen", "--package", "kasen-bench"];
+            let build =
+                ["build", "--release", "--package", "kasen", "--package", "kasen-bench", "--package", JOBS];
             workspace::cargo().args(build).run(INSTALL_TIMEOUT)?;
             workspace::target().join("release")
         }
@@ -199,6 +206,8 @@ fn compare(args: &Args, workloads: &[Workload]) -> Result<()> {
             Workload::Quotas => quotas::measure(&bench, &mut table)?,
             Workload::Acls => acls::measure(&bench, &mut table)?,
             Workload::Schemas => schemas::measure(&bench, &mut table)?,
+            Workload::Streams => processing::throughput(&bench, &mut table)?,
+            Workload::State => processing::state(&bench, &mut table)?,
             Workload::Growth => growth::measure(&bench, &mut table)?,
             Workload::Replay => {
                 replay::measure(&bench, &mut table)?;

@@ -11,7 +11,7 @@ mod kcat;
 mod local;
 mod logins;
 mod permissions;
-mod processing;
+pub mod processing;
 #[cfg(target_os = "linux")]
 mod recipe;
 mod registry;

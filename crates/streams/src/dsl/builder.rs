@@ -167,7 +167,15 @@ impl Builder {
         delay: i64,
         fire: impl Fn(&mut Context<'_>, &Entry) -> Outcome + Shared,
     ) -> TimerId {
-        push(&mut self.graph().timers, TimerSpec { space, clock, delay, fire: Box::new(fire) })
+        push(&mut self.graph().timers, TimerSpec { space, clock, delay, fire: Box::new(fire), tidy: None })
+    }
+
+    pub(super) fn tidy_after(
+        &self,
+        timer: TimerId,
+        tidy: impl Fn(&mut Context<'_>, &Entry) -> Outcome + Shared,
+    ) {
+        self.graph().timers[timer].tidy = Some(Box::new(tidy));
     }
 }
 

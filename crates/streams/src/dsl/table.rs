@@ -12,7 +12,7 @@ use crate::engine::Context;
 use crate::error::Outcome;
 use crate::state::{Key, Reader, stamp, unstamp};
 use crate::topology::NodeId;
-use crate::{Data, Topic};
+use crate::{Data, Topic, data};
 
 /// The latest value of each key. Every change flows on at once.
 pub struct Table<'a, K, V> {
@@ -23,9 +23,12 @@ pub struct Table<'a, K, V> {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
+#[serde(bound = "V: Data")]
 pub(crate) struct Change<V> {
     /// Given only if some operator has asked for old values.
+    #[serde(with = "data::presence")]
     pub old: Option<V>,
+    #[serde(with = "data::presence")]
     pub new: Option<V>,
 }
 
@@ -87,19 +90,26 @@ impl<'a, K: Data, V: Clone + 'static> Stream<'a, K, V> {
         let (table, publisher) = Table::new(self.output(node), Arc::new(plain));
         (table, plain, publisher)
     }
+
+    /// For a stream that is in place. Where `row` finds none, the key is deleted.
+    pub(super) fn stored_by<W: Data>(&self, node: NodeId, row: fn(V) -> Option<W>) -> Table<'a, K, W> {
+        let (table, plain, publisher) = self.empty_table(node, "a table");
+        self.feed(node, move |cx, record| publisher.set(cx, plain.key(cx, &record.key)?, record.map(row)));
+        table
+    }
 }
 
 impl<'a, K: Data, V: Data> Stream<'a, K, Option<V>> {
     /// The latest value of each key, where `None` deletes it.
     pub fn to_table(&self) -> Table<'a, K, V> {
-        self.stored_by(self.builder.node("table", ""))
-    }
-
-    pub(super) fn stored_by(&self, node: NodeId) -> Table<'a, K, V> {
-        let input = self.in_place(node);
-        let (table, plain, publisher) = input.empty_table(node, "a table");
-        input.feed(node, move |cx, record| publisher.set(cx, plain.key(cx, &record.key)?, record));
-        table
+        let node = self.builder.node("table", "");
+        if self.placement.is_some() {
+            return self.stored_by(node, |row| row);
+        }
+        let changes = self.through(self.builder.part("changes", node, "changes"), |cx, record, out| {
+            out.emit(cx, record.map(|new| Change { old: None, new }))
+        });
+        changes.in_place(node).stored_by(node, |change| change.new)
     }
 }
 

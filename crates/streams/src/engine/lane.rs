@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use kasen_client::{Header, Offset};
 
+use super::outbox::header_bytes;
 use super::{Admitted, Context, Input, NO_TIME, Outbox, Site, contained};
 use crate::data::KeyGroup;
 use crate::error::{Fault, Outcome};
@@ -154,6 +155,13 @@ impl Lane {
         if let OnError::DeadLetter(_) = site.job.config.on_error {
             let RecordError { operator, partition, offset, cause } = error;
             let mut headers = input.map_or_else(Vec::new, |input| input.headers.clone());
+            let bytes =
+                header_bytes(&headers) + [key, value].iter().flatten().map(|part| part.len()).sum::<usize>();
+            let fits = bytes <= site.job.config.max_record_bytes;
+            if !fits {
+                headers = vec![Header::new("kasen.error.omitted", format!("{bytes} bytes"))];
+            }
+            let [key, value] = [key, value].map(|part| part.filter(|_| fits));
             headers.push(Header::new("kasen.error.topic", partition.topic.to_string()));
             headers.push(Header::new("kasen.error.partition", partition.partition.to_string()));
             headers.extend(offset.map(|offset| Header::new("kasen.error.offset", offset.to_string())));
@@ -238,12 +246,19 @@ impl Lane {
             let failure = self.attempt(site, cache, graph.clocks[spec.clock].node, None, |cx| {
                 cx.group = KeyGroup::at_end_of(&entry.key);
                 // An earlier one may have cancelled it.
-                if cx.cache.remove(&entry) { (spec.fire)(cx, &entry) } else { Ok(()) }
+                if !cx.cache.remove(&entry) {
+                    return Ok(());
+                }
+                (spec.fire)(cx, &entry)?;
+                spec.tidy.as_ref().map_or(Ok(()), |tidy| tidy(cx, &entry))
             })?;
             if let Some(cause) = failure {
                 self.fail(site, cause, None, [Some(entry.key.middle()), Some(&entry.value)])?;
-                cache.remove(&entry);
-                cache.keep_record();
+                self.attempt(site, cache, graph.clocks[spec.clock].node, None, |cx| {
+                    cx.group = KeyGroup::at_end_of(&entry.key);
+                    cx.cache.remove(&entry);
+                    spec.tidy.as_ref().map_or(Ok(()), |tidy| tidy(cx, &entry))
+                })?;
             }
             // It has set one that goes before the rest of the page.
             if self.wakes[timer].passed.is_none() {

@@ -15,6 +15,7 @@ mod time;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use itertools::Itertools;
 use parking_lot::RwLock;
 
 pub(crate) use checkpoint::Checkpoint;
@@ -23,16 +24,19 @@ pub(crate) use context::{Context, check_key};
 pub(crate) use input::{Admitted, Input, contained, plain_records};
 pub(crate) use job::{Job, Site, TopicInfo};
 pub(crate) use lane::{Lane, Meter};
-pub(crate) use outbox::{CHANGELOG, Outbox};
+pub(crate) use outbox::{CHANGELOG, Outbox, Outgoing};
 use time::Timekeeper;
 pub(crate) use time::{NO_TIME, check_time};
 
-use crate::Result;
 use crate::state::{Prefix, State};
 use crate::topology::{ClockId, Drive, Feed, SourceId, Target};
+use crate::{Error, Result};
 
 /// A lane that has this much to send makes way for the sending.
 const OUTBOX_BYTES: usize = 256 << 10;
+
+/// How many timers a lane may fire while it cannot stop.
+const SHIFT_TIMERS: usize = 100_000;
 
 pub(crate) enum Step {
     Record(Admitted),
@@ -47,6 +51,8 @@ pub(crate) struct Engine {
     lanes: Vec<Lane>,
     timekeeper: Timekeeper,
     steps: VecDeque<Step>,
+    /// How many have been begun.
+    step_count: u64,
     /// For each of the topology's sources, the next offset to process.
     positions: Vec<Option<i64>>,
     sizes: BTreeMap<Prefix, u64>,
@@ -64,19 +70,21 @@ pub(crate) struct Shift {
     site: Arc<Site>,
     state: Arc<State>,
     lane: Lane,
-    steps: Vec<Step>,
+    /// With their numbers.
+    steps: Vec<(u64, Step)>,
 }
 
 impl Engine {
-    pub fn new(site: Site, state: Arc<State>, checkpoint: &Checkpoint) -> Engine {
+    pub fn new(site: Site, state: Arc<State>, checkpoint: &Checkpoint, now: i64) -> Engine {
         let graph = &site.job.graph;
-        let timekeeper = Timekeeper::new(&site, checkpoint);
+        let timekeeper = Timekeeper::new(&site, checkpoint, now);
         let lane = |number| Lane::new(number, graph, timekeeper.targets.clone(), checkpoint.serial);
         let size =
             |state: &crate::topology::StateSpec| Some((state.prefix, *checkpoint.sizes.get(&state.name)?));
         Engine {
             lanes: (0..state.lanes.len()).map(lane).collect(),
             steps: VecDeque::new(),
+            step_count: 0,
             positions: vec![None; graph.sources.len()],
             sizes: graph.states.iter().filter_map(size).collect(),
             site: Arc::new(site),
@@ -115,7 +123,10 @@ impl Engine {
 
     /// Passes on the watermarks that have been reached, and works out the next. Nothing may be waiting to be run or
     /// sent. `caught_up` says when a source was last found to have nothing more, on the clock of `now`.
-    pub fn move_watermarks(&mut self, now: i64, caught_up: impl Fn(SourceId) -> Option<i64>) {
+    pub fn move_watermarks(&mut self, now: i64, caught_up: impl Fn(SourceId) -> Option<i64>) -> Result<()> {
+        // What is held back must not be overtaken.
+        self.flush()?;
+        self.begin_step();
         let job = &self.site.job;
         for (id, sink) in job.graph.sinks.iter().enumerate() {
             if job.graph.nodes[sink.node].stage == self.site.stage
@@ -131,6 +142,7 @@ impl Engine {
             }
         }
         self.timekeeper.move_watermarks(&self.site, now, caught_up, &mut self.steps);
+        Ok(())
     }
 
     pub fn is_drained(&self) -> bool {
@@ -151,6 +163,8 @@ impl Engine {
                     return Ok(budget - left);
                 }
             }
+            self.step_count += 1;
+            self.lanes.iter_mut().for_each(|lane| lane.outbox.step = self.step_count);
             match self.steps.pop_front() {
                 None => return Ok(budget - left),
                 Some(Step::Tick(clock, time)) => {
@@ -186,14 +200,16 @@ impl Engine {
             |lane| Shift { site: self.site.clone(), state: self.state.clone(), lane, steps: Vec::new() };
         let mut shifts = Vec::from_iter(self.lanes.drain(..).map(shift));
         for step in self.steps.drain(..) {
+            self.step_count += 1;
+            let number = self.step_count;
             match step {
                 Step::Tick(clock, time) => {
-                    shifts.iter_mut().for_each(|shift| shift.steps.push(Step::Tick(clock, time)))
+                    shifts.iter_mut().for_each(|shift| shift.steps.push((number, Step::Tick(clock, time))))
                 }
                 Step::Reach(source, offset) => self.positions[source] = Some(offset),
                 Step::Record(record) => {
                     self.positions[record.input.source] = Some(record.input.offset + 1);
-                    shifts[record.lane(&self.site, count)].steps.push(Step::Record(record));
+                    shifts[record.lane(&self.site, count)].steps.push((number, Step::Record(record)));
                 }
             }
         }
@@ -205,8 +221,14 @@ impl Engine {
         self.lanes = lanes;
     }
 
+    fn begin_step(&mut self) {
+        self.step_count += 1;
+        self.lanes.iter_mut().for_each(|lane| lane.outbox.step = self.step_count);
+    }
+
     /// Emits what operators hold until a commit.
     pub fn flush(&mut self) -> Result<()> {
+        self.begin_step();
         let graph = &self.site.job.graph;
         for clock in self
             .site
@@ -222,8 +244,16 @@ impl Engine {
         Ok(())
     }
 
-    pub fn outboxes(&mut self) -> impl Iterator<Item = &mut Outbox> + Send {
-        self.lanes.iter_mut().map(|lane| &mut lane.outbox)
+    /// In the order of the steps that caused it, or a stage behind a repartition would find records late.
+    pub fn output(&self) -> impl Iterator<Item = Outgoing<'_>> + Send {
+        self.lanes
+            .iter()
+            .map(|lane| lane.outbox.records())
+            .kmerge_by(|a: &Outgoing, b: &Outgoing| a.step < b.step)
+    }
+
+    pub fn clear_output(&mut self) {
+        self.lanes.iter_mut().for_each(|lane| lane.outbox.clear());
     }
 
     /// The next offset to process in each source of which something is known.
@@ -255,19 +285,28 @@ impl Shift {
         self.steps.len()
     }
 
-    /// After an error, the task's open transaction must be undone.
+    /// After an error, the task's open transaction must be undone. [`Error::Unavailable`] asks for the steps to be
+    /// run again one at a time, which can stop anywhere.
     pub fn run(self) -> (Lane, Result<()>) {
         let Shift { site, state, mut lane, steps } = self;
-        let (mut cache, mut budget) = (state.lanes[lane.number].write(), usize::MAX);
+        let (mut cache, mut budget) = (state.lanes[lane.number].write(), SHIFT_TIMERS);
+        let too_many = || Error::Unavailable("timers keep setting further timers".into());
         let result = lane.fire_due(&site, &mut cache, &mut budget).and_then(|()| {
-            steps.into_iter().try_for_each(|step| {
+            steps.into_iter().try_for_each(|(number, step)| {
+                lane.outbox.step = number;
                 match step {
                     Step::Tick(clock, time) => lane.tick(&site, clock, time),
                     Step::Record(record) => lane.process(&site, &mut cache, record)?,
                     Step::Reach(..) => {}
                 }
-                lane.fire_due(&site, &mut cache, &mut budget)
+                lane.fire_due(&site, &mut cache, &mut budget)?;
+                if budget > 0 { Ok(()) } else { Err(too_many()) }
             })
+        });
+        let result = result.and(if budget > 0 { Ok(()) } else { Err(too_many()) });
+        let result = result.map_err(|error| match error {
+            Error::Record(error) => Error::Unavailable(error.to_string()),
+            error => error,
         });
         (lane, result)
     }

@@ -14,9 +14,12 @@ pub(crate) const CHANGELOG: SinkId = SinkId::MAX;
 pub(crate) struct Outbox {
     bytes: Vec<u8>,
     records: Vec<Slip>,
+    /// The number of the step that is running, by which several lanes' records are put back in order.
+    pub(super) step: u64,
 }
 
 struct Slip {
+    step: u64,
     to: (SinkId, i32),
     key: Option<Range<usize>>,
     value: Option<Range<usize>>,
@@ -25,6 +28,7 @@ struct Slip {
 }
 
 pub(crate) struct Outgoing<'a> {
+    pub(super) step: u64,
     pub sink: SinkId,
     pub partition: i32,
     pub key: Option<&'a [u8]>,
@@ -52,23 +56,22 @@ impl Outbox {
             self.bytes.extend_from_slice(part?);
             Some(start..self.bytes.len())
         });
-        self.records.push(Slip { to, key, value, time, headers });
+        self.records.push(Slip { step: self.step, to, key, value, time, headers });
     }
 
     pub fn records(&self) -> impl Iterator<Item = Outgoing<'_>> + Send {
         let part = |range: &Option<Range<usize>>| range.clone().map(|range| &self.bytes[range]);
-        self.records.iter().map(move |Slip { to: (sink, partition), key, value, time, headers }| Outgoing {
-            sink: *sink,
-            partition: *partition,
-            key: part(key),
-            value: part(value),
-            time: *time,
-            headers,
+        self.records.iter().map(move |Slip { step, to: (sink, partition), key, value, time, headers }| {
+            Outgoing {
+                step: *step,
+                sink: *sink,
+                partition: *partition,
+                key: part(key),
+                value: part(value),
+                time: *time,
+                headers,
+            }
         })
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.records.is_empty()
     }
 
     pub fn clear(&mut self) {
@@ -116,16 +119,14 @@ impl Draft<'_> {
     /// Without a partition, it goes where all such records of this task do, and so keeps its order.
     pub fn send(self, sink: SinkId, partition: Option<i32>, time: i64) -> Outcome {
         let (end, job) = (self.outbox.bytes.len(), &self.site.job);
-        let headers = self
-            .headers
-            .iter()
-            .map(|header| header.key.len() + header.value.as_ref().map_or(0, |it| it.len()) + 10);
+
         check_size(
             "a record",
-            end - self.key.or(self.value).unwrap_or(end) + headers.sum::<usize>(),
+            end - self.key.or(self.value).unwrap_or(end) + header_bytes(self.headers),
             job.config.max_record_bytes,
         )?;
         self.outbox.records.push(Slip {
+            step: self.outbox.step,
             to: (sink, partition.unwrap_or(self.site.partition % job.outputs[sink].partitions)),
             key: self.key.map(|start| start..self.value.unwrap_or(end)),
             value: self.value.map(|start| start..end),
@@ -134,6 +135,11 @@ impl Draft<'_> {
         });
         Ok(())
     }
+}
+
+/// With their lengths.
+pub(super) fn header_bytes(headers: &[Header]) -> usize {
+    headers.iter().map(|header| header.key.len() + header.value.as_ref().map_or(0, |it| it.len()) + 10).sum()
 }
 
 pub(super) fn check_size(what: &str, bytes: usize, limit: usize) -> Outcome {

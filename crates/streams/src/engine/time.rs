@@ -62,7 +62,7 @@ struct SourceTime {
 }
 
 impl Timekeeper {
-    pub fn new(site: &Site, checkpoint: &Checkpoint) -> Timekeeper {
+    pub fn new(site: &Site, checkpoint: &Checkpoint, now: i64) -> Timekeeper {
         let (job, graph) = (&site.job, &site.job.graph);
         let source = |source: SourceId| {
             let newest = checkpoint.newest.get(graph.source_name(source)).copied().unwrap_or(NO_TIME);
@@ -81,7 +81,10 @@ impl Timekeeper {
                 upstream,
             }
         };
-        let target = |clock| checkpoint.times.get(&graph.clock_name(clock)).copied().unwrap_or(NO_TIME);
+        let target = |clock: ClockId| match graph.clocks[clock].drive {
+            Drive::Wall => now,
+            _ => checkpoint.times.get(&graph.clock_name(clock)).copied().unwrap_or(NO_TIME),
+        };
         Timekeeper {
             targets: (0..graph.clocks.len()).map(target).collect(),
             idle: vec![false; graph.clocks.len()],

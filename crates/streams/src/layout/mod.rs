@@ -36,6 +36,8 @@ pub(crate) struct StageLayout {
 pub(crate) struct InputLayout {
     pub stage: String,
     pub partitions: i32,
+    /// How many it had when it was first read. Whatever later ones hold has arrived since.
+    pub first_partitions: i32,
     /// The records that are on their way through one are state of a kind.
     pub repartition: Option<Stored>,
 }
@@ -73,9 +75,16 @@ impl Layout {
                 Feed::Repartition(repartition) => Some(stored(source.node, &repartition.contents, id)),
                 Feed::Topic { .. } => None,
             };
+            let known = earlier.and_then(|earlier| earlier.inputs.get(graph.source_name(id)));
+            let first_partitions = known.map_or(widths[id], |known| known.first_partitions);
             (
                 graph.source_name(id).into(),
-                InputLayout { stage: stage_of(source.node), partitions: widths[id], repartition },
+                InputLayout {
+                    stage: stage_of(source.node),
+                    partitions: widths[id],
+                    first_partitions,
+                    repartition,
+                },
             )
         });
         let states = graph.states.iter().filter_map(|state| {

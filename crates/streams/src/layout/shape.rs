@@ -63,11 +63,11 @@ impl Shape {
                 new.len() == old.len() && new.iter().zip(old).all(|(new, old)| new.reads(old))
             }
             (Struct(new), Struct(old)) => {
-                // A field that goes while another comes looks like a renaming, which would lose its values.
-                let may_add = old.iter().all(|(name, _)| find(new, name).is_some());
-                new.iter().all(|(name, new)| {
-                    find(old, name).map_or(may_add && matches!(new, Optional(_)), |old| new.reads(&old))
-                })
+                // A field that is dropped stays in the entries, where a later namesake would find it.
+                old.iter().all(|(name, _)| find(new, name).is_some())
+                    && new.iter().all(|(name, new)| {
+                        find(old, name).map_or(matches!(new, Optional(_)), |old| new.reads(&old))
+                    })
             }
             (Enum(new), Enum(old)) => {
                 old.iter().all(|(name, old)| find(new, name).is_some_and(|new| new.reads(old)))

@@ -11,7 +11,7 @@ use kasen_client::{
 
 use super::register::RECORD_OVERHEAD;
 use super::wall_clock;
-use crate::engine::{CHANGELOG, Job, Outbox};
+use crate::engine::{CHANGELOG, Job, Outgoing};
 use crate::{Config, Guarantee, Result};
 
 /// The state and the offsets go into a transaction under either guarantee, so that they always agree.
@@ -53,14 +53,15 @@ impl Writer {
         Ok(Writer { job, changelog, producer, open: None, direct, last_logged: None, has_written: false })
     }
 
-    /// Empties `outbox`, and waits while the producer's buffer is full.
-    pub async fn send(&mut self, outbox: &mut Outbox) -> Result<()> {
-        if outbox.is_empty() {
+    /// Waits while the producer's buffer is full.
+    pub async fn send<'a>(&mut self, records: impl Iterator<Item = Outgoing<'a>>) -> Result<()> {
+        let mut records = records.peekable();
+        if records.peek().is_none() {
             return Ok(());
         }
         self.has_written = true;
         let (transaction, now) = (opened(&mut self.open, &mut self.producer).await?, wall_clock());
-        for outgoing in outbox.records() {
+        for outgoing in records {
             let changelog = self.changelog.as_ref().filter(|_| outgoing.sink == CHANGELOG);
             let topic = changelog.unwrap_or_else(|| &self.job.outputs[outgoing.sink].name);
             let mut record = Record::new(topic).partition(outgoing.partition).headers(outgoing.headers);
@@ -72,7 +73,7 @@ impl Writer {
                 (None, None) => drop(transaction.send(record).await?),
             }
         }
-        outbox.clear();
+
         Ok(())
     }
 

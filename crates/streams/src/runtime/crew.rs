@@ -90,7 +90,7 @@ impl Crew {
                     role: receiver,
                     status: status.clone(),
                     replica: None,
-                    is_careful: false,
+                    careful_until: Instant::now(),
                 };
                 Member { role, status, id: self.running.spawn_on(task.run(), &self.workers).id() }
             });

@@ -18,6 +18,7 @@ const ATTEMPTS: u32 = 20;
 pub(super) struct Deployment {
     pub job: Arc<Job>,
     pub revision: i64,
+    pub layout: Layout,
     /// For each stage that has state.
     pub changelogs: Vec<Option<Log>>,
     pub globals: Vec<Log>,
@@ -108,7 +109,7 @@ impl Deployment {
             });
         }
         let job = Arc::new(Job::new(graph.clone(), config.clone(), inputs, outputs));
-        Ok(Deployment { job, revision, changelogs, globals })
+        Ok(Deployment { job, revision, layout, changelogs, globals })
     }
 
     /// Whether one of its topics has been widened, deleted or replaced.

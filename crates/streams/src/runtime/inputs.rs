@@ -10,8 +10,9 @@ use tokio::time::Instant;
 
 use super::reader;
 use crate::engine::{Admitted, Checkpoint, Engine, Input, Site};
+use crate::layout::Layout;
 use crate::topology::{Feed, Graph, SourceId};
-use crate::{Error, Result, Start};
+use crate::{Config, Error, Result, Start};
 
 const FOR_EVER: Duration = Duration::from_secs(24 * 3600);
 
@@ -34,10 +35,23 @@ struct Inlet {
     is_skipping: bool,
 }
 
+/// Where a partition that has never been read is begun.
+pub(super) async fn first_offset(
+    client: &Client,
+    config: &Config,
+    layout: &Layout,
+    feed: &Feed,
+    partition: &TopicPartition,
+) -> Result<i64> {
+    let skips = matches!(feed, Feed::Topic { name, is_table: false } if config.start == Start::End && partition.partition < layout.inputs[&**name].first_partitions);
+    reader::offset(client, partition, if skips { OffsetSpec::LastStable } else { OffsetSpec::Earliest }).await
+}
+
 impl Inputs {
     /// Also returns the offsets that the group has committed.
     pub async fn open(
         client: &Client,
+        layout: &Layout,
         site: &Site,
         checkpoint: &Checkpoint,
     ) -> Result<(Inputs, BTreeMap<TopicPartition, Offset>)> {
@@ -49,14 +63,10 @@ impl Inputs {
         for (source, partition) in sources.into_iter().zip(partitions) {
             let feed = &job.graph.sources[source].feed;
             let stored = checkpoint.offsets.get(&job.inputs[source].id.to_string()).copied();
-            let next =
-                match (committed.get(&partition).map(|offset| offset.0).or(stored), feed, job.config.start) {
-                    (Some(offset), ..) => offset,
-                    (None, Feed::Topic { is_table: false, .. }, Start::End) => {
-                        reader::offset(client, &partition, OffsetSpec::LastStable).await?
-                    }
-                    (None, ..) => reader::offset(client, &partition, OffsetSpec::Earliest).await?,
-                };
+            let next = match committed.get(&partition).map(|offset| offset.0).or(stored) {
+                Some(offset) => offset,
+                None => first_offset(client, &job.config, layout, feed, &partition).await?,
+            };
             let may_skip = job.config.skip_expired_input && matches!(feed, Feed::Topic { .. });
             let consumer = reader::consumer(client, &[(partition.clone(), Position::At(Offset(next)))])?;
             let (batches, records) = Default::default();
@@ -126,11 +136,18 @@ impl Inlet {
     async fn poll(&mut self) -> Result<()> {
         loop {
             if self.is_skipping {
-                (self.next, self.is_skipping) = (self.consumer.position(&self.partition).await?.0, false);
+                let start = self.consumer.position(&self.partition).await?.0;
+                if start <= self.next {
+                    return Err(Error::Lost(format!(
+                        "{} ends before offset {}; move the group's offset",
+                        self.partition, self.next
+                    )));
+                }
+                tracing::warn!(partition = %self.partition, from = self.next, to = start, "input has expired, and is skipped");
+                (self.next, self.is_skipping) = (start, false);
             }
             match self.consumer.poll_batches(FOR_EVER).await {
                 Err(kasen_client::Error::NoPosition(_)) if self.may_skip => {
-                    tracing::warn!(partition = %self.partition, offset = self.next, "input has expired, and is skipped");
                     self.consumer.seek(&self.partition, Position::Beginning)?;
                     self.is_skipping = true;
                 }
@@ -155,6 +172,7 @@ impl Inlet {
             self.poll().now_or_never().transpose()?;
         }
         if self.is_empty()
+            && !self.is_skipping
             && let Some(Ok(Offset(position))) = self.consumer.position(&self.partition).now_or_never()
             && position != self.next
         {

@@ -131,14 +131,14 @@ impl Register<'_> {
         NewTopic::new(name)
             .partitions(partitions)
             .replication_factor(self.config.replication_factor.unwrap_or(-1))
-    }
-
-    fn internal(&self, name: &str, partitions: i32) -> NewTopic {
-        self.new_topic(name, partitions)
             .config(
                 "max.message.bytes",
                 (self.config.max_record_bytes.max(1 << 20) + RECORD_OVERHEAD).to_string(),
             )
+    }
+
+    fn internal(&self, name: &str, partitions: i32) -> NewTopic {
+        self.new_topic(name, partitions)
             .config("segment.bytes", (self.config.max_record_bytes + (64 << 20)).to_string())
             .config("retention.bytes", "-1")
             .config("message.timestamp.type", "CreateTime")

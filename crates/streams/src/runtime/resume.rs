@@ -7,6 +7,7 @@ use futures_util::TryStreamExt;
 use kasen_client::{Admin, Client, Offset, Producer, Record, Timestamp, TopicPartition};
 
 use super::commit::producer_config;
+use super::inputs::first_offset;
 use super::register::{Register, Registered};
 use super::savepoint::{self, Savepoint, fence_tasks, require_stopped};
 use super::vault::Folder;
@@ -14,7 +15,7 @@ use super::{deploy, nonce, wall_clock};
 use crate::data::KeyGroup;
 use crate::engine::Checkpoint;
 use crate::layout::{Change, Layout, Stored};
-use crate::topology::prefix_of;
+use crate::topology::{Feed, Graph, prefix_of};
 use crate::{Config, Error, Result, Topology};
 
 /// By stage and partition.
@@ -49,7 +50,7 @@ pub async fn resume_savepoint(
         producer: Producer::new(&client, producer_config(config))?,
     };
     let copied = async {
-        let offsets = copier.copy().await?;
+        let offsets = copier.copy(&client, &topology.0).await?;
         require_stopped(&client, config).await?;
         if let Some(Registered { layout, .. }) = &old {
             fence_tasks(&client, config, layout).await?;
@@ -110,7 +111,7 @@ fn destination(old: &Stored, new: &Stored, partition: i32, group: KeyGroup) -> i
 
 impl Copier<'_> {
     /// Returns the offsets to go on from.
-    async fn copy(&self) -> Result<BTreeMap<TopicPartition, Offset>> {
+    async fn copy(&self, client: &Client, graph: &Graph) -> Result<BTreeMap<TopicPartition, Offset>> {
         let (id, old) = (&self.config.application_id, &self.saved.layout);
         let routes = BTreeMap::from_iter(
             self.kept_states()
@@ -156,7 +157,8 @@ impl Copier<'_> {
                 .await?;
             }
         }
-        let offsets = self.offsets(&checkpoints);
+        let mut offsets = self.offsets(&checkpoints);
+        self.start_afresh(client, graph, &mut offsets).await?;
         for ((stage, partition), checkpoint) in self.inherit(&checkpoints, &offsets) {
             let (topic, value) = (self.new.changelog(id, &stage), checkpoint.encode());
             self.producer
@@ -221,6 +223,32 @@ impl Copier<'_> {
             );
         }
         offsets
+    }
+
+    /// The group may have read on in partitions that the savepoint does not know. A table whose rows it does not bring
+    /// is read again too.
+    async fn start_afresh(
+        &self,
+        client: &Client,
+        graph: &Graph,
+        offsets: &mut BTreeMap<TopicPartition, Offset>,
+    ) -> Result<()> {
+        for source in &graph.sources {
+            let Feed::Topic { name, is_table } = &source.feed else { continue };
+            let mut own =
+                graph.states.iter().filter(|state| graph.nodes[state.node].parents == [source.node]);
+            let lacks_rows =
+                *is_table && !own.any(|state| self.kept_states().any(|(name, ..)| *name == state.name));
+            for partition in (0..self.new.inputs[&**name].partitions)
+                .map(|number| TopicPartition::new(name.clone(), number))
+            {
+                if lacks_rows || !offsets.contains_key(&partition) {
+                    let first = first_offset(client, self.config, self.new, &source.feed, &partition).await?;
+                    offsets.insert(partition, Offset(first));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// A new task's clocks are the furthest of those whose state it gets, so that no window that has closed reopens.

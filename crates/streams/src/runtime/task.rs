@@ -30,8 +30,8 @@ pub(super) struct Task {
     pub role: watch::Receiver<Role>,
     pub status: Arc<Mutex<Status>>,
     pub replica: Option<Replica>,
-    /// A record has failed while lanes ran at once. Run one at a time, the work before it can be committed.
-    pub is_careful: bool,
+    /// Lanes that ran at once have had to stop halfway. Until then they run one step at a time, which can stop anywhere.
+    pub careful_until: Instant,
 }
 
 impl Task {

@@ -26,7 +26,7 @@ const BATCH_SIZES: std::ops::RangeInclusive<usize> = 1..=2048;
 const TURN: Duration = Duration::from_millis(10);
 /// The longest that a task without input sleeps, which is how late a wall-clock timer can be.
 const TICK: Duration = Duration::from_millis(100);
-const PURGE_INTERVAL: Duration = Duration::from_secs(30);
+const CAREFUL_FOR: Duration = Duration::from_secs(60);
 
 pub(super) struct Work<'a> {
     task: &'a mut Task,
@@ -69,9 +69,10 @@ impl<'a> Work<'a> {
             None => Arc::new(State::new(site.stage().lanes, None)?),
         };
         let checkpoint = Checkpoint::read(&state)?;
-        let (inputs, committed) = Inputs::open(&session.client, &site, &checkpoint).await?;
+        let (inputs, committed) =
+            Inputs::open(&session.client, &session.deployment.layout, &site, &checkpoint).await?;
         let has_passing_state = task.replica.is_none() && !site.stage().timers.is_empty();
-        let mut engine = Engine::new(site, state.clone(), &checkpoint);
+        let mut engine = Engine::new(site, state.clone(), &checkpoint, wall_clock());
         inputs.positions().for_each(|(source, offset)| engine.start_at(source, offset));
         Ok(Work {
             snapshotter: task
@@ -89,7 +90,7 @@ impl<'a> Work<'a> {
             began: now,
             commit_at: now,
             watermarks_at: session.shared.config.watermarks.map(|_| now),
-            purge_at: now + PURGE_INTERVAL,
+            purge_at: now + session.shared.config.topic_check_interval,
             purging: None,
         })
     }
@@ -102,9 +103,7 @@ impl<'a> Work<'a> {
         let is_idle = self.engine.is_drained();
         let processed = self.process().await;
         if matches!(processed, Ok(()) | Err(Error::Record(_))) {
-            for outbox in self.engine.outboxes() {
-                self.writer.send(outbox).await?;
-            }
+            self.send().await?;
             if processed.is_err() || Instant::now() >= self.commit_at || self.is_full() {
                 self.commit().await?;
             }
@@ -132,7 +131,7 @@ impl<'a> Work<'a> {
             let since_start = |time: Instant| time.saturating_duration_since(self.began).as_millis() as i64;
             self.engine.move_watermarks(since_start(now), |source| {
                 self.inputs.caught_up_at(source).map(since_start)
-            });
+            })?;
         }
         self.engine.set_wall_clock(wall_clock());
         self.inputs.feed(&shared.graph, &mut self.engine, self.batch_size)
@@ -140,7 +139,7 @@ impl<'a> Work<'a> {
 
     async fn process(&mut self) -> Result<()> {
         let began = Instant::now();
-        let shifts = if self.task.is_careful { None } else { self.engine.split()? };
+        let shifts = if began < self.task.careful_until { None } else { self.engine.split()? };
         let did = match shifts {
             None => self.engine.run(self.batch_size + 1)?,
             Some(shifts) => {
@@ -151,13 +150,10 @@ impl<'a> Work<'a> {
                 let (lanes, results): (_, Vec<_>) =
                     done.into_iter().collect::<Result<_, _>>().map_err(lost)?;
                 self.engine.rejoin(lanes);
-                results.into_iter().collect::<Result<()>>().map_err(|error| match error {
-                    Error::Record(error) => {
-                        self.task.is_careful = true;
-                        Error::Unavailable(error.to_string())
-                    }
-                    error => error,
-                })?;
+                results
+                    .into_iter()
+                    .collect::<Result<()>>()
+                    .inspect_err(|_| self.task.careful_until = Instant::now() + CAREFUL_FOR)?;
                 did
             }
         };
@@ -167,6 +163,13 @@ impl<'a> Work<'a> {
             _ => self.batch_size,
         };
         self.batch_size = size.clamp(*BATCH_SIZES.start(), *BATCH_SIZES.end());
+        Ok(())
+    }
+
+    async fn send(&mut self) -> Result<()> {
+        let output = self.engine.output();
+        self.writer.send(output).await?;
+        self.engine.clear_output();
         Ok(())
     }
 
@@ -183,14 +186,13 @@ impl<'a> Work<'a> {
         );
         if offsets != self.committed || self.writer.has_written || self.engine.has_changes() {
             self.engine.flush()?;
-            for outbox in self.engine.outboxes() {
-                self.writer.send(outbox).await?;
-            }
+            self.send().await?;
             let (mut progress, mut outbox, mut is_logged) =
                 (Default::default(), Outbox::default(), self.task.replica.is_none());
             while !is_logged {
                 is_logged = self.engine.log_changes(&mut progress, &mut outbox)?;
-                self.writer.send(&mut outbox).await?;
+                self.writer.send(outbox.records()).await?;
+                outbox.clear();
             }
             let logged = self.writer.commit(offsets.clone()).await?;
             self.state.commit();
@@ -237,7 +239,7 @@ impl<'a> Work<'a> {
                 .filter_map(|source| self.committed.get_key_value(&site.partitions[source]))
                 .map(|(a, b)| (a.clone(), *b)),
         );
-        self.purge_at = Instant::now() + PURGE_INTERVAL;
+        self.purge_at = Instant::now() + site.job.config.topic_check_interval;
         self.purging = Some(AbortOnDropHandle::new(tokio::spawn(async move {
             for (partition, offset) in done {
                 if let Err(error) = admin.delete_records(&partition, offset).await {

@@ -5,13 +5,13 @@
 
 use std::fs::{self, File, TryLockError};
 use std::ops::Bound;
-use std::panic::catch_unwind;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use fjall::config::{BlockSizePolicy, CompressionPolicy, PartitioningPolicy, PinningPolicy};
-use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, KvPair, PersistMode};
+use fjall::{CompressionType, Database, Guard, Keyspace, KeyspaceCreateOptions, KvPair, PersistMode};
 use serde::{Deserialize, Serialize};
 
 use super::Value;
@@ -42,6 +42,12 @@ pub(crate) struct Marker {
     pub offsets: Vec<i64>,
     /// When it was last known to lack no deletion, in milliseconds since 1970.
     pub current_at: i64,
+}
+
+/// A panic over damaged files must not be blamed on the record that was being processed.
+fn guarded<T>(read: impl FnOnce() -> fjall::Result<T>) -> Result<T> {
+    Ok(catch_unwind(AssertUnwindSafe(read))
+        .map_err(|_| Error::LocalState("its files are damaged".into()))??)
 }
 
 impl Disk {
@@ -75,9 +81,7 @@ impl Disk {
 
     fn connect(&mut self) -> Result<()> {
         let open = || Database::builder(&self.path).cache_size(self.cache_bytes).worker_threads(1).open();
-        // fjall answers some kinds of damage with a panic.
-        let opened = catch_unwind(std::panic::AssertUnwindSafe(open));
-        self.database = Some(opened.map_err(|_| Error::LocalState("its files are damaged".into()))??);
+        self.database = Some(guarded(open)?);
         Ok(())
     }
 
@@ -169,7 +173,7 @@ impl Shelf {
     }
 
     pub(super) fn get(&self, key: &[u8]) -> Result<Option<Value>> {
-        Ok(self.keyspace.get(key)?.map(|value| Value::from_slice(&value)))
+        Ok(guarded(|| self.keyspace.get(key))?.map(|value| Value::from_slice(&value)))
     }
 
     pub(super) fn range(
@@ -178,7 +182,11 @@ impl Shelf {
         to: Option<&[u8]>,
     ) -> impl Iterator<Item = Result<KvPair>> + use<> {
         let bounds = (Bound::Included(from.max(FIRST_KEY)), to.map_or(Bound::Unbounded, Bound::Excluded));
-        self.keyspace.range::<&[u8], _>(bounds).map(|guard| Ok(guard.into_inner()?))
+        let mut entries = guarded(|| Ok(self.keyspace.range::<&[u8], _>(bounds)));
+        std::iter::from_fn(move || match &mut entries {
+            Ok(entries) => guarded(|| entries.next().map(Guard::into_inner).transpose()).transpose(),
+            Err(error) => Some(Err(error.clone())),
+        })
     }
 
     pub fn start_writing(&self, marker: &Marker) -> Result<Writing<'_>> {

@@ -175,6 +175,8 @@ pub(crate) struct TimerSpec {
     pub clock: ClockId,
     pub delay: i64,
     pub fire: Fire,
+    /// Follows `fire`, even if that has failed and is passed over.
+    pub tidy: Option<Fire>,
 }
 
 pub(crate) struct Global {

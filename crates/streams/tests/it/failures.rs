@@ -1,5 +1,5 @@
 use kasen_streams::client::Header;
-use kasen_streams::{Error, OnError, RawRecord, Windows};
+use kasen_streams::{Error, OnError, RawRecord, Sessions, Windows};
 
 use super::*;
 
@@ -89,20 +89,20 @@ fn a_bad_record_that_is_passed_over_leaves_no_trace_but_its_dead_letter() {
 
 #[test]
 fn a_window_whose_result_fails_is_closed_all_the_same() {
-    let (mut driver, ()) = configured(
+    let (mut driver, sessions) = configured(
         |config| config.on_error = OnError::DeadLetter("dead".into()),
         |builder| {
-            let finals = builder
-                .stream(&numbers("in"))
-                .window(Windows::tumbling(ms(10)))
-                .reduce(|a, b| a + b)
-                .final_results();
+            let stream = builder.stream(&numbers("in"));
+            let sessions = stream.sessions(Sessions::with_gap(ms(1))).reduce(|a, b| a + b);
+            sessions.final_results().map_values(|sum| 100 / sum);
+            let finals = stream.window(Windows::tumbling(ms(10))).reduce(|a, b| a + b).final_results();
             finals.map(|it, sum| (it.key, 100 / sum)).to(&numbers("out"));
+            sessions.view()
         },
     );
     send(&mut driver, "in", &[("a", 0, 0), ("b", 4, 0), ("c", 5, 10), ("c", 1, 20)]);
     assert_eq!(read(&mut driver, "out"), "b=25 c=20");
-    assert_eq!(driver.read_raw("dead").len(), 1);
+    assert_eq!((driver.read_raw("dead").len(), driver.scan(&sessions).unwrap().len()), (2, 1));
 }
 
 #[test]
@@ -119,4 +119,13 @@ fn a_bad_row_of_a_global_table_stops_or_is_passed_over() {
         assert_eq!(driver.send_raw("rows", raw(b"a", Some("{"), 0)).is_err(), on_error == OnError::Stop);
         assert_eq!(driver.scan(&view).unwrap(), [("a".to_owned(), 1)]);
     }
+}
+
+#[test]
+fn a_dead_letter_that_would_be_too_large_says_only_where_the_record_is() {
+    let mut driver = fragile(OnError::DeadLetter("dead".into()));
+    driver.send_raw("in", raw(b"a", Some(&"x".repeat(100_000)), 0)).unwrap();
+    let letter = driver.read_raw("dead").remove(0);
+    assert_eq!((letter.key, letter.value, letter.headers.len()), (None, None, 6));
+    assert_eq!(letter.headers[0], Header::new("kasen.error.omitted", "100015 bytes"));
 }

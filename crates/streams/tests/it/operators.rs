@@ -156,3 +156,24 @@ fn a_topic_that_is_written_and_read_again_is_followed_to_the_end() {
     assert_eq!([read(&mut driver, "between"), read(&mut driver, "out")], ["a=7", "a=1"]);
     assert_mentions(driver.send(&numbers("out"), "a".into(), 1, 0).unwrap_err(), &["does not read", "out"]);
 }
+
+#[test]
+fn rows_whose_value_is_nothing_are_rows_all_the_same() {
+    let (mut driver, (counts, joined, latest)) = driver(|builder| {
+        let rows = builder.table(&numbers("in"));
+        let present = builder.stream(&numbers("keys")).map(|key, _| (key, Some(()))).to_table();
+        let joined = rows.join_foreign(&present, |_, value| Some(value.to_string()), |value, ()| value);
+        (
+            rows.group_by(|_, value| (value % 2, ())).count().view(),
+            joined.view(),
+            rows.join(&present, |value, ()| value).view(),
+        )
+    });
+    send(&mut driver, "keys", &[("1", 0, 0), ("b", 0, 0)]);
+    send(&mut driver, "in", &[("a", 1, 0), ("b", 3, 0)]);
+    assert_eq!(driver.scan(&counts).unwrap(), [(1, 2)]);
+    assert_eq!(
+        [joined, latest].map(|view| driver.scan(&view).unwrap()),
+        [[("a".to_owned(), 1)], [("b".to_owned(), 3)]]
+    );
+}

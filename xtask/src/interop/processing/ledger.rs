@@ -7,6 +7,7 @@ use anyhow::{Result, bail, ensure};
 pub const CUSTOMERS: u64 = 40;
 const REGIONS: u64 = 5;
 const OWNERS: u64 = 7;
+const SESSION_GAP: i64 = 250;
 
 pub struct Order {
     pub number: u64,
@@ -62,6 +63,8 @@ impl Ledger {
         let (mut counts, mut sums, mut exact) =
             (BTreeMap::new(), BTreeMap::new(), BTreeMap::<String, Vec<u64>>::new());
         let open = self.orders.last().map_or(0, |last| last.time / 1000);
+        // By customer, the start and the end of its latest.
+        let mut sessions = BTreeMap::new();
         for order @ Order { number, customer, time } in &self.orders {
             let count = *counts.entry(*customer).and_modify(|count| *count += 1).or_insert(1);
             *sums.entry(customer % REGIONS).or_insert(0) += number;
@@ -69,6 +72,9 @@ impl Ledger {
             exact.extend(order.is_paid().then(|| (format!("paid {number}"), vec![1])));
             if time / 1000 < open {
                 exact.entry(format!("window {customer} {}", time / 1000 * 1000)).or_insert(vec![0])[0] += 1;
+                let (start, end) = sessions.entry(customer).or_insert((*time, *time));
+                (*start, *end) = (if time - *end > SESSION_GAP { *time } else { *start }, *time);
+                exact.entry(format!("session {customer} {start}")).or_insert(vec![0])[0] += 1;
             }
         }
         // How often these change depends on when commits fall.
@@ -106,6 +112,7 @@ mod tests {
             ("paid 1", 1),
             ("paid 2", 1),
             ("window 1 0", 1),
+            ("session 1 10", 1),
             ("sum 1", 3),
             ("owned", 0),
         ];

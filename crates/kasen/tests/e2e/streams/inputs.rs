@@ -62,8 +62,18 @@ async fn input_that_expired_unread_stops_the_application_unless_it_may_be_skippe
 
     let mut config = lab.config("a");
     config.skip_expired_input = true;
-    let _application = start(copies(), config).await;
+    let application = start(copies(), config.clone()).await;
     await_equal(vec![0, 1, 4, 5], async || copied(&lab).await).await;
+    application.stop().await.unwrap();
+
+    lab.admin()
+        .alter_group_offsets("app", &[(TopicPartition::new("in", 0), Offset(99))].into())
+        .await
+        .unwrap();
+    assert_mentions(
+        &failure_of(&start(copies(), config).await).await.to_string(),
+        &["in-0 ends before offset 99"],
+    );
 }
 
 #[tokio::test]
@@ -85,7 +95,9 @@ async fn added_partitions_are_read_unless_state_would_lose_its_keys() {
     })
     .0;
     let in_place = built(|builder| drop(builder.stream(&numbers("in")).count())).0;
+    config.start = Start::End;
     let (application, keyed) = (start(rekeyed, config).await, start(in_place, other).await);
+    await_equal(2, async || lab.admin().group_offsets("app").await.unwrap().len()).await;
     lab.feed(0..20).await;
     lab.await_sums(0..20).await;
     lab.admin().add_partitions("in", 3).await.unwrap();

@@ -131,3 +131,26 @@ async fn a_savepoint_that_is_damaged_or_of_other_topics_changes_nothing() {
         &["topic in is not the one"],
     );
 }
+
+#[tokio::test]
+async fn a_table_that_the_savepoint_lacks_is_read_again_however_far_the_group_had_come() {
+    let lab = Lab::new(1).await;
+    let config = lab.config_with_store("a");
+    lab.run_sums(config.clone(), 0..20).await.stop().await.unwrap();
+    take_savepoint(&config, "before").await.unwrap();
+    lab.create("rows", 1).await;
+    lab.send([(None, "rows", "a".into(), "7".into(), 0)]).await;
+    let (topology, rows) = built(|builder| {
+        builder.stream(&numbers("in")).reduce(|a, b| a + b).named("sums");
+        builder.table(&numbers("rows")).named("table").view()
+    });
+    for (name, discard) in [("before", &[][..]), ("before", &[]), ("after", &["table"])] {
+        if name == "after" {
+            take_savepoint(&config, name).await.unwrap();
+        }
+        resume_savepoint(&topology, &config, name, discard).await.unwrap();
+        let application = start(topology.clone(), config.clone()).await;
+        await_equal(Some(7), async || application.get(&rows, &"a".into()).ok().flatten()).await;
+        application.stop().await.unwrap();
+    }
+}

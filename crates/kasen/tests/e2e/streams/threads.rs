@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use kasen_streams::Windows;
+use kasen_streams::{BoxError, Processor, ProcessorContext, Timer, Windows};
 
 use super::*;
 
@@ -69,7 +69,7 @@ async fn windows_close_at_the_same_records_on_several_threads_and_across_restart
 }
 
 #[tokio::test]
-async fn a_chain_that_is_broken_runs_in_as_many_tasks_as_it_is_given() {
+async fn a_broken_chain_runs_in_as_many_tasks_as_it_is_given_and_its_topic_is_trimmed() {
     let (lab, partitions) = (Lab::new(1).await, Arc::new(Mutex::new(BTreeSet::new())));
     let seen = partitions.clone();
     let (topology, ()) = built(|builder| {
@@ -81,8 +81,71 @@ async fn a_chain_that_is_broken_runs_in_as_many_tasks_as_it_is_given() {
         noted.reduce(|a, b| a + b).to(&numbers("out"));
     });
     lab.feed(0..100).await;
-    let application = start(topology, lab.config("a")).await;
+    let mut config = lab.config("a");
+    config.topic_check_interval = ms(50);
+    let application = start(topology, config).await;
     lab.await_sums(0..100).await;
     await_running(&application, 5).await;
+    await_equal(0, async || lab.read("app-repartition-1", Isolation::ReadCommitted).await.len()).await;
     assert_eq!(*partitions.lock().unwrap(), [0, 1, 2, 3].into());
+}
+
+#[tokio::test]
+async fn records_that_are_in_order_stay_so_behind_a_repartition() {
+    let lab = Lab::new(1).await;
+    lab.feed(0..5000).await;
+    let (topology, ()) = built(|builder| {
+        builder
+            .stream(&numbers("in"))
+            .threads(4)
+            .key_by(|_, _| ())
+            .window(Windows::tumbling(ms(2)))
+            .count()
+            .named("windows");
+    });
+    let mut config = lab.config("a");
+    config.threads = 2;
+    let application = start(topology, config).await;
+    await_equal((5000, 0), async || {
+        application.metrics().operator("windows").map(|it| (it.records, it.late)).unwrap()
+    })
+    .await;
+}
+
+/// Once a key has had a record, it has a timer each millisecond, and emits every 10,000th.
+struct Ticking;
+
+impl Processor<String, i64> for Ticking {
+    type Output = i64;
+
+    fn process(&self, context: &mut ProcessorContext<String, i64>, value: i64) -> Result<(), BoxError> {
+        if value == 0 { context.set_timer(Timer::EventTime(1)) } else { Ok(()) }
+    }
+
+    fn on_timer(&self, context: &mut ProcessorContext<String, i64>, _: Timer) -> Result<(), BoxError> {
+        assert!(context.wall_clock() > 0);
+        if context.time() % 10_000 == 0 {
+            context.emit(context.time())?;
+        }
+        context.set_timer(Timer::EventTime(context.time() + 1))
+    }
+}
+
+#[tokio::test]
+async fn timers_that_keep_setting_timers_are_committed_on_the_way_and_go_on_after_a_restart() {
+    let lab = Lab::new(1).await;
+    lab.feed(0..6).await;
+    lab.feed(1 << 40..(1 << 40) + 1).await;
+    let topology =
+        built(|it| it.stream(&numbers("in")).threads(2).process(|_| Ticking).to(&numbers("out"))).0;
+    let mut emitted = 0;
+    for _ in 0..2 {
+        let application = start(topology.clone(), lab.config("a")).await;
+        let history = async || lab.history("out").await.remove("k0").unwrap_or_default();
+        until("more output", async || (history().await.len() > emitted + 1).then_some(()).ok_or(())).await;
+        application.stop().await.unwrap();
+        let all = history().await;
+        emitted = all.len();
+        assert_eq!(all, Vec::from_iter((1..=emitted as i64).map(|number| number * 10_000)));
+    }
 }

@@ -111,3 +111,24 @@ async fn a_wall_clock_timer_fires_once_wherever_its_task_has_moved() {
     }
     assert_eq!(lab.history("out").await, counts(&[("k0", 1)]));
 }
+
+#[tokio::test]
+async fn a_watermark_does_not_overtake_partial_aggregates() {
+    let lab = Lab::new(1).await;
+    let (topology, ()) = built(|builder| {
+        let counts = builder.stream(&numbers("in")).map(|key, value| (key, value)).pre_aggregated().count();
+        counts.to_stream().window(Windows::tumbling(ms(DAY as u64))).count().named("days");
+    });
+    let mut config = watermarks(&lab, None);
+    (config.guarantee, config.commit_interval) = (kasen_streams::Guarantee::AtLeastOnce, ms(500));
+    let application = start(topology, config).await;
+    await_running(&application, 2).await;
+    for day in 0..5 {
+        lab.send([(None, "in", key(day), "0".into(), day * DAY)]).await;
+        tokio::time::sleep(ms(50)).await;
+    }
+    await_equal((5, 0), async || {
+        application.metrics().operator("days").map(|it| (it.records, it.late)).unwrap()
+    })
+    .await;
+}

@@ -26,9 +26,12 @@ struct Request<K> {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
+#[serde(bound = "F: Data, W: Data")]
 struct Answer<F, W> {
     /// `None` answers a left row that no longer names any.
+    #[serde(with = "data::presence")]
     foreign_key: Option<F>,
+    #[serde(with = "data::presence")]
     row: Option<W>,
     is_quiet: bool,
 }

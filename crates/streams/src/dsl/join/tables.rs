@@ -51,9 +51,9 @@ impl<'a, K: Data, V: Clone + 'static> Table<'a, K, V> {
         let other = match place.merged(other.changes.place()) {
             Some(_) => other.clone(),
             None => other
-                .to_stream()
+                .changes
                 .beside(place, node, "repartition")
-                .stored_by(builder.part("table", node, "right")),
+                .stored_by(builder.part("table", node, "right"), |change| change.new),
         };
         let placement = place.merged(other.changes.place());
         let both = Stream {

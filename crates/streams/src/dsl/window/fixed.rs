@@ -26,11 +26,15 @@ pub(super) fn aggregate<'a, K: Data, V: Data, A: Data>(
     let closer = operator.clone();
     let closing = input.builder.timer(open, clock, size + grace, move |cx, entry| {
         let (start, key) = read_time(entry.key.middle());
-        if retention > 0 {
-            cx.schedule(expiry, start, key, entry.value.clone())?;
-        }
+
         closer.conclude(cx, key, Window { start, end: start + size }, &entry.value)
     });
+    if retention > 0 {
+        input.builder.tidy_after(closing, move |cx, entry| {
+            let (start, key) = read_time(entry.key.middle());
+            cx.schedule(expiry, start, key, entry.value.clone())
+        });
+    }
 
     input.feed(operator.node, move |cx, record| {
         let first_open = record.time.max(cx.time(clock) - grace) - size + 1;

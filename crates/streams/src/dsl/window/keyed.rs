@@ -64,16 +64,20 @@ impl Closer {
             let (window, key) = parse_timer(entry);
             cx.set(stored.place(cx, key, window), None)
         });
-        Closer(builder.timer(Space(stored.0, CLOSING), clock, close, move |cx, entry| {
+        let closing = builder.timer(Space(stored.0, CLOSING), clock, close, move |cx, entry| {
             let (window, key) = parse_timer(entry);
-            let place = stored.place(cx, key, window);
-            let Some(value) = cx.get(&place)?.map(Value::from_slice) else { return Ok(()) };
-            match expire > close {
-                true => cx.schedule(expiry, window.end, &timer_tail(key, window), Value::new())?,
-                false => cx.set(place, None)?,
-            }
+            let Some(value) = cx.get(&stored.place(cx, key, window))?.map(Value::from_slice) else {
+                return Ok(());
+            };
             operator.conclude(cx, key, window, &value)
-        }))
+        });
+        builder.tidy_after(closing, move |cx, entry| match parse_timer(entry) {
+            (window, key) if expire > close => {
+                cx.schedule(expiry, window.end, &timer_tail(key, window), Value::new())
+            }
+            (window, key) => cx.set(stored.place(cx, key, window), None),
+        });
+        Closer(closing)
     }
 
     pub fn watch(self, cx: &mut Context<'_>, key: &[u8], window: Window) -> Outcome {
