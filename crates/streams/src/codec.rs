@@ -97,7 +97,8 @@ pub struct Json;
 
 impl<T: Serialize + DeserializeOwned> Codec<T> for Json {
     fn decode(&self, bytes: &[u8]) -> Result<T, BoxError> {
-        Ok(serde_json::from_slice(bytes)?)
+        // Checking the whole text once is quicker than checking each string in it.
+        Ok(serde_json::from_str(str::from_utf8(bytes)?)?)
     }
 
     fn encode(&self, value: &T, out: &mut Vec<u8>) -> Result<(), BoxError> {

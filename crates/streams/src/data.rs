@@ -1,10 +1,10 @@
 //! How keys and values are written where only this library reads them: in state, and through repartitions.
 
-use std::io::Write;
+use std::cell::Cell;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use smallvec::SmallVec;
+
 use twox_hash::XxHash3_64;
 
 use crate::Error;
@@ -27,9 +27,7 @@ impl KeyGroup {
     pub const BYTES: usize = 2;
 
     pub fn of<K: Serialize>(key: &K) -> Outcome<KeyGroup> {
-        let mut bytes = SmallVec::<[u8; 64]>::new();
-        encode(key, &mut bytes)?;
-        Ok(KeyGroup((XxHash3_64::oneshot(&bytes) % Self::COUNT as u64) as u16))
+        encoded(&[], key, |bytes| KeyGroup((XxHash3_64::oneshot(bytes) % Self::COUNT as u64) as u16))
     }
 
     /// Every key of state, and of a repartition topic, ends with its group.
@@ -47,8 +45,20 @@ impl KeyGroup {
     }
 }
 
-pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, out: &mut impl Write) -> Outcome {
+pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Outcome {
     rmp_serde::encode::write_named(out, value).map_err(|error| Fault::Record(error.into()))
+}
+
+/// Shows `take` the value after `head`, in a buffer that is used again.
+#[inline]
+pub(crate) fn encoded<T>(head: &[u8], value: &impl Serialize, take: impl FnOnce(&[u8]) -> T) -> Outcome<T> {
+    thread_local!(static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+    let mut buffer = BUFFER.take();
+    buffer.clear();
+    buffer.extend_from_slice(head);
+    let taken = encode(value, &mut buffer).map(|()| take(&buffer));
+    BUFFER.set(buffer);
+    taken
 }
 
 /// Also takes bytes that go on after the value.

@@ -12,6 +12,9 @@ use clap::Parser;
 use kasen_streams::{Application, Config, Phase, Snapshots, Storage, Topology, client};
 use tokio::signal::unix::{SignalKind, signal};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 enum Command {
     /// Runs the cases on standard input through the test driver

@@ -93,7 +93,7 @@ impl<'a> Context<'a> {
     /// Like `set`, for a key that has never been written.
     pub fn insert(&mut self, key: Key, value: Value) -> Outcome {
         self.check(&key, Some(&value))?;
-        self.cache.set_unseen(key, Some(value));
+        self.cache.insert(key, value);
         Ok(())
     }
 

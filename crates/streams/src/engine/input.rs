@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use kasen_client::Header;
@@ -19,9 +20,9 @@ pub(crate) struct Input {
     pub source: SourceId,
     pub offset: i64,
     pub time: i64,
-    pub headers: Vec<Header>,
-    /// Its whole batch.
-    bytes: Bytes,
+    pub headers: Box<[Header]>,
+    /// Its whole batch. It is moved a few times, so it is kept small.
+    bytes: Arc<Bytes>,
     key: Option<Range<u32>>,
     value: Option<Range<u32>>,
 }
@@ -46,8 +47,8 @@ impl Input {
             source,
             offset,
             time,
-            headers,
-            bytes,
+            headers: headers.into(),
+            bytes: Arc::new(bytes),
             key: parts[0].map(|_| 0..middle),
             value: parts[1].map(|_| middle..end),
         }
@@ -61,6 +62,7 @@ impl Input {
         mut take: impl FnMut(Input),
     ) -> Result<(), BatchError> {
         let (header, bytes) = plain_records(batch)?;
+        let bytes = Arc::new(bytes);
         let range = |part: &[u8]| {
             let start = (part.as_ptr().addr() - bytes.as_ptr().addr()) as u32;
             start..start + part.len() as u32
@@ -76,7 +78,7 @@ impl Input {
                     source,
                     offset: record.offset.0,
                     time: record.timestamp.0,
-                    headers: headers.collect(),
+                    headers: if headers.len() == 0 { Box::default() } else { headers.collect() },
                     bytes: bytes.clone(),
                     key: record.key.map(range),
                     value: record.value.map(range),
@@ -106,6 +108,7 @@ pub(crate) struct Admitted {
 }
 
 impl Admitted {
+    #[inline]
     pub fn new(graph: &Graph, mut input: Input) -> Admitted {
         let decoded = match &graph.sources[input.source].event_time {
             None => check_time(input.time).map(|_| None),
@@ -135,6 +138,7 @@ impl Admitted {
 }
 
 /// A panic in the application's code fails one record.
+#[inline]
 pub(crate) fn contained<T>(work: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
     let words = |panic: Box<dyn Any + Send>| {
         let text =

@@ -89,6 +89,7 @@ impl Lane {
         std::mem::replace(&mut self.node, node)
     }
 
+    #[inline]
     pub(super) fn process(
         &mut self,
         site: &Site,
@@ -154,7 +155,7 @@ impl Lane {
         tracing::warn!(%error, "a record is passed over");
         if let OnError::DeadLetter(_) = site.job.config.on_error {
             let RecordError { operator, partition, offset, cause } = error;
-            let mut headers = input.map_or_else(Vec::new, |input| input.headers.clone());
+            let mut headers = input.map_or_else(Vec::new, |input| input.headers.to_vec());
             let bytes =
                 header_bytes(&headers) + [key, value].iter().flatten().map(|part| part.len()).sum::<usize>();
             let fits = bytes <= site.job.config.max_record_bytes;

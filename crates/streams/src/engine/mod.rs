@@ -97,6 +97,7 @@ impl Engine {
         &self.site
     }
 
+    #[inline]
     pub fn enqueue(&mut self, admitted: Admitted) {
         let Input { source, offset, .. } = admitted.input;
         if admitted.input.key().is_none()

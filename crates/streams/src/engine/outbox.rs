@@ -59,6 +59,7 @@ impl Outbox {
         self.records.push(Slip { step: self.step, to, key, value, time, headers });
     }
 
+    #[inline]
     pub fn records(&self) -> impl Iterator<Item = Outgoing<'_>> + Send {
         let part = |range: &Option<Range<usize>>| range.clone().map(|range| &self.bytes[range]);
         self.records.iter().map(move |Slip { step, to: (sink, partition), key, value, time, headers }| {

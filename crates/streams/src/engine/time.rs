@@ -14,6 +14,7 @@ use crate::topology::{ClockId, Drive, Feed, SourceId};
 pub(crate) const NO_TIME: i64 = -(1 << 62);
 const MAX_TIME: i64 = 1 << 61;
 
+#[inline]
 pub(crate) fn check_time(time: i64) -> Outcome<i64> {
     if (0..=MAX_TIME).contains(&time) {
         return Ok(time);

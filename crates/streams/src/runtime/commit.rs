@@ -29,7 +29,7 @@ pub(super) struct Writer {
 pub(super) fn producer_config(config: &Config) -> ProducerConfig {
     let mut producer = ProducerConfig::default();
     producer.max_request_bytes = config.max_record_bytes.max(1 << 20) + RECORD_OVERHEAD;
-    producer.buffer_bytes = producer.max_request_bytes + (1 << 20);
+    producer.buffer_bytes = producer.max_request_bytes + (256 << 10);
     producer.batch_bytes = 128 << 10;
     producer.delivery_timeout += config.buffer_time;
     (producer.linger, producer.compression) = (config.buffer_time, config.compression);

@@ -16,6 +16,9 @@ use crate::{Config, Error, Result, Start};
 
 const FOR_EVER: Duration = Duration::from_secs(24 * 3600);
 
+/// Ranks after every record.
+const LAST: (i64, bool, usize) = (i64::MAX, true, usize::MAX);
+
 pub(super) struct Inputs(Vec<Inlet>);
 
 /// Each has a consumer of its own, so that a quiet partition's fetch never holds up a busy one. It has one response
@@ -26,8 +29,7 @@ struct Inlet {
     consumer: Consumer,
     batches: VecDeque<FetchedBatch>,
     /// The rest of the batch in hand.
-    records: VecDeque<Input>,
-    head: Option<Admitted>,
+    records: VecDeque<Admitted>,
     /// The offset after the last that the engine has been told of.
     next: i64,
     may_skip: bool,
@@ -76,7 +78,7 @@ impl Inputs {
                 consumer,
                 batches,
                 records,
-                head: None,
+
                 next,
                 may_skip,
                 is_skipping: false,
@@ -91,25 +93,28 @@ impl Inputs {
 
     /// Gives the engine up to `count` records, the earliest first. It stops at a partition that is known to have more,
     /// or has not answered yet, since that may be earlier still.
-    pub fn feed(&mut self, graph: &Graph, engine: &mut Engine, count: usize) -> Result<()> {
+    pub fn feed(&mut self, graph: &Graph, engine: &mut Engine, mut count: usize) -> Result<()> {
         self.0.iter_mut().try_for_each(|inlet| inlet.collect(engine))?;
-        for _ in 0..count {
-            let mut earliest: Option<(i64, bool, usize)> = None;
+        while count > 0 {
+            let (mut first, mut second) = (LAST, LAST);
             for (index, inlet) in self.0.iter_mut().enumerate() {
                 // A row goes before a record of the same time, which may be joined with it.
                 let is_stream =
                     !matches!(graph.sources[inlet.source].feed, Feed::Topic { is_table: true, .. });
-                match inlet.peek(graph)? {
-                    Some(time) => earliest = earliest.into_iter().chain([(time, is_stream, index)]).min(),
+                match inlet.peek(graph)?.map(|time| (time, is_stream, index)) {
+                    Some(rank) => (first, second) = (first.min(rank), second.min(first.max(rank))),
                     None if inlet.consumer.caught_up_at(&inlet.partition).is_none() => return Ok(()),
                     None => {}
                 }
             }
-            let Some((.., index)) = earliest else { break };
-            let inlet = &mut self.0[index];
-            let record = inlet.head.take().expect("it has been peeked at");
-            inlet.next = record.input.offset + 1;
-            engine.enqueue(record);
+            let (_, is_stream, index) = first;
+            let Some(inlet) = self.0.get_mut(index) else { break };
+            while let Some(record) =
+                inlet.records.pop_front_if(|record| count > 0 && (record.time(), is_stream, index) < second)
+            {
+                (inlet.next, count) = (record.input.offset + 1, count - 1);
+                engine.enqueue(record);
+            }
         }
         Ok(())
     }
@@ -130,7 +135,7 @@ impl Inputs {
 
 impl Inlet {
     fn is_empty(&self) -> bool {
-        self.head.is_none() && self.records.is_empty() && self.batches.is_empty()
+        self.records.is_empty() && self.batches.is_empty()
     }
 
     async fn poll(&mut self) -> Result<()> {
@@ -183,17 +188,15 @@ impl Inlet {
     }
 
     /// The time of its next record.
-    #[inline]
     fn peek(&mut self, graph: &Graph) -> Result<Option<i64>> {
-        if self.head.is_none() {
-            while self.records.is_empty()
-                && let Some(batch) = self.batches.pop_front()
-            {
-                Input::decode(self.source, batch.bytes(), self.next, |input| self.records.push_back(input))
-                    .map_err(|error| reader::damaged(&batch, error))?;
-            }
-            self.head = self.records.pop_front().map(|input| Admitted::new(graph, input));
+        while self.records.is_empty()
+            && let Some(batch) = self.batches.pop_front()
+        {
+            Input::decode(self.source, batch.bytes(), self.next, |input| {
+                self.records.push_back(Admitted::new(graph, input))
+            })
+            .map_err(|error| reader::damaged(&batch, error))?;
         }
-        Ok(self.head.as_ref().map(Admitted::time))
+        Ok(self.records.front().map(Admitted::time))
     }
 }

@@ -24,14 +24,14 @@ pub(super) struct Account {
 
 /// For the blocks that are read from disk.
 pub(super) fn block_cache_bytes(config: &Config) -> usize {
-    config.memory_budget / 8
+    config.memory_budget / 16
 }
 
 impl Pool {
     /// The rest of the budget is for buffers, compaction, and what the allocator holds on to.
     pub fn new(config: &Config) -> Arc<Pool> {
         let (budget, spills) = (config.memory_budget, config.storage != Storage::Memory);
-        let limit = if spills { budget / 4 } else { budget / 4 * 3 };
+        let limit = if spills { budget / 5 } else { budget / 4 * 3 };
         Arc::new(Pool { budget, limit, spills, used: AtomicUsize::new(0), accounts: AtomicUsize::new(0) })
     }
 

@@ -11,7 +11,7 @@ use kasen_wire::records::{BatchError, Record, RecordIter};
 use crate::engine::plain_records;
 use crate::{Error, Result};
 
-const FETCH_BYTES: usize = 1 << 20;
+const FETCH_BYTES: usize = 512 << 10;
 /// A poll that passes only transaction markers does not return early.
 pub(super) const GLANCE: Duration = Duration::from_millis(20);
 

@@ -17,7 +17,7 @@ use crate::engine::{Input, plain_records};
 use crate::{Config, Error, Result};
 
 /// A part is closed once it has this much, before compression.
-pub(super) const PART_BYTES: usize = 2 << 20;
+pub(super) const PART_BYTES: usize = 1 << 20;
 const PARTS_AHEAD: usize = 2;
 const MANIFEST: &str = "manifest";
 

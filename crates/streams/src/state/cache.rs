@@ -1,6 +1,7 @@
 //! One lane's entries in memory, with what it takes to undo a record or a transaction.
 
 use std::collections::btree_map::{self, BTreeMap};
+use std::convert::Infallible;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -8,17 +9,22 @@ use super::{Entry, Key, Limit, Shelf, Value, read};
 use crate::Result;
 use crate::data::KeyGroup;
 
-/// A key and a slot, in a node of the tree that is a little over half full.
-const SLOT_BYTES: usize = size_of::<(Key, Slot)>() * 7 / 4;
+/// A key in a node of the tree that is a little over half full, and its slot in a list that has room to grow.
+const SLOT_BYTES: usize = size_of::<Key>() * 2 + size_of::<Slot>() * 3 / 2;
 /// What an allocator adds.
 const ALLOCATION_BYTES: usize = 16;
 
+/// A place in `Cache::slots`. With it, a commit finds what it has written without searching the tree again.
+type SlotId = u32;
+
 pub(crate) struct Cache {
-    slots: BTreeMap<Key, Slot>,
+    index: BTreeMap<Key, SlotId>,
+    slots: Vec<Slot>,
+    vacant: Vec<SlotId>,
     /// Every key that the open transaction has written, with its slot as it was.
-    changes: Vec<(Key, Slot)>,
-    /// The values that the record in hand has replaced.
-    journal: Vec<(Key, Option<Value>)>,
+    changes: Vec<(Key, SlotId, Slot)>,
+    /// The writes of the record in hand.
+    journal: Vec<Undo>,
     /// That of the open transaction.
     epoch: u64,
     /// Slots from before it are on disk.
@@ -42,6 +48,13 @@ struct Slot {
     hides: bool,
 }
 
+enum Undo {
+    /// It has added the last of `changes`.
+    Change,
+    /// It has replaced a value that the open transaction wrote.
+    Value(SlotId, Option<Value>),
+}
+
 /// A key that the open transaction has written.
 pub(crate) struct Change<'a> {
     pub key: &'a Key,
@@ -49,12 +62,12 @@ pub(crate) struct Change<'a> {
     pub after: Option<&'a [u8]>,
 }
 
-fn weight(key: &Key, value: Option<&Value>) -> usize {
+fn weight(key: &Key, value: &Option<Value>) -> usize {
     SLOT_BYTES + allocated(key.heap_bytes()) + heap_bytes(value)
 }
 
-fn heap_bytes(value: Option<&Value>) -> usize {
-    value.filter(|value| value.len() > value.inline_size()).map_or(0, |value| allocated(value.len()))
+fn heap_bytes(value: &Option<Value>) -> usize {
+    value.as_ref().filter(|value| value.len() > value.inline_size()).map_or(0, |value| allocated(value.len()))
 }
 
 fn allocated(bytes: usize) -> usize {
@@ -63,9 +76,11 @@ fn allocated(bytes: usize) -> usize {
 
 impl Cache {
     pub(super) fn new(lane: usize, lanes: usize, shelf: Option<Arc<Shelf>>, is_complete: bool) -> Cache {
-        let (slots, changes, journal) = Default::default();
+        let (index, slots, vacant, changes, journal) = Default::default();
         Cache {
+            index,
             slots,
+            vacant,
             changes,
             journal,
             epoch: 2,
@@ -90,73 +105,86 @@ impl Cache {
         self.shelf.as_deref().filter(|_| !self.is_complete)
     }
 
-    pub fn get(&mut self, key: &Key) -> Result<Option<&[u8]>> {
-        if !self.is_complete {
-            self.load(key)?;
-        }
-        Ok(self.slots.get(key).and_then(|slot| slot.value.as_deref()))
+    fn slot(&self, id: SlotId) -> &Slot {
+        &self.slots[id as usize]
+    }
+
+    /// If the key has no slot, it gets the one that `fill` makes from the disk beneath.
+    #[inline]
+    fn find<E>(
+        &mut self,
+        key: &Key,
+        fill: impl FnOnce(Option<&Shelf>) -> Result<Slot, E>,
+    ) -> Result<SlotId, E> {
+        let place = match self.index.entry(key.clone()) {
+            btree_map::Entry::Occupied(place) => return Ok(*place.get()),
+            btree_map::Entry::Vacant(place) => place,
+        };
+        let slot = fill(self.shelf.as_deref().filter(|_| !self.is_complete))?;
+        self.bytes += weight(key, &slot.value);
+        let id = self.vacant.pop().unwrap_or_else(|| {
+            self.slots.push(Slot::default());
+            self.slots.len() as SlotId - 1
+        });
+        self.slots[id as usize] = slot;
+        Ok(*place.insert(id))
     }
 
     /// A miss is remembered too, since a write mostly follows.
-    fn load(&mut self, key: &Key) -> Result<()> {
-        if let (Some(shelf), btree_map::Entry::Vacant(place)) = (&self.shelf, self.slots.entry(key.clone())) {
-            let value = shelf.get(key)?;
-            self.bytes += weight(key, value.as_ref());
-            place.insert(Slot { hides: value.is_some(), value, ..Slot::default() });
-        }
-        Ok(())
+    fn load(&mut self, key: &Key) -> Result<SlotId> {
+        self.find(key, |shelf| {
+            let value = shelf.map(|shelf| shelf.get(key)).transpose()?.flatten();
+            Ok(Slot { hides: value.is_some(), value, ..Slot::default() })
+        })
+    }
+
+    /// For a caller that knows what the disk has.
+    fn assume(&mut self, key: &Key, saved: impl FnOnce(bool) -> Slot) -> SlotId {
+        let Ok(id) = self.find(key, |shelf| Ok::<_, Infallible>(saved(shelf.is_some())));
+        id
+    }
+
+    pub fn get(&mut self, key: &Key) -> Result<Option<&[u8]>> {
+        let id = if self.is_complete { self.index.get(key).copied() } else { Some(self.load(key)?) };
+        Ok(id.and_then(|id| self.slot(id).value.as_deref()))
     }
 
     /// `None` deletes.
     pub fn set(&mut self, key: Key, value: Option<Value>) -> Result<()> {
-        if !self.is_complete {
-            self.load(&key)?;
-        }
-        self.set_unseen(key, value);
+        let id = self.load(&key)?;
+        self.write(key, id, value);
         Ok(())
     }
 
-    /// Like `set`, for a key that is known not to be on disk unless it is here too.
-    pub fn set_unseen(&mut self, key: Key, mut value: Option<Value>) {
-        value.iter_mut().for_each(Value::shrink_to_fit);
-        let replaced = self.replace(key.clone(), value);
-        self.journal.push((key, replaced));
+    /// Like `set`, for a key that has never been written.
+    pub fn insert(&mut self, key: Key, value: Value) {
+        let id = self.assume(&key, |_| Slot::default());
+        self.write(key, id, Some(value));
     }
 
     /// Deletes what a scan has just returned, without reading it again. Returns whether it was still there.
     pub fn remove(&mut self, Entry { key, value }: &Entry) -> bool {
-        if !self.is_complete
-            && let btree_map::Entry::Vacant(place) = self.slots.entry(key.clone())
-        {
-            let value = Some(Value::from_slice(value));
-            self.bytes += weight(key, value.as_ref());
-            place.insert(Slot { value, hides: true, ..Slot::default() });
-        }
-        self.set_unseen(key.clone(), None);
-        self.journal.last().is_some_and(|(_, replaced)| replaced.is_some())
+        let id = self.assume(key, |_| Slot {
+            value: Some(Value::from_slice(value)),
+            hides: true,
+            ..Slot::default()
+        });
+        let was_there = self.slot(id).value.is_some();
+        self.write(key.clone(), id, None);
+        was_there
     }
 
-    /// Returns the value that it replaces.
-    fn replace(&mut self, key: Key, value: Option<Value>) -> Option<Value> {
-        self.bytes += heap_bytes(value.as_ref());
-        let mut place = match self.slots.entry(key) {
-            btree_map::Entry::Occupied(place) => place,
-            btree_map::Entry::Vacant(place) => {
-                self.bytes += weight(place.key(), None);
-                place.insert_entry(Slot::default())
-            }
-        };
-        let slot = place.get_mut();
+    fn write(&mut self, key: Key, id: SlotId, value: Option<Value>) {
+        self.bytes += heap_bytes(&value);
+        let slot = &mut self.slots[id as usize];
         if slot.epoch == self.epoch {
-            self.bytes -= heap_bytes(slot.value.as_ref());
-            return std::mem::replace(&mut slot.value, value);
+            self.bytes -= heap_bytes(&slot.value);
+            return self.journal.push(Undo::Value(id, std::mem::replace(&mut slot.value, value)));
         }
         let written = Slot { value, epoch: self.epoch, change: self.changes.len() as u32, hides: slot.hides };
-        let before = std::mem::replace(slot, written);
-        let replaced = before.value.as_deref().map(Value::from_slice);
-        self.bytes += weight(place.key(), None);
-        self.changes.push((place.key().clone(), before));
-        replaced
+        self.bytes += weight(&key, &None);
+        self.changes.push((key, id, std::mem::replace(slot, written)));
+        self.journal.push(Undo::Change);
     }
 
     /// Sees uncommitted writes, and only this lane's key groups.
@@ -165,8 +193,8 @@ impl Cache {
             return Ok(Vec::new());
         }
         // Finding the end as well would take a second descent.
-        let cached = self.slots.range::<Key, _>(from..).take_while(|(key, _)| *key < to);
-        let cached = cached.map(|(key, slot)| (key, slot.value.as_ref()));
+        let cached = self.index.range::<Key, _>(from..).take_while(|(key, _)| *key < to);
+        let cached = cached.map(|(key, id)| (key, self.slot(*id).value.as_ref()));
         let Some(shelf) = self.beneath() else { return read::merge(cached, std::iter::empty(), limit) };
         let is_foreign = |key: &[u8]| KeyGroup::at_end_of(key).lane(self.lanes) != self.lane;
         let saved =
@@ -179,17 +207,31 @@ impl Cache {
     }
 
     pub fn undo_record(&mut self) {
-        while let Some((key, value)) = self.journal.pop() {
-            self.replace(key, value);
+        while let Some(undo) = self.journal.pop() {
+            match undo {
+                Undo::Change => self.undo_change(),
+                Undo::Value(id, value) => self.put_value(id, value),
+            }
         }
+    }
+
+    fn put_value(&mut self, id: SlotId, value: Option<Value>) {
+        self.bytes += heap_bytes(&value);
+        self.bytes -= heap_bytes(&std::mem::replace(&mut self.slots[id as usize].value, value));
+    }
+
+    fn undo_change(&mut self) {
+        let (key, id, before) = self.changes.pop().expect("there is a change to undo");
+        self.bytes -= weight(&key, &std::mem::replace(&mut self.slots[id as usize], before).value);
+        self.drop_if_void(&key, id);
     }
 
     /// From the `first` of them on, in the order in which they were first written.
     pub fn changes(&self, first: usize) -> impl Iterator<Item = Change<'_>> {
-        self.changes[first..].iter().map(|(key, before)| Change {
+        self.changes[first..].iter().map(|(key, id, before)| Change {
             key,
             before: before.value.as_deref(),
-            after: self.slots[key].value.as_deref(),
+            after: self.slot(*id).value.as_deref(),
         })
     }
 
@@ -198,54 +240,52 @@ impl Cache {
     }
 
     pub(super) fn commit(&mut self) {
-        for (key, before) in std::mem::take(&mut self.changes) {
-            self.bytes -= weight(&key, before.value.as_ref());
-            self.drop_if_void(key);
+        let mut changes = std::mem::take(&mut self.changes);
+        let count = changes.len();
+        for (key, id, before) in changes.drain(..) {
+            self.bytes -= weight(&key, &before.value);
+            self.drop_if_void(&key, id);
+        }
+        // The next transaction is much like this one, and growing the list each time would scatter the heap.
+        if changes.capacity() <= 4 * count {
+            self.changes = changes;
         }
         self.journal.clear();
         self.epoch += 1;
     }
 
     pub(super) fn roll_back(&mut self) {
-        for (key, before) in std::mem::take(&mut self.changes) {
-            let slot = self.slots.get_mut(&key).expect("a written key has a slot");
-            self.bytes -= weight(&key, std::mem::replace(slot, before).value.as_ref());
-            self.drop_if_void(key);
-        }
         self.journal.clear();
+        while self.has_changes() {
+            self.undo_change();
+        }
     }
 
-    fn drop_if_void(&mut self, key: Key) {
-        if let btree_map::Entry::Occupied(place) = self.slots.entry(key)
-            && matches!(place.get(), Slot { value: None, hides: false, .. })
-        {
-            self.bytes -= weight(&place.remove_entry().0, None);
+    fn drop_if_void(&mut self, key: &Key, id: SlotId) {
+        if let Slot { value: None, hides: false, .. } = self.slot(id) {
+            self.index.remove(key);
+            self.vacant.push(id);
+            self.bytes -= weight(key, &None);
         }
     }
 
     /// Takes in a write that was committed elsewhere.
     pub fn restore(&mut self, key: &[u8], value: Option<&[u8]>) {
-        let (key, value) = (Key::new(key), value.map(Value::from_slice));
-        let (is_deleted, unknown) = (value.is_none(), Slot { hides: !self.is_complete, ..Slot::default() });
-        self.bytes += heap_bytes(value.as_ref());
-        let slot = self.slots.entry(key.clone()).or_insert_with_key(|key| {
-            self.bytes += weight(key, None);
-            unknown
-        });
-        self.bytes -= heap_bytes(slot.value.as_ref());
-        (slot.value, slot.epoch) = (value, self.epoch - 1);
-        if is_deleted {
-            self.drop_if_void(key);
-        }
+        let key = Key::new(key);
+        let id = self.assume(&key, |hides| Slot { hides, ..Slot::default() });
+        self.put_value(id, value.map(Value::from_slice));
+        self.slots[id as usize].epoch = self.epoch - 1;
+        self.drop_if_void(&key, id);
     }
 
-    fn committed_value<'a>(&'a self, slot: &'a Slot) -> Option<&'a Value> {
-        if slot.epoch == self.epoch { &self.changes[slot.change as usize].1 } else { slot }.value.as_ref()
+    fn committed_value(&self, id: SlotId) -> Option<&Value> {
+        let slot = self.slot(id);
+        if slot.epoch == self.epoch { &self.changes[slot.change as usize].2 } else { slot }.value.as_ref()
     }
 
     pub(super) fn committed(&self, key: &[u8]) -> Result<Option<Value>> {
-        match self.slots.get(key) {
-            Some(slot) => Ok(self.committed_value(slot).cloned()),
+        match self.index.get(key) {
+            Some(id) => Ok(self.committed_value(*id).cloned()),
             None => self.beneath().map_or(Ok(None), |shelf| shelf.get(key)),
         }
     }
@@ -255,15 +295,17 @@ impl Cache {
         from: &[u8],
         to: Option<&'a [u8]>,
     ) -> impl Iterator<Item = (&'a Key, Option<&'a Value>)> + use<'a> {
-        let slots = self.slots.range::<[u8], _>((Bound::Included(from), Bound::Unbounded));
-        let within = slots.take_while(move |(key, _)| to.is_none_or(|to| key[..] < *to));
-        within.map(|(key, slot)| (key, self.committed_value(slot)))
+        let keys = self.index.range::<[u8], _>((Bound::Included(from), Bound::Unbounded));
+        keys.take_while(move |(key, _)| to.is_none_or(|to| key[..] < *to))
+            .map(|(key, id)| (key, self.committed_value(*id)))
     }
 
     pub(super) fn unsaved(&self) -> impl Iterator<Item = (&Key, Option<&[u8]>)> {
         assert!(self.changes.is_empty(), "only committed writes may reach the disk");
-        let unsaved = self.slots.iter().filter(|(_, slot)| slot.epoch >= self.first_unsaved);
-        unsaved.map(|(key, slot)| (key, slot.value.as_deref()))
+        let slots = self.index.iter().map(|(key, id)| (key, self.slot(*id)));
+        slots
+            .filter(|(_, slot)| slot.epoch >= self.first_unsaved)
+            .map(|(key, slot)| (key, slot.value.as_deref()))
     }
 
     pub(super) fn mark_saved(&mut self, evict: bool) {
@@ -271,13 +313,18 @@ impl Cache {
         self.first_unsaved = self.epoch;
         self.epoch += 1;
         if evict {
-            (self.slots, self.bytes, self.is_complete) = (BTreeMap::new(), 0, false);
+            (self.index, self.slots, self.vacant, self.bytes, self.is_complete) = Default::default();
+            self.changes = Vec::new();
             return;
         }
-        self.slots.retain(|key, slot| {
-            slot.hides = true;
-            self.bytes -= if slot.value.is_none() { weight(key, None) } else { 0 };
-            slot.value.is_some()
+        self.index.retain(|key, id| {
+            let slot = &mut self.slots[*id as usize];
+            slot.hides = slot.value.is_some();
+            if !slot.hides {
+                self.bytes -= weight(key, &None);
+                self.vacant.push(*id);
+            }
+            slot.hides
         });
     }
 }

@@ -22,8 +22,16 @@ pub(crate) const PREFIX_BYTES: usize = 5;
 
 pub(crate) type Value = SmallVec<[u8; 16]>;
 
-#[derive(Debug, Default, PartialEq, Eq)]
-pub(crate) struct Key(SmallVec<[u8; 40]>);
+/// The most that a key holds without an allocation.
+const SHORT: usize = 54;
+
+/// Searching for keys is the largest cost of state. A short one is padded with zeros, so that it compares a word at a
+/// time, with no look at its length.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Key {
+    Short(u8, [u8; SHORT]),
+    Long(Vec<u8>),
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
@@ -32,26 +40,36 @@ pub(crate) struct Entry {
 }
 
 impl Key {
+    #[inline]
     pub fn new(bytes: &[u8]) -> Key {
-        Key(SmallVec::from_slice(bytes))
+        Key::default().bytes(bytes)
     }
 
+    #[inline(always)]
     pub fn bytes(mut self, bytes: &[u8]) -> Key {
-        self.0.extend_from_slice(bytes);
+        match &mut self {
+            Key::Short(length, held) if usize::from(*length) + bytes.len() <= SHORT => {
+                held[usize::from(*length)..][..bytes.len()].copy_from_slice(bytes);
+                *length += bytes.len() as u8;
+            }
+            Key::Short(..) => self = Key::Long([&self, bytes].concat()),
+            Key::Long(held) => held.extend_from_slice(bytes),
+        }
         self
     }
 
     /// Keys sort by it.
+    #[inline(always)]
     pub fn time(self, time: i64) -> Key {
         self.bytes(&(time ^ i64::MIN).to_be_bytes())
     }
 
     /// No encoded value starts with another, so what follows stays together.
-    pub fn data(mut self, value: &impl Serialize) -> Outcome<Key> {
-        data::encode(value, &mut self.0)?;
-        Ok(self)
+    pub fn data(self, value: &impl Serialize) -> Outcome<Key> {
+        data::encoded(&[], value, |bytes| self.bytes(bytes))
     }
 
+    #[inline]
     pub fn grouped(self, group: KeyGroup) -> Key {
         self.bytes(&group.0.to_be_bytes())
     }
@@ -62,12 +80,9 @@ impl Key {
     }
 
     /// The lowest key above all that start with this one.
-    pub fn past(mut self) -> Key {
-        while self.0.last() == Some(&u8::MAX) {
-            self.0.pop();
-        }
-        *self.0.last_mut().expect("no space has the highest byte") += 1;
-        self
+    pub fn past(self) -> Key {
+        let last = self.iter().rposition(|byte| *byte < u8::MAX).expect("no space has the highest byte");
+        Key::new(&self[..last]).bytes(&[self[last] + 1])
     }
 
     /// What the operator chose.
@@ -76,22 +91,25 @@ impl Key {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        if self.len() > self.0.inline_size() { self.len() } else { 0 }
+        if self.len() > SHORT { self.len() } else { 0 }
     }
 }
 
-/// The derived one would copy byte by byte.
-impl Clone for Key {
-    fn clone(&self) -> Key {
-        Key::new(self)
+impl Default for Key {
+    fn default() -> Key {
+        Key::Short(0, [0; SHORT])
     }
 }
 
 impl Deref for Key {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
-        &self.0
+        match self {
+            Key::Short(length, held) => &held[..usize::from(*length)],
+            Key::Long(held) => held,
+        }
     }
 }
 
@@ -101,20 +119,18 @@ impl Borrow<[u8]> for Key {
     }
 }
 
-/// The order of the bytes. Comparing words in line takes half the time of a call to `memcmp`.
+/// The order of the bytes.
 impl Ord for Key {
-    #[inline]
+    #[inline(always)]
     fn cmp(&self, other: &Key) -> Ordering {
-        let (mut left, mut right) = (&self[..], &other[..]);
-        while let (Some((a, left_rest)), Some((b, right_rest))) =
-            (left.split_first_chunk(), right.split_first_chunk())
-        {
-            if a != b {
-                return u64::from_be_bytes(*a).cmp(&u64::from_be_bytes(*b));
-            }
-            (left, right) = (left_rest, right_rest);
+        let (Key::Short(length, left), Key::Short(other_length, right)) = (self, other) else {
+            return self[..].cmp(other);
+        };
+        let ((left, left_rest), (right, right_rest)) = (left.as_chunks(), right.as_chunks());
+        match left.iter().zip(right).find(|(a, b)| a != b) {
+            Some((a, b)) => u64::from_be_bytes(*a).cmp(&u64::from_be_bytes(*b)),
+            None => (left_rest, length).cmp(&(right_rest, other_length)),
         }
-        left.iter().cmp(right)
     }
 }
 
@@ -132,9 +148,7 @@ pub(crate) fn read_time(bytes: &[u8]) -> (i64, &[u8]) {
 
 /// A value with the time of its last change.
 pub(crate) fn stamp(value: &impl Serialize, time: i64) -> Outcome<Value> {
-    let mut bytes = Value::from_slice(&(time ^ i64::MIN).to_be_bytes());
-    data::encode(value, &mut bytes)?;
-    Ok(bytes)
+    data::encoded(&(time ^ i64::MIN).to_be_bytes(), value, Value::from_slice)
 }
 
 pub(crate) fn unstamp<T: Data>(bytes: &[u8]) -> Outcome<(T, i64)> {

@@ -125,7 +125,7 @@ proptest! {
     }
 
     #[test]
-    fn keys_sort_as_their_bytes(a in prop::collection::vec(0..2u8, 0..20), tail in prop::collection::vec(0..2u8, 0..20), shared in 0..20usize) {
+    fn keys_sort_as_their_bytes(a in prop::collection::vec(0..2u8, 0..70), tail in prop::collection::vec(0..2u8, 0..20), shared in 0..70usize) {
         let b = [&a[..shared.min(a.len())], &tail].concat();
         prop_assert_eq!(Key::new(&a).cmp(&Key::new(&b)), a.cmp(&b));
     }

@@ -238,8 +238,8 @@ impl Operator {
                 }
             }
 
-            let (mut stored, arrival) = (Value::new(), cx.next_serial().to_be_bytes());
-            data::encode(&value, &mut stored)?;
+            let (stored, arrival) =
+                (data::encoded(&[], &value, Value::from_slice)?, cx.next_serial().to_be_bytes());
             if own.is_kept && !is_matched {
                 // As in Kafka Streams, one that arrives after its window's end does not wait out the grace.
                 match self.unmatched.filter(|_| last >= cx.time(self.clock)) {
