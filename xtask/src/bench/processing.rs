@@ -30,6 +30,8 @@ const EVENTS_PER_MS: u64 = 5;
 /// Rounds for the JVM to compile what it runs.
 const WARM_UP: usize = 2;
 const JVM_FLAGS: &[&str] = &["-Xmx512m"];
+/// Its counterpart: by default mimalloc keeps freed memory for a second.
+const ALLOCATOR_SETTING: (&str, &str) = ("MIMALLOC_PURGE_DELAY", "20");
 const STATE_ENTRIES: u64 = 4_000_000;
 const ENTRY_BYTES: usize = 500;
 const BUDGET_MB: f64 = 200.0;
@@ -83,23 +85,15 @@ impl<'a> Side<'a> {
             command = jars.compile(STREAMS_PROGRAMS)?.program_with(JVM_FLAGS, "Measured");
             command.args([self.job, &self.id, &self.address, "state", &threads]);
         } else {
-            command.args([
-                "measure",
-                self.job,
-                "--id",
-                &self.id,
-                "--threads",
-                &threads,
-                "--budget-mb",
-                &BUDGET_MB.to_string(),
-            ]);
+            command.args(["measure", self.job, "--id", &self.id, "--threads", &threads]);
+            command.args((self.job == "table").then(|| format!("--budget-mb={BUDGET_MB}")));
             command.args([
                 "--client=client.properties",
                 "--state=state",
                 "--session-ms=45000",
                 "--snapshots",
             ]);
-            command.arg(self.folder.path().join("snapshots"));
+            command.arg(self.folder.path().join("snapshots")).envs([ALLOCATOR_SETTING]);
         }
         Ok(self.process.insert(Process::spawn(command.current_dir(&self.folder), b"")?).pid())
     }

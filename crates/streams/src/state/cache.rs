@@ -31,8 +31,9 @@ pub(crate) struct Cache {
     first_unsaved: u64,
     bytes: usize,
     shelf: Option<Arc<Shelf>>,
-    /// Whether the disk has nothing that is not here as well.
-    is_complete: bool,
+    /// For each space, the highest key that the disk may have and this cache lack. Keys that start with a time soon
+    /// pass it, and are then looked for in memory alone.
+    ceilings: Vec<Key>,
     lane: usize,
     lanes: usize,
 }
@@ -70,12 +71,16 @@ fn heap_bytes(value: &Option<Value>) -> usize {
     value.as_ref().filter(|value| value.len() > value.inline_size()).map_or(0, |value| allocated(value.len()))
 }
 
+fn reaches(ceilings: &[Key], first: &[u8], last: &[u8]) -> bool {
+    ceilings.iter().any(|ceiling| ceiling.space() <= last && first <= &ceiling[..])
+}
+
 fn allocated(bytes: usize) -> usize {
     if bytes > 0 { bytes + ALLOCATION_BYTES } else { 0 }
 }
 
 impl Cache {
-    pub(super) fn new(lane: usize, lanes: usize, shelf: Option<Arc<Shelf>>, is_complete: bool) -> Cache {
+    pub(super) fn new(lane: usize, lanes: usize, shelf: Option<Arc<Shelf>>, ceilings: Vec<Key>) -> Cache {
         let (index, slots, vacant, changes, journal) = Default::default();
         Cache {
             index,
@@ -87,7 +92,7 @@ impl Cache {
             first_unsaved: 1,
             bytes: 0,
             shelf,
-            is_complete,
+            ceilings,
             lane,
             lanes,
         }
@@ -98,11 +103,12 @@ impl Cache {
     }
 
     pub(super) fn is_complete(&self) -> bool {
-        self.is_complete
+        self.ceilings.is_empty()
     }
 
-    fn beneath(&self) -> Option<&Shelf> {
-        self.shelf.as_deref().filter(|_| !self.is_complete)
+    /// The disk, if it has to be asked about the keys from `first` to `last`.
+    fn beneath(&self, first: &[u8], last: &[u8]) -> Option<&Shelf> {
+        self.shelf.as_deref().filter(|_| reaches(&self.ceilings, first, last))
     }
 
     fn slot(&self, id: SlotId) -> &Slot {
@@ -120,7 +126,7 @@ impl Cache {
             btree_map::Entry::Occupied(place) => return Ok(*place.get()),
             btree_map::Entry::Vacant(place) => place,
         };
-        let slot = fill(self.shelf.as_deref().filter(|_| !self.is_complete))?;
+        let slot = fill(self.shelf.as_deref().filter(|_| reaches(&self.ceilings, key, key)))?;
         self.bytes += weight(key, &slot.value);
         let id = self.vacant.pop().unwrap_or_else(|| {
             self.slots.push(Slot::default());
@@ -145,7 +151,11 @@ impl Cache {
     }
 
     pub fn get(&mut self, key: &Key) -> Result<Option<&[u8]>> {
-        let id = if self.is_complete { self.index.get(key).copied() } else { Some(self.load(key)?) };
+        let id = if self.beneath(key, key).is_none() {
+            self.index.get(key).copied()
+        } else {
+            Some(self.load(key)?)
+        };
         Ok(id.and_then(|id| self.slot(id).value.as_deref()))
     }
 
@@ -195,7 +205,9 @@ impl Cache {
         // Finding the end as well would take a second descent.
         let cached = self.index.range::<Key, _>(from..).take_while(|(key, _)| *key < to);
         let cached = cached.map(|(key, id)| (key, self.slot(*id).value.as_ref()));
-        let Some(shelf) = self.beneath() else { return read::merge(cached, std::iter::empty(), limit) };
+        let Some(shelf) = self.beneath(from, to) else {
+            return read::merge(cached, std::iter::empty(), limit);
+        };
         let is_foreign = |key: &[u8]| KeyGroup::at_end_of(key).lane(self.lanes) != self.lane;
         let saved =
             shelf.range(from, Some(to)).filter(|saved| !saved.as_ref().is_ok_and(|(key, _)| is_foreign(key)));
@@ -286,7 +298,7 @@ impl Cache {
     pub(super) fn committed(&self, key: &[u8]) -> Result<Option<Value>> {
         match self.index.get(key) {
             Some(id) => Ok(self.committed_value(*id).cloned()),
-            None => self.beneath().map_or(Ok(None), |shelf| shelf.get(key)),
+            None => self.beneath(key, key).map_or(Ok(None), |shelf| shelf.get(key)),
         }
     }
 
@@ -308,13 +320,14 @@ impl Cache {
             .map(|(key, slot)| (key, slot.value.as_deref()))
     }
 
-    pub(super) fn mark_saved(&mut self, evict: bool) {
+    /// With the disk's new `ceilings`, it lets go of everything.
+    pub(super) fn mark_saved(&mut self, ceilings: Option<Vec<Key>>) {
         // Restored writes take the epoch before the open one, which must count as unsaved.
         self.first_unsaved = self.epoch;
         self.epoch += 1;
-        if evict {
-            (self.index, self.slots, self.vacant, self.bytes, self.is_complete) = Default::default();
-            self.changes = Vec::new();
+        if let Some(ceilings) = ceilings {
+            (self.index, self.slots, self.vacant, self.changes, self.bytes) = Default::default();
+            self.ceilings = ceilings;
             return;
         }
         self.index.retain(|key, id| {

@@ -14,7 +14,7 @@ use fjall::config::{BlockSizePolicy, CompressionPolicy, PartitioningPolicy, Pinn
 use fjall::{CompressionType, Database, Guard, Keyspace, KeyspaceCreateOptions, KvPair, PersistMode};
 use serde::{Deserialize, Serialize};
 
-use super::Value;
+use super::{Key, Value};
 use crate::{Error, Result};
 
 /// Sorts before every entry.
@@ -168,8 +168,18 @@ impl Shelf {
         self.get(MARKER_KEY)?.map(parse).transpose()
     }
 
-    pub(super) fn is_empty(&self) -> Result<bool> {
-        Ok(self.range(FIRST_KEY, None).next().transpose()?.is_none())
+    /// The highest key of each space.
+    pub(super) fn ceilings(&self) -> Result<Vec<Key>> {
+        let (mut ceilings, mut end) = (Vec::new(), Bound::Unbounded);
+        let last_before = |end: Bound<&Key>| {
+            let mut entries =
+                self.keyspace.range::<&[u8], _>((Bound::Included(FIRST_KEY), end.map(|key| &key[..])));
+            entries.next_back().map(Guard::key).transpose()
+        };
+        while let Some(key) = guarded(|| last_before(end.as_ref()))? {
+            end = Bound::Excluded(Key::new(ceilings.push_mut(Key::new(&key)).space()));
+        }
+        Ok(ceilings)
     }
 
     pub(super) fn get(&self, key: &[u8]) -> Result<Option<Value>> {

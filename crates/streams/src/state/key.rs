@@ -85,6 +85,11 @@ impl Key {
         Key::new(&self[..last]).bytes(&[self[last] + 1])
     }
 
+    /// What all keys of its space start with.
+    pub fn space(&self) -> &[u8] {
+        &self[..PREFIX_BYTES.min(self.len())]
+    }
+
     /// What the operator chose.
     pub fn middle(&self) -> &[u8] {
         &self[PREFIX_BYTES..self.len() - KeyGroup::BYTES]

@@ -29,8 +29,8 @@ pub(crate) struct State {
 impl State {
     pub fn new(lanes: usize, shelf: Option<Shelf>) -> Result<State> {
         let shelf = shelf.map(Arc::new);
-        let is_empty = shelf.as_ref().map_or(Ok(true), |shelf| shelf.is_empty())?;
-        let cache = |lane| RwLock::new(Cache::new(lane, lanes, shelf.clone(), is_empty));
+        let ceilings = shelf.as_deref().map(Shelf::ceilings).transpose()?.unwrap_or_default();
+        let cache = |lane| RwLock::new(Cache::new(lane, lanes, shelf.clone(), ceilings.clone()));
         Ok(State { lanes: (0..lanes).map(cache).collect(), shelf })
     }
 
@@ -78,7 +78,8 @@ impl State {
         }
         writing.finish()?;
         drop(caches);
-        self.lanes.iter().for_each(|cache| cache.write().mark_saved(evict));
+        let ceilings = evict.then(|| shelf.ceilings()).transpose()?;
+        self.lanes.iter().for_each(|cache| cache.write().mark_saved(ceilings.clone()));
         Ok(())
     }
 

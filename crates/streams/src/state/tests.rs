@@ -33,7 +33,9 @@ fn step() -> impl Strategy<Value = Step> {
 
 /// Some are too long to be held in line.
 fn key(number: u8) -> Key {
-    Key::new(&[1, number]).bytes(&vec![7; usize::from(number) * 5]).grouped(KeyGroup(number.into()))
+    Key::new(&[1, 0, 0, 0, number % 3, number])
+        .bytes(&vec![7; usize::from(number) * 5])
+        .grouped(KeyGroup(number.into()))
 }
 
 fn value(number: u8) -> Value {
