@@ -14,13 +14,14 @@ use crate::topology::{Contents, Drive, Feed, NodeId, Repartition, Sink, Source, 
 use crate::{Data, Partitioning, Topic, Windowed};
 
 type Locate<K> = Arc<dyn Fn(&K, i32) -> Outcome<i32> + Send + Sync>;
+type Group<K> = Arc<dyn Fn(&K) -> Outcome<KeyGroup> + Send + Sync>;
 
 /// A rule for partitions and key groups. Two of the same name agree on every key.
 pub(crate) struct Scheme<K> {
     name: String,
     /// `None` goes by the key group.
     partition: Option<Locate<K>>,
-    group: Arc<dyn Fn(&K) -> Outcome<KeyGroup> + Send + Sync>,
+    group: Group<K>,
 }
 
 /// A scheme, with the sources through which a stream's keys have arrived by it.

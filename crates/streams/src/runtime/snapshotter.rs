@@ -19,14 +19,17 @@ use crate::{Error, Result};
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
 
+/// It returns the latest snapshot's marker.
+type Errand = AbortOnDropHandle<Result<Option<Marker>>>;
+
 pub(super) struct Snapshotter {
     session: Arc<Session>,
     shots: Shots,
     interval: Duration,
     /// `None` until the store has been asked.
     latest: Option<Option<Marker>>,
-    /// With the round that it answers. It returns the latest snapshot's marker.
-    errand: Option<(Option<u64>, AbortOnDropHandle<Result<Option<Marker>>>)>,
+    /// With the round that it answers.
+    errand: Option<(Option<u64>, Errand)>,
     round: u64,
     not_before: Instant,
 }

@@ -16,9 +16,10 @@ use crate::workspace;
 const PATIENCE: Duration = Duration::from_mins(2);
 
 type Records = &'static [(&'static str, &'static str)];
+type Outputs = &'static [(&'static str, Records)];
 
 /// Each with its input topic and records, and then what its output topics must come to hold, in any order.
-const EXAMPLES: &[(&str, &str, Records, &[(&str, Records)])] = &[
+const EXAMPLES: &[(&str, &str, Records, Outputs)] = &[
     (
         "word_count",
         "text",
@@ -68,7 +69,7 @@ fn run_example(
     mut command: Command,
     cluster: &Cluster,
     (topic, input): (&str, Records),
-    outputs: &[(&str, Records)],
+    outputs: Outputs,
 ) -> Result<()> {
     let (access, folder) = (cluster.access(User::Application), workspace::scratch()?);
     let mut example = Process::spawn(

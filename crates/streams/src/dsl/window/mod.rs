@@ -171,7 +171,7 @@ impl<'a, K: Data, V: Data, W> WindowedStream<'a, K, V, W> {
         &self,
         (kind, detail, hold): (&'static str, String, i64),
         rows: impl FnOnce(StateId) -> R,
-    ) -> (Stream<'a, K, V>, Operator<K, V, A>, WindowedTable<'a, K, A>) {
+    ) -> Parts<'a, K, V, A> {
         let builder = self.input.builder;
         let node = builder.node(kind, &detail);
         let input = self.input.in_place(node);
@@ -272,6 +272,9 @@ impl<'a, K, A> Deref for WindowedTable<'a, K, A> {
         &self.table
     }
 }
+
+/// An operator's input, which is in place; the operator; and its output.
+type Parts<'a, K, V, A> = (Stream<'a, K, V>, Operator<K, V, A>, WindowedTable<'a, K, A>);
 
 /// What the operators of all kinds of window have.
 #[derive(Clone)]
