@@ -114,5 +114,6 @@ async fn a_hot_key_sends_little_through_its_repartition() {
     let application = start(topology, lab.config("a")).await;
     await_equal(Some((0..5000).sum()), async || application.get(&view, &()).ok().flatten()).await;
     let operator = |name| application.metrics().operator(name).unwrap().records;
+    await_equal(5000, async || operator("hot-local")).await;
     assert!(operator("hot-repartition") < operator("hot-local") / 4);
 }
