@@ -93,6 +93,7 @@ pub struct Broker {
     fetch_sessions: fetch::Sessions,
     /// What is left of the block that the controller last gave this node.
     producer_ids: tokio::sync::Mutex<Range<i64>>,
+    service_calls: OnceLock<services::Answerer>,
     judge: OnceLock<Arc<dyn kasen_wire::validation::Judge>>,
     traffic: metrics::Traffic,
     repaired_transactions: prometheus_client::metrics::counter::Counter,

@@ -1,21 +1,26 @@
-//! What the node's services need of the broker: a way into the cluster, and a say in what is produced.
+//! What the node's services need of the broker: a way into the cluster and to each other, users' rights, and a say in
+//! what is produced.
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use kasen_env::{Env, Listener, Network, Socket};
+use kasen_http::Visitor;
 use kasen_net::Connection;
 use kasen_replication::Refusal;
-use kasen_settings::Address;
+use kasen_settings::{Address, HTTP_LISTENER};
 use kasen_wire::access::Principal;
 use kasen_wire::validation::{Judge, Rejection, Validation};
-use kasen_wire::{ApiError, ErrorCode};
+use kasen_wire::{ApiError, ErrorCode, NodeId};
+use serde::{Deserialize, Serialize};
 
 use crate::api::Caller;
 use crate::lifecycle::Phase;
+use crate::peers::PeerRequest;
 use crate::security::OWN_SERVICES;
 use crate::{Broker, Endpoint, connection};
 
@@ -28,7 +33,47 @@ struct AsNode {
     others: Arc<dyn Network>,
 }
 
+pub type Answerer = Box<dyn Fn(Vec<u8>) -> BoxFuture<'static, Vec<u8>> + Send + Sync>;
+
+/// From a service on one node to the same on another. The answer is `None` if that node does not run it.
+#[derive(Serialize, Deserialize)]
+pub struct ServiceCall(Vec<u8>);
+
+impl PeerRequest for ServiceCall {
+    type Answer = Option<Vec<u8>>;
+
+    const TIMEOUT: Duration = Duration::from_secs(15);
+
+    async fn serve(&self, broker: &Arc<Broker>) -> Result<Option<Vec<u8>>, ApiError> {
+        let Some(answer) = broker.service_calls.get() else { return Ok(None) };
+        Ok(Some(answer(self.0.clone()).await))
+    }
+}
+
 impl Broker {
+    pub fn answer_service_calls(&self, answerer: Answerer) {
+        self.service_calls.get_or_init(|| answerer);
+    }
+
+    pub async fn call_service(&self, node: NodeId, request: Vec<u8>) -> Result<Option<Vec<u8>>, ApiError> {
+        self.ask_peer(node, &ServiceCall(request)).await
+    }
+
+    pub fn live_brokers(&self) -> Vec<NodeId> {
+        self.view().image.brokers().filter(|broker| !broker.fenced).map(|broker| broker.id).collect()
+    }
+
+    pub async fn await_topic(&self, name: &str) {
+        let _ = self.views.subscribe().wait_for(|view| view.image.topic(name).is_some()).await;
+    }
+
+    /// What a user may do from that address, by the ACLs as they are at each question.
+    pub fn rights_of(self: &Arc<Self>, principal: Principal, address: IpAddr) -> Visitor {
+        let mut caller = Caller::new(self, HTTP_LISTENER.into(), SocketAddr::new(address, 0));
+        caller.log_in_as(principal);
+        Arc::new(caller)
+    }
+
     /// What a client needs to act as this node, and the address to start from. Only a broker has that.
     pub fn service_link(&self) -> Option<(Env, String)> {
         let listener = &self.settings.replication.inter_broker_listener;

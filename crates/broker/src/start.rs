@@ -162,6 +162,7 @@ impl Broker {
             compaction: Default::default(),
             balancer: Default::default(),
             traffic: Default::default(),
+            service_calls: Default::default(),
             judge: Default::default(),
             repaired_transactions: Default::default(),
             unjoined: Some(Unjoined { directories, client_listeners }).into(),

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail, ensure};
+use bytes::Bytes;
 use kasen_client::{ClientConfig, Env};
 use kasen_sasl::{Credentials, HttpLogin};
 use kasen_tls::Connector;
@@ -20,6 +21,7 @@ pub struct Api {
     client: reqwest::Client,
     url: Url,
     credentials: Option<Credentials>,
+    request_timeout: Duration,
     patience: Duration,
     flags: Flags,
 }
@@ -84,13 +86,13 @@ impl Api {
             .redirect(redirect::Policy::none())
             // A node closes idle connections, and a change that was sent on one cannot be repeated.
             .pool_max_idle_per_host(0)
-            .connect_timeout(config.connect_timeout)
-            .timeout(config.request_timeout);
+            .connect_timeout(config.connect_timeout);
         if is_loopback(&url) {
             builder = builder.no_proxy();
         }
         let credentials = config.sasl.as_ref().map(|sasl| sasl.credentials(&env)).transpose()?;
-        Ok(Api { client: builder.build()?, url, credentials, patience: config.api_timeout, flags })
+        let (request_timeout, patience) = (config.request_timeout, config.api_timeout);
+        Ok(Api { client: builder.build()?, url, credentials, request_timeout, patience, flags })
     }
 
     pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
@@ -147,7 +149,21 @@ impl Api {
         url: Url,
         body: Option<&Value>,
     ) -> Result<T> {
+        self.open(method, url, body, Some(self.request_timeout)).await?.json().await
+    }
+
+    /// Returns once the answer has begun, and is no refusal. The time limit is for all of it.
+    pub async fn open(
+        &self,
+        method: Method,
+        url: Url,
+        body: Option<&Value>,
+        limit: Option<Duration>,
+    ) -> Result<Answer<'_>> {
         let mut request = self.client.request(method.clone(), url);
+        if let Some(limit) = limit {
+            request = request.timeout(limit);
+        }
         if let Some(body) = body {
             request = request.header(header::CONTENT_TYPE, "application/json").body(body.to_string());
         }
@@ -158,17 +174,9 @@ impl Api {
                 None => request,
             };
         }
-        let (failed, address) = (|error| self.failure(&method, &error), self.flags.address);
-        let mut response = request.send().await.map_err(failed)?;
-        let mut answer = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(failed)? {
-            answer.extend_from_slice(&chunk);
-            ensure!(answer.len() <= MAX_ANSWER_BYTES, "{} sent more than 64 MiB; check {address}", self.url);
-        }
-        self.check(response.status(), &answer)?;
-        serde_json::from_slice(&answer).map_err(|error| {
-            anyhow!("cannot read the answer of {}: {error}; give {address} a node of this version", self.url)
-        })
+        let response = request.send().await.map_err(|error| self.failure(&method, &error))?;
+        let (status, answer) = (response.status(), Answer { api: self, method, response });
+        if status.is_success() { Ok(answer) } else { self.refuse(status, &answer.whole().await?) }
     }
 
     fn failure(&self, method: &Method, error: &reqwest::Error) -> anyhow::Error {
@@ -187,10 +195,7 @@ impl Api {
         anyhow!(Passing(format!("cannot call {}: {cause}; {remedy}", self.url)))
     }
 
-    fn check(&self, status: StatusCode, answer: &[u8]) -> Result<()> {
-        if status.is_success() {
-            return Ok(());
-        }
+    fn refuse<T>(&self, status: StatusCode, answer: &[u8]) -> Result<T> {
         let (url, answer) = (&self.url, serde_json::from_slice::<Value>(answer).unwrap_or_default());
         let message = answer["message"].as_str().map(|text| text.replace(char::is_control, " "));
         let Flags { address, login } = self.flags;
@@ -205,6 +210,34 @@ impl Api {
             (_, Some(message)) => bail!(Refused { status, message }),
             (_, None) => bail!("{url} answered {status}; give {address} a Kasen node of this version"),
         }
+    }
+}
+
+pub struct Answer<'a> {
+    api: &'a Api,
+    method: Method,
+    response: reqwest::Response,
+}
+
+impl Answer<'_> {
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>> {
+        self.response.chunk().await.map_err(|error| self.api.failure(&self.method, &error))
+    }
+
+    async fn whole(mut self) -> Result<Vec<u8>> {
+        let (Api { url, flags, .. }, mut answer) = (self.api, Vec::new());
+        while let Some(chunk) = self.chunk().await? {
+            answer.extend_from_slice(&chunk);
+            ensure!(answer.len() <= MAX_ANSWER_BYTES, "{url} sent more than 64 MiB; check {}", flags.address);
+        }
+        Ok(answer)
+    }
+
+    pub async fn json<T: DeserializeOwned>(self) -> Result<T> {
+        let Api { url, flags, .. } = self.api;
+        serde_json::from_slice(&self.whole().await?).map_err(|error| {
+            anyhow!("cannot read the answer of {url}: {error}; give {} a node of this version", flags.address)
+        })
     }
 }
 

@@ -13,6 +13,7 @@ mod produce;
 mod quota;
 mod schema;
 mod span;
+mod sql;
 mod target;
 mod topic;
 mod transaction;
@@ -35,6 +36,8 @@ pub enum Command {
     Group(Family<group::Action>),
     /// Register, check, list and copy schemas
     Schema(Family<schema::Action>),
+    /// Run streaming SQL: a shell, a script, or tests
+    Sql(Box<sql::Args>),
     /// Inspect transactions, and abort one that holds up readers
     Transaction(Family<transaction::Action>),
     /// Check a cluster's health, balance it, and remove nodes
@@ -66,6 +69,7 @@ impl Command {
             Command::Consume(args) => consume::run(args).await,
             Command::Group(args) => group::run(args).await,
             Command::Schema(args) => schema::run(args).await,
+            Command::Sql(args) => sql::run(*args).await,
             Command::Transaction(args) => transaction::run(args).await,
             Command::Cluster(args) => cluster::run(args).await,
             Command::User(args) => user::run(args).await,

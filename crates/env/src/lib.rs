@@ -48,6 +48,12 @@ pub struct Env {
     pub scheduler: Arc<dyn Scheduler>,
 }
 
+impl std::fmt::Debug for Env {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Env").finish_non_exhaustive()
+    }
+}
+
 impl Env {
     /// The operating system. Threads start only when first used.
     pub fn os() -> Env {

@@ -1,36 +1,58 @@
 //! One row of delimited text, quoted as in RFC 4180. An empty cell is null, and `""` an empty string.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
-use csv_core::{ReadFieldResult, ReaderBuilder};
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 
 use crate::error::fail;
 use crate::primitive::utf8;
-use crate::{Result, Type, Value};
+use crate::{Error, Result, Type, Value};
 
-pub fn decode(mut row: &[u8], delimiter: u8, columns: &[(Arc<str>, Type)]) -> Result<Value> {
-    let mut reader = ReaderBuilder::new().delimiter(delimiter).build();
+/// Shows `take` each cell. That which is empty and has no quotes is `None`.
+pub fn cells<E: From<Error>>(
+    mut row: &[u8],
+    delimiter: u8,
+    mut take: impl FnMut(Option<&str>) -> std::result::Result<(), E>,
+) -> std::result::Result<(), E> {
+    // Building one costs far more than reading a row.
+    thread_local!(static LAST: Cell<Option<(u8, Box<Reader>)>> = const { Cell::new(None) });
+    let known = LAST.take().filter(|(known, _)| *known == delimiter).map(|(_, reader)| reader);
+    let mut reader = known.unwrap_or_else(|| ReaderBuilder::new().delimiter(delimiter).build().into());
+    reader.reset();
     // The reader drops a byte-order mark from the first thing that it is given, and here that is data.
     reader.read_field(b"\n", &mut [0]);
-    let (mut cells, mut cell, mut filled) = (Vec::new(), vec![0; row.len() + 1], 0);
+    let (mut cell, mut filled, mut is_first) = (vec![0; row.len() + 1], 0, true);
     let mut is_quoted = row.starts_with(b"\"");
-    loop {
+    let result = loop {
         let (outcome, read, written) = reader.read_field(row, &mut cell[filled..]);
         (row, filled) = (&row[read..], filled + written);
-        match outcome {
+        let taken = match outcome {
             ReadFieldResult::InputEmpty | ReadFieldResult::OutputFull => continue,
             ReadFieldResult::Field { record_end } if record_end && !row.trim_ascii().is_empty() => {
-                fail!("it has more than one row")
+                Err(Error::new("it has more than one row").into())
             }
-            ReadFieldResult::Field { .. } if filled == 0 && !is_quoted => cells.push(Value::Null),
-            ReadFieldResult::Field { .. } => cells.push(Value::Text(utf8(&cell[..filled])?.to_owned())),
-            ReadFieldResult::End => break,
+            ReadFieldResult::Field { .. } if filled == 0 && !is_quoted => take(None),
+            ReadFieldResult::Field { .. } => {
+                utf8(&cell[..filled]).map_err(E::from).and_then(|it| take(Some(it)))
+            }
+            ReadFieldResult::End => break if is_first { take(None) } else { Ok(()) },
+        };
+        if taken.is_err() {
+            break taken;
         }
-        (filled, is_quoted) = (0, row.starts_with(b"\""));
-    }
-    if cells.is_empty() {
-        cells.push(Value::Null);
-    }
+        (filled, is_quoted, is_first) = (0, row.starts_with(b"\""), false);
+    };
+    LAST.set(Some((delimiter, reader)));
+    result
+}
+
+pub fn decode(row: &[u8], delimiter: u8, columns: &[(Arc<str>, Type)]) -> Result<Value> {
+    let mut cells = Vec::new();
+    self::cells(row, delimiter, |cell| {
+        cells.push(cell.map_or(Value::Null, |text| Value::Text(text.to_owned())));
+        Result::Ok(())
+    })?;
     if cells.len() != columns.len() {
         fail!("it has {} cells instead of {}", cells.len(), columns.len());
     }

@@ -22,12 +22,18 @@ pub fn split(bytes: &[u8]) -> Result<(i32, &[u8])> {
 }
 
 pub fn encode(id: i32, schema: &Schema, message: usize, value: &Value) -> Result<Vec<u8>> {
+    let mut bytes = head(id, schema, message);
+    schema.encode(message, value, &mut bytes).map(|()| bytes)
+}
+
+/// What comes before the payload.
+pub fn head(id: i32, schema: &Schema, message: usize) -> Vec<u8> {
     let mut bytes = vec![0];
     bytes.extend(id.to_be_bytes());
     if let Schema::Protobuf(schema) = schema {
         schema.write_place(message, &mut bytes);
     }
-    schema.encode(message, value, &mut bytes).map(|()| bytes)
+    bytes
 }
 
 pub trait SchemaSource {

@@ -9,6 +9,7 @@ pub mod files;
 pub mod framing;
 pub mod json;
 mod json_schema;
+mod outline;
 pub mod primitive;
 mod protobuf;
 mod schema;
@@ -17,6 +18,7 @@ pub mod xml;
 
 pub use bigdecimal::BigDecimal;
 pub use error::{Error, Result};
+pub use outline::{Member, Outline};
 pub use schema::{Dependency, Policy, Schema, SchemaType, Selection};
 pub use value::{Members, Type, Value};
 

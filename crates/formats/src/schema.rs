@@ -7,7 +7,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{fail, shortened};
-use crate::{MAX_SCHEMA_BYTES, Result, Type, Value, avro, json, json_schema, protobuf};
+use crate::{MAX_SCHEMA_BYTES, Outline, Result, Type, Value, avro, json, json_schema, protobuf};
 
 /// Of all that one schema refers to, directly or not.
 const MAX_DEPENDENCY_BYTES: usize = 8 << 20;
@@ -154,10 +154,21 @@ impl Schema {
         }
     }
 
+    pub fn outline(&self, message: usize) -> Outline {
+        match self {
+            Schema::Avro(schema) => schema.outline(),
+            Schema::Protobuf(schema) => schema.outline(message),
+            Schema::Json(schema) => schema.outline(),
+        }
+    }
+
     pub fn select(&self, names: &[String]) -> Selection {
+        self.select_by(|field| names.iter().any(|name| name == field))
+    }
+
+    pub fn select_by(&self, is_wanted: impl Fn(&str) -> bool) -> Selection {
         let messages = if let Schema::Protobuf(schema) = self { schema.message_count() } else { 1 };
-        let is_wanted = |field: &str| names.iter().any(|name| name == field);
-        let flags = |message| self.field_names(message).into_iter().map(is_wanted).collect();
+        let flags = |message| self.field_names(message).into_iter().map(&is_wanted).collect();
         Selection(Some((0..messages).map(flags).collect()))
     }
 

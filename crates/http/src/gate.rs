@@ -1,7 +1,7 @@
 //! What the server needs from whoever knows the users and their permissions.
 
 use std::any::Any;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -53,6 +53,8 @@ pub trait Gate: Send + Sync + 'static {
 
 pub trait Rights: Any + Send + Sync {
     fn principal(&self) -> &Principal;
+
+    fn address(&self) -> IpAddr;
 
     /// A denial is audited.
     fn may(&self, operation: Operation, kind: ResourceType, name: &str) -> bool;

@@ -10,4 +10,4 @@ mod server;
 pub use gate::{Gate, Proof, Rejection, Rights, Visitor};
 pub use health::{Health, health_routes};
 pub use routes::{Access, Route, Routes, error_response};
-pub use server::{BindError, Limits, Server};
+pub use server::{BindError, Hold, Limits, Server, Tenure};

@@ -7,15 +7,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::header::HOST;
 use axum::middleware::from_fn_with_state;
-use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
 use kasen_env::net::Incoming;
 use kasen_env::{Listener, Network, Socket};
 use kasen_settings::{Address, HttpListener, HttpSettings};
 use kasen_tls::Acceptor;
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -25,6 +27,28 @@ use crate::{Gate, Routes};
 
 /// Accepting fails when descriptors run out, which trying again at once would not cure.
 const ACCEPT_BACKOFF: Duration = Duration::from_secs(1);
+const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+/// On one HTTP/2 connection.
+const MAX_STREAMS: u32 = 128;
+
+/// Every request has its connection's, as an extension.
+#[derive(Clone, Default)]
+pub struct Tenure(Arc<Arc<()>>);
+
+/// While one is kept, its connection outlasts `Limits::lifetime`. Its keeper must give up on a client that stalls.
+pub struct Hold {
+    _count: Arc<()>,
+}
+
+impl Tenure {
+    pub fn hold(&self) -> Hold {
+        Hold { _count: Arc::clone(&self.0) }
+    }
+
+    fn is_held(&self) -> bool {
+        Arc::strong_count(&*self.0) > 1
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -152,23 +176,40 @@ async fn serve(mut socket: Box<dyn Socket>, peer: SocketAddr, entrance: Arc<Entr
         };
     }
     let line = Arc::new(Line { peer, certificate, is_local: *is_local, last_login: Default::default() });
-    let router = TowerToHyperService::new(router.clone());
-    let service = service_fn(move |mut request| {
+    let (router, tenure) = (TowerToHyperService::new(router.clone()), Tenure::default());
+    let service = service_fn(|mut request: hyper::Request<_>| {
+        // HTTP/2 names the host in the address alone.
+        if let Some(host) = request.uri().authority().and_then(|host| host.as_str().parse().ok()) {
+            request.headers_mut().entry(HOST).or_insert(host);
+        }
         request.extensions_mut().insert(line.clone());
+        request.extensions_mut().insert(tenure.clone());
         router.call(request)
     });
-    let connection = http1::Builder::new()
+    // The library would wait for ever for the bytes that tell the two versions apart.
+    let mut socket = BufReader::new(socket);
+    let Ok(Ok(first)) = timeout(limits.head_time, socket.fill_buf()).await else { return };
+    let mut builder = auto::Builder::new(TokioExecutor::new());
+    if !first.starts_with(HTTP2_PREFACE) {
+        builder = builder.http1_only();
+    }
+    builder
+        .http1()
         .timer(TokioTimer::new())
         .header_read_timeout(limits.head_time)
         .max_buf_size(limits.head_bytes)
-        .half_close(true)
-        .serve_connection(TokioIo::new(socket), service);
-    let mut connection = pin!(connection);
+        .half_close(true);
+    builder.http2().max_concurrent_streams(MAX_STREAMS).max_header_list_size(limits.head_bytes as u32);
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
     let mut outcome = timeout(limits.lifetime, &mut connection).await;
     if outcome.is_err() {
         // A response that is under way may finish.
         connection.as_mut().graceful_shutdown();
-        outcome = timeout(limits.head_time, connection).await;
+        let mut was_held = true;
+        while outcome.is_err() && was_held {
+            was_held = tenure.is_held();
+            outcome = timeout(limits.head_time, &mut connection).await;
+        }
     }
     if let Ok(Err(error)) = outcome {
         tracing::debug!(%error, "an HTTP connection failed");

@@ -74,7 +74,9 @@ pub fn exit_on_panic() {
     std::panic::set_hook(Box::new(|panic| {
         let backtrace =
             Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
-        let is_service = std::thread::current().name() == Some(kasen_registry::THREAD_NAME);
+        let is_service = std::thread::current()
+            .name()
+            .is_some_and(|name| kasen_service::THREAD_PREFIXES.iter().any(|it| name.starts_with(it)));
         let message = match is_service {
             true => "a request failed because of a bug in Kasen; please report it",
             false => "stopping because of a bug in Kasen; please report it, and start the node again",

@@ -1,5 +1,6 @@
 //! The `kasen` command: its command line, and the wiring of the crates that do the work.
 
+mod host;
 mod logging;
 mod recover;
 mod serve;

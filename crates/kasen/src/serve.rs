@@ -9,12 +9,15 @@ use anyhow::{Context, Result, anyhow, bail};
 use kasen_broker::{Broker, Certificates, Web};
 use kasen_env::Env;
 use kasen_http::{Limits, Server};
-use kasen_registry::{Link, Registry};
+use kasen_queries::Service;
+use kasen_registry::Registry;
+use kasen_service::Link;
 use kasen_settings::{Address, Files, HTTP_LISTENER, Notice, Settings, Sources};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::timeout;
 
+use crate::host::BrokerHost;
 use crate::logging;
 
 /// A node that is not ready has acknowledged nothing, so its exit need not wait for a long recovery.
@@ -67,10 +70,14 @@ pub async fn run(args: Args) -> Result<()> {
     let certificates = Arc::new(Certificates::load(&env, &settings)?);
     let (web, acceptor) = (Arc::new(Web::default()), certificates.acceptor(HTTP_LISTENER).cloned());
     let registry = Arc::new(Registry::default());
+    let data_dir = std::path::absolute(&settings.log_dirs[0])?;
+    let sql =
+        settings.sql.map(|limits| Arc::new(Service::new(limits, data_dir.join("sql"), registry.clone())));
     let routes = if settings.serves_registry { registry.add_routes(web.routes()) } else { web.routes() };
+    let routes = sql.iter().fold(routes, |routes, sql| sql.add_routes(routes));
+    let node_id = settings.node_id;
     let http =
         Server::start(&*env.net, &settings.http, Limits::default(), routes, web.clone(), acceptor).await?;
-    let data_dir = std::path::absolute(&settings.log_dirs[0])?;
     let broker = tokio::select! {
         opened = Broker::open_with(env, settings, certificates) => opened?,
         // An ephemeral node opens at once, and must be still before its directory goes.
@@ -78,7 +85,8 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let broker = web.attach(broker);
     let link = broker.service_link().map(|(env, bootstrap_servers)| Link { env, bootstrap_servers });
-    registry.attach(link.ok_or_else(|| "this node is only a controller; ask a broker".to_owned()));
+    let link = link.ok_or_else(|| "this node is only a controller; ask a broker".to_owned());
+    registry.attach(link.clone());
     broker.validate_with(registry);
     tokio::select! {
         joined = broker.join() => joined?,
@@ -87,6 +95,7 @@ pub async fn run(args: Args) -> Result<()> {
             return timeout(UNREADY_STOP_WITHIN, broker.shutdown()).await.unwrap_or(Ok(())).map_err(Into::into);
         }
     }
+    sql.iter().for_each(|sql| BrokerHost::attach(broker, node_id, sql, link.clone()));
     // Not earlier, so that a start that fails prints its one line and nothing else.
     notices.iter().for_each(log_notice);
     announce(broker, &http, &data_dir, args.json || args.ephemeral);
@@ -96,6 +105,9 @@ pub async fn run(args: Args) -> Result<()> {
         signal = stop.next() => tracing::info!(signal, "stopping"),
     }
     // Further signals are ignored, because wrappers such as `timeout` send one twice.
+    if let Some(sql) = sql {
+        sql.stop().await;
+    }
     broker.shutdown().await?;
     tracing::info!("stopped");
     scratch.map_or(Ok(()), |dir| dir.close().context("cannot remove the temporary directory"))

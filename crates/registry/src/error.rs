@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use kasen_service::Fault;
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,10 +55,6 @@ impl Error {
         Code::Unavailable.because(format_args!("The schema registry is not available here: {cause}"))
     }
 
-    pub fn bug() -> Error {
-        Code::Store.because("The request met a bug in Kasen; please report it, with the node's log")
-    }
-
     pub fn invalid_schema(cause: impl Display) -> Error {
         Code::InvalidSchema.because(format_args!("Invalid schema: {cause}"))
     }
@@ -66,10 +64,14 @@ impl Error {
     }
 }
 
-impl From<kasen_client::Error> for Error {
-    fn from(error: kasen_client::Error) -> Error {
-        let remedy = if error.is_denied() { "; add the principals of all nodes to super.users" } else { "" };
-        Code::Store.because(format_args!("Cannot use the topic _schemas: {error}{remedy}"))
+impl From<kasen_service::Error> for Error {
+    fn from(kasen_service::Error { fault, message }: kasen_service::Error) -> Error {
+        let code = match fault {
+            Fault::Store => Code::Store,
+            Fault::Timeout => Code::Timeout,
+            Fault::Unsafe => Code::NotPermitted,
+        };
+        Error { code, message }
     }
 }
 

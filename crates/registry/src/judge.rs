@@ -51,7 +51,9 @@ async fn thoroughly(
 ) -> crate::Result<Result<(), Rejection>> {
     let attempt = |state: Arc<State>| {
         let (topic, batch) = (topic.clone(), batch.clone());
-        on_worker(move || Ok(Trial { state: &state, topic: &topic, is_hasty: false }.batch(rules, &batch)))
+        on_worker(move || {
+            crate::Result::Ok(Trial { state: &state, topic: &topic, is_hasty: false }.batch(rules, &batch))
+        })
     };
     if let Some(state) = store.known()
         && attempt(state).await?.is_ok()

@@ -13,23 +13,14 @@ mod store;
 
 use std::sync::{Arc, OnceLock};
 
-use error::{Error, Result};
-use kasen_client::Env;
+pub use error::Error;
+use error::Result;
+use kasen_service::{Link, joined, on_worker};
 use store::Store;
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::Handle;
 
-/// A panic on a thread of this name fails one request, and need not end the node.
-pub const THREAD_NAME: &str = "kasen-registry";
 /// For compiling, comparing and validating.
 const WORKERS: usize = 2;
-/// Schemas nest, and so do the libraries that read them. Only what is touched takes memory.
-const STACK_BYTES: usize = 64 << 20;
-
-/// How a service reaches its cluster, with the node's own identity.
-pub struct Link {
-    pub env: Env,
-    pub bootstrap_servers: String,
-}
 
 /// It has no thread and makes no connection until it is first used.
 #[derive(Default)]
@@ -62,27 +53,13 @@ impl Registry {
         T: Send + 'static,
     {
         let Running { runtime, store } = self.running()?;
-        runtime.spawn(work(store.clone())).await.unwrap_or_else(|_| Err(Error::bug()))
+        joined(runtime.spawn(work(store.clone()))).await
     }
 }
 
 impl Running {
     fn start(link: &Link) -> Result<Running> {
-        let mut builder = Builder::new_current_thread();
-        builder
-            .enable_all()
-            .thread_name(THREAD_NAME)
-            .thread_stack_size(STACK_BYTES)
-            .max_blocking_threads(WORKERS);
-        let runtime = builder.build().map_err(Error::unavailable)?;
-        let running = Running { store: Arc::new(Store::new(link)?), runtime: runtime.handle().clone() };
-        let thread = std::thread::Builder::new().name(THREAD_NAME.to_owned());
-        thread.spawn(move || runtime.block_on(std::future::pending::<()>())).map_err(Error::unavailable)?;
-        Ok(running)
+        let store = Arc::new(Store::new(link)?);
+        Ok(Running { store, runtime: kasen_service::start_runtime(WORKERS).map_err(Error::unavailable)? })
     }
-}
-
-/// Keeps long work off the thread that follows the topic.
-async fn on_worker<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(Error::bug()))
 }

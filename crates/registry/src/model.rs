@@ -73,7 +73,7 @@ pub struct Version {
     /// Of its text as Kasen would store it, and normalized. Another registry may have spelled it otherwise.
     #[serde(skip)]
     pub digests: OnceLock<Option<[u64; 2]>>,
-    /// Kept only once records have been validated against it.
+    /// Kept only once records have been validated or read by it.
     #[serde(skip)]
     pub compiled: OnceLock<Arc<Schema>>,
 }

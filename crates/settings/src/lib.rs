@@ -42,7 +42,7 @@ pub use listeners::{Address, Listener};
 pub use load::{Notice, Sources};
 pub use node::{
     FetchSettings, LogSettings, LoggingSettings, NetworkSettings, OffsetSettings, QuotaSettings, Settings,
-    TopicPolicy,
+    SqlSettings, TopicPolicy,
 };
 pub use protocol::Protocol;
 pub use providers::{Files, resolve_references};

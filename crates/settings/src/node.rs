@@ -52,8 +52,17 @@ pub struct Settings {
     pub transactions: TransactionSettings,
     pub http: HttpSettings,
     pub serves_registry: bool,
+    /// `None` if the node does not run that service.
+    pub sql: Option<SqlSettings>,
     pub logging: LoggingSettings,
     pub(crate) layers: Layers,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SqlSettings {
+    pub query_memory_bytes: usize,
+    pub max_persistent_queries: usize,
+    pub max_push_queries: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -165,6 +174,11 @@ impl Settings {
             abandoned_log_dirs: layers.list("log.dirs.abandoned").into_iter().map(String::from).collect(),
             http: HttpSettings::read(&layers, &listeners)?,
             serves_registry: layers.list("services").contains(&"registry"),
+            sql: layers.list("services").contains(&"sql").then(|| SqlSettings {
+                query_memory_bytes: layers.get("sql.query.memory.bytes"),
+                max_persistent_queries: layers.get("sql.max.persistent.queries"),
+                max_push_queries: layers.get("sql.max.push.queries"),
+            }),
             controller_listener: layers
                 .list("controller.listener.names")
                 .first()

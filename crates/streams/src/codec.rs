@@ -10,11 +10,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::config::millis;
-use crate::{BoxError, Window, Windowed};
+use crate::{BoxError, Error, Window, Windowed};
 
 /// Reads and writes a `T` as a record's key or value.
 pub trait Codec<T>: Send + Sync + 'static {
     /// Reads bytes that are not null.
+    ///
+    /// An [`Error`] blames no record: after [`Error::Unavailable`] the task tries again, and others stop it.
     fn decode(&self, bytes: &[u8]) -> Result<T, BoxError>;
 
     /// Appends to `out`.
@@ -46,9 +48,10 @@ pub(crate) fn decode_nullable<T: 'static>(
     bytes: Option<&[u8]>,
 ) -> Result<T, BoxError> {
     match bytes {
-        Some(bytes) => codec
-            .decode(bytes)
-            .map_err(|error| format!("the {part} is not {}: {error}", codec.format()).into()),
+        Some(bytes) => codec.decode(bytes).map_err(|error| match error.is::<Error>() {
+            true => error,
+            false => format!("the {part} is not {}: {error}", codec.format()).into(),
+        }),
         None => codec
             .null()
             .ok_or_else(|| format!("the {part} is null; read it with Nullable to allow that").into()),

@@ -5,8 +5,9 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kasen_client::{ClientConfig, Compression};
+use kasen_client::{Client, ClientConfig, Compression, Env, Offset, TopicPartition};
 
+use crate::report::Letter;
 use crate::{Error, Result};
 
 const MIN_MEMORY_BUDGET: usize = 1 << 20;
@@ -20,6 +21,8 @@ pub struct Config {
     pub application_id: String,
     /// The cluster, with its TLS and login.
     pub client: ClientConfig,
+    /// What the client reaches the cluster through. Default: the operating system.
+    pub env: Option<Env>,
     /// Default: exactly once.
     pub guarantee: Guarantee,
     /// How often work is committed. Default: 100 ms.
@@ -46,8 +49,14 @@ pub struct Config {
     pub watermarks: Option<Watermarks>,
     /// Default: stop.
     pub on_error: OnError,
+    /// Default: none, so a dead letter is the record itself.
+    pub letter: Option<Letter>,
     /// Where a partition is read from if the group has no offset for it. Default: the beginning.
     pub start: Start,
+    /// Takes the place of `start` for these partitions. Default: none.
+    pub first_offsets: BTreeMap<TopicPartition, Offset>,
+    /// See [`Application::set_paused`](crate::Application::set_paused). Default: false.
+    pub starts_paused: bool,
     /// Goes on from the oldest record if retention has deleted input that was not read. Default: stop instead.
     pub skip_expired_input: bool,
     /// What other instances learn as this one's [`Owner::address`](crate::Owner::address). Default: empty.
@@ -162,6 +171,7 @@ impl Config {
         Config {
             application_id: application_id.into(),
             client,
+            env: None,
             guarantee: Guarantee::ExactlyOnce,
             commit_interval: Duration::from_millis(100),
             buffer_time: Duration::from_millis(10),
@@ -175,7 +185,10 @@ impl Config {
             keep_unused_state: Duration::from_secs(600),
             watermarks: None,
             on_error: OnError::Stop,
+            letter: None,
             start: Start::Beginning,
+            first_offsets: BTreeMap::new(),
+            starts_paused: false,
             skip_expired_input: false,
             address: String::new(),
             session_timeout: Duration::from_secs(10),
@@ -183,6 +196,10 @@ impl Config {
             topic_check_interval: Duration::from_secs(30),
             replication_factor: None,
         }
+    }
+
+    pub(crate) fn connect(&self) -> Result<Client> {
+        Ok(Client::with_env(self.client.clone(), self.env.clone().unwrap_or_else(Env::os))?)
     }
 
     pub(crate) fn validate(&self) -> Result<()> {

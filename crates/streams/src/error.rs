@@ -96,11 +96,14 @@ pub struct RecordError {
     pub offset: Option<Offset>,
     /// The error's text, or the panic's.
     pub cause: String,
+    /// Whether the record was processed all the same: see [`report::warn`](crate::report::warn).
+    pub is_warning: bool,
 }
 
 impl fmt::Display for RecordError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let RecordError { operator, partition: TopicPartition { topic, partition }, offset, cause } = self;
+        let RecordError { operator, partition: TopicPartition { topic, partition }, offset, cause, .. } =
+            self;
         match offset {
             Some(offset) => write!(f, "{operator} failed on offset {offset} of")?,
             None => write!(f, "{operator} failed on a timer of")?,

@@ -35,6 +35,7 @@ mod engine;
 mod error;
 mod layout;
 mod metrics;
+pub mod report;
 mod runtime;
 mod state;
 mod testing;
@@ -51,7 +52,7 @@ pub use dsl::{
 pub use error::{BoxError, Error, RecordError, Result};
 pub use kasen_client as client;
 pub use metrics::{Metrics, OperatorMetrics, Phase, TaskMetrics};
-pub use runtime::{Application, Owner, QueryError, Scan, reset, resume_savepoint, take_savepoint};
+pub use runtime::{Application, Bookmark, Owner, QueryError, Scan, reset, resume_savepoint, take_savepoint};
 pub use testing::{Output, RawRecord, TestDriver};
 pub use topic::{Partitioning, Topic};
 pub use topology::Topology;

@@ -10,7 +10,7 @@ use kasen_client::{Header, Uuid};
 
 use crate::codec::{Codec, decode_nullable};
 use crate::config::millis;
-use crate::dsl::Home;
+use crate::dsl::{Home, without_times};
 use crate::engine::{Admitted, Checkpoint, Committed, Engine, Input, Job, Meter, Outbox, Site, TopicInfo};
 use crate::error::{Fault, Outcome};
 use crate::metrics::{self, Sample};
@@ -63,7 +63,7 @@ impl TestDriver {
         TestDriver::with_config(topology, Config::new("test", ""))
     }
 
-    /// Of the settings, `on_error`, `max_record_bytes` and `watermarks` apply. Watermarks move after each record.
+    /// Of the settings, `on_error`, `letter`, `max_record_bytes` and `watermarks` apply. Watermarks move after each record.
     pub fn with_config(Topology(graph): Topology, config: Config) -> TestDriver {
         let topic = |name: &str| TopicInfo { name: name.into(), id: Uuid::ZERO, partitions: 1 };
         let inputs = Vec::from_iter((0..graph.sources.len()).map(|source| topic(graph.source_name(source))));
@@ -173,7 +173,17 @@ impl TestDriver {
     pub fn scan<K: Data, V>(&self, view: &View<K, V>) -> Result<Vec<(K, V)>> {
         let (mut reader, mut cursor) = (self.reader(view, None).map_err(Fault::into_error)?, Key::default());
         let pages = std::iter::from_fn(|| view.rows.page(&mut reader, &mut cursor).transpose());
-        Ok(pages.collect::<Outcome<Vec<_>>>().map_err(Fault::into_error)?.into_iter().flatten().collect())
+        Ok(pages
+            .collect::<Outcome<Vec<_>>>()
+            .map_err(Fault::into_error)?
+            .into_iter()
+            .flat_map(without_times)
+            .collect())
+    }
+
+    /// What its state takes.
+    pub fn memory_bytes(&self) -> usize {
+        self.tasks.iter().map(|(_, state)| state.memory_bytes()).sum()
     }
 
     /// The operators' figures.

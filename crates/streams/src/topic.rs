@@ -9,7 +9,7 @@ use twox_hash::XxHash3_64;
 use crate::codec::Codec;
 use crate::{BoxError, Data, data};
 
-type EventTime<K, V> = Arc<dyn Fn(&K, &V) -> i64 + Send + Sync>;
+type EventTime<K, V> = Arc<dyn Fn(&K, &V) -> Result<i64, BoxError> + Send + Sync>;
 pub(crate) type Choose<K> = Arc<dyn Fn(&K, i32) -> i32 + Send + Sync>;
 
 /// A topic with the types of its keys and values, to read or to write.
@@ -35,6 +35,14 @@ impl<K: 'static, V: 'static> Topic<K, V> {
 
     /// Takes the time of each record that is read from its contents, in milliseconds since 1970.
     pub fn event_time(self, time: impl Fn(&K, &V) -> i64 + Send + Sync + 'static) -> Topic<K, V> {
+        self.try_event_time(move |key, value| Ok(time(key, value)))
+    }
+
+    /// Like [`event_time`](Self::event_time). An error is dealt with as [`OnError`](crate::OnError) says.
+    pub fn try_event_time(
+        self,
+        time: impl Fn(&K, &V) -> Result<i64, BoxError> + Send + Sync + 'static,
+    ) -> Topic<K, V> {
         Topic { event_time: Some(Arc::new(time)), ..self }
     }
 

@@ -60,6 +60,7 @@ kinds! {
     0 => crate::markers::WriteMarkers,
     1 => crate::transactions::Admit,
     2 => crate::watchdog::AskFates,
+    3 => crate::services::ServiceCall,
 }
 
 impl Broker {

@@ -1,7 +1,7 @@
 //! Logs HTTP callers in as the users of the Kafka listeners.
 
 use std::any::Any;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -81,6 +81,10 @@ pub fn caller_of(visitor: &Visitor) -> &Caller {
 impl Rights for Caller {
     fn principal(&self) -> &Principal {
         Caller::principal(self)
+    }
+
+    fn address(&self) -> IpAddr {
+        self.peer.ip()
     }
 
     fn may(&self, operation: Operation, kind: ResourceType, name: &str) -> bool {

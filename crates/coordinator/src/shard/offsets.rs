@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use kasen_wire::records::Outcome;
+use kasen_wire::service_topics::QUERY_PREFIX;
 use kasen_wire::{ErrorCode, ProducerId, TopicId, TopicPartition};
 
 use super::{Group, Shard};
@@ -158,7 +159,7 @@ impl Shard {
     /// Removes the offsets that have outlived their retention, and the groups that are left with nothing.
     pub fn expire(&mut self, step: &mut Step) {
         self.decide(step, |shard, step| {
-            for group in shard.groups.values_mut() {
+            for group in shard.groups.values_mut().filter(|group| !group.id.starts_with(QUERY_PREFIX)) {
                 let usage = group.membership.usage();
                 let offsets = group.forget_where(&shard.pending, step, |topic, offset, step| {
                     usage.lets_expire(topic, offset, step)

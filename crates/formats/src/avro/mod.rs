@@ -4,6 +4,7 @@ mod compatibility;
 mod decode;
 mod encode;
 pub(crate) mod logical;
+mod outline;
 mod parse;
 mod text;
 
@@ -33,6 +34,8 @@ struct Node {
     name: Arc<str>,
     /// Full names.
     aliases: Vec<String>,
+    /// Kafka Connect marks the records that stand for a map's entries.
+    is_map_entry: bool,
 }
 
 enum Kind {

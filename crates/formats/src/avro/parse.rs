@@ -46,7 +46,10 @@ pub(super) fn primitive(name: &str) -> Option<Kind> {
 impl Parser {
     fn add(&mut self, name: &str, kind: Kind, definition: &Value) -> Id {
         let logical = Logical::of(&kind, definition);
-        self.nodes.push(Node { kind, logical, name: name.into(), aliases: Vec::new() });
+        let is_map_entry = definition.get("connect.internal.type").and_then(Value::as_str)
+            == Some("MapEntry")
+            || name == "io.confluent.connect.avro.MapEntry";
+        self.nodes.push(Node { kind, logical, name: name.into(), aliases: Vec::new(), is_map_entry });
         self.nodes.len() - 1
     }
 

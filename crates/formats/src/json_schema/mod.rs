@@ -2,6 +2,7 @@
 
 mod compatibility;
 mod containers;
+mod outline;
 mod shape;
 mod typing;
 
@@ -24,6 +25,8 @@ const MAX_MESSAGE_CHARS: usize = 300;
 
 pub struct Schema {
     document: Value,
+    /// The documents that it refers to, by name.
+    referred: Vec<(String, Value)>,
     shapes: Shapes,
     validator: Validator,
     fields: OnceLock<Vec<String>>,
@@ -55,10 +58,12 @@ impl Schema {
         };
         let base = resolve(BASE, own_id.split('#').next().unwrap_or_default())?;
         let mut resources = vec![(base.to_string(), draft.create_resource(root.clone()))];
+        let mut referred = Vec::new();
         for Dependency { name, text } in dependencies {
             let in_reference =
                 |error| Error::new(format_args!("in the reference {}: {error}", shortened(name)));
-            let (_, schema) = read(text).map_err(in_reference)?;
+            let (ordered, schema) = read(text).map_err(in_reference)?;
+            referred.push((name.clone(), ordered));
             let own_draft = if schema.get("$schema").is_some() { draft_of(&schema) } else { draft };
             resources.push((resolve(base.as_str(), name)?.to_string(), own_draft.create_resource(schema)));
         }
@@ -77,7 +82,7 @@ impl Schema {
         let built = options.with_registry(&registry).with_base_uri(base.as_str()).build(&root);
         let validator =
             built.map_err(|error| invalid(format_args!("at #{}: {error}", error.instance_path())))?;
-        Ok(Schema { document, shapes, validator, fields: OnceLock::new() })
+        Ok(Schema { document, referred, shapes, validator, fields: OnceLock::new() })
     }
 
     pub(crate) fn text(&self, normalize: bool) -> String {

@@ -5,6 +5,7 @@ mod compile;
 mod decode;
 mod encode;
 mod known;
+mod outline;
 mod source;
 mod text;
 

@@ -34,6 +34,10 @@ impl Health for Switch {
 struct Anybody(Principal);
 
 impl Rights for Anybody {
+    fn address(&self) -> std::net::IpAddr {
+        std::net::Ipv4Addr::LOCALHOST.into()
+    }
+
     fn may_quietly(&self, operation: Operation, kind: ResourceType, name: &str) -> bool {
         self.may(operation, kind, name)
     }

@@ -3,6 +3,7 @@
 mod call;
 mod compatibility;
 mod deletion;
+mod local;
 mod reading;
 mod registration;
 mod settings;

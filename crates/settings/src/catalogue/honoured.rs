@@ -59,7 +59,15 @@ pub(super) const SECTIONS: &[Section] = &[
                 .default("http://localhost:8080")
                 .hidden()
                 .means("http:// or https:// addresses; empty for none. Unset, a free port stands in if 8080 is taken"),
-            list("services").default("registry").one_of(&["registry"]).hidden().means("What the node serves over HTTP besides Kasen's own API. Topics are validated either way."),
+            list("services").default("registry,sql").one_of(&["registry", "sql"]).hidden().means("What the node serves over HTTP besides Kasen's own API. Topics are validated either way."),
+        ],
+    ),
+    honoured(
+        "SQL",
+        &[
+            long("sql.query.memory.bytes").default("134217728").min(1 << 20).hidden().means("What one query may take on this node. A persistent one keeps the rest on disk, and a push query fails"),
+            int("sql.max.persistent.queries").default("100").min(0).hidden().means("In the cluster, as checked by the node that gets the statement"),
+            int("sql.max.push.queries").default("64").min(0).hidden().means("On this node, counting PRINT and pull queries of streams"),
         ],
     ),
     honoured(

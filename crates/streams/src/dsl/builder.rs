@@ -33,23 +33,32 @@ impl Builder {
 
     /// Reads a topic as a stream of events.
     pub fn stream<K: Data, V: Clone + Send + 'static>(&self, topic: &Topic<K, V>) -> Stream<'_, K, V> {
-        let codec = topic.value.clone();
-        let mut stream = self.read(
-            topic,
-            false,
-            move |bytes| decode_nullable(&*codec, "value", bytes),
-            |value| Some(value),
-        );
+        let mut stream = self.stream_in_place(topic);
         stream.placement.take_if(|_| topic.key.null().is_some());
         stream
     }
 
+    /// Like [`stream`](Self::stream), but null keys cause no repartition. They lie in any partition, so leave them
+    /// out before an operator with state.
+    pub fn stream_in_place<K: Data, V: Clone + Send + 'static>(
+        &self,
+        topic: &Topic<K, V>,
+    ) -> Stream<'_, K, V> {
+        let codec = topic.value.clone();
+        self.read(topic, false, move |bytes| decode_nullable(&*codec, "value", bytes), |value| Some(value))
+    }
+
     /// Reads a topic as a table: each key has its latest value, and a null value deletes it.
     pub fn table<K: Data, V: Data>(&self, topic: &Topic<K, V>) -> Table<'_, K, V> {
+        self.changes(topic).to_table()
+    }
+
+    /// Reads a topic as [`table`](Self::table) does, but stores nothing yet, so that rows can be cut down first.
+    pub fn changes<K: Data, V: Data>(&self, topic: &Topic<K, V>) -> Stream<'_, K, Option<V>> {
         let codec = topic.value.clone();
         let decode =
             move |bytes: Option<&[u8]>| bytes.map(|_| decode_nullable(&*codec, "value", bytes)).transpose();
-        self.read(topic, true, decode, Option::as_ref).to_table()
+        self.read(topic, true, decode, Option::as_ref)
     }
 
     /// Checks the topology, and finishes it.
@@ -78,7 +87,7 @@ impl Builder {
             let decode = decode.clone();
             Box::new(move |input: &Input| {
                 let (key, value) = decode(input)?;
-                let time = present(&value).map_or(input.time, |value| time(&key, value));
+                let time = present(&value).map_or(Ok(input.time), |value| time(&key, value))?;
                 Ok((time, Box::new((key, value)) as Decoded))
             }) as _
         });

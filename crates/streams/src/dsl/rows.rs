@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::Shared;
 use super::placement::{Placement, Scheme};
 use crate::error::Outcome;
 use crate::state::{Entry, Key, Limit, Reader, Space, StateId, unstamp};
@@ -12,14 +13,16 @@ use crate::{Data, Error, Windowed, data};
 /// A row with the time of its last change.
 pub(crate) type Stamped<V> = (V, i64);
 
+pub(crate) type Page<K, V> = Vec<(K, Stamped<V>)>;
+
 pub(crate) trait Rows<K, V>: Send + Sync {
     fn get(&self, reader: &mut dyn Reader, key: &K) -> Outcome<Option<Stamped<V>>>;
 
     /// Some more of them, or `None` at the end. `cursor` starts empty.
-    fn page(&self, reader: &mut dyn Reader, cursor: &mut Key) -> Outcome<Option<Vec<(K, V)>>>;
+    fn page(&self, reader: &mut dyn Reader, cursor: &mut Key) -> Outcome<Option<Page<K, V>>>;
 
     /// Of a windowed table, those that differ from `key` only in their window, in order of time.
-    fn windows(&self, _reader: &mut dyn Reader, _key: &K) -> Outcome<Option<Vec<(K, V)>>> {
+    fn windows(&self, _reader: &mut dyn Reader, _key: &K) -> Outcome<Option<Page<K, V>>> {
         Ok(None)
     }
 }
@@ -29,8 +32,8 @@ pub(super) fn page_of<K, V>(
     reader: &mut dyn Reader,
     (first, last): (Space, Space),
     cursor: &mut Key,
-    parse: impl Fn(&Entry) -> Outcome<(K, V)>,
-) -> Outcome<Option<Vec<(K, V)>>> {
+    parse: impl Fn(&Entry) -> Outcome<(K, Stamped<V>)>,
+) -> Outcome<Option<Page<K, V>>> {
     let from = cursor.clone().max(reader.key(first));
     let entries = reader.scan(&from, &reader.key(last).past(), Limit::PAGE)?;
     let Some(last) = entries.last() else { return Ok(None) };
@@ -54,8 +57,8 @@ impl<K: Data, V: Data> Rows<K, V> for Plain {
         reader.get(&key)?.map(unstamp).transpose()
     }
 
-    fn page(&self, reader: &mut dyn Reader, cursor: &mut Key) -> Outcome<Option<Vec<(K, V)>>> {
-        let parse = |entry: &Entry| Ok((data::decode(entry.key.middle())?, unstamp(&entry.value)?.0));
+    fn page(&self, reader: &mut dyn Reader, cursor: &mut Key) -> Outcome<Option<Page<K, V>>> {
+        let parse = |entry: &Entry| Ok((data::decode(entry.key.middle())?, unstamp(&entry.value)?));
         page_of(reader, (Space(self.0, 0), Space(self.0, 0)), cursor, parse)
     }
 }
@@ -67,11 +70,11 @@ pub(super) struct Derived<K, V, F> {
 }
 
 impl<K, V, F> Derived<K, V, F> {
-    fn all<W>(&self, rows: Option<Vec<(K, V)>>) -> Option<Vec<(K, W)>>
+    fn all<W>(&self, rows: Option<Page<K, V>>) -> Option<Page<K, W>>
     where
         F: Fn(&K, V) -> Option<W>,
     {
-        let derive = |(key, value)| (self.derive)(&key, value).map(|value| (key, value));
+        let derive = |(key, (value, time))| (self.derive)(&key, value).map(|value| (key, (value, time)));
         Some(rows?.into_iter().filter_map(derive).collect())
     }
 }
@@ -81,12 +84,37 @@ impl<K, V, W, F: Fn(&K, V) -> Option<W> + Send + Sync> Rows<K, W> for Derived<K,
         Ok(self.parent.get(reader, key)?.and_then(|(value, time)| Some(((self.derive)(key, value)?, time))))
     }
 
-    fn page(&self, reader: &mut dyn Reader, cursor: &mut Key) -> Outcome<Option<Vec<(K, W)>>> {
+    fn page(&self, reader: &mut dyn Reader, cursor: &mut Key) -> Outcome<Option<Page<K, W>>> {
         Ok(self.all(self.parent.page(reader, cursor)?))
     }
 
-    fn windows(&self, reader: &mut dyn Reader, key: &K) -> Outcome<Option<Vec<(K, W)>>> {
+    fn windows(&self, reader: &mut dyn Reader, key: &K) -> Outcome<Option<Page<K, W>>> {
         Ok(self.all(self.parent.windows(reader, key)?))
+    }
+}
+
+/// Another table's rows, with their times as part of their values.
+struct Timed<K, V>(Arc<dyn Rows<K, V>>);
+
+fn timed<K, V>(rows: Option<Page<K, V>>) -> Option<Page<K, Stamped<V>>> {
+    Some(rows?.into_iter().map(|(key, (value, time))| (key, ((value, time), time))).collect())
+}
+
+pub(crate) fn without_times<K, V>(page: Page<K, V>) -> Vec<(K, V)> {
+    page.into_iter().map(|(key, (value, _))| (key, value)).collect()
+}
+
+impl<K, V> Rows<K, Stamped<V>> for Timed<K, V> {
+    fn get(&self, reader: &mut dyn Reader, key: &K) -> Outcome<Option<Stamped<Stamped<V>>>> {
+        Ok(self.0.get(reader, key)?.map(|(value, time)| ((value, time), time)))
+    }
+
+    fn page(&self, reader: &mut dyn Reader, cursor: &mut Key) -> Outcome<Option<Page<K, Stamped<V>>>> {
+        Ok(timed(self.0.page(reader, cursor)?))
+    }
+
+    fn windows(&self, reader: &mut dyn Reader, key: &K) -> Outcome<Option<Page<K, Stamped<V>>>> {
+        Ok(timed(self.0.windows(reader, key)?))
     }
 }
 
@@ -111,6 +139,19 @@ impl<K: Data, V> View<K, V> {
     }
 }
 
+impl<K: Data, V: 'static> View<K, V> {
+    /// The rows as `derive` changes them, or leaves them out, when they are asked for.
+    pub fn derived<W>(&self, derive: impl Fn(&K, V) -> Option<W> + Shared) -> View<K, W> {
+        let rows = Derived { parent: self.rows.clone(), derive: Arc::new(derive) };
+        View { rows: Arc::new(rows), home: self.home.clone() }
+    }
+
+    /// The same rows, each with the time of its last change. That of a global table's is 0.
+    pub fn timed(&self) -> View<K, (V, i64)> {
+        View { rows: Arc::new(Timed(self.rows.clone())), home: self.home.clone() }
+    }
+}
+
 impl<K, V> View<Windowed<K>, V> {
     pub(crate) fn windows(
         &self,
@@ -119,7 +160,8 @@ impl<K, V> View<Windowed<K>, V> {
     ) -> Outcome<Vec<(Windowed<K>, V)>> {
         let unordered =
             "this table does not keep a key's windows together; scan it, or ask the aggregate itself";
-        self.rows.windows(reader, key)?.ok_or_else(|| Error::Config(unordered.into()).into())
+        let page = self.rows.windows(reader, key)?.ok_or_else(|| Error::Config(unordered.into()))?;
+        Ok(without_times(page))
     }
 }
 

@@ -8,7 +8,7 @@ use super::builder::push;
 use super::placement::Placement;
 use super::port::{Port, Record};
 use super::{Builder, Shared};
-use crate::engine::Context;
+use crate::engine::{Context, check_time};
 use crate::error::Outcome;
 use crate::topology::{Naming, NodeId, Sink, Target, Timing};
 use crate::{BoxError, Data, Topic};
@@ -125,6 +125,14 @@ impl<'a, K: Data, V: Clone + 'static> Stream<'a, K, V> {
         self.same_keys("map-values", move |cx, Record { key, value, time }, out| {
             let value = change(&key, value, cx.origin(time))?;
             out.emit(cx, Record { key, value, time })
+        })
+    }
+
+    /// Gives each record another time, with which it is written. The time of operators goes on as before.
+    pub fn retime(&self, choose: impl Fn(&K, &V, i64) -> Result<i64, BoxError> + Shared) -> Self {
+        self.same_keys("retime", move |cx, record, out| {
+            let time = check_time(choose(&record.key, &record.value, record.time)?)?;
+            out.emit(cx, Record { time, ..record })
         })
     }
 

@@ -62,7 +62,8 @@ impl Job {
         };
         let (partition, offset) =
             (TopicPartition::new(global.topic.clone(), partition), Some(Offset(input.offset)));
-        let error = RecordError { operator: "a global table".into(), partition, offset, cause };
+        let error =
+            RecordError { operator: "a global table".into(), partition, offset, cause, is_warning: false };
         if self.config.on_error == OnError::Stop {
             return Err(Error::Record(Box::new(error)));
         }

@@ -8,8 +8,9 @@ use super::outbox::header_bytes;
 use super::{Admitted, Context, Input, NO_TIME, Outbox, Site, contained};
 use crate::data::KeyGroup;
 use crate::error::{Fault, Outcome};
+use crate::report::{self, Reports};
 use crate::state::{Cache, Entry, Key, Limit, PREFIX_BYTES, read_time};
-use crate::topology::{ClockId, Graph, NodeId, TimerId};
+use crate::topology::{ClockId, Graph, NodeId, SinkId, TimerId};
 use crate::{Error, OnError, RecordError, Result};
 
 /// One record in this many is timed. A prime, so that it falls in with no pattern of the input.
@@ -61,6 +62,11 @@ struct Wake {
     time: i64,
     /// Nor is any at or before this one.
     passed: Option<Key>,
+}
+
+fn dead_letter_box(site: &Site) -> (SinkId, i32) {
+    let sink = site.job.graph.sinks.len();
+    (sink, site.partition % site.job.outputs[sink].partitions)
 }
 
 impl Lane {
@@ -117,8 +123,14 @@ impl Lane {
         self.until_sample = self.until_sample.checked_sub(1).unwrap_or(SAMPLE_EVERY - 1);
         (self.node, self.stopwatch) = (node, (self.until_sample == 0).then(Instant::now));
         let mark = self.outbox.mark();
-        match contained(|| work(&mut Context { site, lane: self, cache, input, group: KeyGroup::default() }))
-        {
+        // Those of a query, or of finding a record's time or lane.
+        report::take();
+        let mut outcome =
+            contained(|| work(&mut Context { site, lane: self, cache, input, group: KeyGroup::default() }));
+        if let (Some(reports), Ok(())) = (report::take(), &outcome) {
+            outcome = self.heed(site, input, *reports);
+        }
+        match outcome {
             Ok(()) => {
                 self.turn_to(node);
                 cache.keep_record();
@@ -134,27 +146,58 @@ impl Lane {
     }
 
     #[cold]
-    fn fail(
-        &mut self,
-        site: &Site,
-        mut cause: String,
-        input: Option<&Input>,
-        [key, value]: [Option<&[u8]>; 2],
-    ) -> Result<()> {
-        self.meters[self.node].failed += 1;
+    fn heed(&mut self, site: &Site, input: Option<&Input>, reports: Reports) -> Outcome {
+        if let Some(cause) = reports.rejection {
+            return Err(Fault::Record(cause.into()));
+        }
+        for cause in reports.warnings {
+            let error = RecordError { is_warning: true, ..self.describe(site, cause, input) };
+            if !self.post_letter(site, &error) {
+                tracing::warn!(%error, "a record has a flaw");
+            }
+        }
+        Ok(())
+    }
+
+    fn describe(&self, site: &Site, mut cause: String, input: Option<&Input>) -> RecordError {
         cause.truncate(cause.floor_char_boundary(MAX_CAUSE_BYTES));
-        let error = RecordError {
+        RecordError {
             operator: site.job.graph.nodes[self.node].name.clone(),
             partition: site.partitions[input.map_or(site.stage().sources[0], |input| input.source)].clone(),
             offset: input.map(|input| Offset(input.offset)),
             cause,
+            is_warning: false,
+        }
+    }
+
+    /// Says whether the application composes its own dead letters.
+    fn post_letter(&mut self, site: &Site, error: &RecordError) -> bool {
+        let (OnError::DeadLetter(_), Some(letter)) = (&site.job.config.on_error, &site.job.config.letter)
+        else {
+            return false;
         };
+        self.outbox.push(dead_letter_box(site), None, Some(&letter.0(error)), None, Vec::new());
+        true
+    }
+
+    #[cold]
+    fn fail(
+        &mut self,
+        site: &Site,
+        cause: String,
+        input: Option<&Input>,
+        [key, value]: [Option<&[u8]>; 2],
+    ) -> Result<()> {
+        self.meters[self.node].failed += 1;
+        let error = self.describe(site, cause, input);
         if site.job.config.on_error == OnError::Stop {
             return Err(Error::Record(Box::new(error)));
+        } else if self.post_letter(site, &error) {
+            return Ok(());
         }
         tracing::warn!(%error, "a record is passed over");
         if let OnError::DeadLetter(_) = site.job.config.on_error {
-            let RecordError { operator, partition, offset, cause } = error;
+            let RecordError { operator, partition, offset, cause, .. } = error;
             let mut headers = input.map_or_else(Vec::new, |input| input.headers.to_vec());
             let bytes =
                 header_bytes(&headers) + [key, value].iter().flatten().map(|part| part.len()).sum::<usize>();
@@ -170,15 +213,8 @@ impl Lane {
                 Header::new("kasen.error.operator", operator),
                 Header::new("kasen.error.cause", cause),
             ]);
-            let sink = site.job.graph.sinks.len();
             // Its own time may be what is wrong with it.
-            self.outbox.push(
-                (sink, site.partition % site.job.outputs[sink].partitions),
-                key,
-                value,
-                None,
-                headers,
-            );
+            self.outbox.push(dead_letter_box(site), key, value, None, headers);
         }
         Ok(())
     }

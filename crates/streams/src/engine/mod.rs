@@ -127,7 +127,7 @@ impl Engine {
     pub fn move_watermarks(&mut self, now: i64, caught_up: impl Fn(SourceId) -> Option<i64>) -> Result<()> {
         // What is held back must not be overtaken.
         self.flush()?;
-        self.begin_step();
+        begin_step(&mut self.step_count, &mut self.lanes);
         let job = &self.site.job;
         for (id, sink) in job.graph.sinks.iter().enumerate() {
             if job.graph.nodes[sink.node].stage == self.site.stage
@@ -164,8 +164,7 @@ impl Engine {
                     return Ok(budget - left);
                 }
             }
-            self.step_count += 1;
-            self.lanes.iter_mut().for_each(|lane| lane.outbox.step = self.step_count);
+            begin_step(&mut self.step_count, &mut self.lanes);
             match self.steps.pop_front() {
                 None => return Ok(budget - left),
                 Some(Step::Tick(clock, time)) => {
@@ -222,14 +221,9 @@ impl Engine {
         self.lanes = lanes;
     }
 
-    fn begin_step(&mut self) {
-        self.step_count += 1;
-        self.lanes.iter_mut().for_each(|lane| lane.outbox.step = self.step_count);
-    }
-
     /// Emits what operators hold until a commit.
     pub fn flush(&mut self) -> Result<()> {
-        self.begin_step();
+        begin_step(&mut self.step_count, &mut self.lanes);
         let graph = &self.site.job.graph;
         for clock in self
             .site
@@ -279,6 +273,12 @@ impl Engine {
     pub fn gauges(&self) -> Gauges {
         Gauges { times: self.lanes[0].times.clone(), sizes: self.sizes.clone() }
     }
+}
+
+#[inline]
+fn begin_step(count: &mut u64, lanes: &mut [Lane]) {
+    *count += 1;
+    lanes.iter_mut().for_each(|lane| lane.outbox.step = *count);
 }
 
 impl Shift {

@@ -32,8 +32,8 @@ impl Application {
         config.validate()?;
         let meters = vec![Meter::default(); graph.nodes.len()].into();
         let (directory, rates, snapshot_round) = Default::default();
-        let shared =
-            Arc::new(Shared { graph, config: Arc::new(config), directory, meters, rates, snapshot_round });
+        let (is_paused, config) = (config.starts_paused.into(), Arc::new(config));
+        let shared = Arc::new(Shared { graph, config, directory, meters, rates, snapshot_round, is_paused });
         let ((started, has_started), (end, ended), stop) =
             (oneshot::channel(), watch::channel(None), CancellationToken::new());
         let application = Application {
@@ -60,6 +60,11 @@ impl Application {
     pub async fn stop(&self) -> Result<()> {
         self.stop.cancel();
         self.wait().await
+    }
+
+    /// A paused instance takes no more input, but keeps its tasks, commits what it has done, and answers queries.
+    pub fn set_paused(&self, is_paused: bool) {
+        self.shared.is_paused.store(is_paused, Ordering::Relaxed);
     }
 
     /// Has each task that runs here take a snapshot now, and waits for those that stay.

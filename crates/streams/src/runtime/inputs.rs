@@ -45,6 +45,9 @@ pub(super) async fn first_offset(
     feed: &Feed,
     partition: &TopicPartition,
 ) -> Result<i64> {
+    if let Some(offset) = config.first_offsets.get(partition) {
+        return Ok(offset.0);
+    }
     let skips = matches!(feed, Feed::Topic { name, is_table: false } if config.start == Start::End && partition.partition < layout.inputs[&**name].first_partitions);
     reader::offset(client, partition, if skips { OffsetSpec::LastStable } else { OffsetSpec::Earliest }).await
 }

@@ -18,6 +18,7 @@ use super::assignor::{self, Assignment, Holding, Report, StageReport, TaskId};
 use super::crew::Crew;
 use super::deploy::Deployment;
 use super::memory::{Pool, block_cache_bytes};
+use super::register::Register;
 use super::session::{Session, Shared};
 use super::vault::Folder;
 use super::wall_clock;
@@ -46,7 +47,7 @@ pub(super) struct Instance {
 impl Instance {
     pub fn new(shared: Arc<Shared>, workers: Handle) -> Result<Instance> {
         let config = &shared.config;
-        let (client, vault) = (Client::new(config.client.clone())?, Folder::root(config)?);
+        let (client, vault) = (config.connect()?, Folder::root(config)?);
         let needs_disk =
             shared.graph.stages.iter().any(|stage| stage.is_stateful) || !shared.graph.globals.is_empty();
         let disk = match &config.storage {
@@ -77,7 +78,12 @@ impl Instance {
     async fn run_sessions(&mut self, started: oneshot::Sender<()>, stop: &CancellationToken) -> Result<()> {
         let (mut started, mut discards) = (Some(started), Vec::<Instant>::new());
         while let Some(deployed) = stop
-            .run_until_cancelled(Deployment::new(&self.client, &self.shared.graph, &self.shared.config))
+            .run_until_cancelled(async {
+                if started.is_none() {
+                    self.require_layout().await?;
+                }
+                Deployment::new(&self.client, &self.shared.graph, &self.shared.config).await
+            })
             .await
         {
             let deployment = match deployed {
@@ -167,10 +173,28 @@ impl Instance {
                 Err((Some(ErrorCode::REBALANCE_IN_PROGRESS), _)) => reported = None,
                 Err((Some(ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION), _)) => {
                     crew.borrow_mut().step_down();
+                    self.require_layout().await?;
                     reported = None;
                 }
                 Err((_, error)) if error.is_retriable() => sleep(RETRY_PAUSE).await,
                 Err((_, error)) => return Err(error.into()),
+            }
+        }
+    }
+
+    /// While an instance is out of its group, the application may be reset. Going on would then repeat all its work.
+    async fn require_layout(&self) -> Result<()> {
+        let register = Register { client: &self.client, config: &self.shared.config };
+        loop {
+            match register.expect(&register.topic()).await {
+                Ok(Some(_)) => return Ok(()),
+                Ok(None) => {
+                    return Err(Error::Lost(
+                        "the application has been reset meanwhile; start it again".into(),
+                    ));
+                }
+                Err(error) if error.may_pass() => sleep(RETRY_PAUSE).await,
+                Err(error) => return Err(error),
             }
         }
     }

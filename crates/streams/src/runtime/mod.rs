@@ -29,7 +29,7 @@ mod work;
 use std::time::SystemTime;
 
 pub use application::Application;
-pub use query::{Owner, QueryError, Scan};
+pub use query::{Bookmark, Owner, QueryError, Scan};
 pub use resume::resume_savepoint;
 pub use savepoint::{reset, take_savepoint};
 

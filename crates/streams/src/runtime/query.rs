@@ -2,11 +2,13 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::Application;
 use super::assignor::TaskId;
 use super::session::Shared;
 use crate::data::KeyGroup;
-use crate::dsl::Home;
+use crate::dsl::{Home, without_times};
 use crate::engine::Committed;
 use crate::error::Fault;
 use crate::state::Key;
@@ -22,6 +24,14 @@ pub struct Owner {
     pub address: String,
     /// Whether it is the instance that was asked.
     pub is_local: bool,
+}
+
+/// How far a walk through all of a view's rows has come. It starts as its default, and means the same to every
+/// instance.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Bookmark {
+    partition: i32,
+    cursor: Vec<u8>,
 }
 
 /// Why a query has no answer.
@@ -71,6 +81,33 @@ impl Application {
                 .collect(),
         };
         Ok(Scan { shared: &self.shared, view, tasks, cursor: Key::default(), page: Vec::new().into_iter() })
+    }
+
+    /// Some more of a view's rows, perhaps none; or `None` at the end. After [`QueryError::Elsewhere`], hand the
+    /// bookmark to that instance. A row that is there all the while is seen once, even if its task moves.
+    pub fn page<K: Data, V>(
+        &self,
+        view: &View<K, V>,
+        bookmark: &mut Bookmark,
+    ) -> Result<Option<Vec<(K, V)>>> {
+        let (stage, partitions) = match view.home {
+            Home::Everywhere(_) => (0, 1),
+            Home::Tasks(source, _) => {
+                (self.shared.graph.stage_of_source(source), self.shared.partitions(source)?)
+            }
+        };
+        if bookmark.partition >= partitions {
+            return Ok(None);
+        }
+        let task = TaskId { stage, partition: bookmark.partition };
+        let mut cursor = Key::new(&bookmark.cursor);
+        let page =
+            view.rows.page(&mut self.shared.reader(&view.home, task, KeyGroup::default())?, &mut cursor)?;
+        *bookmark = match page {
+            Some(_) => Bookmark { partition: task.partition, cursor: cursor.to_vec() },
+            None => Bookmark { partition: task.partition + 1, cursor: Vec::new() },
+        };
+        Ok(Some(without_times(page.unwrap_or_default())))
     }
 
     /// The instance that has a key, as of the last rebalance.
@@ -163,7 +200,7 @@ impl<K, V> Scan<'_, K, V> {
     fn turn_page(&mut self, task: TaskId) -> Result<()> {
         let mut reader = self.shared.reader(&self.view.home, task, KeyGroup::default())?;
         match self.view.rows.page(&mut reader, &mut self.cursor)? {
-            Some(page) => self.page = page.into_iter(),
+            Some(page) => self.page = without_times(page).into_iter(),
             None => (_, self.cursor) = (self.tasks.pop(), Key::default()),
         }
         Ok(())

@@ -32,7 +32,7 @@ pub async fn resume_savepoint(
     name: &str,
     discard: &[&str],
 ) -> Result<()> {
-    let ((home, _), client) = (savepoint::folder(config, name)?, Client::new(config.client.clone())?);
+    let ((home, _), client) = (savepoint::folder(config, name)?, config.connect()?);
     let missing = || Error::Config(format!("{} has no savepoint named {name}", config.application_id));
     let saved: Savepoint = home.manifest().await?.ok_or_else(missing)?;
     let register = Register { client: &client, config };

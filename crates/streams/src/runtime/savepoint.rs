@@ -72,7 +72,7 @@ pub(super) async fn fence_tasks(client: &Client, config: &Config, layout: &Layou
 ///
 /// The application is left as it is, and can simply be started again. Savepoints are never deleted or replaced.
 pub async fn take_savepoint(config: &Config, name: &str) -> Result<()> {
-    let ((home, root), client) = (folder(config, name)?, Client::new(config.client.clone())?);
+    let ((home, root), client) = (folder(config, name)?, config.connect()?);
     if home.manifest::<Savepoint>().await?.is_some() {
         return Err(Error::Config(format!("there is a savepoint named {name} already; choose another name")));
     }
@@ -217,7 +217,7 @@ async fn copy_records(mut stretch: Stretch, folder: &Folder, mut parts: u32) -> 
 /// Its own topics and its savepoints stay.
 pub async fn reset(config: &Config) -> Result<()> {
     config.validate()?;
-    let client = Client::new(config.client.clone())?;
+    let client = config.connect()?;
     let (register, admin) = (Register { client: &client, config }, Admin::new(&client));
     require_stopped(&client, config).await?;
     let mut topics = Vec::new();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use kasen_client::Client;
 use parking_lot::{Mutex, RwLock};
@@ -28,6 +28,7 @@ pub(super) struct Shared {
     pub rates: Mutex<Vec<f64>>,
     /// How often a snapshot has been asked for.
     pub snapshot_round: AtomicU64,
+    pub is_paused: AtomicBool,
 }
 
 /// What is where. Empty between sessions.

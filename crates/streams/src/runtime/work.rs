@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -96,8 +97,8 @@ impl<'a> Work<'a> {
     }
 
     async fn turn(&mut self) -> Result<()> {
-        let now = Instant::now();
-        if self.engine.is_drained() {
+        let (now, is_paused) = (Instant::now(), self.task.session.shared.is_paused.load(Ordering::Relaxed));
+        if self.engine.is_drained() && !is_paused {
             self.refill(now)?;
         }
         let is_idle = self.engine.is_drained();
@@ -114,7 +115,7 @@ impl<'a> Work<'a> {
             tokio::select! {
                 biased;
                 _ = self.task.role.changed() => {}
-                arrived = self.inputs.wait() => arrived?,
+                arrived = self.inputs.wait(), if !is_paused => arrived?,
                 () = sleep_until(until) => {}
             }
         }

@@ -9,7 +9,7 @@ use crate::codec::{Codec, decode_nullable};
 use crate::data::{self, KeyGroup};
 use crate::dsl::builder::push;
 use crate::dsl::port::Record;
-use crate::dsl::rows::{Home, Rows, Stamped, page_of};
+use crate::dsl::rows::{Home, Page, Rows, Stamped, page_of};
 use crate::dsl::{Builder, Shared, Stream, View};
 use crate::engine::{Committed, check_key};
 use crate::error::Outcome;
@@ -43,9 +43,9 @@ impl<K: Data, V: 'static> Rows<K, V> for Stored<V> {
         reader.get(&place(key)?)?.map(|bytes| Ok((self.0.decode(bytes)?, 0))).transpose()
     }
 
-    fn page(&self, reader: &mut dyn Reader, cursor: &mut Key) -> Outcome<Option<Vec<(K, V)>>> {
+    fn page(&self, reader: &mut dyn Reader, cursor: &mut Key) -> Outcome<Option<Page<K, V>>> {
         page_of(reader, (ROWS, ROWS), cursor, |Entry { key, value }| {
-            Ok((data::decode(key.middle())?, self.0.decode(value)?))
+            Ok((data::decode(key.middle())?, (self.0.decode(value)?, 0)))
         })
     }
 }

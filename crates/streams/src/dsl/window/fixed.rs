@@ -2,7 +2,7 @@
 
 use super::{Window, Windowed, WindowedStream, WindowedTable, Windows};
 use crate::dsl::aggregate::Fold;
-use crate::dsl::rows::{Rows, Stamped, page_of};
+use crate::dsl::rows::{Page, Rows, Stamped, page_of};
 use crate::error::Outcome;
 use crate::state::{Entry, Key, Limit, PREFIX_BYTES, Reader, Space, StateId, read_time, unstamp};
 use crate::{Data, data};
@@ -91,10 +91,10 @@ impl<K: Data, A: Data> Rows<Windowed<K>, A> for Stored {
         if open.is_some() { Ok(open) } else { self.read(reader, CLOSED, key, window.start) }
     }
 
-    fn page(&self, reader: &mut dyn Reader, cursor: &mut Key) -> Outcome<Option<Vec<(Windowed<K>, A)>>> {
+    fn page(&self, reader: &mut dyn Reader, cursor: &mut Key) -> Outcome<Option<Page<Windowed<K>, A>>> {
         page_of(reader, (Space(self.state, OPEN), Space(self.state, CLOSED)), cursor, |entry: &Entry| {
             let (start, key) = read_time(entry.key.middle());
-            Ok((Windowed { key: data::decode(key)?, window: self.window(start) }, unstamp(&entry.value)?.0))
+            Ok((Windowed { key: data::decode(key)?, window: self.window(start) }, unstamp(&entry.value)?))
         })
     }
 
@@ -103,14 +103,14 @@ impl<K: Data, A: Data> Rows<Windowed<K>, A> for Stored {
         &self,
         reader: &mut dyn Reader,
         Windowed { key, .. }: &Windowed<K>,
-    ) -> Outcome<Option<Vec<(Windowed<K>, A)>>> {
+    ) -> Outcome<Option<Page<Windowed<K>, A>>> {
         let mut found = Vec::new();
         for tag in [CLOSED, OPEN] {
             let space = reader.key(Space(self.state, tag));
             let (mut from, end) = (space.clone(), space.clone().past());
             while let Some(entry) = reader.scan(&from, &end, Limit::ONE)?.pop() {
                 let (start, _) = read_time(&entry.key[PREFIX_BYTES..]);
-                let row = |(value, _)| (Windowed { key: key.clone(), window: self.window(start) }, value);
+                let row = |row| (Windowed { key: key.clone(), window: self.window(start) }, row);
                 found.extend(self.read(reader, tag, key, start)?.map(row));
                 from = space.clone().time(start + 1);
             }

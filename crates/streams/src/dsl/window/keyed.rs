@@ -3,7 +3,7 @@
 use super::{Operator, Window, Windowed};
 use crate::data::KeyGroup;
 use crate::dsl::Builder;
-use crate::dsl::rows::{Rows, Stamped, page_of};
+use crate::dsl::rows::{Page, Rows, Stamped, page_of};
 use crate::engine::Context;
 use crate::error::Outcome;
 use crate::state::{Entry, Key, Limit, Reader, Space, StateId, Value, read_time, unstamp};
@@ -109,11 +109,11 @@ impl<K: Data, A: Data> Rows<Windowed<K>, A> for Stored {
         reader.get(&place)?.map(unstamp).transpose()
     }
 
-    fn page(&self, reader: &mut dyn Reader, cursor: &mut Key) -> Outcome<Option<Vec<(Windowed<K>, A)>>> {
+    fn page(&self, reader: &mut dyn Reader, cursor: &mut Key) -> Outcome<Option<Page<Windowed<K>, A>>> {
         page_of(reader, (Space(self.0, WINDOWS), Space(self.0, WINDOWS)), cursor, |entry: &Entry| {
             Ok((
                 Windowed { key: data::decode(entry.key.middle())?, window: window_of(entry) },
-                unstamp(&entry.value)?.0,
+                unstamp(&entry.value)?,
             ))
         })
     }
@@ -122,12 +122,8 @@ impl<K: Data, A: Data> Rows<Windowed<K>, A> for Stored {
         &self,
         reader: &mut dyn Reader,
         Windowed { key, .. }: &Windowed<K>,
-    ) -> Outcome<Option<Vec<(Windowed<K>, A)>>> {
+    ) -> Outcome<Option<Page<Windowed<K>, A>>> {
         let all = self.ending(reader, &Key::default().data(key)?, 0..i64::MAX, Limit::NONE)?;
-        Ok(Some(
-            all.into_iter()
-                .map(|(window, (value, _))| (Windowed { key: key.clone(), window }, value))
-                .collect(),
-        ))
+        Ok(Some(all.into_iter().map(|(window, row)| (Windowed { key: key.clone(), window }, row)).collect()))
     }
 }

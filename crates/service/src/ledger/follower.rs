@@ -4,24 +4,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use kasen_client::{
-    Client, Consumer, ConsumerConfig, ConsumerRecord, Isolation, Offset, OffsetReset, Position, Uuid,
-};
+use kasen_client::{Client, Consumer, ConsumerConfig, Isolation, Offset, OffsetReset, Position, Uuid};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::partition;
-use crate::model::Change;
-use crate::state::State;
-use crate::{Error, Result, layout};
+use super::{Contents, partition, unusable};
+use crate::{Error, Result};
 
 /// A poll that finds only markers and aborted records does not return by itself.
 const POLL_WHILE_AWAITED: Duration = Duration::from_millis(5);
 const FETCH_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Default)]
-struct Progress {
-    state: Arc<State>,
+struct Progress<C> {
+    state: Arc<C>,
     /// All before it is in the state.
     position: Option<Offset>,
     /// The last offset that was watched for and found committed.
@@ -35,24 +31,24 @@ struct Wishes {
     watched: Option<Offset>,
 }
 
-pub struct Follower {
+pub struct Follower<C> {
     topic: Uuid,
-    progress: watch::Receiver<Progress>,
+    progress: watch::Receiver<Progress<C>>,
     wishes: watch::Sender<Wishes>,
     /// Before that, the state may hold what has long been deleted.
     has_caught_up: AtomicBool,
     _task: AbortOnDropHandle<()>,
 }
 
-impl Follower {
-    pub fn start(client: &Client, topic: Uuid) -> Arc<Follower> {
+impl<C: Contents> Follower<C> {
+    pub fn start(client: &Client, topic: Uuid) -> Arc<Follower<C>> {
         let ((reports, progress), (wishes, wished)) =
             (watch::channel(Progress::default()), watch::channel(Wishes::default()));
         let client = client.isolated();
         let task = tokio::spawn(async move {
             let Err(error) = follow(&client, &reports, wished).await;
-            tracing::warn!(%error, "cannot follow the topic _schemas; will read it again when it is needed");
-            reports.send_modify(|progress| progress.failure = Some(error.into()));
+            tracing::warn!(%error, "cannot follow the topic {}; will read it again when it is needed", C::TOPIC);
+            reports.send_modify(|progress| progress.failure = Some(unusable::<C>(error)));
         });
         Arc::new(Follower {
             topic,
@@ -71,12 +67,20 @@ impl Follower {
         self.progress.has_changed().is_ok() && self.progress.borrow().failure.is_none()
     }
 
-    pub fn known(&self) -> Option<Arc<State>> {
+    pub fn known(&self) -> Option<Arc<C>> {
         (self.has_caught_up.load(Ordering::Acquire) && self.is_running())
             .then(|| self.progress.borrow().state.clone())
     }
 
-    pub async fn reach(&self, end: Offset) -> Result<Arc<State>> {
+    pub async fn changed(&self) {
+        let mut progress = self.progress.clone();
+        progress.mark_unchanged();
+        if progress.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
+
+    pub async fn reach(&self, end: Offset) -> Result<Arc<C>> {
         // An empty topic gives a reader nothing to report.
         let end = Some(end).filter(|end| *end > Offset(0));
         self.wishes.send_if_modified(|wishes| {
@@ -106,18 +110,18 @@ impl Follower {
     }
 }
 
-async fn follow(
+async fn follow<C: Contents>(
     client: &Client,
-    reports: &watch::Sender<Progress>,
+    reports: &watch::Sender<Progress<C>>,
     mut wishes: watch::Receiver<Wishes>,
 ) -> kasen_client::Result<std::convert::Infallible> {
     let mut config = ConsumerConfig::default();
     (config.isolation, config.offset_reset) = (Isolation::ReadCommitted, OffsetReset::Fail);
     (config.fetch_max_wait, config.max_poll_records) = (FETCH_WAIT, 5000);
     let mut consumer = Consumer::new(client, config)?;
-    consumer.assign([partition()])?;
-    consumer.seek(&partition(), Position::Beginning)?;
-    let (mut state, mut position, mut sighted) = (State::default(), None, None);
+    consumer.assign([partition::<C>()])?;
+    consumer.seek(&partition::<C>(), Position::Beginning)?;
+    let (mut state, mut position, mut sighted) = (C::default(), None, None);
     loop {
         let is_awaited = wishes.borrow_and_update().position > position;
         let records = tokio::select! {
@@ -127,27 +131,8 @@ async fn follow(
         let watched = wishes.borrow().watched;
         sighted =
             watched.filter(|watched| records.iter().any(|record| record.offset == *watched)).or(sighted);
-        records.iter().filter_map(change_of).for_each(|change| state.apply(change));
-        position = Some(consumer.position(&partition()).await?);
+        records.iter().for_each(|record| state.take_in(record));
+        position = Some(consumer.position(&partition::<C>()).await?);
         reports.send_replace(Progress { state: Arc::new(state.clone()), position, sighted, failure: None });
     }
-}
-
-fn change_of(record: &ConsumerRecord) -> Option<Change> {
-    let offset = record.offset;
-    let change = layout::decode(record.key.as_deref().unwrap_or_default(), record.value.as_deref());
-    let change = change.unwrap_or_else(|cause| {
-        tracing::warn!(%offset, cause, "passing over a record of _schemas");
-        layout::stray_id(record.value.as_deref())
-    })?;
-    if let Change::Config(subject, Some(config)) = &change
-        && let Some(setting) = config.unsupported()
-    {
-        tracing::warn!(
-            subject = subject.as_deref(),
-            setting,
-            "_schemas holds a setting that Kasen's registry does not have"
-        );
-    }
-    Some(change)
 }

@@ -1,0 +1,214 @@
+//! Internal to Kasen: the SQL service. Every node that runs it follows the catalogue, runs an instance of every
+//! persistent query, and answers ksqlDB's routes.
+
+mod api;
+mod book;
+mod cluster;
+mod peers;
+mod pull;
+mod push;
+mod supervisor;
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use book::Book;
+use futures_util::future::BoxFuture;
+use kasen_client::{Admin, Client, ClientConfig, Producer, ProducerConfig};
+use kasen_http::Visitor;
+use kasen_registry::Registry;
+use kasen_service::{Ledger, Link};
+use kasen_settings::SqlSettings;
+use kasen_sql::{Error, Reason, Result};
+use kasen_wire::NodeId;
+use kasen_wire::access::Principal;
+use tokio::runtime::Handle;
+
+/// For planning, and for reading state.
+const WORKERS: usize = 32;
+const API_TIMEOUT: Duration = Duration::from_secs(15);
+/// How much less of the processors a query gets than the broker, as `nice` counts it.
+#[cfg(target_os = "linux")]
+const NICENESS: i32 = 10;
+
+/// What the service needs of its node, beyond being a client.
+pub trait Host: Send + Sync {
+    fn node(&self) -> NodeId;
+
+    fn cluster_id(&self) -> String;
+
+    /// Those that are alive.
+    fn brokers(&self) -> Vec<NodeId>;
+
+    fn rights_of(&self, principal: Principal, address: IpAddr) -> Visitor;
+
+    /// Reaches [`Service::answer_peer`] on a broker. The answer is `None` if that does not run the service.
+    fn call(
+        &self,
+        node: NodeId,
+        request: Vec<u8>,
+    ) -> BoxFuture<'_, std::result::Result<Option<Vec<u8>>, String>>;
+}
+
+type Attachment = std::result::Result<(Link, Arc<dyn Host>), String>;
+
+/// It has no thread and makes no connection until it is first used, here or on another node.
+pub struct Service {
+    limits: SqlSettings,
+    state_dir: PathBuf,
+    registry: Arc<Registry>,
+    attachment: OnceLock<Attachment>,
+    running: OnceLock<Result<Arc<Node>>>,
+}
+
+/// The service, once it runs.
+struct Node {
+    limits: SqlSettings,
+    state_dir: PathBuf,
+    registry: Arc<Registry>,
+    link: Link,
+    host: Arc<dyn Host>,
+    runtime: Handle,
+    ledger: Ledger<Book>,
+    /// These two are used on `runtime` alone.
+    admin: Admin,
+    producer: Producer,
+    instances: supervisor::Instances,
+    pushes: push::Pushes,
+}
+
+fn unavailable(cause: impl std::fmt::Display) -> Error {
+    Reason::Unavailable.because(cause)
+}
+
+/// So that the ledger's errors and SQL's can be returned together.
+struct Failure(Error);
+
+impl From<kasen_service::Error> for Failure {
+    fn from(error: kasen_service::Error) -> Failure {
+        Failure(unavailable(error))
+    }
+}
+
+impl Service {
+    pub fn new(limits: SqlSettings, state_dir: PathBuf, registry: Arc<Registry>) -> Service {
+        Service { limits, state_dir, registry, attachment: OnceLock::new(), running: OnceLock::new() }
+    }
+
+    /// The error says why this node cannot serve it.
+    pub fn attach(&self, attachment: Attachment) {
+        self.attachment.get_or_init(|| attachment);
+    }
+
+    /// Starts the queries that there are.
+    pub fn wake(&self) {
+        if let Err(error) = self.node() {
+            tracing::error!(%error, "the SQL service cannot start");
+        }
+    }
+
+    /// Commits, and hands the queries' work to the other nodes.
+    pub async fn stop(&self) {
+        if let Some(Ok(node)) = self.running.get() {
+            node.pushes.close_all();
+            node.instances.stop().await;
+        }
+    }
+
+    fn attached(&self) -> Result<&(Link, Arc<dyn Host>)> {
+        let attachment = self.attachment.get().ok_or_else(|| unavailable("the node is starting"))?;
+        attachment.as_ref().map_err(unavailable)
+    }
+
+    fn node(&self) -> Result<Arc<Node>> {
+        let (link, host) = self.attached()?;
+        self.running.get_or_init(|| self.start(link.clone(), host.clone())).clone()
+    }
+
+    fn start(&self, link: Link, host: Arc<dyn Host>) -> Result<Arc<Node>> {
+        let runtime = kasen_service::start_runtime(WORKERS).map_err(unavailable)?;
+        let (client, _within) = (connect(&link)?, runtime.enter());
+        let mut writing = ProducerConfig::default();
+        (writing.linger, writing.max_block) = (Duration::ZERO, API_TIMEOUT);
+        let node = Arc::new(Node {
+            limits: self.limits,
+            state_dir: self.state_dir.clone(),
+            registry: self.registry.clone(),
+            ledger: Ledger::new(&link).map_err(unavailable)?,
+            admin: Admin::new(&client),
+            producer: Producer::new(&client, writing).map_err(unavailable)?,
+            instances: Default::default(),
+            pushes: Default::default(),
+            runtime: runtime.clone(),
+            link,
+            host,
+        });
+        let supervised = node.clone();
+        in_background(async move || supervisor::supervise(supervised).await).map(|()| node)
+    }
+}
+
+fn client_config(link: &Link) -> ClientConfig {
+    let mut config = ClientConfig::new(&link.bootstrap_servers);
+    (config.client_id, config.api_timeout) = ("kasen-sql".to_owned(), API_TIMEOUT);
+    config
+}
+
+fn connect(link: &Link) -> Result<Client> {
+    Client::with_env(client_config(link), link.env.clone()).map_err(unavailable)
+}
+
+/// Runs work on a thread of its own, which gives way to the broker's. So do all the threads that it starts.
+fn in_background(work: impl AsyncFnOnce() + Send + 'static) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(unavailable)?;
+    let run = move || {
+        // Elsewhere it would be the whole process's.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::nice(NICENESS);
+        runtime.block_on(work());
+    };
+    kasen_service::thread().spawn(run).map(drop).map_err(unavailable)
+}
+
+impl Node {
+    /// The work goes on to its end even if the caller leaves.
+    async fn run<T: Send + 'static, F>(self: &Arc<Self>, work: impl FnOnce(Arc<Node>) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let work = work(self.clone());
+        kasen_service::joined(self.runtime.spawn(async { work.await.map_err(Failure) }))
+            .await
+            .map_err(|it| it.0)
+    }
+
+    /// For what takes long, or waits for a disk or for [`Node::wait`].
+    async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Arc<Node>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let node = self.clone();
+        kasen_service::joined(self.runtime.spawn_blocking(move || work(&node).map_err(Failure)))
+            .await
+            .map_err(|it| it.0)
+    }
+
+    /// Like `run`, from any thread but the runtime's own.
+    fn wait<T: Send + 'static, F>(self: &Arc<Self>, work: impl FnOnce(Arc<Node>) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let ((send, receive), work) = (std::sync::mpsc::sync_channel(1), work(self.clone()));
+        self.runtime.spawn(async move { send.send(work.await) });
+        receive
+            .recv()
+            .unwrap_or_else(|_| Err(unavailable("the request met a bug in Kasen; please report it")))
+    }
+
+    /// With every change that was answered before this call, through whichever node.
+    async fn newest(self: &Arc<Self>) -> Result<Arc<Book>> {
+        self.run(async |node| node.ledger.newest().await.map_err(unavailable)).await
+    }
+}

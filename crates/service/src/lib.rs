@@ -1,0 +1,84 @@
+//! Internal to Kasen: what the services share. Each is a client of its own cluster, runs on threads of its own, and
+//! keeps what it must remember in a topic.
+
+mod ledger;
+
+use std::fmt::{self, Display};
+use std::io;
+
+use kasen_client::Env;
+pub use ledger::{Contents, Ledger};
+use tokio::runtime::{Builder, Handle};
+
+/// A panic on a thread whose name starts so fails one piece of work, and need not end the node.
+pub const THREAD_PREFIXES: [&str; 3] = ["kasen-service", "streams-", "fjall"];
+/// Schemas and statements nest, and so does the code that reads them. Only what is touched takes memory.
+const STACK_BYTES: usize = 64 << 20;
+
+/// How a service reaches its cluster, with the node's own identity.
+#[derive(Clone)]
+pub struct Link {
+    pub env: Env,
+    pub bootstrap_servers: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Store,
+    Timeout,
+    /// The topic's settings could lose what is written.
+    Unsafe,
+}
+
+#[derive(Clone, Debug)]
+pub struct Error {
+    pub fault: Fault,
+    pub message: String,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Fault {
+    fn because(self, message: impl Display) -> Error {
+        Error { fault: self, message: message.to_string() }
+    }
+}
+
+impl Error {
+    fn bug() -> Error {
+        Fault::Store.because("The request met a bug in Kasen; please report it, with the node's log")
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+pub fn thread() -> std::thread::Builder {
+    std::thread::Builder::new().name(THREAD_PREFIXES[0].to_owned()).stack_size(STACK_BYTES)
+}
+
+/// One thread for a service's tasks, and up to so many more for its long work.
+pub fn start_runtime(workers: usize) -> io::Result<Handle> {
+    let mut builder = Builder::new_current_thread();
+    builder.enable_all().thread_name(THREAD_PREFIXES[0]).thread_stack_size(STACK_BYTES);
+    let runtime = builder.max_blocking_threads(workers).build()?;
+    let handle = runtime.handle().clone();
+    thread().spawn(move || runtime.block_on(std::future::pending::<()>())).map(|_| handle)
+}
+
+/// Keeps long work off the thread that runs the tasks.
+pub async fn on_worker<T: Send + 'static, E: From<Error> + Send + 'static>(
+    work: impl FnOnce() -> std::result::Result<T, E> + Send + 'static,
+) -> std::result::Result<T, E> {
+    joined(tokio::task::spawn_blocking(work)).await
+}
+
+/// A panic is an error like any other.
+pub async fn joined<T, E: From<Error>>(
+    task: tokio::task::JoinHandle<std::result::Result<T, E>>,
+) -> std::result::Result<T, E> {
+    task.await.unwrap_or_else(|_| Err(Error::bug().into()))
+}
