@@ -4,7 +4,8 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Result;
-use reqwest::{Client, Method};
+use reqwest::header::ACCEPT;
+use reqwest::{Client, Method, Response, StatusCode};
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::{ClientConfig, RootCertStore};
 use serde_json::Value;
@@ -15,6 +16,8 @@ pub struct Rest {
     client: Client,
     runtime: Runtime,
 }
+
+pub struct Begun(Response);
 
 impl Rest {
     pub fn new(address: SocketAddr) -> Result<Rest> {
@@ -35,5 +38,21 @@ impl Rest {
                 (response.status().is_success(), serde_json::from_slice(&response.bytes().await?)?);
             Ok(if is_success { Ok(answer) } else { Err(answer) })
         })
+    }
+
+    /// Posts, and returns when the answer has begun. `limit` is for all of it.
+    pub fn begin(&self, path: &str, accepted: &str, body: &Value, limit: Duration) -> Result<Begun> {
+        let request = self.client.post(format!("http://{}{path}", self.address)).timeout(limit);
+        Ok(Begun(
+            self.block_on(async { request.header(ACCEPT, accepted).body(body.to_string()).send().await })?,
+        ))
+    }
+
+    pub fn finish(&self, Begun(response): Begun) -> Result<(StatusCode, Vec<u8>)> {
+        Ok((response.status(), self.block_on(response.bytes())?.into()))
+    }
+
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.runtime.block_on(work)
     }
 }

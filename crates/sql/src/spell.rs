@@ -13,8 +13,8 @@ pub fn double(number: f64) -> String {
     } else if number == 0.0 || (1e-3..1e7).contains(&number.abs()) {
         return ryu::Buffer::new().format_finite(number).to_owned();
     }
-    let text = format!("{number:E}");
-    if text.contains('.') { text } else { text.replace('E', ".0E") }
+    // Java prints two digits or more, and the nearest two.
+    Some(format!("{number:E}")).filter(|text| text.contains('.')).unwrap_or_else(|| format!("{number:.1E}"))
 }
 
 /// What a cast to STRING gives.

@@ -106,6 +106,23 @@ impl Value {
 }
 
 /// A total order among the values of one type, with null first.
+impl Value {
+    /// Orders values of different kinds.
+    fn rank(&self) -> u8 {
+        match self {
+            Value::Null => 0,
+            Value::Boolean(_) => 1,
+            Value::Integer(_) => 2,
+            Value::Double(_) => 3,
+            Value::Decimal(_) => 4,
+            Value::String(_) => 5,
+            Value::Bytes(_) => 6,
+            Value::List(_) => 7,
+            Value::Map(_) => 8,
+        }
+    }
+}
+
 impl Ord for Value {
     fn cmp(&self, other: &Value) -> Ordering {
         fn sorted(entries: &[(Value, Value)]) -> Vec<&(Value, Value)> {
@@ -121,7 +138,7 @@ impl Ord for Value {
             (Value::Bytes(a), Value::Bytes(b)) => a.cmp(b),
             (Value::List(a), Value::List(b)) => a.cmp(b),
             (Value::Map(a), Value::Map(b)) => sorted(a).cmp(&sorted(b)),
-            (a, b) => b.is_null().cmp(&a.is_null()),
+            (a, b) => a.rank().cmp(&b.rank()),
         }
     }
 }

@@ -105,7 +105,7 @@ impl Parser {
         if primitive(&name).is_some() || self.names.contains_key(&*name) {
             fail!("the type {name} is defined twice");
         }
-        let id = self.add(&name, Kind::Null, &Value::Null);
+        let id = self.add(&name, Kind::Null, definition);
         self.names.insert(self.nodes[id].name.clone(), id);
         let kind = match kind {
             "fixed" => match required(definition, "size")? {

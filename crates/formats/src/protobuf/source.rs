@@ -14,6 +14,7 @@ use crate::{Error, MAX_NAME_BYTES, Result};
 pub(super) const ROOT: &str = "default";
 /// Of `FileDescriptorProto.name`.
 const NAME_FIELD: u32 = 1;
+const META: &str = "confluent/meta.proto";
 
 /// Only the debug form has the line and the column.
 pub(super) fn located(error: protox::Error) -> Error {
@@ -39,7 +40,12 @@ fn parse(name: &str, text: &str) -> Result<File> {
     // No definition in text is without a space, a semicolon or a brace.
     let Ok(mut descriptor) = BASE64_STANDARD.decode(text.trim()) else {
         check_nesting(text)?;
-        return File::from_source(name, text).map_err(located);
+        let file = File::from_source(name, text).map_err(located)?;
+        // Confluent's converters have written these options without the import.
+        let lacks_meta = text.contains("(confluent.field_meta)")
+            && !file.file_descriptor_proto().dependency.iter().any(|it| it == META);
+        let imported = || File::from_source(name, &format!("{text}\nimport \"{META}\";")).map_err(located);
+        return if lacks_meta { imported() } else { Ok(file) };
     };
     if descriptor.is_empty() {
         fail!("it is empty");

@@ -83,7 +83,7 @@ pub fn zone(name: &str) -> Outcome<TimeZone> {
 
 /// Reads `Z`, `+9`, `+09`, `+0900`, `+09:00` or the same with seconds, and returns what follows.
 fn offset(text: &str) -> Option<(Offset, &str)> {
-    if let Some(rest) = text.strip_prefix('Z') {
+    if let Some(rest) = text.strip_prefix(['Z', 'z']) {
         return Some((Offset::UTC, rest));
     }
     let (sign, mut rest) = (if text.starts_with('-') { -1 } else { 1 }, text.strip_prefix(['+', '-'])?);

@@ -18,8 +18,13 @@ struct Reading<'a> {
 impl Pattern {
     /// With the zone, if the text names one.
     pub fn read(&self, text: &str) -> Outcome<(DateTime, Option<TimeZone>)> {
+        self.read_start(text, false)
+    }
+
+    /// With `allows_rest`, what follows the pattern's end is passed over.
+    pub fn read_start(&self, text: &str, allows_rest: bool) -> Outcome<(DateTime, Option<TimeZone>)> {
         let mut reading = Reading { rest: text, ..Reading::default() };
-        if reading.parts(&self.0).is_none() || !reading.rest.is_empty() {
+        if reading.parts(&self.0).is_none() || !(allows_rest || reading.rest.is_empty()) {
             let read = text[..text.len() - reading.rest.len()].chars().count();
             flaw!("'{}' does not fit its pattern at character {}", shortened(text), read + 1);
         }

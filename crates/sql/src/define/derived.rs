@@ -9,11 +9,11 @@ use super::source::check_parts;
 use super::{Context, Decision, Need};
 use crate::catalog::{Column, Entry, Query, Role, Source, SourceKind};
 use crate::check::coerce::wider;
-use crate::expr::Expr;
+use crate::expr::{Expr, Op};
 use crate::format::{Encoding, Format, Side};
 use crate::plan::{Operator, Plan, Purpose, Selection, Sink, Step};
 use crate::syntax::ast::{self, Head, Name, Property};
-use crate::{Field, Result, refuse};
+use crate::{Field, Result, Type, decimal, refuse};
 
 impl Context<'_> {
     pub(super) fn create_as(&self, head: &Head, query: &ast::Query) -> Result<Decision> {
@@ -164,15 +164,25 @@ impl Context<'_> {
 /// Numbers are widened to those of the stream.
 fn fitted(selection: Selection, sink: &Source) -> Result<Step> {
     let (key, values) = (sink.key().columns, sink.value().columns);
-    let fits = |(given, wanted): (&Field, &Field)| {
-        given.name == wanted.name && wider(&given.of, &wanted.of).as_ref() == Some(&wanted.of)
+    let takes_literal = |position: usize, wanted: &Type| match (&selection.root.operator, wanted) {
+        (Operator::Project(columns), Type::Decimal(digits))
+            if let Op::Literal(text) = &columns[position].op =>
+        {
+            columns[position].of.is_number()
+                && decimal::parse(text).and_then(|it| decimal::exact(it, *digits)).is_ok()
+        }
+        _ => false,
+    };
+    let fits = |(position, (given, wanted)): (usize, (&Field, &Field))| {
+        let is_wider = wider(&given.of, &wanted.of).as_ref() == Some(&wanted.of);
+        given.name == wanted.name && (is_wider || takes_literal(position, &wanted.of))
     };
     let has_window = selection.window.map(|it| it.size()) == sink.window.map(|it| it.size());
     if selection.kind != SourceKind::Stream || !has_window {
         refuse!(Mismatch, "the query must make a stream, with windows only if {} has the same", sink.name);
     } else if selection.key != key
         || selection.values.len() != values.len()
-        || !selection.values.iter().zip(&values).all(fits)
+        || !selection.values.iter().zip(&values).enumerate().all(fits)
     {
         let given = selection
             .key

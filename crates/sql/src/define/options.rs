@@ -150,7 +150,9 @@ impl<'a> Options<'a> {
     /// Decides how single columns are stored, now that the columns are known.
     pub fn wrap(&self, [key, value]: [&mut Encoding; 2], columns: &[Column], cx: &Context<'_>) -> Result<()> {
         let is_single = |role| columns.iter().filter(|it| it.role == role).count() == 1;
-        key.is_wrapped = (is_single(Role::Key) && key.format.allows_wrapping(false)).then_some(false);
+        key.is_wrapped =
+            (is_single(Role::Key) && key.format != Format::Kafka && key.format.allows_wrapping(false))
+                .then_some(false);
         let default = cx.settings.get("ksql.persistence.wrap.single.values");
         value.is_wrapped = match self.wrapping()?.zip(self.find("WRAP_SINGLE_VALUE")) {
             Some((wraps, property)) if !value.format.allows_wrapping(wraps) => {

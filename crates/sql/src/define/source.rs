@@ -180,10 +180,10 @@ pub(super) fn check_parts(source: &Source) -> Result<()> {
     let (key, value) = (source.key(), source.value());
     if source.kind == SourceKind::Table && key.columns.is_empty() {
         refuse!(Key, "a table needs a PRIMARY KEY");
-    } else if value.columns.is_empty() && value.encoding.format != Format::None {
+    } else if source.columns.is_empty() {
         refuse!(
             NoValueColumns,
-            "the format {} has no schema to take the value's columns from; list them",
+            "the format {} has no schema to take the columns from; list them",
             value.encoding.format
         );
     }

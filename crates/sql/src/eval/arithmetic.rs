@@ -28,6 +28,10 @@ pub fn compile(operator: Arithmetic, of: Type, [left, right]: [Code; 2]) -> Code
             check_bytes(a.len() + b.len())?;
             frame.made([a, b].concat().into())
         }
+        // As in ksqlDB, where it makes the whole call NULL.
+        (Value::Null, ..) | (_, Value::Null, _) if !frame.parameters.is_empty() => {
+            flaw!("the lambda calculates with NULL")
+        }
         (Value::Null, ..) | (_, Value::Null, _) => Ok(Value::Null),
         (a, b, Type::Decimal(digits)) => decimals(operator, &decimal::of(&a), &decimal::of(&b), *digits),
         (Value::Double(a), Value::Double(b), _) => Ok(doubles(operator, a, b).into()),

@@ -38,6 +38,7 @@ pub fn write(row: &[Value], delimiter: u8, out: &mut Vec<u8>) {
         let text = if value.is_null() { "".into() } else { spell::text(value, &Type::Null) };
         let needs_quotes = match text.as_bytes() {
             [] => index == 0 && !value.is_null(),
+            [first, ..] if index == 0 && !first.is_ascii_alphanumeric() => true,
             [..=b'#', ..] | [.., ..=b' '] => true,
             bytes => bytes.iter().any(|byte| *byte == delimiter || b"\"\r\n".contains(byte)),
         };

@@ -86,8 +86,8 @@ impl Format {
         match self {
             Format::Json | Format::JsonSr | Format::Avro => true,
             Format::Protobuf | Format::ProtobufNosr => is_wrapped,
-            Format::Delimited => !is_wrapped,
-            Format::Kafka | Format::None => false,
+            Format::Delimited | Format::Kafka => !is_wrapped,
+            Format::None => false,
         }
     }
 }

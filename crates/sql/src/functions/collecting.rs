@@ -155,7 +155,7 @@ static ARRIVALS: LazyLock<AtomicI64> = LazyLock::new(|| AtomicI64::new(clock::no
 
 impl ByOffset {
     fn of(call: &Call<'_>, is_latest: bool) -> Result<Box<dyn Aggregate>> {
-        let skips_nulls = !call.constants[1..].contains(&Some(false.into()));
+        let skips_nulls = !call.constants[1..].iter().any(|it| matches!(it, Some(Value::Boolean(false))));
         Ok(Box::new(ByOffset { size: size(call)?, is_latest, skips_nulls }))
     }
 

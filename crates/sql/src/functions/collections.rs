@@ -158,7 +158,11 @@ fn filter(a: &[Value], invoke: &mut Invoke<'_>) -> Outcome<Value> {
 
 fn transform(a: &[Value], invoke: &mut Invoke<'_>) -> Outcome<Value> {
     let changed = parts(&a[0]).map(|part| (0..part.len()).map(|lambda| invoke(lambda, &part)).collect());
-    Ok(rebuilt(&a[0], changed.collect::<Outcome<_>>()?))
+    let result = rebuilt(&a[0], changed.collect::<Outcome<_>>()?);
+    if result.entries().len() < a[0].entries().len() {
+        flaw!("two entries get the same key");
+    }
+    Ok(result)
 }
 
 fn reduce(a: &[Value], invoke: &mut Invoke<'_>) -> Outcome<Value> {

@@ -66,7 +66,8 @@ pub fn all() -> Vec<Function> {
             "GEO_DISTANCE",
             "The distance between two points of latitude and longitude, in `'KM'` or `'MILES'`.",
         )
-        .plain(&[Double, Double, Double, Double, Optional(&Text)], Double, distance),
+        .plain(&[Double, Double, Double, Double, Optional(&Text)], Double, distance)
+        .taking_nulls(),
         extreme("GREATEST", "The greatest of those that are not NULL.", true),
         extreme("LEAST", "The least of those that are not NULL.", false),
         function("LOG", "The natural logarithm; or, to the base of the first, that of the second.")
@@ -175,6 +176,9 @@ fn series(a: &[Value]) -> Outcome<Value> {
 }
 
 fn distance(a: &[Value]) -> Outcome<Value> {
+    if a[..4].iter().any(Value::is_null) {
+        return Ok(Value::Null);
+    }
     let [lat1, lon1, lat2, lon2] = std::array::from_fn(|index| a[index].double());
     if lat1.abs().max(lat2.abs()) > 90.0 || lon1.abs().max(lon2.abs()) > 180.0 {
         flaw!("a latitude is from -90 to 90, and a longitude from -180 to 180");

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Body, Function};
 use crate::check::coerce::wider;
 use crate::expr::{Expr, Op};
-use crate::{Digits, Result, Type, refuse};
+use crate::{Digits, Result, Type, clock, refuse};
 
 #[derive(Clone, Copy)]
 pub enum Pattern {
@@ -78,6 +78,10 @@ impl Pattern {
             S => 6,
             _ => return None,
         })
+    }
+
+    fn takes_as_time(&self, text: &str) -> bool {
+        self.plain().is_some_and(|of| of.is_temporal() && clock::iso::parse(text, &of).is_ok())
     }
 
     fn plain(&self) -> Option<Type> {
@@ -169,6 +173,9 @@ impl Signature {
             match (pattern, &arg.op) {
                 (Pattern::Lambda(..), Op::Lambda) => {}
                 (_, Op::Lambda) => return None,
+                (_, Op::Literal(text)) if arg.of == Type::String && pattern.takes_as_time(text) => {
+                    worst = Fit::Widened
+                }
                 _ => worst = worst.max(bindings.bind(pattern, &arg.of)?),
             }
         }

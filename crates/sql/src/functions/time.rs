@@ -47,8 +47,11 @@ pub fn all() -> Vec<Function> {
             Timestamp,
             same,
         ),
-        function("PARSE_DATE", "Read by that pattern.")
-            .prepared(&[Text; 2], Date, |it| parsing(it, Scale::Days)),
+        function("PARSE_DATE", "Read by that pattern, which may end before the text does.").prepared(
+            &[Text; 2],
+            Date,
+            |it| parsing(it, Scale::Days),
+        ),
         function("PARSE_TIME", "Read by that pattern.")
             .prepared(&[Text; 2], Time, |it| parsing(it, Scale::TimeOfDay)),
         function("PARSE_TIMESTAMP", "Read by that pattern, in its own time zone or else that one.").prepared(
@@ -136,8 +139,9 @@ fn printing(call: &Call<'_>, scale: Scale) -> Apply {
 }
 
 fn parsing(call: &Call<'_>, scale: Scale) -> Apply {
+    let allows_rest = call.expr.of == crate::Type::Date;
     patterned(call, move |value, pattern, zone| {
-        let (time, own_zone) = pattern.read(value.text())?;
+        let (time, own_zone) = pattern.read_start(value.text(), allows_rest)?;
         match scale {
             Scale::Millis => Ok(clock::millis_in(time, own_zone.as_ref().unwrap_or(zone))?.into()),
             Scale::TimeOfDay if pattern.has(DATE_LETTERS) => {

@@ -1,5 +1,7 @@
 //! `GROUP BY`, with its windows and `HAVING`.
 
+use itertools::Itertools;
+
 use super::projection::Output;
 use super::relation::{Relation, key_exprs};
 use super::{Operator, WindowShape, Windowing};
@@ -62,8 +64,9 @@ impl<'a> Grouping<'a> {
     /// The window's bounds take the place of the input's, in `SELECT` alone.
     pub fn scope(&self, input: &Scope, is_select: bool) -> Scope {
         let kept = input.0.iter().filter(|it| self.window.is_none() || it.origin != Origin::Window).cloned();
+        let only_source = input.0.iter().map(|it| &it.source).all_equal_value().ok().and_then(Option::as_ref);
         let bound = |(name, expr): (&&str, &Expr)| Visible {
-            source: None,
+            source: only_source.cloned(),
             name: (*name).into(),
             origin: Origin::Window,
             expr: expr.clone(),

@@ -50,6 +50,8 @@ pub fn join(
     };
     let inputs = vec![keyed(left, is_left_keyed, left_key), keyed(right, is_right_keyed, right_key)];
     let step = Step { operator: Operator::Join(join.kind, method), inputs };
+    // A key that an earlier join made up goes when it is the key no longer.
+    scope.0.retain(|it| it.source.is_some() || key[0].contains(&it.expr));
     let joined = Relation { step, scope, kind, key, window, is_placed: true };
     let has_column = joined.key[0].iter().any(|it| matches!(it.op, Op::Column(_)));
     Ok(if join.kind == JoinKind::Full || !has_column { with_own_key(joined, join.kind) } else { joined })

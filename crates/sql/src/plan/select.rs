@@ -154,9 +154,10 @@ fn repartition(relation: Relation, mut parts: Vec<Expr>) -> Relation {
     let window = relation.window.filter(|_| !parts.is_empty());
     let bounds = relation.scope.0.iter().filter(|it| it.origin == Origin::Window).map(|it| it.expr.clone());
     let stored_bounds = window.map_or(0, |it| if it.size().is_some() { 1 } else { 2 });
-    let key = packed(parts.iter().cloned().chain(bounds.take(stored_bounds)).collect());
-    let of_null = relation.in_terms_of_key(&key).unwrap_or_else(|| packed(Vec::new()));
-    let rekeyed = relation.then(Operator::Rekey { key, of_null });
+    let key = Vec::from_iter(parts.iter().cloned().chain(bounds.take(stored_bounds)));
+    let of_null = key.iter().map(|part| relation.in_terms_of_key(part).unwrap_or_else(|| packed(Vec::new())));
+    let of_null = packed(of_null.collect());
+    let rekeyed = relation.then(Operator::Rekey { key: packed(key), of_null });
     Relation { key: parts.into_iter().map(|part| vec![part]).collect(), window, ..rekeyed }
 }
 

@@ -46,7 +46,7 @@ pub struct Case {
 
 pub struct TopicSpec {
     pub name: String,
-    pub partitions: i32,
+    pub partitions: Option<i32>,
     /// Each with its subject, and after those that it refers to.
     pub schemas: Vec<SchemaSpec>,
 }
@@ -181,7 +181,7 @@ fn topic(json: &Json) -> Verdict<TopicSpec> {
     }
     Ok(TopicSpec {
         name: name.to_owned(),
-        partitions: integer(json, "partitions").unwrap_or(1) as i32,
+        partitions: integer(json, "partitions").map(|it| it as i32),
         schemas,
     })
 }

@@ -30,10 +30,8 @@ pub fn compare(expected: &Json, actual: &Json, tolerance: Tolerance) -> Verdict 
     let is_same = match (expected, actual) {
         (Json::Struct(wanted), Json::Struct(found)) if wanted.len() == found.len() => {
             return wanted.iter().try_for_each(|(name, wanted)| {
-                let found = actual
-                    .get(name)
-                    .or_else(|| actual.get(&name.to_uppercase()))
-                    .ok_or_else(|| format!("{name} is missing"))?;
+                let found =
+                    actual.get(name).or_else(|| actual.get(&name.to_uppercase())).unwrap_or(&Json::Null);
                 compare(wanted, found, tolerance).map_err(|why| format!("{name}: {why}"))
             });
         }
@@ -45,6 +43,9 @@ pub fn compare(expected: &Json, actual: &Json, tolerance: Tolerance) -> Verdict 
         }
         (Json::Long(_) | Json::Decimal(_) | Json::Double(_), Json::Long(found)) => {
             number(expected).is_some_and(|it| it.with_scale(0) == *found)
+        }
+        (Json::Long(wanted), Json::Decimal(found)) if found.fractional_digit_count() <= 0 => {
+            *found == *wanted
         }
         (_, Json::Double(found)) if tolerance != Tolerance::None => is_near(*found),
         (_, Json::Decimal(found)) if tolerance == Tolerance::AllFractions => {

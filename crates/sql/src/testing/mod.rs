@@ -9,9 +9,10 @@ mod world;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use case::{Case, Json, Sample, TopicSpec};
+pub use case::{Case, Json, Sample, SchemaSpec, TopicSpec};
 use itertools::Itertools;
-use kasen_streams::{Config, RawRecord, TestDriver};
+pub use kasen_streams::RawRecord;
+use kasen_streams::{Config, TestDriver};
 pub use matching::{Tolerance, compare};
 pub use records::Records;
 use serde::Serialize;

@@ -184,8 +184,8 @@ impl Records<'_> {
             row.into_iter().collect()
         };
         match (part.encoding.format, &value) {
-            (Format::Kafka, Value::Bytes(_)) if side == Side::Key || value.bytes().is_empty() => {
-                Ok((plain(&value, &Type::Bytes, false), Tolerance::None))
+            (Format::Kafka, Value::Bytes(bytes)) if side == Side::Value => {
+                Ok((Json::String(String::from_utf8_lossy(bytes).into()), Tolerance::None))
             }
             (Format::Kafka, _) => Ok((
                 parse(json::Writer::new(&part.stored_type(), Style::Stored).text(&value).as_bytes())?,

@@ -1,7 +1,7 @@
 //! A catalogue, topics and a registry, in memory.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kasen_formats::{Dependency, Schema, SchemaType};
@@ -30,6 +30,8 @@ pub struct World {
     schemas: Arc<Schemas>,
     /// Those that the case lists without an id. They get theirs in the order in which statements come to their topics.
     unregistered: Vec<SchemaSpec>,
+    /// The topics whose partitions have been stated.
+    settled: BTreeSet<String>,
     settings: Settings,
     variables: Variables,
 }
@@ -50,8 +52,9 @@ fn shape(partitions: i32) -> TopicShape {
 impl World {
     pub fn new(case: &Case) -> Verdict<World> {
         let named = case.inputs.iter().map(|sample| (sample.topic.clone(), shape(DEFAULT_PARTITIONS)));
-        let topics =
-            named.chain(case.topics.iter().map(|topic| (topic.name.clone(), shape(topic.partitions))));
+        let topics = named.chain(
+            case.topics.iter().map(|topic| (topic.name.clone(), shape(topic.partitions.unwrap_or(1)))),
+        );
         let (numbered, unregistered): (Vec<_>, _) =
             case.topics.iter().flat_map(|it| it.schemas.clone()).partition(|it| it.id.is_some());
         let mut world = World {
@@ -60,6 +63,12 @@ impl World {
             topics: Topics(RefCell::new(topics.collect())),
             schemas: Arc::default(),
             unregistered,
+            settled: case
+                .topics
+                .iter()
+                .filter(|it| it.partitions.is_some())
+                .map(|it| it.name.clone())
+                .collect(),
             settings: Settings::of(&case.properties).map_err(|error| error.to_string())?,
             variables: Variables::new(),
         };
@@ -119,13 +128,10 @@ impl World {
             let property =
                 |key: &str| head.properties.iter().find(|it| it.key.text == key).map(|it| it.value.clone());
             let name = topic.insert(property("KAFKA_TOPIC").unwrap_or_else(|| head.name.text.clone()));
-            let (stated, is_listed) = (
-                property("PARTITIONS").and_then(|it| it.parse().ok()),
-                self.catalog.sources.values().any(|it| it.topic == *name),
-            );
+            let stated = property("PARTITIONS").and_then(|it| it.parse().ok());
             let mut topics = self.topics.0.borrow_mut();
             let known = topics.entry(name.clone()).or_insert(shape(DEFAULT_PARTITIONS));
-            if let Some(stated) = stated.filter(|_| !is_listed && known.partitions == DEFAULT_PARTITIONS) {
+            if let Some(stated) = stated.filter(|_| self.settled.insert(name.clone())) {
                 known.partitions = stated;
             }
         }

@@ -1,71 +1,16 @@
-//! `cargo xtask conformance`: public cases for the schema registry, which are not part of this repository.
-
-use std::fs;
-use std::path::PathBuf;
+//! The schema registry's cases.
 
 use anyhow::{Context, Result, anyhow, ensure};
 use kasen_formats::{Dependency, Policy, Schema, SchemaType};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::broker::Broker;
+use super::{list, text};
 use crate::rest::Rest;
-use crate::workspace::KasenBinary;
 
-const LEAST_SHARE: f64 = 0.98;
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// The folder with the registry's `.jsonl` files, or the one that has it as `registry`
-    folder: PathBuf,
-    /// Run only every fifth case of each file, or all but those
-    #[arg(long, value_parser = ["only", "except"])]
-    fifths: Option<String>,
-    #[command(flatten)]
-    kasen: KasenBinary,
-}
-
-pub fn run(mut args: Args) -> Result<()> {
-    let folder = Some(args.folder.join("registry")).filter(|inner| inner.is_dir()).unwrap_or(args.folder);
-    let entries = fs::read_dir(&folder).with_context(|| format!("cannot list {}", folder.display()))?;
-    let mut files = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    files.retain(|file| file.extension().is_some_and(|extension| extension == "jsonl"));
-    files.sort();
-    let node = Broker::kasen(&args.kasen.path()?, &[])?.start()?;
-    let (registry, mut passed, mut failed) = (Rest::new(node.http)?, 0, 0);
-    for file in files {
-        for (index, line) in fs::read_to_string(file)?.lines().enumerate() {
-            if args.fifths.as_ref().is_some_and(|which| (which == "only") != (index % 5 == 4)) {
-                continue;
-            }
-            let case: Value = serde_json::from_str(line)?;
-            let subject = format!("case-{}", passed + failed);
-            let outcome = if case["canonical"].is_string() {
-                canonical_form(&case)
-            } else {
-                evolution(&registry, &subject, &case)
-            };
-            match outcome {
-                Ok(()) => passed += 1,
-                Err(error) => {
-                    println!("FAIL {}: {error:#}", text(&case["id"]));
-                    failed += 1;
-                }
-            }
-        }
-    }
-    let share = f64::from(passed) / f64::from(passed + failed);
-    println!("{passed} passed, {failed} failed ({:.1}%)", 100.0 * share);
-    ensure!(share >= LEAST_SHARE, "fewer than {}% of the cases passed", 100.0 * LEAST_SHARE);
-    Ok(())
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
+/// `subject` is this case's alone.
+pub fn run(registry: &Rest, subject: &str, case: &Value) -> Result<()> {
+    if case["canonical"].is_string() { canonical_form(case) } else { evolution(registry, subject, case) }
 }
 
 fn canonical_form(case: &Value) -> Result<()> {
