@@ -18,6 +18,9 @@ const COMMON: &str = "interop/common";
 /// The Java programs that kasen-streams is compared with.
 pub const STREAMS_PROGRAMS: &str = "interop/streams/java";
 
+/// The one that streaming SQL is compared with.
+pub const FLINK_SQL_PROGRAMS: &str = "interop/nexmark/java";
+
 const COPY_DEPENDENCIES: &str = "org.apache.maven.plugins:maven-dependency-plugin:2.8:copy-dependencies";
 
 #[derive(Clone)]
@@ -68,6 +71,10 @@ impl Jars {
     /// Kafka Streams 4.4, with its test driver.
     pub fn streams() -> Result<Self> {
         Self::fetch("streams-4.4")
+    }
+
+    pub fn flink_sql() -> Result<Self> {
+        Self::fetch("flink-sql-2.2")
     }
 
     /// Those of `interop/jars/NAME`.

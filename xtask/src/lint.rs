@@ -44,6 +44,7 @@ fn java() -> Result<()> {
         }
     }
     Jars::streams()?.compile(crate::jvm::STREAMS_PROGRAMS)?;
+    Jars::flink_sql()?.compile(crate::jvm::FLINK_SQL_PROGRAMS)?;
     for example in ["kafka-streams", "flink"] {
         Jars::of_example(example)?.compile(&format!("examples/{example}/src/main/java"))?;
     }

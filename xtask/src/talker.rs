@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{ChildStdin, Command};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -27,6 +28,13 @@ impl Talker {
 
     pub fn say(&mut self, line: &str) -> Result<()> {
         Ok(self.stdin.write_all(format!("{line}\n").as_bytes())?)
+    }
+
+    /// Waits for the next line.
+    pub fn hear(&mut self, patience: Duration) -> Result<String> {
+        self.lines
+            .recv_timeout(patience)
+            .or_else(|error| self.process.wait(Duration::from_secs(1)).and(Err(error.into())))
     }
 
     /// The lines since the last call. Fails if the program has ended.

@@ -16,6 +16,7 @@ mod saturation;
 mod schemas;
 mod server;
 mod spread_topic;
+mod sql;
 mod table;
 mod tls;
 mod workloads;
@@ -110,6 +111,10 @@ enum Workload {
     Streams,
     /// The same two, holding and restoring 2 GB of state
     State,
+    /// Streaming SQL beside Flink SQL
+    Nexmark,
+    /// A pull query by key, and the broker's latency under a heavy query
+    Sql,
     /// The controller's decisions for 1,000 brokers and 200,000 partitions
     Controller,
 }
@@ -208,6 +213,8 @@ fn compare(args: &Args, workloads: &[Workload]) -> Result<()> {
             Workload::Schemas => schemas::measure(&bench, &mut table)?,
             Workload::Streams => processing::throughput(&bench, &mut table)?,
             Workload::State => processing::state(&bench, &mut table)?,
+            Workload::Nexmark => sql::throughput(&bench, &mut table)?,
+            Workload::Sql => sql::latency(&bench, &mut table)?,
             Workload::Growth => growth::measure(&bench, &mut table)?,
             Workload::Replay => {
                 replay::measure(&bench, &mut table)?;

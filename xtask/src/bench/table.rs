@@ -22,6 +22,12 @@ impl<T> Rounds<T> {
     }
 }
 
+impl Rounds<f64> {
+    pub fn median(&self, kind: Kind) -> Option<f64> {
+        self.0.get(&kind).map(|values| Spread::of(values.clone()).median)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Target {
     None,
@@ -35,6 +41,8 @@ pub enum Target {
     Always(f64),
     /// A median of at least this, whatever Kafka does.
     AtLeast(f64),
+    /// The same, of at most this.
+    AtMost(f64),
 }
 
 impl Target {
@@ -46,6 +54,7 @@ impl Target {
             Target::CpuBelow(times) | Target::Below(times) => over_kafka.map(|ratio| ratio <= 1.0 / times),
             Target::Above(times) => over_kafka.map(|ratio| ratio >= times),
             Target::Always(limit) => Some(kasen.is_some_and(|it| it.most <= limit)),
+            Target::AtMost(limit) => Some(kasen.is_some_and(|it| it.median <= limit)),
             Target::AtLeast(limit) => Some(kasen.is_some_and(|it| it.median >= limit)),
         }
     }
@@ -56,6 +65,7 @@ impl Target {
             Target::CpuBelow(times) | Target::Below(times) => format!("≤ 1/{times}"),
             Target::Above(times) => format!("≥ {times}"),
             Target::Always(limit) => format!("always ≤ {limit}"),
+            Target::AtMost(limit) => format!("median ≤ {limit}"),
             Target::AtLeast(limit) => format!("median ≥ {limit}"),
         }
     }

@@ -9,7 +9,7 @@ use kasen_client::{
     Admin, Client, ClientConfig, Consumer, ConsumerConfig, Isolation, NewTopic, OffsetReset, OffsetSpec,
 };
 use kasen_client::{Producer, ProducerConfig, Record, Timestamp, TopicPartition};
-use kasen_formats::{Schema, SchemaType};
+use kasen_formats::{Dependency, Schema, SchemaType};
 use kasen_sql::Reason;
 use kasen_sql::format::Registry;
 use kasen_sql::testing::{Case, Json, RawRecord, Records, SchemaSpec, World};
@@ -126,15 +126,9 @@ impl Run<'_> {
     fn produce(&self) -> Result<()> {
         let producer =
             self.node.0.block_on(async { Producer::new(&self.client, ProducerConfig::default()) })?;
-        let mut topics = Vec::from_iter(self.case.inputs.iter().map(|it| &it.topic));
-        for index in (0..topics.len()).rev() {
-            if topics[..index].contains(&topics[index]) {
-                topics.remove(index);
-            }
-        }
-        for sample in
-            topics.into_iter().flat_map(|topic| self.case.inputs.iter().filter(move |it| it.topic == *topic))
-        {
+        let mut samples = Vec::from_iter(&self.case.inputs);
+        samples.sort_by_key(|sample| self.case.inputs.iter().position(|it| it.topic == sample.topic));
+        for sample in samples {
             let raw = self.records().encode(sample).map_err(|why| anyhow!("an input is unfit: {why}"))?;
             let mut record = Record::new(&sample.topic).timestamp(Timestamp(raw.time));
             (record.key, record.value, record.headers) =
@@ -211,6 +205,18 @@ impl Node {
             .map_err(|error| Reason::Unavailable.because(error))
     }
 
+    fn dependencies(&self, schema: &Value) -> kasen_sql::Result<Vec<Dependency>> {
+        let mut all = Vec::new();
+        for it in list(&schema["references"]) {
+            let found = self
+                .get(&format!("/subjects/{}/versions/{}", text(&it["subject"]), it["version"]))?
+                .unwrap_or_default();
+            all.extend(self.dependencies(&found)?);
+            all.push(Dependency { name: text(&it["name"]).into(), text: text(&found["schema"]).into() });
+        }
+        Ok(all)
+    }
+
     fn add(&self, spec: &SchemaSpec) -> Result<()> {
         let demand = |method, path: String, body| {
             self.0.call(method, &path, &body)?.map_err(|it| anyhow!("{path}: {it}"))
@@ -236,7 +242,7 @@ impl Registry for Node {
     fn by_id(&self, id: i32) -> kasen_sql::Result<Option<Arc<Schema>>> {
         let parse = |found: Value| {
             let kind = serde_json::from_value(found["schemaType"].clone()).unwrap_or(SchemaType::Avro);
-            Schema::parse(kind, text(&found["schema"]), &[])
+            Schema::parse(kind, text(&found["schema"]), &self.dependencies(&found)?)
                 .map(Arc::new)
                 .map_err(|it| Reason::Registry.because(it))
         };

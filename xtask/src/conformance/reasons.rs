@@ -16,6 +16,7 @@ const MEANINGS: &[(Reason, &[&str])] = &[
             "window bounds column",
             "does not exist in the schema",
             "could not find field",
+            "support the following columns",
         ],
     ),
     (UnknownFunction, &["can't find any functions"]),
@@ -64,7 +65,14 @@ const MEANINGS: &[(Reason, &[&str])] = &[
     ),
     (
         JoinSources,
-        &["invalid join type", "occurrences of the same source", "join on a foreign key", "within clause"],
+        &[
+            "invalid join type",
+            "occurrences of the same source",
+            "join on a foreign key",
+            "within clause",
+            "self joins",
+            "on windowed tables",
+        ],
     ),
     (
         Key,
@@ -89,13 +97,14 @@ const MEANINGS: &[(Reason, &[&str])] = &[
             "property from the with",
         ],
     ),
-    (Property, &["cannot both exist", "unknown format", "window_size", "window_type"]),
+    (Property, &["cannot both exist", "unknown format", "window_size", "window_type", "timestamp column, "]),
     (
         Format,
         &[
             "map types with string keys",
             "format does not support",
             "intermediate type",
+            "maps with string keys",
             "format only supports",
             "format can only be used",
         ],
@@ -119,7 +128,10 @@ const MEANINGS: &[(Reason, &[&str])] = &[
         Lookup,
         &["table scan", "key column for disjunct", "specify every key", "comparison condition on the key"],
     ),
-    (Lookup, &["a comparison must", "key columns can not be null", "like condition must"]),
+    (
+        Lookup,
+        &["a comparison must", "key columns can not be null", "bound on key columns", "like condition must"],
+    ),
 ];
 
 /// A message that is not in the table fails, so that no refusal passes unread.

@@ -61,7 +61,7 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 fn read_text(source: impl Read) -> io::Result<String> {
-    io::read_to_string(DecodeReaderBytes::new(source))
+    io::read_to_string(DecodeReaderBytes::new(source)).map(|text| text.replace("\r\n", "\n"))
 }
 
 fn read_file(path: &Path) -> Result<String> {

@@ -33,7 +33,7 @@ impl Session {
 
     pub async fn run_file(&mut self, path: &Path, depth: usize) -> Result<()> {
         ensure!(depth <= MAX_DEPTH, "scripts run each other more than {MAX_DEPTH} deep");
-        let script = super::read_file(path)?.replace("\r\n", "\n");
+        let script = super::read_file(path)?;
         Box::pin(self.run(&script, depth)).await.with_context(|| format!("in {}", path.display()))
     }
 

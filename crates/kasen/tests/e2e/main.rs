@@ -34,6 +34,7 @@ mod security;
 mod setting_effects;
 mod settings;
 mod shutdown;
+mod sql;
 mod start;
 mod streams;
 mod tiering;

@@ -15,8 +15,13 @@ use crate::harness::web::{Call, delete, get, post, put};
 use crate::harness::*;
 
 const TOPICS: &str = "/api/v1/topics";
-const EXAMPLES: [(&str, &str); 4] =
-    [("{node}", "7"), ("{subject}", "sales-value"), ("{version}", "1"), ("{id}", "1")];
+const EXAMPLES: [(&str, &str); 5] = [
+    ("{node}", "7"),
+    ("{subject}", "sales-value"),
+    ("{version}", "1"),
+    ("{id}", "1"),
+    ("{entity}/{name}/{action}", "stream/S/create"),
+];
 const DECOMMISSION: &str = "/api/v1/nodes/7/decommission";
 
 fn create(topic: &str) -> Call<'static> {
@@ -41,6 +46,8 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
     let settings = |operation| Some((operation, "Cluster:kafka-cluster"));
     let (schema, sees) = (json!({ "schema": "\"int\"" }), sales(Operation::Describe));
     let (level, mode) = (json!({ "compatibility": "FULL" }), json!({ "mode": "READWRITE" }));
+    let (clicks, query) =
+        (|operation| Some((operation, "Topic:clicks")), json!({ "sql": "SELECT * FROM s;" }));
     let rows = [
         (get("/live"), None, [200, 200, 200]),
         (get("/ready"), None, [200, 200, 200]),
@@ -96,6 +103,19 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
         (delete("/mode/sales-value"), sales(Operation::AlterConfigs), [401, 403, 200]),
         (delete("/subjects/sales-value/versions/1"), sales(Operation::Delete), [401, 403, 200]),
         (delete("/subjects/sales-value"), sales(Operation::Delete), [401, 403, 200]),
+        (get("/info"), None, [401, 200, 200]),
+        (get("/healthcheck"), None, [401, 200, 200]),
+        (get("/status"), None, [401, 200, 200]),
+        (post("/close-query", json!({ "queryId": "none" })), None, [401, 400, 400]),
+        (post("/query", query.clone()), clicks(Operation::Read), [401, 403, 200]),
+        (post("/query-stream", query), clicks(Operation::Read), [401, 403, 200]),
+        (get("/status/stream/S/create"), None, [401, 404, 200]),
+        (
+            post("/ksql", json!({ "ksql": "INSERT INTO s VALUES (1);" })),
+            clicks(Operation::Write),
+            [401, 403, 200],
+        ),
+        (post("/inserts-stream", json!({ "target": "s" })), clicks(Operation::Write), [401, 403, 200]),
     ];
     let (bucket, audit) = (tempfile::tempdir().unwrap(), AuditFile::new());
     let node =
@@ -103,6 +123,8 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
     eventually("the node is ready", || node.http_get("/ready").0 == 200);
 
     assert_eq!(post("/subjects/sales-value/versions", schema).by("admin").on(&node).status, 200);
+    let stream = "CREATE STREAM s (a INT) WITH (KAFKA_TOPIC = 'clicks', FORMAT = 'JSON', PARTITIONS = 1);";
+    assert_eq!(post("/ksql", json!({ "ksql": stream })).by("admin").on(&node).status, 200);
     let document = get("/api/v1/openapi.json").by("admin").on(&node).json();
     let served = document["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
         methods.as_object().unwrap().keys().map(move |method| {
@@ -144,7 +166,7 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
     }
     // The list refuses nobody, but shows a denied caller nothing.
     allow(&mut log_in(&node.address(), "admin"), "alice", Operation::Describe, "Topic:orders");
-    assert_eq!(["bob", "alice"].map(|user| topic_names(get(TOPICS).by(user), &node).len()), [0, 1]);
+    assert_eq!(["bob", "alice"].map(|user| topic_names(get(TOPICS).by(user), &node).len()), [0, 2]);
 }
 
 #[test]

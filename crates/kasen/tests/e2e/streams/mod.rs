@@ -119,6 +119,23 @@ fn text(part: &Option<bytes::Bytes>) -> String {
     String::from_utf8_lossy(part.as_deref().unwrap_or_default()).into_owned()
 }
 
+/// All that the topic has for such a reader now.
+pub async fn read(client: &Client, topic: &str, isolation: Isolation) -> Vec<ConsumerRecord> {
+    let partitions = Admin::new(client).describe_topic(topic).await.unwrap().partitions;
+    let partitions = Vec::from_iter(partitions.into_iter().map(|it| it.partition));
+    let mut config = ConsumerConfig::default();
+    (config.isolation, config.offset_reset, config.max_poll_records) =
+        (isolation, OffsetReset::Earliest, usize::MAX);
+    let (mut consumer, mut records) = (Consumer::new(client, config).unwrap(), Vec::new());
+    consumer.assign(partitions.clone()).unwrap();
+    for (partition, end) in Admin::new(client).list_offsets(&partitions, isolation.end()).await.unwrap() {
+        while consumer.position(&partition).await.unwrap() < end {
+            records.extend(consumer.poll(ms(10)).await.unwrap());
+        }
+    }
+    records
+}
+
 impl Lab {
     async fn new(partitions: i32) -> Lab {
         // The records' times lie in 1970.
@@ -173,21 +190,8 @@ impl Lab {
         self.send(numbers.map(|number| (None, "in", key(number), number.to_string(), number))).await
     }
 
-    /// All that the topic has for such a reader now.
     async fn read(&self, topic: &str, isolation: Isolation) -> Vec<ConsumerRecord> {
-        let partitions = self.admin().describe_topic(topic).await.unwrap().partitions;
-        let partitions = Vec::from_iter(partitions.into_iter().map(|it| it.partition));
-        let mut config = ConsumerConfig::default();
-        (config.isolation, config.offset_reset, config.max_poll_records) =
-            (isolation, OffsetReset::Earliest, usize::MAX);
-        let (mut consumer, mut records) = (Consumer::new(&self.client, config).unwrap(), Vec::new());
-        consumer.assign(partitions.clone()).unwrap();
-        for (partition, end) in self.admin().list_offsets(&partitions, isolation.end()).await.unwrap() {
-            while consumer.position(&partition).await.unwrap() < end {
-                records.extend(consumer.poll(ms(10)).await.unwrap());
-            }
-        }
-        records
+        read(&self.client, topic, isolation).await
     }
 
     /// The committed values of each key, in order.

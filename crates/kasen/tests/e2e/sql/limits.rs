@@ -1,0 +1,88 @@
+//! What is too much fails alone.
+
+use super::*;
+
+const LITTLE_MEMORY: (&str, &str) = ("sql.query.memory.bytes", "16777216");
+
+#[test]
+fn a_statement_past_a_limit_is_refused_and_the_deepest_one_runs() {
+    let mut node = node_with_orders(&[]);
+    let nested = |depth| {
+        format!(
+            "CREATE STREAM deep AS SELECT id, {}amount{} AS x FROM orders;",
+            "ABS(".repeat(depth),
+            ")".repeat(depth)
+        )
+    };
+    refused(&node, &nested(10_000), &["line 1", "100"]);
+    refused(&node, &format!("DESCRIBE {};", " ".repeat(300_000)), &["bytes"]);
+    run(&node, &nested(95));
+    node.stop();
+    node.restart();
+    order(&node, &[("a", -1)]);
+    await_rows(&node, "SELECT * FROM deep;", json!([["a", 1]]));
+}
+
+#[test]
+fn the_numbers_of_queries_are_limited() {
+    let node = node_with_orders(&[("sql.max.persistent.queries", "1"), ("sql.max.push.queries", "1")]);
+    run(&node, TOTALS);
+    refused(&node, &TOTALS.replace("totals", "more"), &["sql.max.persistent.queries"]);
+    let push = "SELECT * FROM orders EMIT CHANGES;";
+    let _first = Live::query(&node, push);
+    assert_refused(request("/query", push).on(&node), 400, &["sql.max.push.queries"]);
+}
+
+#[test]
+fn a_push_query_past_its_memory_fails_alone_where_a_persistent_one_uses_the_disk() {
+    const KEYS: i64 = 400;
+    let node = node_with_orders(&[LITTLE_MEMORY]);
+    let select =
+        "SELECT id, LEN(LATEST_BY_OFFSET(LPAD(id, 100000, id))) AS n FROM orders GROUP BY id EMIT CHANGES";
+    run(&node, &format!("CREATE TABLE large AS {select};"));
+    let (mut small, _) = Live::query(&node, "SELECT id FROM orders WHERE id = 'last' EMIT CHANGES;");
+    send(&node.address(), "orders", (0..KEYS).map(|key| (key.to_string(), "{}".into(), key)));
+    assert_mentions(
+        &rows_of(request("/query", &format!("{select};")).on(&node)).unwrap_err(),
+        &["sql.query.memory.bytes"],
+    );
+    order(&node, &[("last", 1)]);
+    assert_eq!(small.next(), json!(["last"]));
+    await_rows(&node, "SELECT n FROM large WHERE id IN ('0', 'last');", json!([[100_000], [100_000]]));
+}
+
+#[test]
+fn an_expression_that_grows_without_bound_is_null() {
+    let node = node_with_orders(&[]);
+    order(&node, &[("a", 2), ("b", 60)]);
+    let query =
+        "SELECT id, LEN(REDUCE(GENERATE_SERIES(1, amount), id, (text, x) => text + text)) FROM orders;";
+    assert_eq!(rows(&node, query), json!([["a", 4], ["b", null]]));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_client_that_stops_reading_costs_a_bounded_buffer_and_misses_nothing() {
+    const ROWS: i64 = 600;
+    let node = node_with_orders(&[]);
+    let megabytes = || {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", node.pid())).unwrap();
+        status
+            .lines()
+            .find_map(|it| it.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok())
+            .unwrap()
+            >> 10
+    };
+    let query = format!("SELECT amount, '{}' FROM orders EMIT CHANGES;", "x".repeat(100_000));
+    let [(mut stalled, _), (mut reading, _)] = std::array::from_fn(|_| Live::query(&node, &query));
+    let before = megabytes();
+    send(
+        &node.address(),
+        "orders",
+        (0..ROWS).map(|number| ("a".into(), format!(r#"{{"amount":{number}}}"#), 0)),
+    );
+    for live in [&mut reading, &mut stalled] {
+        (0..ROWS).for_each(|number| assert!(live.line().trim_start().starts_with(&format!("[{number},"))));
+    }
+    assert!(megabytes() - before < 25, "the rows are 60 MB, and the node grew by {}", megabytes() - before);
+}
