@@ -10,8 +10,9 @@ use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// Clones are cheap.
+/// Clones are cheap. With a tag of a whole word, a move never reads across a narrower write, which stalls.
 #[derive(Clone, Debug, Default)]
+#[repr(u64)]
 pub enum Value {
     #[default]
     Null,
@@ -29,6 +30,11 @@ pub enum Value {
 }
 
 pub type Row = Vec<Value>;
+
+/// `vec!` would clone each.
+pub fn nulls(width: usize) -> Row {
+    std::iter::repeat_with(Value::default).take(width).collect()
+}
 
 /// The accessors are for values whose type has been checked. For null they give what is empty.
 impl Value {

@@ -3,12 +3,14 @@
 mod arithmetic;
 mod cast;
 mod like;
+mod repeats;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::cmp::Ordering;
 
 pub use cast::cast;
 use kasen_streams::report;
+use repeats::Repeats;
 use smallvec::SmallVec;
 
 use crate::error::{Flaw, Outcome, flaw};
@@ -28,11 +30,13 @@ pub struct Frame<'a> {
     row: &'a [Value],
     parameters: &'a [Value],
     effort: &'a Cell<usize>,
+    /// The results of the calls that occur more than once.
+    remembered: &'a RefCell<SmallVec<[(usize, Value); 2]>>,
 }
 
 impl Frame<'_> {
     pub fn with<T>(key: &Value, row: &[Value], work: impl FnOnce(&Frame<'_>) -> T) -> T {
-        work(&Frame { key, row, parameters: &[], effort: &Cell::new(0) })
+        work(&Frame { key, row, parameters: &[], effort: &Cell::new(0), remembered: &RefCell::default() })
     }
 
     /// What fails is null, and goes to the processing log.
@@ -45,7 +49,9 @@ impl Frame<'_> {
     }
 
     pub fn arguments(&self, codes: &[Code]) -> Arguments {
-        codes.iter().map(|code| self.or_null(code)).collect()
+        let mut values = Arguments::new();
+        codes.iter().for_each(|code| values.push(self.or_null(code)));
+        values
     }
 
     fn spend(&self, effort: usize) -> Outcome<()> {
@@ -71,12 +77,14 @@ pub fn constant(expr: &Expr) -> Result<Value> {
     Frame::with(&Value::Null, &[], |frame| code(frame)).map_err(|flaw| Reason::Literal.because(flaw))
 }
 
+/// Within one frame, a call that they repeat is worked out once.
 pub fn compile_all(exprs: &[Expr]) -> Result<Vec<Code>> {
-    exprs.iter().map(compile).collect()
+    let repeats = Repeats::of(exprs);
+    exprs.iter().map(|expr| Ok(fold(expr, &repeats)?.0)).collect()
 }
 
 pub fn compile(expr: &Expr) -> Result<Code> {
-    Ok(fold(expr)?.0)
+    Ok(compile_all(std::slice::from_ref(expr))?.remove(0))
 }
 
 fn code(code: impl Fn(&Frame<'_>) -> Outcome<Value> + Send + Sync + 'static) -> Code {
@@ -84,8 +92,9 @@ fn code(code: impl Fn(&Frame<'_>) -> Outcome<Value> + Send + Sync + 'static) -> 
 }
 
 /// With its value, if that is always the same.
-fn fold(expr: &Expr) -> Result<(Code, Option<Value>)> {
-    let (args, constants): (Vec<_>, Vec<_>) = expr.args.iter().map(fold).collect::<Result<_>>()?;
+fn fold(expr: &Expr, repeats: &Repeats<'_>) -> Result<(Code, Option<Value>)> {
+    let (args, constants): (Vec<_>, Vec<_>) =
+        expr.args.iter().map(|arg| fold(arg, repeats)).collect::<Result<_>>()?;
     let varies = matches!(expr.op, Op::Column(_) | Op::Key | Op::Parameter(_) | Op::Lambda)
         || functions::is_volatile(expr);
     let is_constant = !varies && constants.iter().all(Option::is_some);
@@ -101,7 +110,7 @@ fn fold(expr: &Expr) -> Result<(Code, Option<Value>)> {
             }),
             Some(value),
         ),
-        None => (built, None),
+        None => (repeats.remembering(expr, built), None),
     })
 }
 
@@ -140,6 +149,13 @@ fn build(expr: &Expr, args: Vec<Code>, constants: Vec<Option<Value>>) -> Result<
         Op::Not => unary(args, |value| Ok((!value.is_true()).into())),
         Op::And | Op::Or => logic(args, expr.op == Op::Or),
         Op::Arithmetic(operator) => arithmetic::compile(*operator, of, fixed(args)),
+        &Op::Compare(operator)
+            if let (&Op::Column(position), Some(right)) = (&expr.args[0].op, constants[1].clone()) =>
+        {
+            code(move |frame| {
+                Ok(holds(operator, frame.row.get(position).unwrap_or(&Value::Null), &right).into())
+            })
+        }
         &Op::Compare(operator) => {
             let [left, right] = fixed(args);
             code(move |frame| Ok(holds(operator, &left(frame)?, &right(frame)?).into()))
@@ -245,7 +261,7 @@ fn call(name: &str, expr: &Expr, mut args: Vec<Code>, constants: Vec<Option<Valu
     let (name, takes_nulls) = (name.to_owned(), signature.takes_nulls);
     let named = move |flaw: Flaw| flaw.within(&name);
     let apply = match &signature.body {
-        Body::Scalar(prepare) => prepare(&Call { expr, constants }),
+        Body::Scalar(prepare) => prepare(&Call { expr, constants, merges: false }),
         &Body::Higher(apply) => {
             let lambdas = args.split_off(expr.args.iter().take_while(|arg| arg.op != Op::Lambda).count());
             return Ok(code(move |frame| {

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ecow::EcoVec;
-use jiter::{Jiter, JiterError, Peek};
+use jiter::{Jiter, JiterError, NumberAny, NumberInt, Peek};
 use kasen_formats::{Type as Untyped, Value as Json};
 
 use crate::clock::{DAY, iso};
@@ -26,17 +26,20 @@ pub fn is_named(name: &str, key: &str) -> bool {
 pub fn read_fields<'f>(
     parser: &mut Jiter<'_>,
     wanted: impl Iterator<Item = (&'f Field, usize)> + Clone,
+    may_have_twins: bool,
     row: &mut [Value],
 ) -> Outcome<()> {
-    let matches = |key: &str| {
-        let mut found = wanted.clone().filter(|(field, _)| is_named(&field.name, key));
-        found.next().map(|first| (first, found.next(), first.0.name == key))
-    };
-    let mut next = parser.known_object()?.map(matches);
-    while let Some(found) = next {
-        match found {
+    let mut next = parser.known_object()?;
+    while let Some(key) = next {
+        let mut named = wanted.clone().filter(|(field, _)| is_named(&field.name, key));
+        match named.next().map(|first| (first, named.clone().take(may_have_twins.into()).next())) {
+            Some(((field, place), None)) if row[place].is_null() => {
+                let first = parser.peek()?;
+                row[place] = read(parser, first, &field.of).map_err(|flaw| flaw.within(&field.name))?;
+            }
             // Of two keys that differ in case, the exact one wins.
-            Some(((field, place), twin, is_exact)) if is_exact || row[place].is_null() || twin.is_some() => {
+            Some(((field, place), twin)) if field.name == key || twin.is_some() => {
+                let is_exact = field.name == key;
                 let (first, start) = (parser.peek()?, parser.current_index());
                 let value = read(parser, first, &field.of).map_err(|flaw| flaw.within(&field.name))?;
                 if is_exact || row[place].is_null() {
@@ -48,7 +51,7 @@ pub fn read_fields<'f>(
             }
             _ => parser.next_skip()?,
         }
-        next = parser.next_key()?.map(matches);
+        next = parser.next_key()?;
     }
     Ok(())
 }
@@ -60,10 +63,24 @@ pub fn read_whole(bytes: &[u8], of: &Type) -> Outcome<Value> {
     Ok(parser.finish().map(|()| value)?)
 }
 
+#[inline]
 fn read(parser: &mut Jiter<'_>, first: Peek, of: &Type) -> Outcome<Value> {
+    match (first, of) {
+        (Peek::String, Type::String) => Ok(parser.known_str()?.into()),
+        (_, Type::Int | Type::Bigint | Type::Timestamp) if first.is_num() => {
+            let start = parser.current_index();
+            match parser.known_number(first)? {
+                NumberAny::Int(NumberInt::Int(count)) => counted(count, of),
+                _ => number(parser.slice_to_current(start), of),
+            }
+        }
+        _ => read_rarer(parser, first, of),
+    }
+}
+
+fn read_rarer(parser: &mut Jiter<'_>, first: Peek, of: &Type) -> Outcome<Value> {
     Ok(match (first, of) {
         (Peek::Null, _) => parser.known_null().map(|()| Value::Null)?,
-        (Peek::String, Type::String) => parser.known_str()?.into(),
         (Peek::String, _) if !of.is_nested() && *of != Type::Boolean => scalar(parser.known_str()?, of)?,
         (Peek::True | Peek::False, Type::Boolean) => parser.known_bool(first)?.into(),
         (Peek::Array, Type::Array(item)) => {
@@ -86,7 +103,7 @@ fn read(parser: &mut Jiter<'_>, first: Peek, of: &Type) -> Outcome<Value> {
         }
         (Peek::Object, Type::Struct(fields)) => {
             let mut values = EcoVec::from_elem(Value::Null, fields.len());
-            read_fields(parser, fields.iter().zip(0..), values.make_mut())?;
+            read_fields(parser, fields.iter().zip(0..), true, values.make_mut())?;
             Value::List(values)
         }
         (_, Type::String) => {
@@ -135,6 +152,7 @@ pub fn scalar(text: &str, of: &Type) -> Outcome<Value> {
 }
 
 /// An integer, as a value of a type that is one.
+#[inline]
 pub fn counted(count: i64, of: &Type) -> Outcome<Value> {
     match of {
         Type::Int | Type::Date if i32::try_from(count).is_ok() => Ok(count.into()),

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use jiter::{Jiter, Peek};
 use kasen_formats::{Outline, Schema, Selection, Value as Stored, framing};
 use parking_lot::RwLock;
@@ -32,6 +33,8 @@ pub struct Reader {
     /// For each column that is wanted, where it goes in the row.
     places: Vec<Option<usize>>,
     wanted: Vec<(Field, usize)>,
+    /// Whether one key of JSON can stand for two of them.
+    has_twins: bool,
     width: usize,
     registry: Arc<dyn Registry>,
     /// By id. A format without ids has just one, as 0.
@@ -56,14 +59,16 @@ impl Reader {
         width: usize,
         registry: &Arc<dyn Registry>,
     ) -> Result<Reader> {
-        let wanted = part
+        let wanted: Vec<_> = part
             .columns
             .iter()
             .zip(&places)
             .filter_map(|(it, place)| Some((it.clone(), (*place)?)))
             .collect();
         let (is_bare, registry, known) = (part.is_bare(), registry.clone(), RwLock::default());
-        let reader = Reader { part: part.clone(), is_bare, places, wanted, width, registry, known };
+        let has_twins = !wanted.iter().map(|(field, _)| field.name.to_uppercase()).all_unique();
+        let reader =
+            Reader { part: part.clone(), is_bare, places, wanted, has_twins, width, registry, known };
         if part.encoding.format == Format::ProtobufNosr {
             reader.learn(0, derive::schema(part)?.into());
         }
@@ -72,7 +77,7 @@ impl Reader {
 
     /// `None` if the bytes stand for null.
     pub fn read(&self, bytes: &[u8]) -> std::result::Result<Option<Row>, Unreadable> {
-        let mut row = vec![Value::Null; self.width];
+        let mut row = crate::value::nulls(self.width);
         let is_present = match self.part.encoding.format {
             Format::None => true,
             Format::Kafka => self.fill(&mut row, |field| kafka::read(bytes, &field.of)).map(|()| true)?,
@@ -116,7 +121,12 @@ impl Reader {
         if parser.peek()? != Peek::Object {
             return Err(Flaw::new("it is no object"));
         }
-        json::read_fields(&mut parser, self.wanted.iter().map(|(field, place)| (field, *place)), row)?;
+        json::read_fields(
+            &mut parser,
+            self.wanted.iter().map(|(field, place)| (field, *place)),
+            self.has_twins,
+            row,
+        )?;
         Ok(parser.finish().map(|()| true)?)
     }
 

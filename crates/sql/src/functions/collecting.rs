@@ -156,7 +156,10 @@ static ARRIVALS: LazyLock<AtomicI64> = LazyLock::new(|| AtomicI64::new(clock::no
 impl ByOffset {
     fn of(call: &Call<'_>, is_latest: bool) -> Result<Box<dyn Aggregate>> {
         let skips_nulls = !call.constants[1..].iter().any(|it| matches!(it, Some(Value::Boolean(false))));
-        Ok(Box::new(ByOffset { size: size(call)?, is_latest, skips_nulls }))
+        Ok(match size(call)? {
+            None if skips_nulls && !call.merges => Box::new(Present { is_latest }),
+            size => Box::new(ByOffset { size, is_latest, skips_nulls }),
+        })
     }
 
     fn trimmed(&self, mut pairs: EcoVec<Value>) -> Value {
@@ -192,6 +195,21 @@ impl Aggregate for ByOffset {
             Some(_) => state.items().iter().map(|pair| pair.item(1).clone()).collect(),
             None => state.item(0).item(1).clone(),
         }
+    }
+}
+
+/// The first or last value that is not null, where nothing needs to know when it arrived.
+struct Present {
+    is_latest: bool,
+}
+
+impl Aggregate for Present {
+    fn add(&self, state: Value, args: &[Value]) -> Outcome<Value> {
+        Ok(if state.is_null() || (self.is_latest && !args[0].is_null()) { args[0].clone() } else { state })
+    }
+
+    fn merge(&self, _: Value, _: Value) -> Outcome<Value> {
+        unreachable!("sessions get the other form")
     }
 }
 

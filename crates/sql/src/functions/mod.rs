@@ -44,6 +44,8 @@ pub struct Call<'a> {
     pub expr: &'a Expr,
     /// For each argument that is always the same.
     pub constants: Vec<Option<Value>>,
+    /// Whether an aggregate is of sessions, whose states are merged.
+    pub merges: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -176,6 +176,7 @@ fn split(a: &[Value]) -> Outcome<Value> {
     match &a[0] {
         _ if all.is_empty() => array([a[0].clone()]),
         Value::String(text) if delimiter.is_empty() => array(text.split_inclusive(|_| true)),
+        Value::String(text) if let [byte] = delimiter => array(text.split(char::from(*byte))),
         Value::String(text) => array(text.split(a[1].text())),
         _ if delimiter.is_empty() => array(all.chunks(1)),
         _ => {

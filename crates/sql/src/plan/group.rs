@@ -94,7 +94,8 @@ impl<'a> Grouping<'a> {
             refuse!(Grouping at at, "{} is neither in GROUP BY nor within an aggregate; add it, or take its LATEST_BY_OFFSET", input.show(&column));
         }
         for call in &self.calls {
-            let (Op::Call(name), aggregate) = (&call.op, aggregate_of(call).map_err(|it| it.at(at))?) else {
+            let (Op::Call(name), aggregate) = (&call.op, aggregate_of(call, false).map_err(|it| it.at(at))?)
+            else {
                 unreachable!("it is a call")
             };
             if call.any(&|it| it.op == Op::Key) {

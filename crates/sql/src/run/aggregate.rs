@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kasen_streams::{Sessions, Windows, report};
 
 use super::codecs::packed;
-use super::flow::{Flow, KeyShape, columns};
+use super::flow::{Flow, KeyShape, columns, projection};
 use super::join::duration;
 use crate::error::Outcome;
 use crate::eval::{self, Arguments};
@@ -21,11 +21,11 @@ fn literals(call: &Expr) -> Result<Vec<Option<Value>>> {
         .collect()
 }
 
-pub fn aggregate_of(call: &Expr) -> Result<Box<dyn Aggregate>> {
+pub fn aggregate_of(call: &Expr, merges: bool) -> Result<Box<dyn Aggregate>> {
     let Body::Aggregate(make) = functions::signature_of(call)?.body else {
         unreachable!("it is an aggregate")
     };
-    make(&Call { expr: call, constants: literals(call)? })
+    make(&Call { expr: call, constants: literals(call)?, merges })
 }
 
 /// Each with those of its arguments that are literals, which do not travel with the record.
@@ -46,13 +46,17 @@ impl Calls {
         given: Row,
         step: fn(&dyn Aggregate, Value, &[Value]) -> Outcome<Value>,
     ) -> Row {
-        let mut given = given.into_iter();
+        let mut rest = &given[..];
         self.each(states, |index, state| {
             let (aggregate, literals) = &self.0[index];
-            let args = Arguments::from_iter(
-                literals.iter().map(|it| it.clone().or_else(|| given.next()).unwrap_or_default()),
-            );
-            step(&**aggregate, state, &args)
+            let own = rest.split_off(..literals.iter().filter(|it| it.is_none()).count()).unwrap_or_default();
+            if own.len() == literals.len() {
+                return step(&**aggregate, state, own);
+            }
+            let mut own = own.iter();
+            let args =
+                literals.iter().map(|it| it.as_ref().or_else(|| own.next()).cloned().unwrap_or_default());
+            step(&**aggregate, state, &Arguments::from_iter(args))
         })
     }
 
@@ -68,15 +72,16 @@ pub(super) fn aggregate<'a>(
     window: Option<Windowing>,
     name: &str,
 ) -> Result<Flow<'a>> {
+    let merges = window.is_some_and(|it| matches!(it.shape, WindowShape::Session { .. }));
     let calls = Arc::new(Calls(
-        exprs.iter().map(|it| Ok((aggregate_of(it)?, literals(it)?))).collect::<Result<_>>()?,
+        exprs.iter().map(|it| Ok((aggregate_of(it, merges)?, literals(it)?))).collect::<Result<_>>()?,
     ));
-    let arguments = columns(&Vec::from_iter(
+    let arguments = projection(&Vec::from_iter(
         exprs.iter().flat_map(|it| &it.args).filter(|it| !matches!(it.op, Op::Literal(_))).cloned(),
     ))?;
     let (parts, count) = (columns(key.unwrap_or_default())?, key.map_or(0, <[Expr]>::len));
-    let regroup = move |key: &Value, row: &[Value]| {
-        let parts = parts(key, row);
+    let regroup = move |key: &Value, row: Row| {
+        let parts = parts(key, &row);
         if parts.iter().any(Value::is_null) {
             report::warn("the row is left out, since GROUP BY gives NULL for it");
             return None;
@@ -91,19 +96,19 @@ pub(super) fn aggregate<'a>(
     let results = move |states| finisher.results(states);
     let grouped = match (input, key) {
         (Flow::Table(table), _) => {
-            let rows = table.map_values(move |key, row| regroup(key, &row)).filter(|_, row| row.is_some());
+            let rows = table.map_values(move |key, row| regroup(key, row)).filter(|_, row| row.is_some());
             let groups = rows.group_by(|_, row| row.expect("the others are filtered out"));
             let states =
                 groups.aggregate(Row::new(), add, step(|it, state, args| it.remove(state, args))).named(name);
             return Ok(Flow::Table(states.map_values(move |_, states| results(states))));
         }
-        (input, Some(_)) => input.into_records().flat_map(move |key, row| regroup(&key, &row?)),
+        (input, Some(_)) => input.into_records().flat_map(move |key, row| regroup(&key, row?)),
         (input, None) => {
             let rows = input.into_records().try_map_values(move |key, row, _| {
                 if key.is_null() && row.is_some() {
                     report::warn("the row is left out, since GROUP BY gives NULL for it");
                 }
-                Ok(row.filter(|_| !key.is_null()).and_then(|row| regroup(key, &row)))
+                Ok(row.filter(|_| !key.is_null()).and_then(|row| regroup(key, row)))
             });
             rows.flat_map_values(|row| row.map(|(_, arguments)| arguments))
         }
@@ -132,7 +137,7 @@ pub(super) fn aggregate<'a>(
         }
     }
     .named(name);
-    let shape = KeyShape { columns: count.max(1), is_session: matches!(shape, WindowShape::Session { .. }) };
+    let shape = KeyShape { columns: count.max(1), is_session: merges };
     if !is_final {
         return Ok(Flow::Windowed(states.map_values(move |_, states| results(states)), shape));
     }

@@ -1,5 +1,6 @@
 //! What passes from step to step, and the steps that need no state.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kasen_streams::{Stream, Table, View, Windowed, report};
@@ -9,6 +10,7 @@ use super::codecs::packed;
 use crate::eval::{self, Frame};
 use crate::expr::{Expr, Op};
 use crate::functions::{self, Body};
+use crate::value::nulls;
 use crate::{Result, Row, Value, limits};
 
 pub(super) type Records<'a> = Stream<'a, Value, Option<Row>>;
@@ -58,6 +60,32 @@ pub(super) fn columns(exprs: &[Expr]) -> Result<impl Fn(&Value, &[Value]) -> Row
     })
 }
 
+/// Like `columns`, but what is passed on as it is gets moved, and not copied.
+pub(super) fn projection(exprs: &[Expr]) -> Result<impl Fn(&Value, Row) -> Row + Clone + use<>> {
+    let (mut moves, mut others, mut moved) = (Vec::new(), Vec::new(), BTreeSet::new());
+    for (index, expr) in exprs.iter().enumerate() {
+        match expr.op {
+            Op::Column(position) if moved.insert(position) => moves.push((index, position)),
+            _ => others.push((index, expr.clone())),
+        }
+    }
+    let (places, others): (Vec<_>, Vec<_>) = others.into_iter().unzip();
+    let (width, is_in_place) = (exprs.len(), others.is_empty() && moves.iter().all(|(to, from)| to == from));
+    let parts = Arc::new((moves, Vec::from_iter(places.into_iter().zip(eval::compile_all(&others)?))));
+    Ok(move |key: &Value, mut row: Row| {
+        if is_in_place {
+            row.resize_with(width, Value::default);
+            return row;
+        }
+        let ((moves, codes), mut result) = (&*parts, nulls(width));
+        Frame::with(key, &row, |frame| codes.iter().for_each(|(to, code)| result[*to] = frame.or_null(code)));
+        for (to, from) in moves {
+            row.get_mut(*from).into_iter().for_each(|value| std::mem::swap(value, &mut result[*to]));
+        }
+        result
+    })
+}
+
 impl<'a> Flow<'a> {
     pub fn filter(self, expr: &Expr) -> Result<Flow<'a>> {
         let holds = condition(expr)?;
@@ -84,22 +112,22 @@ impl<'a> Flow<'a> {
     }
 
     pub fn project(self, exprs: &[Expr]) -> Result<Flow<'a>> {
-        let project = columns(exprs)?;
+        let project = projection(exprs)?;
         let of_stream = |records: Records<'a>| {
             let project = project.clone();
-            records.try_map_values(move |key, row, _| Ok(row.map(|row| project(key, &row))))
+            records.try_map_values(move |key, row, _| Ok(row.map(|row| project(key, row))))
         };
         Ok(match self {
             Flow::Stream(records) => Flow::Stream(of_stream(records)),
             Flow::Changes(records) => Flow::Changes(of_stream(records)),
-            Flow::Table(table) => Flow::Table(table.map_values(move |key, row| project(key, &row))),
+            Flow::Table(table) => Flow::Table(table.map_values(move |key, row| project(key, row))),
             Flow::Windowed(table, shape) => {
                 let flat = shape.flat_for(exprs);
-                Flow::Windowed(table.map_values(move |key, row| project(&flat(key), &row)), shape)
+                Flow::Windowed(table.map_values(move |key, row| project(&flat(key), row)), shape)
             }
             Flow::Finals(records, view, shape) => Flow::Finals(
                 of_stream(records),
-                view.derived(move |key, row| Some(project(&shape.flat(key), &row))),
+                view.derived(move |key, row| Some(project(&shape.flat(key), row))),
                 shape,
             ),
         })

@@ -215,7 +215,15 @@ impl Cache {
     }
 
     pub fn keep_record(&mut self) {
-        self.journal.clear();
+        while let Some(undo) = self.journal.pop() {
+            // What the transaction has both added and deleted would be in the way of every scan until the commit.
+            if let Undo::Value(id, _) = undo
+                && let Slot { value: None, hides: false, change, .. } = self.slots[id as usize]
+                && let (key, _, Slot { value: None, .. }) = &self.changes[change as usize]
+            {
+                self.index.remove(key);
+            }
+        }
     }
 
     pub fn undo_record(&mut self) {
@@ -275,7 +283,12 @@ impl Cache {
 
     fn drop_if_void(&mut self, key: &Key, id: SlotId) {
         if let Slot { value: None, hides: false, .. } = self.slot(id) {
-            self.index.remove(key);
+            // The key may have left this slot, and got another since.
+            if let btree_map::Entry::Occupied(place) = self.index.entry(key.clone())
+                && *place.get() == id
+            {
+                place.remove();
+            }
             self.vacant.push(id);
             self.bytes -= weight(key, &None);
         }

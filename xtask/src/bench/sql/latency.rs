@@ -46,7 +46,7 @@ fn median(mut values: Vec<f64>) -> f64 {
 }
 
 pub fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
-    let mut site = Site::start(bench)?;
+    let mut site = Site::start(bench, &[])?;
     pulls(bench, &mut site, table)?;
     let p99 = |site: &mut Site| {
         let report = bench.generator.run(&mut site.server, "latency", bench.scaled(LATENCY_RECORDS), &[])?;

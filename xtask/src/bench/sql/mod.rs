@@ -36,8 +36,8 @@ struct Site {
 }
 
 impl Site {
-    fn start(bench: &Bench) -> Result<Site> {
-        let mut server = Server::kasen_with(bench, &[])?;
+    fn start(bench: &Bench, settings: &[(&str, &str)]) -> Result<Site> {
+        let mut server = Server::kasen_with(bench, settings)?;
         let rest = Rest::new(server.cluster()?.nodes[0].http)?;
         let client = Client::new(ClientConfig::new(&server.address()))?;
         let site = Site { server, rest, client, events: bench.scaled(EVENTS) };

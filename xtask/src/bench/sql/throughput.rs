@@ -21,6 +21,10 @@ use crate::workspace;
 /// Room for all state on the heap, and the collector that costs the least CPU.
 const JVM_FLAGS: &[&str] = &["-Xms3g", "-Xmx3g", "-XX:+UseParallelGC"];
 
+const SAME_MEMORY: (&str, &str) = ("sql.query.memory.bytes", "3221225472");
+/// Flink's checkpoints are ten seconds apart.
+const COMMITS: &str = "SET 'commit.interval.ms' = '1000';";
+
 struct Flink {
     talker: Talker,
     connection: String,
@@ -42,7 +46,7 @@ impl Flink {
             flink.execute(&format!(
                 "CREATE TABLE {name} ({columns}, {COMMON_COLUMNS}, event_time AS TO_TIMESTAMP_LTZ(date_time, 3),
                  WATERMARK FOR event_time AS event_time - INTERVAL '4' SECOND)
-                 WITH ('connector' = 'kafka', 'topic' = '{name}', {}, 'scan.startup.mode' = 'earliest-offset',
+                 WITH ('connector' = 'kafka', 'topic' = '{name}', {},
                  'scan.bounded.mode' = 'latest-offset', 'properties.isolation.level' = 'read_committed')",
                 flink.connection
             ))?;
@@ -55,14 +59,18 @@ impl Flink {
         self.talker.hear(PATIENCE).map(drop)
     }
 
-    fn run(&mut self, query: &Query, topic: &str) -> Result<()> {
+    fn run(&mut self, query: &Query, topic: &str, start: &str) -> Result<()> {
+        for (name, _) in TABLES {
+            self.execute(&format!("ALTER TABLE {name} SET ('scan.startup.mode' = '{start}')"))?;
+        }
+
         let connector = if query.columns.contains("PRIMARY KEY") {
             "'upsert-kafka', 'key.format' = 'json'"
         } else {
             "'kafka'"
         };
         self.execute(&format!(
-            "CREATE TABLE {topic} ({}) WITH ('connector' = {connector}, 'topic' = '{topic}', {},
+            "CREATE TABLE IF NOT EXISTS {topic} ({}) WITH ('connector' = {connector}, 'topic' = '{topic}', {},
              'sink.delivery-guarantee' = 'exactly-once', 'sink.transactional-id-prefix' = '{topic}',
              'properties.transaction.timeout.ms' = '600000', 'properties.batch.size' = '131072', 'properties.linger.ms' = '5')",
             query.columns, self.connection
@@ -75,7 +83,7 @@ fn run_kasen(site: &Site, query: &Query, topic: &str) -> Result<()> {
     let kind = if query.is_table { "TABLE" } else { "STREAM" };
     let key_format = if query.kasen.contains("k2") { "JSON" } else { "KAFKA" };
     site.execute(&format!(
-        "CREATE {kind} {topic} WITH (KAFKA_TOPIC = '{topic}', KEY_FORMAT = '{key_format}') AS {};",
+        "{COMMITS} CREATE {kind} {topic} WITH (KAFKA_TOPIC = '{topic}', KEY_FORMAT = '{key_format}') AS {};",
         query.kasen
     ))?;
     site.await_query(topic)?;
@@ -99,7 +107,7 @@ fn take_output(site: &Site, topic: &str) -> Result<(u64, u64)> {
 }
 
 pub fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
-    let mut site = Site::start(bench)?;
+    let mut site = Site::start(bench, &[SAME_MEMORY])?;
     let mut flink = bench.brokers.contains(&Kind::Kafka).then(|| Flink::start(&site)).transpose()?;
     let (node, mut ratios) = (site.server.pids()?[0], Vec::new());
     for (number, query) in QUERIES.iter().enumerate() {
@@ -112,10 +120,19 @@ pub fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
             let pids = Vec::from_iter(peer.iter_mut().map(|it| it.talker.process.pid()).chain([node]));
             let cpu = || pids.iter().map(|pid| proc::cpu_seconds(*pid)).sum::<Result<f64>>();
             site.create_topic(&topic)?;
-            let before = cpu()?;
-            peer.map_or_else(|| run_kasen(&site, query, &topic), |flink| flink.run(query, &topic))?;
+            let cost = |work: &mut dyn FnMut() -> Result<()>| {
+                cpu().and_then(|before| work().and_then(|()| cpu()).map(|after| after - before))
+            };
+            let seconds = match peer {
+                None => cost(&mut || run_kasen(&site, query, &topic))?,
+                // Planning and starting a job cost about a second, which a job that runs for days would not feel.
+                Some(flink) => {
+                    let without_input = cost(&mut || flink.run(query, &topic, "latest-offset"))?;
+                    cost(&mut || flink.run(query, &topic, "earliest-offset"))? - without_input
+                }
+            };
             if round > 0 {
-                rounds.push(kind, site.events as f64 / (cpu()? - before) / 1e3);
+                rounds.push(kind, site.events as f64 / seconds / 1e3);
             }
             outputs.push(take_output(&site, &topic)?);
         }
