@@ -36,7 +36,7 @@ pub fn refusal(error: kasen_client::Error) -> Error {
     if may_pass { unavailable(error) } else { Reason::Topic.because(error) }
 }
 
-fn registry_refusal(error: kasen_registry::Error) -> Error {
+pub fn registry_refusal(error: kasen_registry::Error) -> Error {
     let reason = match error.code.status() {
         403 => Reason::Denied,
         500.. => Reason::Unavailable,
@@ -120,6 +120,26 @@ impl Session {
         visible.sources.retain(|_, source| self.sees(&source.topic));
         visible.queries.retain(|_, query| query.topics().into_iter().all(|topic| self.sees(topic)));
         visible
+    }
+
+    /// Takes back a suggestion that names what the user may not see.
+    pub fn discreet(&self, mut error: Error) -> Error {
+        if let Some(((rest, name), book)) =
+            error.message.rsplit_once("; did you mean ").zip(self.node.ledger.known())
+        {
+            let knows = |it: &Catalog| {
+                [
+                    it.sources.contains_key(name.trim_end_matches('?')),
+                    it.queries.contains_key(name.trim_end_matches('?')),
+                ]
+            };
+            if error.reason == Reason::UnknownSource
+                && knows(&book.catalog) != knows(&self.visible(&book.catalog))
+            {
+                error.message.truncate(rest.len());
+            }
+        }
+        error
     }
 
     pub fn audit(&self, request: &str, resource: String, detail: &str, outcome: ErrorCode) {
@@ -238,7 +258,8 @@ impl Cluster for Session {
 
 impl Registry for Session {
     fn by_id(&self, id: i32) -> Result<Option<Arc<Schema>>> {
-        self.node.wait(async move |node| node.registry.schema(id).await.map_err(registry_refusal))
+        let user = self.visitor.clone();
+        self.node.wait(async move |node| node.registry.schema(user, id).await.map_err(registry_refusal))
     }
 
     fn latest(&self, subject: &str) -> Result<Option<i32>> {

@@ -102,7 +102,7 @@ impl Node {
                         .filter(|it| it.name.starts_with("read-"))
                         .map(|it| it.records)
                         .sum(),
-                    failed_records: metrics.operators.iter().map(|it| it.failed).sum(),
+                    failed_records: metrics.operators.iter().map(|it| it.failed + it.late).sum(),
                 }
             }
         };

@@ -208,7 +208,7 @@ async fn start(node: &Arc<Node>, query: &Arc<Query>) -> Result<Arc<Instance>> {
     }
     let (settings, own) = (Settings::of(&query.properties)?, query.clone());
     let mut config = application_config(node, &query.application);
-    run::configure(&mut config, &query.id);
+    run::configure(&mut config, &query.id, node.limits.query_memory_bytes);
     let starts = query.starts.iter().flat_map(|(topic, offsets)| {
         (0..).zip(offsets).map(|(partition, it)| (TopicPartition::new(&**topic, partition), Offset(*it)))
     });

@@ -11,6 +11,10 @@ pub const NAME_BYTES: usize = 255;
 pub const DECIMAL_DIGITS: u32 = 500;
 /// Of a string or bytes that a function makes.
 pub const VALUE_BYTES: usize = 8 << 20;
+/// Of one request.
+pub const STATEMENTS: usize = 1000;
+/// Of the names and values of a session's variables together.
+pub const VARIABLES_BYTES: usize = 1 << 20;
 /// Of an array that a function makes, and of the rows that one record becomes.
 pub const ELEMENTS: usize = 100_000;
 /// What the expressions of one clause may make of one record, in bytes. Each call of a lambda counts too.

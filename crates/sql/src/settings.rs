@@ -85,7 +85,9 @@ impl Settings {
             ),
             Takes::Word(words) => (words.contains(&&*lower), words.join(" or ")),
             Takes::Format => (Format::named(value).map(|_| true)?, String::new()),
-            Takes::Text => (true, String::new()),
+            Takes::Text => {
+                (value.len() <= limits::NAME_BYTES, format!("at most {} bytes", limits::NAME_BYTES))
+            }
         };
         if !is_fit {
             refuse!(Property, "'{key}' is {wanted}, not '{}'", shortened(value));

@@ -33,6 +33,10 @@ pub struct Config {
     pub compression: Compression,
     /// The limit on one output record, and on one entry of state. Default: 1 MiB.
     pub max_record_bytes: usize,
+    /// The application stops if one record leads to more output and state than this. Default: no limit.
+    pub max_fan_out_bytes: usize,
+    /// Whether a record that comes too late is also a [warning](crate::report::warn). Default: false.
+    pub warns_of_late: bool,
     /// How many threads process records, and the instance's weight when work is shared. Default: one per core.
     pub threads: usize,
     /// Default: on disk, under `kasen-state`.
@@ -177,6 +181,8 @@ impl Config {
             buffer_time: Duration::from_millis(10),
             compression: Compression::None,
             max_record_bytes: 1 << 20,
+            max_fan_out_bytes: usize::MAX,
+            warns_of_late: false,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             storage: Storage::Disk("kasen-state".into()),
             memory_budget: 256 << 20,

@@ -63,7 +63,8 @@ impl TestDriver {
         TestDriver::with_config(topology, Config::new("test", ""))
     }
 
-    /// Of the settings, `on_error`, `letter`, `max_record_bytes` and `watermarks` apply. Watermarks move after each record.
+    /// Of the settings, `on_error`, `letter`, `warns_of_late`, `watermarks` and the limits on bytes apply.
+    /// Watermarks move after each record.
     pub fn with_config(Topology(graph): Topology, config: Config) -> TestDriver {
         let topic = |name: &str| TopicInfo { name: name.into(), id: Uuid::ZERO, partitions: 1 };
         let inputs = Vec::from_iter((0..graph.sources.len()).map(|source| topic(graph.source_name(source))));

@@ -7,7 +7,7 @@ use kasen_sql::{Result, refuse};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::cluster::{Session, describe};
+use crate::cluster::{Session, describe, registry_refusal};
 use crate::unavailable;
 
 const DEFAULT_TIMEOUT_MS: i64 = 1000;
@@ -68,9 +68,11 @@ async fn schema_lack(session: &Session, subject: Option<&str>, id: Option<i32>) 
             let ids = registry.ids(subject).await.map_err(|it| unavailable(it.message))?;
             session.sees(topic) && ids.into_iter().any(|it| id.is_none_or(|id| id == it))
         }
-        None => {
-            registry.schema(id.unwrap_or_default()).await.map_err(|it| unavailable(it.message))?.is_some()
-        }
+        None => registry
+            .schema(session.visitor.clone(), id.unwrap_or_default())
+            .await
+            .map_err(registry_refusal)?
+            .is_some(),
     };
     Ok((!exists).then(|| "the registry has no such schema".to_owned()))
 }

@@ -98,7 +98,8 @@ pub async fn answer(session: Session, body: Body, tenure: Tenure) -> Result<Resp
         let name = syntax::parse_name(Piece::whole(&target))?;
         own.with_context(&book.catalog, &Settings::default(), "", |cx| cx.insertion(&name))
     });
-    let (insertion, (sender, answers)) = (Arc::new(insertion.await?), mpsc::channel(WAITING_ANSWERS));
+    let (insertion, (sender, answers)) =
+        (Arc::new(insertion.await.map_err(|error| session.discreet(error))?), mpsc::channel(WAITING_ANSWERS));
     first.remove(0);
     session.node.runtime.clone().spawn(insert_all(session, insertion, (first, lines), sender, tenure.hold()));
     let body = stream::unfold(answers, async |mut answers| {

@@ -142,7 +142,8 @@ pub async fn statuses(session: &Session) -> Result<Value> {
 
 pub async fn status(session: &Session, [entity, name, action]: [String; 3]) -> Result<Response> {
     let (book, name) = (session.node.newest().await?, name.trim_matches('`'));
-    let query = book.catalog.queries.get(name);
+    let query =
+        book.catalog.queries.get(name).filter(|it| it.topics().into_iter().all(|topic| session.sees(topic)));
     let exists = match &*entity {
         "type" => book.catalog.types.contains_key(name),
         _ => book

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kasen_sql::settings::Settings;
 use kasen_sql::syntax::ast::Statement;
 use kasen_sql::syntax::{self, Piece, Variables};
-use kasen_sql::{Reason, Result, refuse};
+use kasen_sql::{Reason, Result, limits, refuse};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -75,6 +75,9 @@ impl Script {
     pub fn take_query(&mut self) -> Result<(Statement, String)> {
         let text = self.text.clone();
         let mut pieces = syntax::split(&text).into_iter().peekable();
+        if pieces.len() > limits::STATEMENTS {
+            refuse!(Limit, "a request has at most {} statements", limits::STATEMENTS);
+        }
         while let Some(piece) = pieces.next() {
             match (self.take(piece)?, pieces.peek()) {
                 ((Statement::Set { .. } | Statement::Define { .. }, _), _) => {}

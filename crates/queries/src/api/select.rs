@@ -47,7 +47,9 @@ struct Pulling {
 
 pub async fn answer(session: Session, script: Script, style: Style, tenure: Tenure) -> Response {
     let text = script.text.clone();
-    run(session, script, style, tenure).await.unwrap_or_else(|error| refused(error_body(&error, Some(&text))))
+    run(session.clone(), script, style, tenure)
+        .await
+        .unwrap_or_else(|error| refused(error_body(&session.discreet(error), Some(&text))))
 }
 
 async fn run(session: Session, script: Script, style: Style, tenure: Tenure) -> Result<Response> {

@@ -11,7 +11,7 @@ use kasen_sql::run::log_statement;
 use kasen_sql::settings::Settings;
 use kasen_sql::syntax::ast::{Change, Control, Statement};
 use kasen_sql::syntax::{self, Piece};
-use kasen_sql::{Reason, Result, refuse};
+use kasen_sql::{Position, Reason, Result, limits, refuse};
 use kasen_wire::ErrorCode;
 use kasen_wire::service_topics::MAX_SERVICE_RECORD_BYTES;
 use serde_json::{Value, json};
@@ -26,12 +26,8 @@ use crate::peers::Request;
 /// ksqlDB's code for a query that was sent to the wrong route.
 const WRONG_ROUTE: u32 = 40002;
 
-struct Parsed {
-    statement: Statement,
-    text: String,
-    /// The session as it is at that statement.
-    script: Script,
-}
+/// Of the answers to one request.
+const MAX_ANSWER_BYTES: usize = 8 << 20;
 
 pub async fn answer(session: Session, script: Script) -> Response {
     let outcome = session.node.clone().run(async move |_| Ok(run_all(&session, script).await)).await;
@@ -40,50 +36,52 @@ pub async fn answer(session: Session, script: Script) -> Response {
         .map_or_else(refused, |entities| Json(entities).into_response())
 }
 
-/// All are parsed first, so that a slip of the pen at the end leaves nothing half done.
-fn parse_all(mut script: Script) -> std::result::Result<Vec<Parsed>, Value> {
+/// So that a slip of the pen at the end leaves nothing half done. What is parsed is not kept, since it may be far
+/// larger than its text.
+fn check_all(mut script: Script) -> std::result::Result<Vec<(String, Position)>, Value> {
     let (text, mut all) = (std::mem::take(&mut script.text), Vec::new());
     for piece in syntax::split(&text) {
-        let (statement, text) = script.take(piece).map_err(|error| error_body(&error, Some(piece.text)))?;
-        if let Statement::Select(_) | Statement::Print(_) = statement {
-            let error = Reason::Clause
-                .because("SELECT and PRINT have a route of their own; send it to /query")
-                .at(piece.at);
-            let mut body = error_body(&error, Some(piece.text));
+        let refusal = |error| error_body(&error, Some(piece.text));
+        if all.len() == limits::STATEMENTS {
+            let message = format!("a request has at most {} statements; split it", limits::STATEMENTS);
+            return Err(refusal(Reason::Limit.because(message).at(piece.at)));
+        } else if let (Statement::Select(_) | Statement::Print(_), _) = script.take(piece).map_err(refusal)? {
+            let error =
+                Reason::Clause.because("SELECT and PRINT have a route of their own; send it to /query");
+            let mut body = refusal(error.at(piece.at));
             body["error_code"] = WRONG_ROUTE.into();
             return Err(body);
         }
-        // Only what needs the variables gets them, since there may be many of both.
-        let variables = if matches!(statement, Statement::Show { .. }) {
-            script.variables.clone()
-        } else {
-            Default::default()
-        };
-        all.push(Parsed {
-            statement,
-            text,
-            script: Script { text: String::new(), settings: script.settings.clone(), variables },
-        });
+        all.push((piece.text.to_owned(), piece.at));
     }
     Ok(all)
 }
 
 async fn run_all(session: &Session, script: Script) -> std::result::Result<Vec<Value>, Value> {
+    let mut state = Script { text: String::new(), ..script.clone() };
     let all = session
         .node
-        .blocking(|_| Ok(parse_all(script)))
+        .blocking(|_| Ok(check_all(script)))
         .await
         .map_err(|error| error_body(&error, None))??;
-    let mut entities = Vec::new();
-    for Parsed { statement, text, script } in all {
-        match run(session, statement, &text, script).await {
+    let (mut entities, mut bytes) = (Vec::new(), 0);
+    for (given, at) in all {
+        let outcome = async {
+            if bytes > MAX_ANSWER_BYTES {
+                refuse!(Limit at at, "the answers so far have more than {} MiB; send the rest apart", MAX_ANSWER_BYTES >> 20);
+            }
+            let (statement, text) = state.take(Piece { text: &given, at })?;
+            Ok(run(session, statement, &text, state.clone()).await?.map(|entity| (entity, text)))
+        };
+        match outcome.await {
             Ok(None) => {}
-            Ok(Some(mut entity)) => {
+            Ok(Some((mut entity, text))) => {
                 (entity["statementText"], entity["warnings"]) = (text.into(), json!([]));
+                bytes += entity.to_string().len();
                 entities.push(entity);
             }
             Err(error) => {
-                let mut body = error_body(&error, Some(&text));
+                let mut body = error_body(&session.discreet(error), Some(&given));
                 body["entities"] = entities.into();
                 return Err(body);
             }

@@ -52,8 +52,9 @@ impl Job {
     }
 
     async fn emit(&mut self, outlet: &mut Outlet) -> Result<Ending> {
-        let mut query = Transient::new(&self.id, &self.selection, &self.session.schemas(), &self.settings)?;
         let ((inputs, order), budget) = (self.inputs(), self.session.node.limits.query_memory_bytes);
+        let mut query =
+            Transient::new(&self.id, &self.selection, &self.session.schemas(), &self.settings, budget)?;
         let (mut feed, mut left) = (
             Feed::open(self.session.clone(), inputs, order, self.has_end).await?,
             self.limit.unwrap_or(u64::MAX),

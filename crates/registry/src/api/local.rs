@@ -8,6 +8,7 @@ use kasen_http::Visitor;
 use kasen_wire::access::Operation;
 use serde_json::{Value, json};
 
+use super::reading::uses;
 use super::{Answer, Call, Work, deletion, perform, registration};
 use crate::error::Code;
 use crate::model::Version;
@@ -15,10 +16,17 @@ use crate::state::State;
 use crate::{Error, Registry, Result, on_worker};
 
 impl Registry {
-    pub async fn schema(&self, id: i32) -> Result<Option<Arc<Schema>>> {
+    /// Without a visitor, it is for the node itself.
+    pub async fn schema(&self, visitor: Option<Visitor>, id: i32) -> Result<Option<Arc<Schema>>> {
         self.run(async move |store| {
             let known = store.known().filter(|state| state.with_id(id).next().is_some());
             let state = if let Some(known) = known { known } else { store.newest().await? };
+            if let Some(visitor) = visitor.filter(|_| state.with_id(id).next().is_some()) {
+                uses(
+                    &state,
+                    &Call::new(visitor, [("id".to_owned(), id.to_string())].into(), "", Default::default())?,
+                )?;
+            }
             on_worker(move || state.with_id(id).next().map(|version| compiled(&state, version)).transpose())
                 .await
         })

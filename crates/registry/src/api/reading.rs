@@ -108,7 +108,7 @@ pub fn by_metadata(state: &State, call: &Call) -> Result<Answer> {
 }
 
 /// Those that the caller may see, of which there is at least one.
-fn uses<'a>(state: &'a State, call: &Call) -> Result<Vec<&'a Arc<Version>>> {
+pub(super) fn uses<'a>(state: &'a State, call: &Call) -> Result<Vec<&'a Arc<Version>>> {
     let id = call.id()?;
     let Some(first) = state.with_id(id).next() else { refuse!(SchemaNotFound, "Schema {id} not found") };
     let visible = Vec::from_iter(state.with_id(id).filter(|version| call.sees(&version.subject)));

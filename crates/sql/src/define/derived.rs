@@ -40,9 +40,10 @@ impl Context<'_> {
         let prefix = if source.kind == SourceKind::Stream { "CSAS" } else { "CTAS" };
         let mut new =
             self.new_query(|number| format!("{prefix}_{}_{number}", source.name), &source.name, true, plan)?;
-        if let Some(Query { id, number, application, starts, is_paused, .. }) = old.map(|old| (**old).clone())
+        if let Some(Query { id, number, application, starts, is_paused, owner, .. }) =
+            old.map(|old| (**old).clone())
         {
-            new = Query { id, number, application, starts, is_paused, ..new };
+            new = Query { id, number, application, starts, is_paused, owner, ..new };
         }
         Ok(self.starting(new, vec![Entry::Source(source.name.clone(), Some(Arc::new(source)))]))
     }
@@ -87,7 +88,7 @@ impl Context<'_> {
             is_read_only: false,
             is_derived: true,
             statement: self.text.to_owned(),
-            owner: self.owner.clone(),
+            owner: self.owner_of(head),
         };
         check_parts(&source)?;
         self.check_schema_order(&source)?;
@@ -116,8 +117,11 @@ impl Context<'_> {
     fn check_sink(&self, topic: &str, selection: &Selection) -> Result<()> {
         if selection.root.reads().iter().any(|read| read.topic.name == topic) {
             refuse!(Topic, "the query would read from the topic {topic} all that it writes there, for ever");
-        } else if let Some(other) =
-            self.catalog.sources.values().find(|it| it.topic == topic && it.is_read_only)
+        } else if let Some(other) = self
+            .catalog
+            .sources
+            .values()
+            .find(|it| it.topic == topic && it.is_read_only && it.owner.principal == self.owner.principal)
         {
             refuse!(ReadOnly, "the topic {topic} is that of the SOURCE {} {}", other.kind, other.name);
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::columns::check_names;
 use super::options::{OF_TOPICS, OF_WINDOWS, Options};
 use super::{Context, Decision, Need};
-use crate::catalog::{Column, Entry, Role, Source, SourceKind};
+use crate::catalog::{Column, Entry, Owner, Role, Source, SourceKind};
 use crate::format::{Format, Side, derive};
 use crate::plan::Plan;
 use crate::syntax::ast::{ColumnDefinition, Head, Name};
@@ -112,9 +112,14 @@ impl Context<'_> {
             is_read_only: false,
             is_derived: false,
             statement: self.text.to_owned(),
-            owner: self.owner.clone(),
+            owner: self.owner_of(head),
         };
         check_parts(&source).map_err(|error| error.at(head.name.at)).map(|()| source)
+    }
+
+    /// What is replaced stays its creator's.
+    pub(super) fn owner_of(&self, head: &Head) -> Owner {
+        self.catalog.sources.get(&head.name.text).map_or(self.owner, |old| &old.owner).clone()
     }
 
     /// What replaces a definition may only add columns to the value.
@@ -123,14 +128,15 @@ impl Context<'_> {
         let values = |source: &Source| {
             Vec::from_iter(source.columns.iter().filter(|it| it.role != Role::Key).cloned())
         };
+        // With another column, no record would fit both definitions.
+        let is_rigid = old.value().is_bare() || old.value_encoding.format == Format::Delimited;
         let differences = [
             ("kind", old.kind != new.kind || old.is_derived != new.is_derived),
             ("topic", old.topic != new.topic),
             ("key", old.key() != new.key() || old.window != new.window),
             (
-                "value's format",
-                old.value_encoding != new.value_encoding
-                    || (old.value().is_bare() && old.value() != new.value()),
+                "value's format, which in DELIMITED or unwrapped includes the number of columns",
+                old.value_encoding != new.value_encoding || (is_rigid && old.value() != new.value()),
             ),
             ("TIMESTAMP", old.time != new.time),
             ("columns, but for new ones at the end", !values(new).starts_with(&values(old))),

@@ -57,9 +57,16 @@ impl Frame<'_> {
     fn spend(&self, effort: usize) -> Outcome<()> {
         self.effort.set(self.effort.get() + effort);
         if self.effort.get() > limits::EFFORT {
-            flaw!("the expressions make more than {} MiB of one record", limits::EFFORT >> 20);
+            flaw!("the expressions make or search more than {} MiB for one record", limits::EFFORT >> 20);
         }
         Ok(())
+    }
+
+    /// Only a lambda can go through the same value again and again.
+    #[inline]
+    fn search(&self, values: &[Value]) -> Outcome<()> {
+        let length = |it: &Value| it.items().len() + it.entries().len() + it.bytes().len() / 8;
+        self.spend(if self.parameters.is_empty() { 0 } else { values.iter().map(length).sum() })
     }
 
     #[inline]
@@ -143,7 +150,11 @@ fn build(expr: &Expr, args: Vec<Code>, constants: Vec<Option<Value>>) -> Result<
         &Op::Field(index) => unary(args, move |value| Ok(value.item(index).clone())),
         Op::Index => {
             let [base, index] = fixed(args);
-            code(move |frame| Ok(element(&base(frame)?, &index(frame)?).cloned().unwrap_or_default()))
+            code(move |frame| {
+                let base = base(frame)?;
+                frame.spend(if frame.parameters.is_empty() { 0 } else { base.entries().len() })?;
+                Ok(element(&base, &index(frame)?).cloned().unwrap_or_default())
+            })
         }
         Op::Negate => unary(args, move |value| Ok(arithmetic::negate(value, &of))),
         Op::Not => unary(args, |value| Ok((!value.is_true()).into())),
@@ -281,7 +292,7 @@ fn call(name: &str, expr: &Expr, mut args: Vec<Code>, constants: Vec<Option<Valu
         if !takes_nulls && values.iter().any(Value::is_null) {
             return Ok(Value::Null);
         }
-        frame.spend(0)?;
+        frame.search(&values)?;
         frame.made(apply(&values).map_err(&named)?)
     }))
 }

@@ -163,7 +163,9 @@ impl Reader {
                 Err(Flaw::new(format_args!("its schema {id} is of the type {}", schema.kind())).into())
             }
             Ok(None) => Err(Flaw::new(format_args!("the registry has no schema {id}")).into()),
-            Err(error) if error.reason == crate::Reason::Unavailable => Err(Unreadable::Registry(error)),
+            Err(error) if matches!(error.reason, crate::Reason::Unavailable | crate::Reason::Denied) => {
+                Err(Unreadable::Registry(error))
+            }
             Err(error) => Err(Flaw::new(error).into()),
         }
     }

@@ -135,6 +135,12 @@ impl<'a> Grouping<'a> {
         if calls.is_empty() {
             refuse!(Grouping at at, "GROUP BY needs an aggregate, such as COUNT(*), in SELECT or HAVING");
         }
+        let filter = if let Operator::Filter(filter) = &input.step.operator { Some(filter) } else { None };
+        if input.kind == SourceKind::Table
+            && groups.iter().chain(&calls).chain(filter).any(|it| it.any(&functions::is_volatile))
+        {
+            refuse!(Grouping at at, "a function whose result varies could not take back a table's row; call it in a table of its own first");
+        }
         let is_keyed = input.kind == SourceKind::Stream
             && input.is_placed
             && input.window.is_none()

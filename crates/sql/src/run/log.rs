@@ -28,7 +28,8 @@ pub fn log_statement() -> String {
 }
 
 /// Has a query's bad records told of there. The records themselves stay where they are, behind their own ACLs.
-pub fn configure(config: &mut Config, query_id: &str) {
+pub fn configure(config: &mut Config, query_id: &str, memory_bytes: usize) {
+    (config.max_fan_out_bytes, config.warns_of_late) = (memory_bytes, true);
     let logger = format!("processing.{query_id}");
     config.on_error = OnError::DeadLetter(LOG_TOPIC.to_owned());
     config.letter =

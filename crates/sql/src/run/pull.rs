@@ -1,10 +1,10 @@
 //! Answering a pull query from a running query's state.
 
-use kasen_streams::{Application, Bookmark, QueryError, View, Windowed};
+use kasen_streams::{Application, Bookmark, Error, QueryError, View, Windowed};
 
 use super::flow::{self, KeyShape};
 use crate::plan::Lookup;
-use crate::{Result, Row, Value};
+use crate::{Result, Row, Value, limits};
 
 type Answer<T> = std::result::Result<T, QueryError>;
 type Refine = Box<dyn Fn(&Value, (Row, i64)) -> Option<Row> + Send + Sync>;
@@ -41,7 +41,7 @@ impl Answerer {
             Materialized::Plain(view) => {
                 application.get(view, key)?.and_then(|row| self.0(key, row)).into_iter().collect()
             }
-            Materialized::Windowed(view, shape) => self.windows(application.windows(view, key)?, *shape),
+            Materialized::Windowed(view, shape) => self.windows(application.windows(view, key)?, *shape)?,
         })
     }
 
@@ -52,16 +52,34 @@ impl Answerer {
         bookmark: &mut Bookmark,
     ) -> Answer<Option<Vec<Row>>> {
         Ok(match table {
-            Materialized::Plain(view) => application
-                .page(view, bookmark)?
-                .map(|rows| rows.into_iter().filter_map(|(key, row)| self.0(&key, row)).collect()),
+            Materialized::Plain(view) => {
+                application.page(view, bookmark)?.map(|rows| self.refined(rows.into_iter())).transpose()?
+            }
             Materialized::Windowed(view, shape) => {
-                application.page(view, bookmark)?.map(|rows| self.windows(rows, *shape))
+                application.page(view, bookmark)?.map(|rows| self.windows(rows, *shape)).transpose()?
             }
         })
     }
 
-    fn windows(&self, rows: Vec<(Windowed<Value>, (Row, i64))>, shape: KeyShape) -> Vec<Row> {
-        rows.into_iter().filter_map(|(key, row)| self.0(&shape.flat(&key), row)).collect()
+    fn windows(&self, rows: Vec<(Windowed<Value>, (Row, i64))>, shape: KeyShape) -> Answer<Vec<Row>> {
+        self.refined(rows.into_iter().map(|(key, row)| (shape.flat(&key), row)))
+    }
+
+    fn refined(&self, rows: impl Iterator<Item = (Value, (Row, i64))>) -> Answer<Vec<Row>> {
+        let mut left = limits::EFFORT;
+        let weigh = |row: Row| {
+            let too_much = || {
+                Error::Config(format!(
+                    "some rows come to more than {} MiB; select less",
+                    limits::EFFORT >> 20
+                ))
+            };
+            left = row
+                .iter()
+                .try_fold(left, |left, it| left.checked_sub(it.weight(left)))
+                .ok_or_else(|| QueryError::Failed(too_much()))?;
+            Ok(row)
+        };
+        rows.filter_map(|(key, row)| self.0(&key, row)).map(weigh).collect()
     }
 }

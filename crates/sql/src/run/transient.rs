@@ -52,6 +52,7 @@ impl Transient {
         selection: &Selection,
         registry: &Arc<dyn Registry>,
         settings: &Settings,
+        memory_bytes: usize,
     ) -> Result<Transient> {
         let (builder, position, output) =
             (Builder::new(), Position::default(), Topic::new(OUTPUT, Ignored, Packed));
@@ -64,7 +65,7 @@ impl Transient {
         };
         compiler.step(&selection.root)?.into_records().flat_map(emitted).to(&output);
         let mut config = Config::new("transient", "");
-        configure(&mut config, id);
+        configure(&mut config, id, memory_bytes);
         Ok(Transient { driver: TestDriver::with_config(finish(builder)?, config), output, position })
     }
 

@@ -70,7 +70,12 @@ pub fn interpret(
             settings.set(&key.text, value.as_deref()).map_err(|it| it.at(key.at))?
         }
         Statement::Define { name, value: Some(value) } => {
-            _ = variables.insert(name.text.to_uppercase(), value.clone())
+            if variables.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() + text.len()
+                > limits::VARIABLES_BYTES
+            {
+                refuse!(Limit at name.at, "the variables would have more than {} bytes", limits::VARIABLES_BYTES);
+            }
+            variables.insert(name.text.to_uppercase(), value.clone());
         }
         Statement::Define { name, value: None } => _ = variables.remove(&name.text.to_uppercase()),
         _ => {}

@@ -23,6 +23,9 @@ use crate::run::{self, LOG_TOPIC};
 use crate::settings::Settings;
 use crate::{Error, Reason, Result};
 
+/// A node's default for one query.
+const MEMORY_BYTES: usize = 128 << 20;
+
 /// Why a case has failed.
 pub type Verdict<T = ()> = std::result::Result<T, String>;
 
@@ -102,7 +105,7 @@ fn drive(
     let registry: Arc<dyn crate::format::Registry> = world.registry();
     let compiled = run::compile(&query.plan, &registry, &Settings::of(&query.properties)?)?;
     let mut config = Config::new("test", "");
-    run::configure(&mut config, &query.id);
+    run::configure(&mut config, &query.id, MEMORY_BYTES);
     let (mut driver, reads) = (TestDriver::with_config(compiled.topology, config), query.plan.root.reads());
     let given = inputs
         .iter()

@@ -51,6 +51,13 @@ fn an_error_points_at_its_place_and_suggests_a_name() {
     for (query, reason, words) in cases {
         assert_refused(&format!("CREATE STREAM s AS\n{query};"), reason, words);
     }
+    assert_refused(
+        "CREATE TABLE t AS SELECT name, SUM(RANDOM()) FROM users GROUP BY name;",
+        Grouping,
+        "could not take back",
+    );
+    let widened = "CREATE STREAM s (a INT) WITH (KAFKA_TOPIC = 's', FORMAT = 'DELIMITED'); ALTER STREAM s ADD COLUMN b INT;";
+    assert_refused(widened, Mismatch, "the number of columns");
     assert_refused("SET 'auto.ofset.reset' = 'earliest';", Property, "did you mean auto.offset.reset?");
     assert_refused(
         "CREATE STREAM s (a INT) WITH (KAFKA_TOPIK = 'a');",

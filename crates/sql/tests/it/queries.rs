@@ -159,3 +159,70 @@ fn types_and_variables_stand_for_what_they_name() {
     ];
     check(&statements, &[""; 0], &[r#"O null {"X":null,"Y":2,"Q":"it's"}"#]);
 }
+
+#[test]
+fn properties_change_what_a_query_does() {
+    let inputs = [r#"l 1 {"a":1}"#, r#"l 1 {"a":2}"#];
+    for name in ["list", "set"] {
+        let collect = format!(
+            "SET 'ksql.functions.collect_{name}.limit' = '1'; CREATE TABLE o AS SELECT k, COLLECT_{name}(a) AS x FROM l GROUP BY k;"
+        );
+        query(&collect, &inputs, &[r#"O 1 {"X":[1]}"#; 2]);
+    }
+    let unwrapping = "SET 'ksql.persistence.wrap.single.values' = 'false';";
+    query(&format!("{unwrapping} CREATE STREAM o AS SELECT * FROM l;"), &inputs, &["O 1 1", "O 1 2"]);
+    let unset = "UNSET 'ksql.persistence.wrap.single.values'; DEFINE v = '1'; SET 'ksql.variable.substitution.enable' = 'false';";
+    query(
+        &format!("{unwrapping} {unset} CREATE STREAM o AS SELECT k, '${{v}}' AS x FROM l;"),
+        &inputs[..1],
+        &[r#"O 1 {"X":"${v}"}"#],
+    );
+
+    let timed = "CREATE STREAM o WITH (TIMESTAMP = 'x') AS SELECT k, CAST(-a AS BIGINT) AS x FROM l;";
+    let strict = format!("SET 'ksql.timestamp.throw.on.invalid' = 'true'; {timed}");
+    let rest = format!(r#""inputs": {}"#, super::records(&inputs));
+    assert_eq!([timed, &strict].map(|it| report(&[L, it], &rest).failure.is_some()), [false, true]);
+}
+
+#[test]
+fn protobuf_has_nulls_only_where_it_is_asked_to() {
+    for (option, value) in [("", "0"), ("OPTIONAL", "null"), ("WRAPPER", "null")] {
+        let option = if option.is_empty() {
+            String::new()
+        } else {
+            format!(", VALUE_PROTOBUF_NULLABLE_REPRESENTATION = '{option}'")
+        };
+        let copy = format!("CREATE STREAM o WITH (VALUE_FORMAT = 'PROTOBUF'{option}) AS SELECT * FROM l;");
+        query(&copy, &["l 1 {}"], &[&format!(r#"O 1 {{"A":{value}}}"#)]);
+    }
+}
+
+#[test]
+fn retention_bounds_the_grace_that_is_not_given() {
+    query(
+        "CREATE TABLE o AS SELECT k, COUNT(*) AS n FROM l WINDOW TUMBLING (SIZE 1 SECOND, RETENTION 3 SECONDS) GROUP BY k;",
+        &["l 1 {} @2999", "l 1 {} @0", "l 1 {} @3000", "l 1 {} @0"],
+        &[r#"O 1 {"N":1} 2000..3000"#, r#"O 1 {"N":1} 0..1000"#, r#"O 1 {"N":1} 3000..4000"#],
+    );
+}
+
+#[test]
+fn a_repeated_call_is_of_its_own_record_and_parameters() {
+    query(
+        "CREATE STREAM o AS SELECT k, ABS(a) + ABS(a) AS x, TRANSFORM(ARRAY[1, 2], n => ABS(n) * ABS(n) + ABS(a)) AS y, a, a AS b FROM l;",
+        &[r#"l 1 {"a":-1}"#, r#"l 1 {"a":-2}"#],
+        &[r#"O 1 {"X":2,"Y":[2,5],"A":-1,"B":-1}"#, r#"O 1 {"X":4,"Y":[3,6],"A":-2,"B":-2}"#],
+    );
+}
+
+#[test]
+fn a_lambda_may_not_search_without_end() {
+    let search =
+        |count| format!("ARRAY_LENGTH(FILTER(GENERATE_SERIES(1, {count}), n => ARRAY_CONTAINS(numbers, n)))");
+    let all = "CREATE STREAM m AS SELECT k, GENERATE_SERIES(a, 100000) AS numbers FROM l;";
+    query(
+        &format!("{all} CREATE STREAM o AS SELECT k, {} AS x, {} AS y FROM m;", search(2), search(1000)),
+        &[r#"l 1 {"a":1}"#],
+        &[r#"O 1 {"X":2,"Y":null}"#],
+    );
+}

@@ -8,7 +8,7 @@ use crate::data::KeyGroup;
 use crate::error::{Fault, Outcome};
 use crate::state::{Cache, Entry, Key, Limit, Reader, Space, Value};
 use crate::topology::{ClockId, NodeId, SinkId, TimerId};
-use crate::{Origin, Result};
+use crate::{Error, Origin, Result, report};
 
 /// With what an operator adds, it must stay below fjall's limit of 64 KiB.
 pub(crate) const MAX_KEY_BYTES: usize = 60 << 10;
@@ -32,11 +32,30 @@ impl<'a> Context<'a> {
     /// Runs `work` as the operator `node`. After a failure, the lane still says which operator it was.
     #[inline]
     pub fn within(&mut self, node: NodeId, work: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
+        self.check_fan_out()?;
         self.lane.meters[node].records += 1;
         let caller = self.lane.turn_to(node);
         work(self)?;
         self.lane.turn_to(caller);
         Ok(())
+    }
+
+    #[inline]
+    fn check_fan_out(&self) -> Outcome {
+        if self.lane.outbox.bytes() + self.cache.bytes() <= self.lane.ceiling {
+            return Ok(());
+        }
+        Err(self.overflow())
+    }
+
+    #[cold]
+    fn overflow(&self) -> Fault {
+        let place = self
+            .origin(0)
+            .position
+            .map(|(partition, offset)| format!(", at offset {offset} of {partition},"));
+        let (place, limit) = (place.unwrap_or_default(), self.site.job.config.max_fan_out_bytes);
+        Error::Config(format!("one record{place} leads to more than the {limit} bytes that it may")).into()
     }
 
     fn headers(&self) -> &'a [Header] {
@@ -64,6 +83,9 @@ impl<'a> Context<'a> {
 
     pub fn count_late(&mut self) {
         self.lane.meters[self.lane.node].late += 1;
+        if self.site.job.config.warns_of_late {
+            report::warn("it is late, and its window has closed; a longer grace period would take it");
+        }
     }
 
     pub fn partitions_of(&self, sink: SinkId) -> i32 {
@@ -98,7 +120,7 @@ impl<'a> Context<'a> {
     }
 
     fn check(&self, key: &Key, value: Option<&Value>) -> Outcome {
-        check_key(key)?;
+        check_key(key).and_then(|()| self.check_fan_out())?;
         check_size(
             "an entry of state",
             key.len() + value.map_or(0, Value::len),

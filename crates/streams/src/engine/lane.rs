@@ -47,6 +47,8 @@ pub(crate) struct Lane {
     /// Whether some timer may have to fire before the next step.
     pub(super) is_due: bool,
     pub(super) serial: u64,
+    /// How large the outbox and the cache may grow with the record in hand.
+    pub(super) ceiling: usize,
     pub(super) meters: Vec<Meter>,
     /// The operator that is running.
     pub(super) node: NodeId,
@@ -77,6 +79,7 @@ impl Lane {
             times,
             wakes: vec![Wake { time: 0, passed: None }; graph.timers.len()],
             is_due: true,
+            ceiling: 0,
             serial,
             meters: vec![Meter::default(); graph.nodes.len()],
             node: 0,
@@ -123,6 +126,8 @@ impl Lane {
         self.until_sample = self.until_sample.checked_sub(1).unwrap_or(SAMPLE_EVERY - 1);
         (self.node, self.stopwatch) = (node, (self.until_sample == 0).then(Instant::now));
         let mark = self.outbox.mark();
+        self.ceiling =
+            (self.outbox.bytes() + cache.bytes()).saturating_add(site.job.config.max_fan_out_bytes);
         // Those of a query, or of finding a record's time or lane.
         report::take();
         let mut outcome =

@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::{Result, ensure};
 use kasen_client::{Admin, Isolation};
+use kasen_wire::service_topics::QUERY_PREFIX;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -91,7 +92,7 @@ fn run_kasen(site: &Site, query: &Query, topic: &str) -> Result<()> {
 }
 
 /// How many values the topic has, and a hash of them that depends neither on their order nor on their spelling.
-fn take_output(site: &Site, topic: &str) -> Result<(u64, u64)> {
+fn digest(site: &Site, topic: &str) -> Result<(u64, u64)> {
     let (mut count, mut sum) = (0, 0u64);
     site.rest.block_on(read_each(&site.client, topic, Isolation::ReadCommitted, |record| {
         let fields: BTreeMap<String, Value> =
@@ -102,7 +103,7 @@ fn take_output(site: &Site, topic: &str) -> Result<(u64, u64)> {
         }
         (count, sum) = (count + u64::from(!fields.is_empty()), sum.wrapping_add(hasher.finish()));
     }))?;
-    site.rest.block_on(Admin::new(&site.client).delete_topic(topic))?;
+
     Ok((count, sum))
 }
 
@@ -133,8 +134,12 @@ pub fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
             };
             if round > 0 {
                 rounds.push(kind, site.events as f64 / seconds / 1e3);
+            } else {
+                outputs.push(digest(&site, &topic)?);
             }
-            outputs.push(take_output(&site, &topic)?);
+            site.rest.block_on(Admin::new(&site.client).delete_topic(&topic))?;
+            site.server.wait_for_removal_of(&topic)?;
+            site.server.wait_for_removal_of(QUERY_PREFIX)?;
         }
         ensure!(
             outputs.iter().all(|it| *it == outputs[0] && it.0 > 0),

@@ -43,6 +43,11 @@ fn scripts_run_from_an_argument_a_file_and_standard_input() {
         printed(sql(&node).args(["--json", "-e", query])).lines().next(),
         Some(r#"{"ID":"河\n川","X":1.0}"#)
     );
+    let changes = "SET 'auto.offset.reset' = 'earliest'; SELECT SUM(amount) AS x FROM orders GROUP BY id HAVING COUNT(*) = 1 EMIT CHANGES LIMIT 2;";
+    assert_eq!(
+        printed(sql(&node).args(["--json", "-e", changes])),
+        "{\"X\":1}\n{\"X\":null,\"@tombstone\":true}\n"
+    );
     assert_mentions(
         &printed(sql(&node).args(["-e", "PRINT orders FROM BEGINNING LIMIT 1;"])),
         &[r#"value: {"AMOUNT":1}"#],

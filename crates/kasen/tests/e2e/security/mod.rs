@@ -1,7 +1,7 @@
 //! Logins, permissions and the audit log.
 
 pub mod acls;
-mod audit;
+pub mod audit;
 mod http;
 mod nodes;
 mod passwords;

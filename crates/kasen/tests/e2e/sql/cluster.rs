@@ -75,7 +75,7 @@ fn await_work_on(node: &Node, ids: &[i32]) {
 fn a_windowed_join_and_aggregate_stays_exact_while_each_node_is_killed() {
     let mut cluster = three_nodes();
     // A topic that the statement made would be compacted.
-    cluster[1].connect().create_topic("SALES", 3, &[]);
+    cluster.create_topic("SALES", &[&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]], &[]);
     run(&cluster[1], PIPELINE);
     let mut fed = 0;
     let mut feed_more = |cluster: &Cluster| {

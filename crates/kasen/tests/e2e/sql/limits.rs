@@ -86,3 +86,55 @@ fn a_client_that_stops_reading_costs_a_bounded_buffer_and_misses_nothing() {
     }
     assert!(megabytes() - before < 25, "the rows are 60 MB, and the node grew by {}", megabytes() - before);
 }
+
+#[test]
+fn a_request_cannot_grow_into_much_more_than_it_is() {
+    let node = node_with_orders(&[]);
+    refused(&node, &"UNSET 'auto.offset.reset';".repeat(1001), &["at most 1000 statements"]);
+    refused(
+        &node,
+        &format!("SET 'ksql.output.topic.name.prefix' = '{}';", "x".repeat(256)),
+        &["at most 255 bytes"],
+    );
+    let large = format!("DEFINE a = '{}';", "x".repeat(200_000));
+    refused(
+        &node,
+        &(1..9).fold(large.clone(), |all, n| format!("{all} DEFINE a{n} = '${{a}}';")),
+        &["the variables would have more"],
+    );
+    refused(&node, &(large + &"SHOW VARIABLES;".repeat(50)), &["more than 8 MiB"]);
+    let text = " ".repeat((2 << 20) + 1 - request("/ksql", "").body.len());
+    refused(&node, &text, &["larger than 2 MiB"]);
+}
+
+#[test]
+fn a_record_that_leads_to_too_much_fails_its_query_alone() {
+    let node = node_with_orders(&[("sql.query.memory.bytes", "4194304")]);
+    let select = |count| {
+        format!(
+            "SELECT id, EXPLODE(GENERATE_SERIES(1, {count})) AS n, '{}' AS text FROM orders",
+            "x".repeat(100_000)
+        )
+    };
+    run(&node, &format!("CREATE STREAM many AS {}; {TOTALS}", select("amount")));
+    order(&node, &[("a", 10_000)]);
+    assert_mentions(
+        &rows_of(request("/query", &select("amount")).on(&node)).unwrap_err(),
+        &["leads to more than the 4194304 bytes"],
+    );
+    await_states(&node, json!(["ERROR", "RUNNING"]));
+    run(&node, &format!("CREATE OR REPLACE STREAM many AS {};", select("2")));
+    await_rows(&node, "SELECT n FROM many;", json!([[1], [2]]));
+}
+
+#[test]
+fn a_row_that_is_too_large_is_logged_and_passed_over() {
+    let node = node_with_orders(&[]);
+    run(
+        &node,
+        "CREATE STREAM wide AS SELECT id, amount, LPAD(id, amount, 'abcdefghij') AS text FROM orders;",
+    );
+    order(&node, &[("a", 1_100_000), ("a", 2)]);
+    await_rows(&node, "SELECT amount FROM wide;", json!([[2]]));
+    await_rows(&node, "SELECT offset, error LIKE '%exceeds%' FROM ksql_processing_log;", json!([[0, true]]));
+}

@@ -139,6 +139,11 @@ struct Live(BufReader<TcpStream>);
 
 impl Live {
     fn start(node: &Node, call: Call<'_>) -> Live {
+        Live::start_before(node, call, 0)
+    }
+
+    /// So many more bytes of the body are to come.
+    fn start_before(node: &Node, call: Call<'_>, more: usize) -> Live {
         let mut socket = TcpStream::connect(node.http_url().unwrap().trim_start_matches("http://")).unwrap();
         socket.set_read_timeout(Some(DEADLINE)).unwrap();
         let headers =
@@ -147,7 +152,7 @@ impl Live {
         write!(
             socket,
             "POST {path} HTTP/1.0\r\nhost: localhost\r\n{headers}content-length: {}\r\n\r\n{body}",
-            body.len()
+            body.len() + more
         )
         .unwrap();
         let (mut reader, mut head) = (BufReader::new(socket), String::new());

@@ -146,3 +146,88 @@ fn a_bad_record_goes_to_the_log_and_the_query_goes_on() {
         &["is not JSON"],
     );
 }
+
+#[test]
+fn a_late_record_is_logged_and_counted() {
+    let node = node_with_orders(&[]);
+    run(
+        &node,
+        "CREATE TABLE w AS SELECT id, COUNT(*) AS n FROM orders WINDOW TUMBLING (SIZE 1 SECOND) GROUP BY id EMIT FINAL;",
+    );
+    send(&node.address(), "orders", [1, 5000, 2].map(|time| ("a".into(), "{}".into(), time)));
+    await_rows(&node, "SELECT offset, error LIKE '%late%' FROM ksql_processing_log;", json!([[2, true]]));
+    eventually("it is counted", || {
+        run(&node, "DESCRIBE w EXTENDED;")["sourceDescription"]["errorStats"] == "records passed over: 1"
+    });
+}
+
+#[test]
+fn what_waits_in_state_comes_out_once_after_a_kill() {
+    let mut node = node_with_orders(&[]);
+    let table = |name: &str| {
+        format!(
+            "CREATE TABLE {name} (id STRING PRIMARY KEY, other STRING) WITH (KAFKA_TOPIC = '{name}', VALUE_FORMAT = 'JSON', PARTITIONS = 2);"
+        )
+    };
+    run(&node, &[ORDERS.replace("orders", "returns"), table("l"), table("r")].concat());
+    run(
+        &node,
+        "CREATE TABLE sessions AS SELECT id, COLLECT_LIST(amount) AS x FROM orders WINDOW SESSION (1 SECOND) GROUP BY id EMIT FINAL;
+         CREATE STREAM kept AS SELECT o.id, o.amount AS x FROM orders o LEFT JOIN returns r WITHIN 1 SECOND GRACE PERIOD 1 SECOND ON o.id = r.id;
+         CREATE TABLE linked AS SELECT l.id, r.other AS x FROM l LEFT JOIN r ON l.other = r.id;
+         INSERT INTO l VALUES ('a', 'b');",
+    );
+    let order_at = |node: &Node, time: i64| {
+        send(&node.address(), "orders", [("a".into(), format!(r#"{{"amount":{time}}}"#), time)])
+    };
+    order_at(&node, 1);
+    await_rows(&node, "SELECT x FROM sessions;", json!([[[1]]]));
+    await_rows(&node, "SELECT x FROM linked;", json!([[null]]));
+    node.kill();
+    node.restart();
+    [2, 9000].into_iter().for_each(|time| order_at(&node, time));
+    run(&node, "INSERT INTO r VALUES ('b', 'c');");
+    let expected: [(_, &[&str]); 3] = [
+        ("SESSIONS", &[r#"{"X":[1,2]}"#]),
+        ("KEPT", &[r#"{"X":1}"#, r#"{"X":2}"#]),
+        ("LINKED", &[r#"{"X":null}"#, r#"{"X":"c"}"#]),
+    ];
+    for (topic, values) in expected {
+        retry(topic, || {
+            let found =
+                Vec::from_iter(committed(&node.address(), topic).into_iter().map(|it| it.value.unwrap()));
+            if found == values { Ok(()) } else { Err(format!("{found:?}")) }
+        });
+    }
+}
+
+#[test]
+fn properties_and_options_shape_a_query_and_its_topic() {
+    let node = node_with_orders(&[]);
+    let properties = [
+        ("processing.guarantee", "at_least_once"),
+        ("num.stream.threads", "1"),
+        ("commit.interval.ms", "30000"),
+        ("ksql.output.topic.name.prefix", "p."),
+    ];
+    let set = String::from_iter(properties.map(|(key, value)| format!("SET '{key}' = '{value}';")));
+    run(
+        &node,
+        &format!(
+            "{set} CREATE STREAM copy WITH (REPLICAS = 1, RETENTION_MS = 86400000, PARTITIONS = 1) AS SELECT id, ROWPARTITION AS p FROM orders;"
+        ),
+    );
+    refused(
+        &node,
+        &ORDERS
+            .replace("STREAM orders", "STREAM x")
+            .replace("'orders'", "'p.COPY', RETENTION_MS = 5")
+            .replace("= 2", "= 1"),
+        &["RETENTION_MS is 86400000"],
+    );
+    refused(&node, "CREATE STREAM x WITH (REPLICAS = 2) AS SELECT * FROM orders;", &["broker"]);
+    node.connect().produce("orders", 1, batch(&["{}"]));
+    await_rows(&node, "SELECT p FROM copy;", json!([[1]]));
+    run(&node, "TERMINATE ALL;");
+    assert_eq!(node.connect().list_offset("p.COPY", 0, -1), 1, "a transaction would have left a marker");
+}
