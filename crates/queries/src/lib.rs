@@ -31,7 +31,7 @@ const WORKERS: usize = 32;
 const API_TIMEOUT: Duration = Duration::from_secs(15);
 /// How much less of the processors a query gets than the broker, as `nice` counts it.
 #[cfg(target_os = "linux")]
-const NICENESS: i32 = 10;
+const NICENESS: i32 = 19;
 
 /// What the service needs of its node, beyond being a client.
 pub trait Host: Send + Sync {

@@ -148,7 +148,11 @@ impl Catalog {
         match self.sources.get(&name.text) {
             Some(source) => Ok(source),
             None => {
-                refuse!(UnknownSource at name.at, "there is no stream or table {name}{}", suggestion(&name.text, self.sources.keys()))
+                refuse!(
+                    UnknownSource at name.at,
+                    "there is no stream or table {name}{}",
+                    suggestion(&name.text, self.sources.keys())
+                )
             }
         }
     }

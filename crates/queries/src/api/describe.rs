@@ -101,9 +101,11 @@ impl<'a> Survey<'a> {
     pub fn description(&self, query: &Query) -> Value {
         let (target, nodes) = (self.book.catalog.sources.get(&query.target), || self.on_nodes(query));
         let error = |(node, _, own): (NodeId, _, Option<&QueryReport>)| {
-            Some(
-                json!({ "errorMessage": format!("on node {node}: {}", own?.error.as_ref()?), "type": "USER", "timestamp": kasen_sql::clock::now() }),
-            )
+            Some(json!({
+                "errorMessage": format!("on node {node}: {}", own?.error.as_ref()?),
+                "type": "USER",
+                "timestamp": kasen_sql::clock::now(),
+            }))
         };
         let tasks = nodes().flat_map(|(node, _, own)| {
             own.into_iter().flat_map(|it| &it.tasks).map(move |task| json!({ "taskId": task, "node": node }))
@@ -178,9 +180,17 @@ impl<'a> Survey<'a> {
                 continue;
             };
             let rows = starts.into_iter().zip(ends).map(|((partition, start), (_, end))| {
-                let first = query.starts.get(topic).and_then(|starts| starts.get(partition.partition as usize).copied());
+                let first = query
+                    .starts
+                    .get(topic)
+                    .and_then(|starts| starts.get(partition.partition as usize).copied());
                 let position = committed.get(&partition).map(|it| it.0).or(first).unwrap_or(start.0);
-                json!({ "partition": partition.partition, "logStartOffset": start.0, "logEndOffset": end.0, "consumerOffset": position })
+                json!({
+                    "partition": partition.partition,
+                    "logStartOffset": start.0,
+                    "logEndOffset": end.0,
+                    "consumerOffset": position,
+                })
             });
             topics.push(json!({ "kafkaTopic": topic, "offsets": Value::from_iter(rows) }));
         }
@@ -199,9 +209,10 @@ fn planned(plan: &Plan, fields: Value, statement: &str) -> Value {
 pub async fn one(session: &Session, name: &Name, is_extended: bool) -> Result<Value> {
     let survey = Survey::take(session).await?;
     let catalog = session.visible(&survey.book.catalog);
-    Ok(
-        json!({ "@type": "sourceDescription", "sourceDescription": survey.source(catalog.source(name)?, is_extended).await? }),
-    )
+    Ok(json!({
+        "@type": "sourceDescription",
+        "sourceDescription": survey.source(catalog.source(name)?, is_extended).await?,
+    }))
 }
 
 pub async fn all(session: &Session, kind: SourceKind, is_extended: bool) -> Result<Value> {

@@ -35,11 +35,22 @@ pub async fn show(session: &Session, what: Listing, is_extended: bool, script: &
         }
         Listing::Types => {
             let book = session.node.newest().await?;
-            json!({ "@type": "type_list", "types": BTreeMap::from_iter(book.catalog.types.iter().map(|(name, it)| (name, describe::schema(&it.of)))) })
+            json!({
+                "@type": "type_list",
+                "types": BTreeMap::from_iter(book.catalog.types.iter().map(|(name, it)| (name, describe::schema(&it.of)))),
+            })
         }
         Listing::Properties => {
             let (settings, given) = (&script.settings, script.settings.given());
-            let entry = |key| json!({ "name": key, "scope": "KSQL", "value": settings.text(key), "level": "QUERY", "editable": true });
+            let entry = |key| {
+                json!({
+                    "name": key,
+                    "scope": "KSQL",
+                    "value": settings.text(key),
+                    "level": "QUERY",
+                    "editable": true,
+                })
+            };
             json!({
                 "@type": "properties",
                 "properties": Vec::from_iter(PROPERTIES.iter().map(|it| entry(it.key))),
@@ -48,7 +59,10 @@ pub async fn show(session: &Session, what: Listing, is_extended: bool, script: &
             })
         }
         Listing::Variables => {
-            json!({ "@type": "variables", "variables": Vec::from_iter(script.variables.iter().map(|(name, value)| json!({ "name": name, "value": value }))) })
+            json!({
+                "@type": "variables",
+                "variables": Vec::from_iter(script.variables.iter().map(|(name, value)| json!({ "name": name, "value": value }))),
+            })
         }
     })
 }
@@ -81,24 +95,29 @@ async fn topics(session: &Session, with_hidden: bool, is_extended: bool) -> Resu
     all.retain(|it| session.sees(&it.name) && (with_hidden || !it.name.starts_with('_')));
     all.sort_by(|a, b| a.name.cmp(&b.name));
     let entry = |topic: &kasen_client::TopicDescription| {
-        let mut entry = json!({ "name": topic.name, "replicaInfo": Vec::from_iter(topic.partitions.iter().map(|it| it.replicas.len())) });
+        let mut entry = json!({
+            "name": topic.name,
+            "replicaInfo": Vec::from_iter(topic.partitions.iter().map(|it| it.replicas.len())),
+        });
         if is_extended {
             let (consumers, groups) = readers.get(&topic.name).copied().unwrap_or_default();
             (entry["consumerCount"], entry["consumerGroupCount"]) = (consumers.into(), groups.into());
         }
         entry
     };
-    Ok(
-        json!({ "@type": if is_extended { "kafka_topics_extended" } else { "kafka_topics" }, "topics": Vec::from_iter(all.iter().map(entry)) }),
-    )
+    Ok(json!({
+        "@type": if is_extended { "kafka_topics_extended" } else { "kafka_topics" },
+        "topics": Vec::from_iter(all.iter().map(entry)),
+    }))
 }
 
 async fn queries(session: &Session, is_extended: bool) -> Result<Value> {
     let survey = Survey::take(session).await?;
     if is_extended {
-        return Ok(
-            json!({ "@type": "query_descriptions", "queryDescriptions": Vec::from_iter(survey.queries().map(|it| survey.description(it))) }),
-        );
+        return Ok(json!({
+            "@type": "query_descriptions",
+            "queryDescriptions": Vec::from_iter(survey.queries().map(|it| survey.description(it))),
+        }));
     }
     let mut entries = Vec::from_iter(survey.queries().map(|query| survey.summary(query)));
     for (id, (statement, owner)) in
@@ -120,10 +139,27 @@ fn kind_of(function: &Function) -> String {
 
 pub fn function(name: &Name) -> Result<Value> {
     let Some(function) = functions::find(&name.text) else {
-        refuse!(UnknownFunction at name.at, "there is no function {name}{}", suggestion(&name.text, functions::all().map(|it| it.name)));
+        refuse!(
+            UnknownFunction at name.at,
+            "there is no function {name}{}",
+            suggestion(&name.text, functions::all().map(|it| it.name))
+        );
     };
-    let argument = |it: &Pattern| json!({ "name": "", "type": it.to_string(), "description": "", "isVariadic": matches!(it, Pattern::Many(_)) });
-    let form = |it: &Signature| json!({ "arguments": Vec::from_iter(it.parameters.iter().map(argument)), "returnType": it.returns.to_string(), "description": "" });
+    let argument = |it: &Pattern| {
+        json!({
+            "name": "",
+            "type": it.to_string(),
+            "description": "",
+            "isVariadic": matches!(it, Pattern::Many(_)),
+        })
+    };
+    let form = |it: &Signature| {
+        json!({
+            "arguments": Vec::from_iter(it.parameters.iter().map(argument)),
+            "returnType": it.returns.to_string(),
+            "description": "",
+        })
+    };
     Ok(json!({
         "@type": "describe_function", "name": function.name, "description": function.about, "author": "", "version": "",
         "path": "internal", "type": kind_of(function), "functions": Vec::from_iter(function.signatures.iter().map(form)),

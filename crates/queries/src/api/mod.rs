@@ -40,7 +40,12 @@ fn error_code(error: &Error) -> u32 {
 
 /// Besides ksqlDB's fields, it has the reason and the place.
 fn error_body(error: &Error, statement: Option<&str>) -> Value {
-    let mut body = json!({ "@type": "generic_error", "error_code": error_code(error), "message": error.to_string(), "reason": error.reason });
+    let mut body = json!({
+        "@type": "generic_error",
+        "error_code": error_code(error),
+        "message": error.to_string(),
+        "reason": error.reason,
+    });
     if let Some(position) = error.position {
         body["position"] = json!(position);
     }

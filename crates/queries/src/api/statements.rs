@@ -68,7 +68,11 @@ async fn run_all(session: &Session, script: Script) -> std::result::Result<Vec<V
     for (given, at) in all {
         let outcome = async {
             if bytes > MAX_ANSWER_BYTES {
-                refuse!(Limit at at, "the answers so far have more than {} MiB; send the rest apart", MAX_ANSWER_BYTES >> 20);
+                refuse!(
+                    Limit at at,
+                    "the answers so far have more than {} MiB; send the rest apart",
+                    MAX_ANSWER_BYTES >> 20
+                );
             }
             let (statement, text) = state.take(Piece { text: &given, at })?;
             Ok(run(session, statement, &text, state.clone()).await?.map(|entity| (entity, text)))

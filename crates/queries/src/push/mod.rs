@@ -140,7 +140,8 @@ pub async fn launch(
         if pushes.len() >= most {
             refuse!(
                 Limit,
-                "this node runs {most} push queries, as many as sql.max.push.queries allows; end one, or ask another node"
+                "this node runs {most} push queries, as many as sql.max.push.queries allows; end one, or \
+                 ask another node"
             );
         }
         pushes.insert(

@@ -85,7 +85,8 @@ impl Job {
             if query.memory_bytes() > budget {
                 refuse!(
                     Limit,
-                    "the query's state has outgrown sql.query.memory.bytes, which is {budget}; make it a persistent query, which has the disk"
+                    "the query's state has outgrown sql.query.memory.bytes, which is {budget}; make it a \
+                     persistent query, which has the disk"
                 );
             }
         }

@@ -144,7 +144,11 @@ impl<'a> Checker<'a> {
             args.push(if is_result(index) { self.check(part)? } else { self.condition(part)? });
             if is_result(index) {
                 let Some(wider) = coerce::wider(&of, &args[index].of) else {
-                    refuse!(Type at part.at, "the results of a CASE are of one type, but this is {} after {of}", args[index].of);
+                    refuse!(
+                        Type at part.at,
+                        "the results of a CASE are of one type, but this is {} after {of}",
+                        args[index].of
+                    );
                 };
                 of = wider;
             }

@@ -53,16 +53,25 @@ impl Scope {
             [column] => Ok(column),
             [] if WINDOW_BOUNDS.contains(&&*name.text) => refuse!(
                 UnknownColumn at name.at,
-                "{clause} has no {name} here: only windowed sources have it, and the SELECT list of a windowed aggregate"
+                "{clause} has no {name} here: only windowed sources have it, and the SELECT list of a \
+                 windowed aggregate"
             ),
             [] => {
                 let spelled = within.map(|it| quoted_if_needed(&it.name));
-                refuse!(UnknownColumn at name.at, "{clause} names {name}, which is no column{}", suggestion(&name.text, spelled))
+                refuse!(
+                    UnknownColumn at name.at,
+                    "{clause} names {name}, which is no column{}",
+                    suggestion(&name.text, spelled)
+                )
             }
             _ => {
                 let mut choices =
                     found.iter().map(|it| format!("{}.{name}", it.source.as_deref().unwrap_or_default()));
-                refuse!(AmbiguousColumn at name.at, "several sources have a column {name}; write {}", choices.join(" or "))
+                refuse!(
+                    AmbiguousColumn at name.at,
+                    "several sources have a column {name}; write {}",
+                    choices.join(" or ")
+                )
             }
         }
     }

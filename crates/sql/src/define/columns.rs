@@ -66,7 +66,8 @@ impl Context<'_> {
         else {
             refuse!(
                 Registry,
-                "the registry has no subject {subject} to take the {side}'s columns from; register its schema, or list them"
+                "the registry has no subject {subject} to take the {side}'s columns from; register its \
+                 schema, or list them"
             );
         };
         let Some(schema) = self.registry.by_id(id)?.filter(|it| Some(it.kind()) == format.schema_type())

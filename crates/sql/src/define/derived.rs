@@ -148,7 +148,11 @@ impl Context<'_> {
         if let Some(id) = id.as_ref().filter(|id| self.catalog.queries.contains_key(*id)) {
             refuse!(Exists at target.at, "there is a query {id} already");
         } else if sink.kind == SourceKind::Table {
-            refuse!(Mismatch at target.at, "{name} is a table, and only a stream takes the rows of a query", name = target);
+            refuse!(
+                Mismatch at target.at,
+                "{name} is a table, and only a stream takes the rows of a query",
+                name = target
+            );
         } else if sink.is_read_only {
             refuse!(ReadOnly at target.at, "{target} is a SOURCE stream, which is only read");
         } else if sink.columns.iter().any(|it| !matches!(it.role, Role::Key | Role::Value)) {
@@ -220,7 +224,8 @@ fn check_takeover(old: &Step, new: &Step) -> Result<()> {
     match differs.map(|pair| pair.or("nothing".to_owned(), "nothing".to_owned())) {
         Some((was, is)) => refuse!(
             Mismatch,
-            "a query that replaces another keeps its sources and its state, but \"{was}\" would become \"{is}\"; drop the old one first"
+            "a query that replaces another keeps its sources and its state, but \"{was}\" would become \
+             \"{is}\"; drop the old one first"
         ),
         None => Ok(()),
     }

@@ -91,7 +91,12 @@ impl Insertion {
                 refuse!(Header at name.at, "{name} comes from a header, which cannot be given")
             }
             None => {
-                refuse!(UnknownColumn at name.at, "{} has no column {name}{}", self.source.name, suggestion(&name.text, known))
+                refuse!(
+                    UnknownColumn at name.at,
+                    "{} has no column {name}{}",
+                    self.source.name,
+                    suggestion(&name.text, known)
+                )
             }
         }
     }

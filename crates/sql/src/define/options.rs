@@ -40,7 +40,12 @@ pub struct Options<'a>(&'a [Property]);
 impl<'a> Options<'a> {
     pub fn new(properties: &'a [Property], known: &[&str]) -> Result<Options<'a>> {
         if let Some(Property { key, .. }) = properties.iter().find(|it| !known.contains(&&*it.key.text)) {
-            refuse!(Property at key.at, "this statement has no property {}{}", shortened(&key.text), suggestion(&key.text, known));
+            refuse!(
+                Property at key.at,
+                "this statement has no property {}{}",
+                shortened(&key.text),
+                suggestion(&key.text, known)
+            );
         } else if let Some(Property { key, .. }) = properties.iter().duplicates_by(|it| &it.key.text).next() {
             refuse!(Property at key.at, "{key} is given twice");
         }
@@ -92,7 +97,10 @@ impl<'a> Options<'a> {
             (Some(Property { key, value }), _) => Format::named(value).map_err(|error| error.at(key.at))?,
             (None, Some(inherited)) => inherited.format,
             (None, None) if default.is_empty() => {
-                refuse!(Property at head.name.at, "the format of its values is missing; add WITH (VALUE_FORMAT = 'JSON'), or another")
+                refuse!(
+                    Property at head.name.at,
+                    "the format of its values is missing; add WITH (VALUE_FORMAT = 'JSON'), or another"
+                )
             }
             (None, None) => Format::named(default)?,
         };
@@ -156,7 +164,11 @@ impl<'a> Options<'a> {
         let default = cx.settings.get("ksql.persistence.wrap.single.values");
         value.is_wrapped = match self.wrapping()?.zip(self.find("WRAP_SINGLE_VALUE")) {
             Some((wraps, property)) if !value.format.allows_wrapping(wraps) => {
-                refuse!(Property at property.key.at, "the format {} cannot have WRAP_SINGLE_VALUE = {wraps}", value.format)
+                refuse!(
+                    Property at property.key.at,
+                    "the format {} cannot have WRAP_SINGLE_VALUE = {wraps}",
+                    value.format
+                )
             }
             Some((_, property)) if !is_single(Role::Value) => {
                 refuse!(Property at property.key.at, "WRAP_SINGLE_VALUE is for a value of one column")
@@ -180,7 +192,10 @@ impl<'a> Options<'a> {
             ("HOPPING", Some(size)) => Ok(Some(KeyWindow::Hopping(size))),
             ("SESSION", None) => Ok(Some(KeyWindow::Session)),
             _ => {
-                refuse!(Property at key.at, "WINDOW_TYPE is 'TUMBLING' or 'HOPPING' with a WINDOW_SIZE, or 'SESSION' without")
+                refuse!(
+                    Property at key.at,
+                    "WINDOW_TYPE is 'TUMBLING' or 'HOPPING' with a WINDOW_SIZE, or 'SESSION' without"
+                )
             }
         }
     }
@@ -196,7 +211,12 @@ impl<'a> Options<'a> {
         let usable =
             columns.iter().filter(|it| matches!(it.role, Role::Key | Role::Value)).map(|it| &it.field);
         let Some(field) = usable.clone().find(|it| it.name == name) else {
-            refuse!(UnknownColumn at key.at, "TIMESTAMP names {}, which is no column{}", shortened(&name), suggestion(&name, usable.map(|it| &it.name)));
+            refuse!(
+                UnknownColumn at key.at,
+                "TIMESTAMP names {}, which is no column{}",
+                shortened(&name),
+                suggestion(&name, usable.map(|it| &it.name))
+            );
         };
         match (&field.of, pattern) {
             (Type::Bigint | Type::Timestamp, None) => {}
@@ -204,7 +224,10 @@ impl<'a> Options<'a> {
                 _ = Pattern::new(&it.value).map_err(|flaw| Reason::Property.because(flaw).at(it.key.at))?
             }
             _ => {
-                refuse!(Property at key.at, "a record's time is a BIGINT or a TIMESTAMP, or else a STRING with a TIMESTAMP_FORMAT")
+                refuse!(
+                    Property at key.at,
+                    "a record's time is a BIGINT or a TIMESTAMP, or else a STRING with a TIMESTAMP_FORMAT"
+                )
             }
         }
         Ok(Some(TimeColumn { name, pattern: pattern.map(|it| it.value.clone()) }))

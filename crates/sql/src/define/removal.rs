@@ -70,7 +70,11 @@ impl Context<'_> {
             Some(named) => self.cluster.require_control(&named.owner, &name.text)?,
             None if if_exists => return Ok(Decision::new(Vec::new(), format!("There is no type {name}"))),
             None => {
-                refuse!(UnknownType at name.at, "there is no type {name}{}", suggestion(&name.text, self.catalog.types.keys()))
+                refuse!(
+                    UnknownType at name.at,
+                    "there is no type {name}{}",
+                    suggestion(&name.text, self.catalog.types.keys())
+                )
             }
         }
         Ok(Decision::new(vec![Entry::Type(name.text.clone(), None)], format!("Type {name} dropped")))

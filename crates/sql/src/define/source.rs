@@ -61,7 +61,11 @@ impl Context<'_> {
                 Ok(Some(Decision::new(Vec::new(), format!("The {} {name} exists already", old.kind))))
             }
             Some(old) if !head.or_replace => {
-                refuse!(Exists at name.at, "there is a {} {name} already; drop it, or write CREATE OR REPLACE", old.kind)
+                refuse!(
+                    Exists at name.at,
+                    "there is a {} {name} already; drop it, or write CREATE OR REPLACE",
+                    old.kind
+                )
             }
             Some(old) => self.cluster.require_control(&old.owner, &old.name).map(|()| None),
             None => Ok(None),
@@ -82,7 +86,10 @@ impl Context<'_> {
         {
             let is_declared = columns.iter().any(|it| it.role == role);
             if is_declared && encoding.schema_id.is_some() {
-                refuse!(Property at head.name.at, "the {side}'s columns are listed, and named by a schema's id too; do one or the other");
+                refuse!(
+                    Property at head.name.at,
+                    "the {side}'s columns are listed, and named by a schema's id too; do one or the other"
+                );
             } else if !is_declared && encoding.format.schema_type().is_some() {
                 let is_bare = if side == Side::Key {
                     encoding.format != Format::Protobuf

@@ -19,7 +19,10 @@ impl Context<'_> {
         let name = given.map_or_else(|| format!("{prefix}{}", head.name), |it| it.value.clone());
         let is_plain = name.chars().all(|it| it.is_ascii_alphanumeric() || "._-".contains(it));
         if !is_plain || !(1..=249).contains(&name.len()) || name == "." || name == ".." {
-            refuse!(Topic at given.map_or(head.name.at, |it| it.key.at), "a topic's name has 1 to 249 letters, digits, '.', '_' and '-'; give one as KAFKA_TOPIC");
+            refuse!(
+                Topic at given.map_or(head.name.at, |it| it.key.at),
+                "a topic's name has 1 to 249 letters, digits, '.', '_' and '-'; give one as KAFKA_TOPIC"
+            );
         }
         Ok(name)
     }
@@ -52,7 +55,10 @@ impl Context<'_> {
         ];
         for (key, wanted, actual) in pairs {
             if let Some((wanted, actual)) = wanted.zip(actual).filter(|(wanted, actual)| wanted != actual) {
-                refuse!(Topic at options.find(key).expect("it was read").key.at, "the topic {name} exists, and its {key} is {actual}, not {wanted}");
+                refuse!(
+                    Topic at options.find(key).expect("it was read").key.at,
+                    "the topic {name} exists, and its {key} is {actual}, not {wanted}"
+                );
             }
         }
         Ok(None)

@@ -25,18 +25,49 @@ pub fn all() -> Vec<Function> {
     let collect =
         |make| move |it: Function| it.with(&[T, Optional(&Constant(&Int))], Array(&T), Body::Aggregate(make));
     vec![
-        function("ATTR", "The value that all rows share, or NULL if they differ.")
-            .with(&[T], T, Body::Aggregate(|_| Ok(Box::new(Tally { is_histogram: false })))),
-        collect(|call| Collect::of(call, false))(function("COLLECT_LIST", "The first 1,000 values, or so many, with NULLs.")),
-        collect(|call| Collect::of(call, true))(function("COLLECT_SET", "The first 1,000 distinct values, or so many. Not for tables.")),
-        by_offset("EARLIEST_BY_OFFSET", "The first value, or the first so many. With FALSE, NULLs count too. Not for tables.", |call| ByOffset::of(call, false)),
-        function("HISTOGRAM", "How often each of the first 1,000 distinct strings occurs.")
-            .with(&[Text], Map(&Text, &Bigint), Body::Aggregate(|_| Ok(Box::new(Tally { is_histogram: true })))),
-        by_offset("LATEST_BY_OFFSET", "The last value, or the last so many. With FALSE, NULLs count too. Not for tables.", |call| ByOffset::of(call, true)),
-        function("TOPK", "The greatest so many. With further arguments, structs of `sort_col`, `col0` and so on. Not for tables.")
-            .with(&[C, Many(&Any), count], Derived("ARRAY<C>", top_type), Body::Aggregate(|call| Top::of(call, false))),
-        function("TOPKDISTINCT", "The greatest so many distinct values. Not for tables.")
-            .with(&[C, count], Array(&C), Body::Aggregate(|call| Top::of(call, true))),
+        function("ATTR", "The value that all rows share, or NULL if they differ.").with(
+            &[T],
+            T,
+            Body::Aggregate(|_| Ok(Box::new(Tally { is_histogram: false }))),
+        ),
+        collect(|call| Collect::of(call, false))(function(
+            "COLLECT_LIST",
+            "The first 1,000 values, or so many, with NULLs.",
+        )),
+        collect(|call| Collect::of(call, true))(function(
+            "COLLECT_SET",
+            "The first 1,000 distinct values, or so many. Not for tables.",
+        )),
+        by_offset(
+            "EARLIEST_BY_OFFSET",
+            "The first value, or the first so many. With FALSE, NULLs count too. Not for tables.",
+            |call| ByOffset::of(call, false),
+        ),
+        function("HISTOGRAM", "How often each of the first 1,000 distinct strings occurs.").with(
+            &[Text],
+            Map(&Text, &Bigint),
+            Body::Aggregate(|_| Ok(Box::new(Tally { is_histogram: true }))),
+        ),
+        by_offset(
+            "LATEST_BY_OFFSET",
+            "The last value, or the last so many. With FALSE, NULLs count too. Not for tables.",
+            |call| ByOffset::of(call, true),
+        ),
+        function(
+            "TOPK",
+            "The greatest so many. With further arguments, structs of `sort_col`, `col0` and so on. \
+             Not for tables.",
+        )
+        .with(
+            &[C, Many(&Any), count],
+            Derived("ARRAY<C>", top_type),
+            Body::Aggregate(|call| Top::of(call, false)),
+        ),
+        function("TOPKDISTINCT", "The greatest so many distinct values. Not for tables.").with(
+            &[C, count],
+            Array(&C),
+            Body::Aggregate(|call| Top::of(call, true)),
+        ),
     ]
 }
 

@@ -18,49 +18,92 @@ pub fn all() -> Vec<Function> {
         function("ARRAY_CONTAINS", "Whether it has that element, which may be NULL.")
             .plain(&[list, T], Boolean, |a| Ok(a[0].items().contains(&a[1]).into()))
             .taking_nulls(),
-        function("ARRAY_DISTINCT", "Each element once, where it first occurs.").plain(&[list], list, |a| distinct(a[0].items())),
-        function("ARRAY_EXCEPT", "The distinct elements of the first that the second lacks.").plain(&lists, list, |a| among(a, false)),
-        function("ARRAY_INTERSECT", "The distinct elements of the first that the second has.").plain(&lists, list, |a| among(a, true)),
+        function("ARRAY_DISTINCT", "Each element once, where it first occurs.")
+            .plain(&[list], list, |a| distinct(a[0].items())),
+        function("ARRAY_EXCEPT", "The distinct elements of the first that the second lacks.").plain(
+            &lists,
+            list,
+            |a| among(a, false),
+        ),
+        function("ARRAY_INTERSECT", "The distinct elements of the first that the second has.").plain(
+            &lists,
+            list,
+            |a| among(a, true),
+        ),
         function("ARRAY_JOIN", "The elements as text, with a comma or the second between them.")
             .prepared(&[Array(&C), Optional(&Text)], Text, join)
             .taking_nulls(),
-        function("ARRAY_LENGTH", "The number of elements.").plain(&[list], Int, |a| Ok(a[0].items().len().into())),
-        function("ARRAY_MAX", "The greatest element.").plain(&[Array(&C)], C, |a| Ok(a[0].items().iter().max().cloned().into())),
-        function("ARRAY_MIN", "The least element that is not NULL.")
-            .plain(&[Array(&C)], C, |a| Ok(a[0].items().iter().filter(|it| !it.is_null()).min().cloned().into())),
-        function("ARRAY_REMOVE", "Without the elements that equal the second, which may be NULL.")
-            .plain(&[list, T], list, |a| either(&a[..1], || array(a[0].items().iter().filter(|it| **it != a[1]).cloned())))
-            .taking_nulls(),
-        function("ARRAY_SORT", "Sorted, `'ASC'` or `'DESC'`, with NULLs last.").plain(&[Array(&C), Optional(&Text)], Array(&C), sort),
-        function("ARRAY_UNION", "The distinct elements of both.").plain(&lists, list, |a| distinct(a.iter().flat_map(Value::items))),
-        function("AS_MAP", "The map of those keys and values.").plain(&[Array(&Text), list], Map(&Text, &T), |a| {
-            Ok(Value::map(a[0].items().iter().cloned().zip(a[1].items().iter().cloned())))
+        function("ARRAY_LENGTH", "The number of elements.")
+            .plain(&[list], Int, |a| Ok(a[0].items().len().into())),
+        function("ARRAY_MAX", "The greatest element.")
+            .plain(&[Array(&C)], C, |a| Ok(a[0].items().iter().max().cloned().into())),
+        function("ARRAY_MIN", "The least element that is not NULL.").plain(&[Array(&C)], C, |a| {
+            Ok(a[0].items().iter().filter(|it| !it.is_null()).min().cloned().into())
         }),
-        function("AS_VALUE", "The same. It copies a key column into the value.").plain(&[T], T, |a| Ok(a[0].clone())),
-        function("COALESCE", "The first that is not NULL.").plain(&[T, Many(&T)], T, first_present).taking_nulls(),
-        function("ENTRIES", "The entries, which are sorted by key if the second is true.")
-            .plain(&[Map(&Text, &V), Boolean], Derived("ARRAY<STRUCT<K STRING, V V>>", entry_type), entries),
+        function("ARRAY_REMOVE", "Without the elements that equal the second, which may be NULL.")
+            .plain(&[list, T], list, |a| {
+                either(&a[..1], || array(a[0].items().iter().filter(|it| **it != a[1]).cloned()))
+            })
+            .taking_nulls(),
+        function("ARRAY_SORT", "Sorted, `'ASC'` or `'DESC'`, with NULLs last.").plain(
+            &[Array(&C), Optional(&Text)],
+            Array(&C),
+            sort,
+        ),
+        function("ARRAY_UNION", "The distinct elements of both.")
+            .plain(&lists, list, |a| distinct(a.iter().flat_map(Value::items))),
+        function("AS_MAP", "The map of those keys and values.").plain(
+            &[Array(&Text), list],
+            Map(&Text, &T),
+            |a| Ok(Value::map(a[0].items().iter().cloned().zip(a[1].items().iter().cloned()))),
+        ),
+        function("AS_VALUE", "The same. It copies a key column into the value.")
+            .plain(&[T], T, |a| Ok(a[0].clone())),
+        function("COALESCE", "The first that is not NULL.")
+            .plain(&[T, Many(&T)], T, first_present)
+            .taking_nulls(),
+        function("ENTRIES", "The entries, which are sorted by key if the second is true.").plain(
+            &[Map(&Text, &V), Boolean],
+            Derived("ARRAY<STRUCT<K STRING, V V>>", entry_type),
+            entries,
+        ),
         function("FILTER", "The elements or entries for which the lambda is true.")
             .with(&[list, Lambda(&[T], &Boolean)], list, Body::Higher(filter))
             .with(&[map, Lambda(&[K, V], &Boolean)], map, Body::Higher(filter)),
-        function("IFNULL", "The first, or if that is NULL the second.").plain(&[T, T], T, first_present).taking_nulls(),
-        function("MAP_KEYS", "The keys.").plain(&[map], Array(&K), |a| array(a[0].entries().iter().map(|it| it.0.clone()))),
-        function("MAP_UNION", "The entries of both, where the second wins. It is NULL only if both are.")
-            .plain(&[map, map], map, |a| either(a, || Ok(Value::map(a.iter().flat_map(Value::entries).cloned()))))
+        function("IFNULL", "The first, or if that is NULL the second.")
+            .plain(&[T, T], T, first_present)
             .taking_nulls(),
-        function("MAP_VALUES", "The values.").plain(&[map], Array(&V), |a| array(a[0].entries().iter().map(|it| it.1.clone()))),
+        function("MAP_KEYS", "The keys.")
+            .plain(&[map], Array(&K), |a| array(a[0].entries().iter().map(|it| it.0.clone()))),
+        function("MAP_UNION", "The entries of both, where the second wins. It is NULL only if both are.")
+            .plain(&[map, map], map, |a| {
+                either(a, || Ok(Value::map(a.iter().flat_map(Value::entries).cloned())))
+            })
+            .taking_nulls(),
+        function("MAP_VALUES", "The values.")
+            .plain(&[map], Array(&V), |a| array(a[0].entries().iter().map(|it| it.1.clone()))),
         function("NULLIF", "The first, or NULL if it equals the second.")
             .plain(&[T, T], T, |a| Ok((a[0] != a[1]).then(|| a[0].clone()).into()))
             .taking_nulls(),
-        function("REDUCE", "The second, after the lambda has taken each element or entry into it. A NULL collection is empty.")
-            .with(&[list, U, Lambda(&[U, T], &U)], U, Body::Higher(reduce))
-            .with(&[map, U, Lambda(&[U, K, V], &U)], U, Body::Higher(reduce)),
-        function("SLICE", "The elements from one position to another, with both. A NULL position is that end.")
-            .plain(&[list, Int, Int], list, slice)
-            .taking_nulls(),
-        function("TRANSFORM", "What the lambda makes of each element; or the two of each entry's key and value.")
-            .with(&[list, Lambda(&[T], &U)], Array(&U), Body::Higher(transform))
-            .with(&[map, Lambda(&[K, V], &T), Lambda(&[K, V], &U)], Map(&T, &U), Body::Higher(transform)),
+        function(
+            "REDUCE",
+            "The second, after the lambda has taken each element or entry into it. A NULL collection \
+             is empty.",
+        )
+        .with(&[list, U, Lambda(&[U, T], &U)], U, Body::Higher(reduce))
+        .with(&[map, U, Lambda(&[U, K, V], &U)], U, Body::Higher(reduce)),
+        function(
+            "SLICE",
+            "The elements from one position to another, with both. A NULL position is that end.",
+        )
+        .plain(&[list, Int, Int], list, slice)
+        .taking_nulls(),
+        function(
+            "TRANSFORM",
+            "What the lambda makes of each element; or the two of each entry's key and value.",
+        )
+        .with(&[list, Lambda(&[T], &U)], Array(&U), Body::Higher(transform))
+        .with(&[map, Lambda(&[K, V], &T), Lambda(&[K, V], &U)], Map(&T, &U), Body::Higher(transform)),
     ]
 }
 

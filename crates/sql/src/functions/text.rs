@@ -23,7 +23,9 @@ pub fn all() -> Vec<Function> {
     };
     vec![
         function("CHR", "The character with that code, or with those `\\uXXXX` escapes.")
-            .plain(&[Int], Text, |a| Ok(u32::try_from(a[0].integer()).ok().and_then(char::from_u32).map(String::from).into()))
+            .plain(&[Int], Text, |a| {
+                Ok(u32::try_from(a[0].integer()).ok().and_then(char::from_u32).map(String::from).into())
+            })
             .plain(&[Text], Text, |a| Ok(escaped_character(a[0].text()).into())),
         function("CONCAT", "One after another. NULLs are left out.")
             .prepared(&[S, Many(&S)], S, |call| joining(call, false))
@@ -32,43 +34,82 @@ pub fn all() -> Vec<Function> {
             .prepared(&[S, Many(&S)], S, |call| joining(call, true))
             .taking_nulls(),
         function("ELT", "Of the strings, the one at that position.")
-            .plain(&[Int, Many(&Text)], Text, |a| Ok(a.get(a[0].integer() as usize).filter(|_| a[0].integer() > 0).cloned().into()))
+            .plain(&[Int, Many(&Text)], Text, |a| {
+                Ok(a.get(a[0].integer() as usize).filter(|_| a[0].integer() > 0).cloned().into())
+            })
             .taking_nulls(),
         function("FIELD", "The position of the first among the rest, or 0.")
-            .plain(&[Text, Many(&Text)], Int, |a| Ok(a[1..].iter().position(|it| *it == a[0] && !it.is_null()).map_or(0, |it| it + 1).into()))
+            .plain(&[Text, Many(&Text)], Int, |a| {
+                Ok(a[1..].iter().position(|it| *it == a[0] && !it.is_null()).map_or(0, |it| it + 1).into())
+            })
             .taking_nulls(),
-        function("INITCAP", "Each word in lower case, but for its first letter.").plain(&[Text], Text, capitalized),
-        function("INSTR", "Where the second is in the first, or 0: from a position on, or backwards from a negative one, and which occurrence. It is 0 for NULL.")
-            .plain(&[Text, Text, Optional(&Int), Optional(&Int)], Int, |a| Ok(occurrence(a).unwrap_or(0).into()))
-            .taking_nulls(),
+        function("INITCAP", "Each word in lower case, but for its first letter.").plain(
+            &[Text],
+            Text,
+            capitalized,
+        ),
+        function(
+            "INSTR",
+            "Where the second is in the first, or 0: from a position on, or backwards from a negative \
+             one, and which occurrence. It is 0 for NULL.",
+        )
+        .plain(&[Text, Text, Optional(&Int), Optional(&Int)], Int, |a| Ok(occurrence(a).unwrap_or(0).into()))
+        .taking_nulls(),
         function("LCASE", "In lower case.").plain(&[Text], Text, |a| Ok(a[0].text().to_lowercase().into())),
         function("LEN", "The number of characters or bytes.").plain(&[S], Int, |a| Ok(length(&a[0]).into())),
-        function("LPAD", "Cut to that length, or filled up from the left.").plain(&[S, Int, S], S, |a| padded(a, true)),
-        function("MASK", "With upper case, lower case, digits and the rest replaced by X, x, n and -, or by those given. A NULL one keeps its kind.")
-            .plain(&[&[Text][..], &masks].concat(), Text, |a| mask(&a[0], &a[1..], 0..usize::MAX))
-            .taking_nulls(),
-        masking("MASK_KEEP_LEFT", "Like MASK, but for so many characters at the start.", |count, all| count..all),
-        masking("MASK_KEEP_RIGHT", "Like MASK, but for so many characters at the end.", |count, all| 0..all.saturating_sub(count)),
-        masking("MASK_LEFT", "Like MASK, for only so many characters at the start.", |count, _| 0..count),
-        masking("MASK_RIGHT", "Like MASK, for only so many characters at the end.", |count, all| all.saturating_sub(count)..all),
-        function("REPLACE", "With each occurrence of the second replaced by the third.").plain(&[Text; 3], Text, |a| {
-            let (text, old, new) = (a[0].text(), a[1].text(), a[2].text());
-            check_bytes(text.len() + text.matches(old).count() * new.len().saturating_sub(old.len()))?;
-            Ok(text.replace(old, new).into())
+        function("LPAD", "Cut to that length, or filled up from the left.")
+            .plain(&[S, Int, S], S, |a| padded(a, true)),
+        function(
+            "MASK",
+            "With upper case, lower case, digits and the rest replaced by X, x, n and -, or by those \
+             given. A NULL one keeps its kind.",
+        )
+        .plain(&[&[Text][..], &masks].concat(), Text, |a| mask(&a[0], &a[1..], 0..usize::MAX))
+        .taking_nulls(),
+        masking("MASK_KEEP_LEFT", "Like MASK, but for so many characters at the start.", |count, all| {
+            count..all
         }),
-        function("RPAD", "Cut to that length, or filled up from the right.").plain(&[S, Int, S], S, |a| padded(a, false)),
-        function("SPLIT", "The parts between the delimiters. An empty delimiter parts all characters.").plain(&[S, S], Array(&S), split),
-        function("SPLIT_TO_MAP", "The entries that the second parts, each cut into key and value by the third.")
-            .plain(&[Text; 3], Map(&Text, &Text), split_to_map),
-        function("SUBSTRING", "From that position, which counts from the end if it is negative, and at most so long.")
-            .plain(&[S, Int, Optional(&Int)], S, substring),
+        masking("MASK_KEEP_RIGHT", "Like MASK, but for so many characters at the end.", |count, all| {
+            0..all.saturating_sub(count)
+        }),
+        masking("MASK_LEFT", "Like MASK, for only so many characters at the start.", |count, _| 0..count),
+        masking("MASK_RIGHT", "Like MASK, for only so many characters at the end.", |count, all| {
+            all.saturating_sub(count)..all
+        }),
+        function("REPLACE", "With each occurrence of the second replaced by the third.").plain(
+            &[Text; 3],
+            Text,
+            |a| {
+                let (text, old, new) = (a[0].text(), a[1].text(), a[2].text());
+                check_bytes(text.len() + text.matches(old).count() * new.len().saturating_sub(old.len()))?;
+                Ok(text.replace(old, new).into())
+            },
+        ),
+        function("RPAD", "Cut to that length, or filled up from the right.")
+            .plain(&[S, Int, S], S, |a| padded(a, false)),
+        function("SPLIT", "The parts between the delimiters. An empty delimiter parts all characters.")
+            .plain(&[S, S], Array(&S), split),
+        function(
+            "SPLIT_TO_MAP",
+            "The entries that the second parts, each cut into key and value by the third.",
+        )
+        .plain(&[Text; 3], Map(&Text, &Text), split_to_map),
+        function(
+            "SUBSTRING",
+            "From that position, which counts from the end if it is negative, and at most so long.",
+        )
+        .plain(&[S, Int, Optional(&Int)], S, substring),
         function("TRIM", "Without spaces and control characters at its ends.")
             .plain(&[Text], Text, |a| Ok(a[0].text().trim_matches(|it| it <= ' ').into())),
         function("UCASE", "In upper case.").plain(&[Text], Text, |a| Ok(a[0].text().to_uppercase().into())),
         function("UUID", "A random UUID, or the one with those 16 bytes.")
-            .plain(&[], Text, |_| Ok(uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string().into()))
+            .plain(&[], Text, |_| {
+                Ok(uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string().into())
+            })
             .volatile()
-            .plain(&[Bytes], Text, |a| Ok(uuid::Uuid::from_slice(a[0].bytes()).ok().map(|it| it.to_string()).into())),
+            .plain(&[Bytes], Text, |a| {
+                Ok(uuid::Uuid::from_slice(a[0].bytes()).ok().map(|it| it.to_string()).into())
+            }),
     ]
 }
 

@@ -37,7 +37,11 @@ fn windowing(Window { at, shape, retention, grace }: Window, is_final: bool) -> 
         WindowShape::Hopping { size, advance } => (size, advance),
     };
     if !(1..=size).contains(&advance) || size / advance > MAX_OVERLAP {
-        refuse!(Clause at at, "a window lasts 1 ms or more, and advances by at most its size and at least 1/{MAX_OVERLAP} of it");
+        refuse!(
+            Clause at at,
+            "a window lasts 1 ms or more, and advances by at most its size and at least 1/{MAX_OVERLAP} of \
+             it"
+        );
     } else if retention.is_some_and(|retention| retention < size + grace.unwrap_or(0)) {
         refuse!(Clause at at, "RETENTION is at least the window's size and its grace together");
     }
@@ -91,7 +95,11 @@ impl<'a> Grouping<'a> {
             (functions::kind_of(it) == Some(Kind::Aggregate)).then(|| self.column_of(it))
         });
         if let Some(column) = stray {
-            refuse!(Grouping at at, "{} is neither in GROUP BY nor within an aggregate; add it, or take its LATEST_BY_OFFSET", input.show(&column));
+            refuse!(
+                Grouping at at,
+                "{} is neither in GROUP BY nor within an aggregate; add it, or take its LATEST_BY_OFFSET",
+                input.show(&column)
+            );
         }
         for call in &self.calls {
             let (Op::Call(name), aggregate) = (&call.op, aggregate_of(call, false).map_err(|it| it.at(at))?)
@@ -99,7 +107,10 @@ impl<'a> Grouping<'a> {
                 unreachable!("it is a call")
             };
             if call.any(&|it| it.op == Op::Key) {
-                refuse!(UnknownColumn at at, "a window's bounds cannot be aggregated, since they are known only afterwards");
+                refuse!(
+                    UnknownColumn at at,
+                    "a window's bounds cannot be aggregated, since they are known only afterwards"
+                );
             } else if input.kind == SourceKind::Table && !aggregate.can_remove() {
                 refuse!(Grouping at at, "{name} is not for tables, since it cannot take back a row that has changed");
             }
@@ -139,7 +150,11 @@ impl<'a> Grouping<'a> {
         if input.kind == SourceKind::Table
             && groups.iter().chain(&calls).chain(filter).any(|it| it.any(&functions::is_volatile))
         {
-            refuse!(Grouping at at, "a function whose result varies could not take back a table's row; call it in a table of its own first");
+            refuse!(
+                Grouping at at,
+                "a function whose result varies could not take back a table's row; call it in a table of \
+                 its own first"
+            );
         }
         let is_keyed = input.kind == SourceKind::Stream
             && input.is_placed

@@ -60,7 +60,10 @@ pub fn join(
 /// The left source's expression, and the right one's.
 fn sides(catalog: &Catalog, scope: &Scope, on: &Node, left_width: usize) -> Result<[Expr; 2]> {
     if !matches!(on.form, Form::Compare(Comparison::Equal)) {
-        refuse!(JoinCondition at on.at, "a join's condition is one equation; join by a STRUCT, or put the rest in WHERE");
+        refuse!(
+            JoinCondition at on.at,
+            "a join's condition is one equation; join by a STRUCT, or put the rest in WHERE"
+        );
     }
     let mut checker = Checker::new(catalog, scope, "ON");
     let mut sides = [checker.check(&on.parts[0])?, checker.check(&on.parts[1])?];
@@ -69,12 +72,18 @@ fn sides(catalog: &Catalog, scope: &Scope, on: &Node, left_width: usize) -> Resu
     };
     for (side, node) in sides.iter().zip(&on.parts) {
         if itertools::Itertools::all_equal_value(&mut side.columns().into_iter().map(source_of)).is_err() {
-            refuse!(JoinCondition at node.at, "each side of a join's condition takes its columns from exactly one source");
+            refuse!(
+                JoinCondition at node.at,
+                "each side of a join's condition takes its columns from exactly one source"
+            );
         }
     }
     sides.sort_by_key(|side| side.columns()[0]);
     if sides[0].columns()[0] >= left_width || sides[1].columns()[0] < left_width {
-        refuse!(JoinCondition at on.at, "one side of the condition is of the source that is joined, and the other of an earlier one");
+        refuse!(
+            JoinCondition at on.at,
+            "one side of the condition is of the source that is joined, and the other of an earlier one"
+        );
     } else if sides[0].of != sides[1].of {
         refuse!(JoinCondition at on.at, "the sides of the condition are {} and {}; cast one", sides[0].of, sides[1].of);
     } else if sides[0].of.find(&|it| matches!(it, Type::Map(..))).is_some() {
@@ -87,7 +96,10 @@ fn check_windows(left: &Relation, right: &Relation, join: &Join) -> Result<()> {
     let shape = |side: &Relation| side.window.map(|window| window.size().is_some());
     if shape(left) != shape(right) {
         let [left, right] = [left, right].map(|side| side.window.map_or("no", KeyWindow::name));
-        refuse!(JoinSources at join.relation.name.at, "keys with {left} windows never equal those with {right} windows");
+        refuse!(
+            JoinSources at join.relation.name.at,
+            "keys with {left} windows never equal those with {right} windows"
+        );
     }
     Ok(())
 }

@@ -60,7 +60,11 @@ pub fn pull(catalog: &Catalog, settings: &Settings, query: &Query) -> Result<Pul
     }
     let Some(holder) = catalog.defining_query(&source.name) else {
         let name = &source.name;
-        refuse!(NotQueryable at query.from.name.at, "no query keeps the rows of {name}; add EMIT CHANGES, or ask a table made by CREATE SOURCE TABLE or CREATE TABLE ... AS SELECT * FROM {name}");
+        refuse!(
+            NotQueryable at query.from.name.at,
+            "no query keeps the rows of {name}; add EMIT CHANGES, or ask a table made by CREATE SOURCE \
+             TABLE or CREATE TABLE ... AS SELECT * FROM {name}"
+        );
     };
     let scope = scope_of(source, &query.from.alias.text);
     let filter = query
@@ -75,7 +79,10 @@ pub fn pull(catalog: &Catalog, settings: &Settings, query: &Query) -> Result<Pul
         .iter()
         .find(|it| it.expr.any(&|it| functions::kind_of(it).is_some_and(|it| it != Kind::Scalar)))
     {
-        refuse!(Clause at output.at, "a pull query has no aggregates or table functions; add EMIT CHANGES for a push query");
+        refuse!(
+            Clause at output.at,
+            "a pull query has no aggregates or table functions; add EMIT CHANGES for a push query"
+        );
     }
     let parts = Vec::from_iter(scope.0.iter().filter(|it| it.origin == Origin::Key).map(|it| &it.expr));
     let keys = filter.as_ref().map(|filter| keys_of(filter, &parts)).transpose()?.flatten();
@@ -83,7 +90,11 @@ pub fn pull(catalog: &Catalog, settings: &Settings, query: &Query) -> Result<Pul
         && !settings.is("ksql.query.pull.table.scan.enabled")
         && !filter.as_ref().is_some_and(|it| is_range(it, &parts))
     {
-        refuse!(Lookup at query.at, "this would scan the table, and 'ksql.query.pull.table.scan.enabled' is off; give every key column with = or IN");
+        refuse!(
+            Lookup at query.at,
+            "this would scan the table, and 'ksql.query.pull.table.scan.enabled' is off; give every key \
+             column with = or IN"
+        );
     }
     let is_key = |expr: &Expr| {
         scope.0.iter().any(|it| matches!(it.origin, Origin::Key | Origin::Window) && it.expr == *expr)

@@ -88,9 +88,17 @@ fn sources(catalog: &Catalog, query: &Query, purpose: Purpose) -> Result<Relatio
     for relation in [&query.from].into_iter().chain(query.joins.iter().map(|join| &join.relation)) {
         let (source, at) = (catalog.source(&relation.name)?, relation.name.at);
         if source.kind == SourceKind::Table && source.window.is_some() && purpose == Purpose::Persistent {
-            refuse!(Clause at at, "a persistent query cannot read a windowed table, whose windows would never go; define a stream on its topic");
+            refuse!(
+                Clause at at,
+                "a persistent query cannot read a windowed table, whose windows would never go; define a \
+                 stream on its topic"
+            );
         } else if let Some((other, _)) = seen.iter().find(|(other, _)| other.topic == source.topic) {
-            refuse!(JoinSources at at, "the query reads the topic of {} already; copy it with a query of its own", other.name);
+            refuse!(
+                JoinSources at at,
+                "the query reads the topic of {} already; copy it with a query of its own",
+                other.name
+            );
         } else if seen.iter().any(|(_, alias)| *alias == relation.alias.text) {
             refuse!(JoinSources at relation.alias.at, "two sources go by the name of {}", relation.alias);
         }
@@ -140,7 +148,10 @@ fn explode(relation: Relation, outputs: &mut [Output], is_aggregate: bool) -> Re
             })
         });
         if !calls.is_empty() && (is_aggregate || relation.kind == SourceKind::Table) {
-            refuse!(Clause at *at, "a table function makes a stream of a stream, so it goes with no table and no aggregate");
+            refuse!(
+                Clause at *at,
+                "a table function makes a stream of a stream, so it goes with no table and no aggregate"
+            );
         }
     }
     Ok(if calls.is_empty() { relation } else { relation.then(Operator::Explode(calls)) })
@@ -180,12 +191,19 @@ fn persistent(
         };
         let found = Vec::from_iter(outputs.extract_if(.., |it| it.expr == *chosen));
         if let [first, second, ..] = &found[..] {
-            refuse!(Key at second.at, "SELECT has the key {} a second time; copy it into the value with AS_VALUE", first.name);
+            refuse!(
+                Key at second.at,
+                "SELECT has the key {} a second time; copy it into the value with AS_VALUE",
+                first.name
+            );
         }
         key.extend(found);
     }
     if outputs.is_empty() {
-        refuse!(NoValueColumns at query.at, "SELECT has nothing but the key; add a column, or copy the key with AS_VALUE");
+        refuse!(
+            NoValueColumns at query.at,
+            "SELECT has nothing but the key; add a column, or copy the key with AS_VALUE"
+        );
     }
     let key_count = key.len();
     key.extend(outputs);

@@ -32,7 +32,12 @@ pub struct Parser<'a> {
 impl<'a> Parser<'a> {
     pub fn new(Piece { text, at }: Piece<'a>) -> Result<Parser<'a>> {
         if text.len() > limits::STATEMENT_BYTES {
-            refuse!(Limit at at, "the statement has {} bytes, and the limit is {}", text.len(), limits::STATEMENT_BYTES);
+            refuse!(
+                Limit at at,
+                "the statement has {} bytes, and the limit is {}",
+                text.len(),
+                limits::STATEMENT_BYTES
+            );
         }
         let (mut lexer, mut tokens) = (Lexer::new(text, at), Vec::<Token>::new());
         while tokens.last().is_none_or(|token| token.kind != Kind::End) {

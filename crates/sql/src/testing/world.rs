@@ -112,7 +112,10 @@ impl World {
                 }
                 Statement::Set { .. } | Statement::Define { .. } => {}
                 _ => {
-                    refuse!(Unsupported at piece.at, "a test runs definitions, inserts and persistent queries, and this needs a node")
+                    refuse!(
+                        Unsupported at piece.at,
+                        "a test runs definitions, inserts and persistent queries, and this needs a node"
+                    )
                 }
             }
         }
