@@ -33,20 +33,19 @@ const MAX_STREAMS: u32 = 128;
 
 /// Every request has its connection's, as an extension.
 #[derive(Clone, Default)]
-pub struct Tenure(Arc<Arc<()>>);
+pub struct Tenure(Arc<Hold>);
 
 /// While one is kept, its connection outlasts `Limits::lifetime`. Its keeper must give up on a client that stalls.
-pub struct Hold {
-    _count: Arc<()>,
-}
+#[derive(Default)]
+pub struct Hold(Arc<()>);
 
 impl Tenure {
     pub fn hold(&self) -> Hold {
-        Hold { _count: Arc::clone(&self.0) }
+        Hold(self.0.0.clone())
     }
 
     fn is_held(&self) -> bool {
-        Arc::strong_count(&*self.0) > 1
+        Arc::strong_count(&self.0.0) > 1
     }
 }
 

@@ -79,7 +79,8 @@ impl Node {
             Request::Report => encode(&Result::Ok(self.report())),
             Request::Settle => {
                 self.newest().await?;
-                encode(&Result::Ok(self.instances.settle().await))
+                self.instances.settle().await;
+                encode(&Result::Ok(()))
             }
             Request::Close { id, user } => encode(&self.pushes.close(&id, &self.session_of(&user)?)),
         })

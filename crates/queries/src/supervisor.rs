@@ -196,14 +196,8 @@ fn check_rights(node: &Arc<Node>, query: &Query) -> Result<()> {
 async fn start(node: &Arc<Node>, query: &Arc<Query>) -> Result<Arc<Instance>> {
     check_rights(node, query)?;
     // One that has been terminated meanwhile would start from nothing, and do all its work again.
-    if !node
-        .newest()
-        .await?
-        .catalog
-        .queries
-        .get(&query.id)
-        .is_some_and(|it| it.application == query.application)
-    {
+    let book = node.newest().await?;
+    if book.catalog.queries.get(&query.id).is_none_or(|it| it.application != query.application) {
         refuse!(Unavailable, "it has been terminated");
     }
     let (settings, own) = (Settings::of(&query.properties)?, query.clone());
@@ -256,9 +250,10 @@ async fn clean_up(node: Arc<Node>) {
                     .await;
             }
         }
-        for application in book.catalog.retired.keys().cloned() {
+        for application in book.catalog.retired.keys() {
             // It is refused while some node still runs the query.
-            if kasen_streams::reset(&application_config(&node, &application)).await.is_ok() {
+            if kasen_streams::reset(&application_config(&node, application)).await.is_ok() {
+                let application = application.clone();
                 let forget = move |book: &Book| {
                     let entries = book
                         .catalog

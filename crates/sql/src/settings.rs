@@ -75,7 +75,10 @@ impl Settings {
 
     pub fn set(&mut self, key: &str, value: Option<&str>) -> Result<()> {
         let Property { key, takes, .. } = find(key)?;
-        let Some(value) = value else { return Ok(drop(self.0.remove(*key))) };
+        let Some(value) = value else {
+            self.0.remove(*key);
+            return Ok(());
+        };
         let lower = value.to_lowercase();
         let (is_fit, wanted) = match takes {
             Takes::Truth => (lower.parse::<bool>().is_ok(), "true or false".to_owned()),

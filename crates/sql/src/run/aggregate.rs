@@ -14,7 +14,9 @@ use crate::functions::{self, Aggregate, Body, Call};
 use crate::plan::{WindowShape, Windowing};
 use crate::{Result, Row, Value};
 
-fn literals(call: &Expr) -> Result<Vec<Option<Value>>> {
+type Literals = Vec<Option<Value>>;
+
+fn literals(call: &Expr) -> Result<Literals> {
     call.args
         .iter()
         .map(|arg| matches!(arg.op, Op::Literal(_)).then(|| eval::constant(arg)).transpose())
@@ -29,7 +31,7 @@ pub fn aggregate_of(call: &Expr, merges: bool) -> Result<Box<dyn Aggregate>> {
 }
 
 /// Each with those of its arguments that are literals, which do not travel with the record.
-struct Calls(Vec<(Box<dyn Aggregate>, Vec<Option<Value>>)>);
+struct Calls(Vec<(Box<dyn Aggregate>, Literals)>);
 
 impl Calls {
     fn each(&self, mut states: Row, mut change: impl FnMut(usize, Value) -> Outcome<Value>) -> Row {
