@@ -141,10 +141,12 @@ fn a_bad_record_goes_to_the_log_and_the_query_goes_on() {
     );
     assert!(!rows(&node, "SELECT * FROM ksql_processing_log;").to_string().contains("secret"));
     await_states(&node, json!(["RUNNING", "ERROR"]));
-    assert_mentions(
-        &run(&node, "EXPLAIN csas_strict_1;")["queryDescription"]["queryErrors"].to_string(),
-        &["is not JSON"],
-    );
+    // It has no error while it is being tried again.
+    eventually("it says why", || {
+        run(&node, "EXPLAIN csas_strict_1;")["queryDescription"]["queryErrors"]
+            .to_string()
+            .contains("is not JSON")
+    });
 }
 
 #[test]
