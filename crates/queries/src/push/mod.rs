@@ -64,11 +64,12 @@ impl Pushes {
 /// The response's end, as its query has it.
 pub struct Outlet {
     pub buffer: Vec<u8>,
+    /// It is dropped before `sender`, so that a query whose response has ended is listed no longer.
+    _registration: Registration,
     /// Hears whether the query has started. Until then, a failure is the response.
     started: Option<oneshot::Sender<Result<()>>>,
     sender: mpsc::Sender<Bytes>,
     cancel: CancellationToken,
-    _registration: Registration,
     _hold: Hold,
 }
 
