@@ -122,7 +122,10 @@ impl AsNode {
             let connection = Connection::new(Box::new(far), settings.network.max_request_bytes);
             connection::serve_entered(connection, None, caller, &settings.network).await;
         };
-        broker.env.scheduler.spawn_io(Box::pin(broker.until_stopped(broker.clients.track_future(serve))));
+        broker
+            .env
+            .scheduler
+            .spawn_service_io(Box::pin(broker.until_stopped(broker.clients.track_future(serve))));
         Ok(Box::new(near))
     }
 }

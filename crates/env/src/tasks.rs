@@ -9,6 +9,10 @@ use tokio::sync::oneshot;
 pub trait Scheduler: Send + Sync {
     /// Runs a connection's task on one of the I/O threads, where it stays.
     fn spawn_io(&self, task: BoxFuture<'static, ()>);
+    /// The same for a connection from one of the node's own services, whose bulk must not delay clients' requests.
+    fn spawn_service_io(&self, task: BoxFuture<'static, ()>) {
+        self.spawn_io(task);
+    }
     /// Runs a task on a thread of its own, which ends with it, so that no busy event loop delays it.
     fn spawn_apart(&self, name: &str, task: BoxFuture<'static, ()>);
     /// A pool of its own, so that one hung disk delays no other. Idle threads end.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use kasen_sql::plan::Lookup;
 use kasen_sql::run::{Answerer, State as Table};
 use kasen_sql::{Reason, Result, Row, Value, refuse};
-use kasen_streams::{Bookmark, QueryError};
+use kasen_streams::{Bookmark, Error, QueryError};
 use kasen_wire::NodeId;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
@@ -71,6 +71,7 @@ impl Node {
                     return Ok(Progress { rows, rest: None, has_moved: true });
                 }
                 Ok(None) => break,
+                Err(QueryError::Failed(Error::Config(excess))) => refuse!(Limit, "{excess}"),
                 Err(QueryError::Failed(error)) => return Err(unavailable(error)),
                 Err(error) => {
                     next = if let QueryError::Elsewhere(owner) = error {
@@ -151,6 +152,7 @@ impl Puller {
                     self.rest = rest;
                     format!("the query {} is starting, or its work is moving between nodes", self.query)
                 }
+                Err(error) if error.reason == Reason::Limit => return Err(error),
                 Err(error) => {
                     self.rest.iter_mut().for_each(|(_, at)| *at = None);
                     error.to_string()

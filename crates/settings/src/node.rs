@@ -63,6 +63,7 @@ pub struct SqlSettings {
     pub query_memory_bytes: usize,
     pub max_persistent_queries: usize,
     pub max_push_queries: usize,
+    pub push_stall: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -178,6 +179,7 @@ impl Settings {
                 query_memory_bytes: layers.get("sql.query.memory.bytes"),
                 max_persistent_queries: layers.get("sql.max.persistent.queries"),
                 max_push_queries: layers.get("sql.max.push.queries"),
+                push_stall: Duration::from_millis(layers.get("sql.push.stall.ms")),
             }),
             controller_listener: layers
                 .list("controller.listener.names")

@@ -19,3 +19,5 @@ pub const VARIABLES_BYTES: usize = 1 << 20;
 pub const ELEMENTS: usize = 100_000;
 /// What the expressions of one clause may make of one record, in bytes. Each call of a lambda counts too.
 pub const EFFORT: usize = 64 << 20;
+/// The same for all the rows of a key or a page that a pull query looks at, which it cannot be stopped within.
+pub const PAGE_EFFORT: usize = 4 * EFFORT;

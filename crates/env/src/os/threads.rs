@@ -16,6 +16,13 @@ use tokio::sync::oneshot;
 use crate::{Blocking, Scheduler};
 
 pub(crate) struct OsScheduler {
+    clients: EventLoops,
+    services: EventLoops,
+}
+
+/// Each starts with its first task.
+struct EventLoops {
+    name: &'static str,
     io_threads: Vec<OnceLock<IoThread>>,
     next: AtomicUsize,
 }
@@ -27,20 +34,33 @@ struct IoThread {
 
 impl OsScheduler {
     pub(crate) fn new() -> OsScheduler {
+        OsScheduler { clients: EventLoops::new("kasen-io"), services: EventLoops::new("kasen-own-io") }
+    }
+}
+
+impl EventLoops {
+    fn new(name: &'static str) -> EventLoops {
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
         // One core is left to the kernel's network and disk work, and to the blocking pools.
         let event_loops = (cores - 1).max(1);
-        OsScheduler {
+        EventLoops {
+            name,
             io_threads: (0..event_loops).map(|_| OnceLock::new()).collect(),
             next: AtomicUsize::new(0),
         }
     }
+
+    fn spawn(&self, task: BoxFuture<'static, ()>) {
+        let index = self.next.fetch_add(1, Ordering::Relaxed) % self.io_threads.len();
+        let start = || IoThread::start(format!("{}-{index}", self.name));
+        self.io_threads[index].get_or_init(start).runtime.spawn(task);
+    }
 }
 
 impl IoThread {
-    fn start(index: usize) -> IoThread {
+    fn start(name: String) -> IoThread {
         let (stop, stopped) = oneshot::channel();
-        let runtime = start_event_loop(format!("kasen-io-{index}"), Box::pin(stopped.map(drop)));
+        let runtime = start_event_loop(name, Box::pin(stopped.map(drop)));
         IoThread { runtime, _stop_on_drop: stop }
     }
 }
@@ -55,8 +75,11 @@ fn start_event_loop(name: String, task: BoxFuture<'static, ()>) -> Handle {
 
 impl Scheduler for OsScheduler {
     fn spawn_io(&self, task: BoxFuture<'static, ()>) {
-        let index = self.next.fetch_add(1, Ordering::Relaxed) % self.io_threads.len();
-        self.io_threads[index].get_or_init(|| IoThread::start(index)).runtime.spawn(task);
+        self.clients.spawn(task);
+    }
+
+    fn spawn_service_io(&self, task: BoxFuture<'static, ()>) {
+        self.services.spawn(task);
     }
 
     fn spawn_apart(&self, name: &str, task: BoxFuture<'static, ()>) {

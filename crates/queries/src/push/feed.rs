@@ -9,6 +9,7 @@ use kasen_client::{
 };
 use kasen_sql::Result;
 use kasen_sql::define::{Cluster, Need};
+use kasen_sql::run::TimeReader;
 use tokio::time::Instant;
 
 use crate::cluster::{Session, offsets, refusal};
@@ -27,6 +28,8 @@ pub struct Input {
     pub from_beginning: bool,
     /// At the same time, a table's row goes before a stream's record.
     pub is_table: bool,
+    /// Without one, a record's time is its own.
+    pub time_reader: Option<TimeReader>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,8 +41,10 @@ pub enum Order {
 }
 
 struct Lane {
-    records: VecDeque<ConsumerRecord>,
-    is_table: bool,
+    /// Each with its time.
+    records: VecDeque<(i64, ConsumerRecord)>,
+    /// Its place among the inputs.
+    input: usize,
     /// Of a feed that stops at the present.
     end: Option<Offset>,
     is_done: bool,
@@ -72,7 +77,7 @@ impl Feed {
 
     async fn add_partitions(&mut self, is_first: bool) -> Result<()> {
         let mut added = Vec::new();
-        for input in &self.inputs {
+        for (place, input) in self.inputs.iter().enumerate() {
             let ends = offsets(&self.admin, &input.topic, OffsetSpec::LastStable).await?;
             for (partition, end) in ends.into_iter().filter(|(it, _)| !self.lanes.contains_key(it)) {
                 let start =
@@ -81,12 +86,7 @@ impl Feed {
                 added.push((
                     partition,
                     start,
-                    Lane {
-                        records: VecDeque::new(),
-                        is_table: input.is_table,
-                        end,
-                        is_done: end == Some(Offset(0)),
-                    },
+                    Lane { records: VecDeque::new(), input: place, end, is_done: end == Some(Offset(0)) },
                 ));
             }
         }
@@ -122,9 +122,9 @@ impl Feed {
         let waiting = self.lanes.values_mut().filter(|lane| !lane.records.is_empty());
         let first = match self.order {
             Order::Any => { waiting }.next(),
-            Order::Time => waiting.min_by_key(|lane| (lane.records[0].timestamp, !lane.is_table)),
+            Order::Time => waiting.min_by_key(|lane| (lane.records[0].0, !self.inputs[lane.input].is_table)),
         };
-        first?.records.pop_front()
+        first?.records.pop_front().map(|(_, record)| record)
     }
 
     fn awaits_a_partition(&self) -> bool {
@@ -156,7 +156,11 @@ impl Feed {
         {
             let lane = self.lanes.get_mut(&record.partition).expect("it was assigned");
             if lane.end.is_none_or(|end| record.offset < end) {
-                lane.records.push_back(record);
+                // One whose time cannot be read is passed over by the query, so it may go at once.
+                let time = self.inputs[lane.input].time_reader.as_ref().map_or(record.timestamp.0, |read| {
+                    read(record.key.as_deref(), record.value.as_deref()).unwrap_or(i64::MIN)
+                });
+                lane.records.push_back((time, record));
             }
         }
         for (partition, lane) in self.lanes.iter_mut().filter(|(_, lane)| lane.end.is_some() && !lane.is_done)

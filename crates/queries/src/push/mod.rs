@@ -6,7 +6,6 @@ pub mod query;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use kasen_http::Hold;
@@ -24,8 +23,6 @@ use crate::{Node, in_background, unavailable};
 /// With the chunk in hand, this is all that a client which stops reading holds, besides one fetch.
 const WAITING_CHUNKS: usize = 4;
 const CHUNK_BYTES: usize = 64 << 10;
-/// After this long, such a client loses its query.
-const STALL: Duration = Duration::from_mins(5);
 
 #[derive(Default)]
 pub struct Pushes(Mutex<BTreeMap<String, Push>>);
@@ -65,7 +62,7 @@ impl Pushes {
 pub struct Outlet {
     pub buffer: Vec<u8>,
     /// It is dropped before `sender`, so that a query whose response has ended is listed no longer.
-    _registration: Registration,
+    registration: Registration,
     /// Hears whether the query has started. Until then, a failure is the response.
     started: Option<oneshot::Sender<Result<()>>>,
     sender: mpsc::Sender<Bytes>,
@@ -99,7 +96,7 @@ impl Outlet {
 
     pub async fn flush(&mut self) {
         if !self.buffer.is_empty() {
-            let sending = timeout(STALL, self.sender.reserve());
+            let sending = timeout(self.registration.0.limits.push_stall, self.sender.reserve());
             // What there is room for is sent even after the end, so that the response is whole.
             let permit = tokio::select! {
                 biased;
@@ -152,14 +149,8 @@ pub async fn launch(
     }
     let ((started, has_started), (sender, receiver)) = (oneshot::channel(), mpsc::channel(WAITING_CHUNKS));
     let registration = Registration(node.clone(), id);
-    let mut outlet = Outlet {
-        buffer: Vec::new(),
-        started: Some(started),
-        sender,
-        cancel,
-        _registration: registration,
-        _hold: hold,
-    };
+    let mut outlet =
+        Outlet { buffer: Vec::new(), started: Some(started), sender, cancel, registration, _hold: hold };
     in_background(async move || {
         work(&mut outlet).await;
         outlet.flush().await;

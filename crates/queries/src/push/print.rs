@@ -19,8 +19,12 @@ pub async fn run(session: Session, print: Print, outlet: &mut Outlet) {
 }
 
 async fn lines(session: &Session, print: &Print, outlet: &mut Outlet) -> Result<()> {
-    let input =
-        Input { topic: print.topic.text.clone(), from_beginning: print.from_beginning, is_table: false };
+    let input = Input {
+        topic: print.topic.text.clone(),
+        from_beginning: print.from_beginning,
+        is_table: false,
+        time_reader: None,
+    };
     let (mut feed, mut seen, mut printed) =
         (Feed::open(session.clone(), vec![input], Order::Any, false).await?, 0, 0);
     outlet.start();

@@ -34,7 +34,7 @@ impl Job {
         ending.into_iter().for_each(|ending| self.renderer.end(&ending, &mut outlet.buffer));
     }
 
-    fn inputs(&self) -> (Vec<Input>, Order) {
+    fn inputs(&self) -> Result<(Vec<Input>, Order)> {
         let steps = self.selection.root.steps();
         let is_combined =
             steps.iter().any(|step| matches!(step.operator, Operator::Join(..) | Operator::Aggregate { .. }));
@@ -43,16 +43,16 @@ impl Job {
         let input = |read: &kasen_sql::plan::Read| {
             let is_table = read.kind == SourceKind::Table;
             let from_beginning = self.has_end || !self.settings.starts_at_end() || (is_table && !skips_rows);
-            Input { topic: read.topic.name.clone(), from_beginning, is_table }
+            let time_reader = Transient::time_reader(read, &self.session.schemas(), &self.settings)?
+                .filter(|_| is_combined);
+            Ok(Input { topic: read.topic.name.clone(), from_beginning, is_table, time_reader })
         };
-        (
-            self.selection.root.reads().into_iter().map(input).collect(),
-            if is_combined { Order::Time } else { Order::Any },
-        )
+        let inputs = self.selection.root.reads().into_iter().map(input).collect::<Result<_>>()?;
+        Ok((inputs, if is_combined { Order::Time } else { Order::Any }))
     }
 
     async fn emit(&mut self, outlet: &mut Outlet) -> Result<Ending> {
-        let ((inputs, order), budget) = (self.inputs(), self.session.node.limits.query_memory_bytes);
+        let ((inputs, order), budget) = (self.inputs()?, self.session.node.limits.query_memory_bytes);
         let mut query =
             Transient::new(&self.id, &self.selection, &self.session.schemas(), &self.settings, budget)?;
         let (mut feed, mut left) = (

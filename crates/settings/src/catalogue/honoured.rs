@@ -68,6 +68,7 @@ pub(super) const SECTIONS: &[Section] = &[
             long("sql.query.memory.bytes").default("134217728").min(1 << 20).hidden().means("What one query may take on this node. A persistent one keeps the rest on disk, and a push query fails"),
             int("sql.max.persistent.queries").default("100").min(0).hidden().means("In the cluster, as checked by the node that gets the statement"),
             int("sql.max.push.queries").default("64").min(0).hidden().means("On this node, counting PRINT and pull queries of streams"),
+            long("sql.push.stall.ms").default("300000").min(1).hidden().means("How long a push query waits for a client that has stopped reading, before it ends"),
         ],
     ),
     honoured(

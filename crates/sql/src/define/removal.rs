@@ -50,9 +50,10 @@ impl Context<'_> {
             refuse!(InUse at name.at, "queries use {name}; first terminate {users}");
         } else if deletes_topic {
             self.cluster.require(Need::Delete, &source.topic)?;
-            if let Some(other) =
-                self.catalog.sources.values().find(|it| it.topic == source.topic && it.name != source.name)
-            {
+            // Whoever may read a topic may define a stream on it, which must not keep its owner from deleting it.
+            let mut siblings =
+                self.catalog.sources.values().filter(|it| it.owner.principal == source.owner.principal);
+            if let Some(other) = siblings.find(|it| it.topic == source.topic && it.name != source.name) {
                 refuse!(InUse at name.at, "the {} {} has the same topic; drop that first", other.kind, other.name);
             }
         }

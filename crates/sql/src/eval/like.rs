@@ -7,7 +7,7 @@ use fancy_regex::Regex;
 use super::{Code, code};
 use crate::Value;
 use crate::error::{Flaw, Outcome, flaw};
-use crate::functions::regex;
+use crate::functions::{COMPILING_EFFORT, regex};
 
 pub fn compile(escape: Option<char>, [text, pattern]: [Code; 2], constant: Option<&Value>) -> Code {
     let known = constant.filter(|it| !it.is_null()).and_then(|it| translate(it.text(), escape).ok());
@@ -15,6 +15,7 @@ pub fn compile(escape: Option<char>, [text, pattern]: [Code; 2], constant: Optio
         let (Value::String(text), Value::String(pattern)) = (text(frame)?, pattern(frame)?) else {
             return Ok(false.into());
         };
+        frame.spend(if known.is_some() { 0 } else { COMPILING_EFFORT })?;
         let regex = known
             .as_ref()
             .map_or_else(|| translate(&pattern, escape).map(Cow::Owned), |it| Ok(Cow::Borrowed(it)))?;

@@ -54,6 +54,11 @@ impl Frame<'_> {
         values
     }
 
+    /// What has been spent on the record.
+    pub fn effort(&self) -> usize {
+        self.effort.get()
+    }
+
     fn spend(&self, effort: usize) -> Outcome<()> {
         self.effort.set(self.effort.get() + effort);
         if self.effort.get() > limits::EFFORT {
@@ -271,8 +276,15 @@ fn call(name: &str, expr: &Expr, mut args: Vec<Code>, constants: Vec<Option<Valu
     let signature = functions::signature_of(expr)?;
     let (name, takes_nulls) = (name.to_owned(), signature.takes_nulls);
     let named = move |flaw: Flaw| flaw.within(&name);
+    let call = Call { expr, constants, merges: false };
     let apply = match &signature.body {
-        Body::Scalar(prepare) => prepare(&Call { expr, constants, merges: false }),
+        Body::Scalar(prepare) => prepare(&call),
+        Body::Metered(prepare) => {
+            let apply = prepare(&call);
+            return Ok(scalar(args, takes_nulls, move |values, frame| {
+                apply(values, &|effort| frame.spend(effort)).map_err(&named)
+            }));
+        }
         &Body::Higher(apply) => {
             let lambdas = args.split_off(expr.args.iter().take_while(|arg| arg.op != Op::Lambda).count());
             return Ok(code(move |frame| {
@@ -287,12 +299,20 @@ fn call(name: &str, expr: &Expr, mut args: Vec<Code>, constants: Vec<Option<Valu
         }
         Body::Aggregate(_) | Body::Table(_) => unreachable!("the planner takes those out"),
     };
-    Ok(code(move |frame| {
+    Ok(scalar(args, takes_nulls, move |values, _| apply(values).map_err(&named)))
+}
+
+fn scalar(
+    args: Vec<Code>,
+    takes_nulls: bool,
+    apply: impl Fn(&[Value], &Frame<'_>) -> Outcome<Value> + Send + Sync + 'static,
+) -> Code {
+    code(move |frame| {
         let values = frame.arguments(&args);
         if !takes_nulls && values.iter().any(Value::is_null) {
             return Ok(Value::Null);
         }
         frame.search(&values)?;
-        frame.made(apply(&values).map_err(&named)?)
-    }))
+        frame.made(apply(&values, frame)?)
+    })
 }

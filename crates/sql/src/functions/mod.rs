@@ -5,6 +5,7 @@ mod bytes;
 mod collecting;
 mod collections;
 mod json;
+mod matcher;
 mod numbers;
 mod patterns;
 mod signature;
@@ -19,7 +20,7 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 
 pub use aggregates::Aggregate;
-pub use patterns::regex;
+pub use matcher::{COMPILING_EFFORT, regex};
 pub use signature::{Bindings, Pattern, Signature};
 
 use crate::error::{Outcome, flaw};
@@ -27,12 +28,17 @@ use crate::expr::{Expr, Op};
 use crate::{Reason, Result, Value, limits};
 
 pub type Apply = Box<dyn Fn(&[Value]) -> Outcome<Value> + Send + Sync>;
+/// Counts effort against the record, and fails once that has had too much.
+pub type Spend<'a> = dyn Fn(usize) -> Outcome<()> + 'a;
+pub type Metered = Box<dyn Fn(&[Value], &Spend<'_>) -> Outcome<Value> + Send + Sync>;
 /// Calls a lambda, given its number among the function's lambdas.
 pub type Invoke<'a> = dyn FnMut(usize, &[Value]) -> Outcome<Value> + 'a;
 type Plain = fn(&[Value]) -> Outcome<Value>;
 
 pub enum Body {
     Scalar(Box<dyn Fn(&Call<'_>) -> Apply + Send + Sync>),
+    /// Its cost does not follow from the sizes of its arguments and its result.
+    Metered(fn(&Call<'_>) -> Metered),
     Higher(fn(&[Value], &mut Invoke<'_>) -> Outcome<Value>),
     Aggregate(fn(&Call<'_>) -> Result<Box<dyn Aggregate>>),
     /// It gives a list, of which each item makes a row.
@@ -132,7 +138,7 @@ fn function(name: &'static str, about: &'static str) -> Function {
 impl Function {
     pub fn kind(&self) -> Kind {
         match self.signatures[0].body {
-            Body::Scalar(_) | Body::Higher(_) => Kind::Scalar,
+            Body::Scalar(_) | Body::Metered(_) | Body::Higher(_) => Kind::Scalar,
             Body::Aggregate(_) => Kind::Aggregate,
             Body::Table(_) => Kind::Table,
         }

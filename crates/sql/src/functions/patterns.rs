@@ -1,80 +1,79 @@
 //! Functions with regular expressions.
 
-use fancy_regex::{Regex, RegexBuilder};
-
 use super::Pattern::{Array, Int, Optional, Text};
-use super::{Apply, Call, Derived, Function, array, check_bytes, function};
-use crate::error::{Flaw, Outcome, flaw, shortened};
+use super::matcher::{COMPILING_EFFORT, Matcher};
+use super::{Body, Call, Derived, Function, Metered, Spend, array, check_bytes, function};
+use crate::error::{Outcome, flaw};
 use crate::{Value, limits};
 
-const MAX_BACKTRACKING: usize = 1_000_000;
-const MAX_COMPILED_BYTES: usize = 1 << 20;
-
-pub fn regex(pattern: &str) -> Outcome<Regex> {
-    let built = RegexBuilder::new(pattern)
-        .backtrack_limit(MAX_BACKTRACKING)
-        .delegate_size_limit(MAX_COMPILED_BYTES)
-        .build();
-    built.map_err(|error| {
-        Flaw::new(format_args!("'{}' is no regular expression: {error}", shortened(pattern)))
-    })
-}
+type Matching = fn(&Matcher, &[Value], &Spend<'_>) -> Outcome<Value>;
 
 pub fn all() -> Vec<Function> {
     let extracting = [Text, Text, Optional(&Int)];
     vec![
         function("REGEXP_EXTRACT", "The first match of the pattern in the string, or that group of it.")
-            .prepared(&extracting, Text, |call| {
-                with_regex(call, 0, |regex, a| groups(regex, a).next().unwrap_or(Ok(Value::Null)))
-            }),
+            .with(&extracting, Text, Body::Metered(|call| with_regex(call, 0, first_group))),
         function("REGEXP_EXTRACT_ALL", "Every match of the pattern in the string, or that group of each.")
-            .prepared(&extracting, Array(&Text), |call| {
-                with_regex(call, 0, |regex, a| match a.get(2) {
-                    Some(group) if group.integer() as usize >= regex.captures_len() => Ok(Value::Null),
-                    _ => limited(groups(regex, a)),
-                })
-            }),
+            .with(&extracting, Array(&Text), Body::Metered(|call| with_regex(call, 0, all_groups))),
         function(
             "REGEXP_REPLACE",
             "The string with each match replaced by the third, in which `$1` or `${name}` is a group.",
         )
-        .prepared(&[Text; 3], Text, |call| with_regex(call, 1, replace)),
-        function("REGEXP_SPLIT_TO_ARRAY", "The parts of the string between the matches.").prepared(
+        .with(&[Text; 3], Text, Body::Metered(|call| with_regex(call, 1, replace))),
+        function("REGEXP_SPLIT_TO_ARRAY", "The parts of the string between the matches.").with(
             &[Text; 2],
             Array(&Text),
-            |call| with_regex(call, 1, split),
+            Body::Metered(|call| with_regex(call, 1, split)),
         ),
     ]
 }
 
-fn with_regex(call: &Call<'_>, index: usize, apply: fn(&Regex, &[Value]) -> Outcome<Value>) -> Apply {
-    let pattern = Derived::new(call, index, regex);
-    Box::new(move |args| apply(&*pattern.get(args)?, args))
+fn with_regex(call: &Call<'_>, index: usize, apply: Matching) -> Metered {
+    let pattern = Derived::new(call, index, Matcher::new);
+    Box::new(move |args, spend| {
+        spend(if pattern.known.is_some() { 0 } else { COMPILING_EFFORT })?;
+        apply(&*pattern.get(args)?, args, spend)
+    })
 }
 
 fn limited(items: impl Iterator<Item = Outcome<Value>>) -> Outcome<Value> {
     array(items.take(limits::ELEMENTS + 1).collect::<Outcome<Vec<_>>>()?)
 }
 
-fn groups(regex: &Regex, a: &[Value]) -> impl Iterator<Item = Outcome<Value>> {
-    let group = a.get(2).map_or(0, |it| it.integer() as usize).min(regex.captures_len());
-    regex
-        .captures_iter(a[1].text())
-        .map(move |it| Ok(it.map_err(Flaw::new)?.get(group).map(|it| it.as_str()).into()))
+fn groups(regex: &Matcher, a: &[Value], spend: &Spend<'_>) -> impl Iterator<Item = Outcome<Value>> {
+    let group = a.get(2).map_or(0, |it| it.integer() as usize).min(regex.groups());
+    regex.matches(a[1].text(), spend).map(move |it| Ok(it?.get(group).map(|it| it.as_str()).into()))
 }
 
-fn split(regex: &Regex, a: &[Value]) -> Outcome<Value> {
-    if a[1].text().is_empty() && !a[0].text().is_empty() {
-        return array(a[0].text().split_inclusive(|_| true));
+fn first_group(regex: &Matcher, a: &[Value], spend: &Spend<'_>) -> Outcome<Value> {
+    groups(regex, a, spend).next().unwrap_or(Ok(Value::Null))
+}
+
+fn all_groups(regex: &Matcher, a: &[Value], spend: &Spend<'_>) -> Outcome<Value> {
+    match a.get(2) {
+        Some(group) if group.integer() as usize >= regex.groups() => Ok(Value::Null),
+        _ => limited(groups(regex, a, spend)),
     }
-    limited(regex.split(a[0].text()).map(|part| part.map(Value::from).map_err(Flaw::new)))
+}
+
+fn split(regex: &Matcher, a: &[Value], spend: &Spend<'_>) -> Outcome<Value> {
+    let (text, mut from) = (a[0].text(), 0);
+    if a[1].text().is_empty() && !text.is_empty() {
+        return array(text.split_inclusive(|_| true));
+    }
+    let gaps = regex.matches(text, spend).map(|it| Ok(it?.get(0).expect("it is the match").range()));
+    limited(
+        gaps.chain([Ok(text.len()..text.len())]).map(|gap: Outcome<_>| {
+            gap.map(|gap| text[std::mem::replace(&mut from, gap.end)..gap.start].into())
+        }),
+    )
 }
 
 /// The replacement is read as Java reads it, where a backslash keeps the next character as it is.
-fn replace(regex: &Regex, a: &[Value]) -> Outcome<Value> {
+fn replace(regex: &Matcher, a: &[Value], spend: &Spend<'_>) -> Outcome<Value> {
     let (text, mut result, mut copied) = (a[0].text(), String::new(), 0);
-    for captures in regex.captures_iter(text) {
-        let (captures, mut rest) = (captures.map_err(Flaw::new)?, a[2].text());
+    for captures in regex.matches(text, spend) {
+        let (captures, mut rest) = (captures?, a[2].text());
         let whole = captures.get(0).expect("it is the match");
         result.push_str(&text[std::mem::replace(&mut copied, whole.end())..whole.start()]);
         while let Some(special) = rest.find(['$', '\\']) {

@@ -18,7 +18,7 @@ use kasen_streams::{Builder, Topic, Topology};
 pub use log::{LOG_STREAM, LOG_TOPIC, configure, log_statement};
 use parking_lot::Mutex;
 pub use pull::{Answerer, Materialized, State};
-pub use read::record_time;
+pub use read::{TimeReader, record_time};
 pub use transient::{Emitted, Transient};
 
 use crate::format::Registry;

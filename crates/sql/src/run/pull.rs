@@ -2,12 +2,12 @@
 
 use kasen_streams::{Application, Bookmark, Error, QueryError, View, Windowed};
 
-use super::flow::{self, KeyShape};
+use super::flow::KeyShape;
+use crate::eval::{self, Code, Frame};
 use crate::plan::Lookup;
 use crate::{Result, Row, Value, limits};
 
 type Answer<T> = std::result::Result<T, QueryError>;
-type Refine = Box<dyn Fn(&Value, (Row, i64)) -> Option<Row> + Send + Sync>;
 
 /// A table's rows, each with its time.
 #[derive(Clone)]
@@ -22,24 +22,23 @@ pub struct State<'a> {
     pub table: &'a Materialized,
 }
 
-pub struct Answerer(Refine);
+pub struct Answerer {
+    width: usize,
+    filter: Option<Code>,
+    columns: Vec<Code>,
+}
 
 impl Answerer {
     pub fn new(Lookup { width, filter, columns }: &Lookup) -> Result<Answerer> {
-        let (width, holds, project) =
-            (*width, filter.as_ref().map(flow::condition).transpose()?, flow::columns(columns)?);
-        Ok(Answerer(Box::new(move |key, (mut row, time)| {
-            row.resize(width, Value::Null);
-            row.push(time.into());
-            holds.as_ref().is_none_or(|holds| holds(key, &row)).then(|| project(key, &row))
-        })))
+        let filter = filter.as_ref().map(eval::compile).transpose()?;
+        Ok(Answerer { width: *width, filter, columns: eval::compile_all(columns)? })
     }
 
     /// A windowed table has a row for each of the key's windows.
     pub fn key(&self, State { application, table }: State<'_>, key: &Value) -> Answer<Vec<Row>> {
         Ok(match table {
             Materialized::Plain(view) => {
-                application.get(view, key)?.and_then(|row| self.0(key, row)).into_iter().collect()
+                self.refined(application.get(view, key)?.map(|row| (key.clone(), row)).into_iter())?
             }
             Materialized::Windowed(view, shape) => self.windows(application.windows(view, key)?, *shape)?,
         })
@@ -66,20 +65,31 @@ impl Answerer {
     }
 
     fn refined(&self, rows: impl Iterator<Item = (Value, (Row, i64))>) -> Answer<Vec<Row>> {
-        let mut left = limits::EFFORT;
-        let weigh = |row: Row| {
-            let too_much = || {
-                Error::Config(format!(
-                    "some rows come to more than {} MiB; select less",
-                    limits::EFFORT >> 20
-                ))
+        let (mut found, mut bytes, mut effort) = (Vec::new(), 0, 0);
+        for (key, (mut row, time)) in rows {
+            row.resize(self.width, Value::Null);
+            row.push(time.into());
+            let mut evaluate = |codes: &[Code]| {
+                Frame::with(&key, &row, |frame| {
+                    let values = Row::from_iter(codes.iter().map(|it| frame.or_null(it)));
+                    effort += frame.effort();
+                    values
+                })
             };
-            left = row
-                .iter()
-                .try_fold(left, |left, it| left.checked_sub(it.weight(left)))
-                .ok_or_else(|| QueryError::Failed(too_much()))?;
-            Ok(row)
-        };
-        rows.filter_map(|(key, row)| self.0(&key, row)).map(weigh).collect()
+            if evaluate(self.filter.as_slice()).iter().all(Value::is_true) {
+                let row = evaluate(&self.columns);
+                bytes += row.iter().map(|it| it.weight(limits::EFFORT)).sum::<usize>();
+                found.push(row);
+            }
+            let excess = match () {
+                () if bytes > limits::EFFORT => format!("come to more than {} MiB", limits::EFFORT >> 20),
+                () if effort > limits::PAGE_EFFORT => {
+                    format!("make the expressions make or search more than {} MiB", limits::PAGE_EFFORT >> 20)
+                }
+                () => continue,
+            };
+            return Err(QueryError::Failed(Error::Config(format!("some rows {excess}; select less"))));
+        }
+        Ok(found)
     }
 }

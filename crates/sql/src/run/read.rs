@@ -1,6 +1,7 @@
 //! Reading a stream or a table: its columns, its pseudo-columns and its time.
 
 use jiff::tz::TimeZone;
+use kasen_streams::codec::Codec;
 use kasen_streams::{BoxError, Origin, Topic};
 
 use super::codecs::{KeyCodec, ValueCodec, stop};
@@ -46,13 +47,31 @@ pub(super) fn timekeeper(
     })
 }
 
+/// A record's time by its `TIMESTAMP` column, if it has one that can be read.
+pub type TimeReader = Box<dyn Fn(Option<&[u8]>, Option<&[u8]>) -> Option<i64>>;
+
 impl<'a> Compiler<'a> {
-    pub(super) fn read(&self, read: &Read) -> Result<Flow<'a>> {
+    pub(super) fn time_reader(&self, read: &Read) -> Result<Option<TimeReader>> {
+        let Some(clock) = &read.time else { return Ok(None) };
+        let ((keys, values), time_of) = (self.codecs(read)?, timekeeper(clock, self.settings)?);
+        Ok(Some(Box::new(move |key, value| {
+            let (key, row) =
+                (key.map_or(keys.null(), |it| keys.decode(it).ok())?, values.decode(value?).ok()?);
+            time_of(&key, row.as_deref().unwrap_or_default()).ok()
+        })))
+    }
+
+    fn codecs(&self, read: &Read) -> Result<(KeyCodec, ValueCodec)> {
         let (stored, is_strict) = (&read.topic, self.settings.is("ksql.fail.on.deserialization.error"));
         let place = |index| read.columns.iter().position(|(_, taken)| *taken == Taken::Value(index));
         let places = (0..stored.value.columns.len()).map(place).collect();
         let value = ValueCodec::reading(&stored.value, places, read.columns.len(), is_strict, self.registry)?;
-        let mut topic = Topic::new(&stored.name, KeyCodec::reading(stored, is_strict, self.registry)?, value);
+        Ok((KeyCodec::reading(stored, is_strict, self.registry)?, value))
+    }
+
+    pub(super) fn read(&self, read: &Read) -> Result<Flow<'a>> {
+        let (key, value) = self.codecs(read)?;
+        let mut topic = Topic::new(&read.topic.name, key, value);
         if let Some(clock) = &read.time {
             let time_of = timekeeper(clock, self.settings)?;
             topic = topic.try_event_time(move |key, row: &Option<Row>| {

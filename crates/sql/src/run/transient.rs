@@ -7,10 +7,10 @@ use kasen_streams::codec::{Codec, Ignored};
 use kasen_streams::{BoxError, Builder, Config, RawRecord, TestDriver, Topic};
 use serde::{Deserialize, Serialize};
 
-use super::{Compiler, LOG_TOPIC, Position, configure, finish, flow};
+use super::{Compiler, LOG_TOPIC, Position, TimeReader, configure, finish, flow};
 use crate::catalog::SourceKind;
 use crate::format::Registry;
-use crate::plan::Selection;
+use crate::plan::{Read, Selection};
 use crate::settings::Settings;
 use crate::{Reason, Result, Row};
 
@@ -67,6 +67,15 @@ impl Transient {
         let mut config = Config::new("transient", "");
         configure(&mut config, id, memory_bytes);
         Ok(Transient { driver: TestDriver::with_config(finish(builder)?, config), output, position })
+    }
+
+    /// For putting the records of several partitions in order before they are processed.
+    pub fn time_reader(
+        read: &Read,
+        registry: &Arc<dyn Registry>,
+        settings: &Settings,
+    ) -> Result<Option<TimeReader>> {
+        Compiler { builder: &Builder::new(), registry, settings, position: None, named: 0 }.time_reader(read)
     }
 
     pub fn process(&mut self, topic: &str, position: (i32, i64), record: RawRecord) -> Result<Vec<Emitted>> {

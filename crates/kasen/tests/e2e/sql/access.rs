@@ -203,3 +203,17 @@ fn writing_stops_when_its_right_is_taken_away() {
     inserts.0.get_mut().write_all(later.as_bytes()).unwrap();
     assert_eq!(inserts.next()["error_code"], 40300);
 }
+
+#[test]
+fn a_readers_stream_does_not_keep_a_topic_from_being_deleted() {
+    let node = secured();
+    grant(&node, Operation::Read, "Topic:orders");
+    accepted(ask(&node, "alice", &ORDERS.replacen("orders", "hers", 1)));
+    accepted(ask(&node, "admin", &ORDERS.replacen("orders", "twin", 1)));
+    assert_refused(
+        ask(&node, "admin", "DROP STREAM orders DELETE TOPIC;"),
+        400,
+        &["TWIN has the same topic"],
+    );
+    accepted(ask(&node, "admin", "DROP STREAM twin; DROP STREAM orders DELETE TOPIC;"));
+}

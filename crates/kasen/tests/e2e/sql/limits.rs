@@ -138,3 +138,37 @@ fn a_row_that_is_too_large_is_logged_and_passed_over() {
     await_rows(&node, "SELECT amount FROM wide;", json!([[2]]));
     await_rows(&node, "SELECT offset, error LIKE '%exceeds%' FROM ksql_processing_log;", json!([[0, true]]));
 }
+
+#[test]
+fn a_client_that_stays_stalled_loses_its_query() {
+    let node = node_with_orders(&[("sql.push.stall.ms", "200")]);
+    let query = format!("SELECT '{}' FROM orders EMIT CHANGES;", "x".repeat(100_000));
+    let (stalled, _) = Live::query(&node, &query);
+    await_states(&node, json!(["RUNNING"]));
+    send(&node.address(), "orders", (0..600).map(|_| ("a".into(), "{}".into(), 0)));
+    await_states(&node, json!([]));
+    assert!(stalled.rest().lines().count() < 600);
+}
+
+#[test]
+fn backtracking_counts_against_the_record() {
+    let node = node_with_orders(&[]);
+    order(&node, &[("few", 2), ("many", 100)]);
+    // Each call fails to match, but only after some 100,000 steps.
+    let call = "REGEXP_EXTRACT('^(a|(?=a)a)*b', LPAD('', 14 + x - x, 'a'))";
+    let query =
+        format!("SELECT id, ARRAY_LENGTH(TRANSFORM(GENERATE_SERIES(1, amount), x => {call})) FROM orders;");
+    assert_eq!(rows(&node, &query), json!([["few", 2], ["many", null]]));
+}
+
+#[test]
+fn a_page_of_a_pull_query_is_limited_in_size_and_in_effort() {
+    let node = node_with_orders(&[]);
+    run(&node, TOTALS);
+    send(&node.address(), "orders", (0..200).map(|key| (key.to_string(), r#"{"amount":1}"#.into(), 0)));
+    await_rows(&node, "SELECT total FROM totals;", json!(vec![[1]; 200]));
+    let large = format!("LPAD(id, 8000000, '{}')", "x".repeat(10_000));
+    assert_refused(request("/query", &format!("SELECT {large} FROM totals;")).on(&node), 400, &["64 MiB"]);
+    let search = format!("SELECT id FROM totals WHERE {large} = id;");
+    assert_refused(request("/query", &search).on(&node), 400, &["256 MiB"]);
+}

@@ -233,3 +233,36 @@ fn properties_and_options_shape_a_query_and_its_topic() {
     run(&node, "TERMINATE ALL;");
     assert_eq!(node.connect().list_offset("p.COPY", 0, -1), 1, "a transaction would have left a marker");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_query_has_the_threads_that_it_asks_for() {
+    let node = node_with_orders(&[]);
+    run(&node, &format!("SET 'num.stream.threads' = '200'; {TOTALS}"));
+    order(&node, &[("a", 1)]);
+    await_rows(&node, "SELECT total FROM totals;", json!([[1]]));
+    let threads = std::fs::read_dir(format!("/proc/{}/task", node.pid())).unwrap();
+    let names = threads.filter_map(|it| std::fs::read_to_string(it.unwrap().path().join("comm")).ok());
+    // Those that wait for the disk have the same name, and come and go.
+    let workers = names.filter(|name| name.starts_with("streams-worker")).count();
+    assert!((200..220).contains(&workers), "{workers}");
+}
+
+#[test]
+fn a_query_commits_only_as_often_as_it_is_told() {
+    let node = node_with_orders(&[]);
+    let rarely = TOTALS.replace("totals", "rarely");
+    run(&node, &format!("{TOTALS} SET 'commit.interval.ms' = '30000'; {rarely}"));
+    await_states(&node, json!(["RUNNING", "RUNNING"]));
+    for total in 1..=8 {
+        order(&node, &[("a", 1)]);
+        await_rows(&node, "SELECT total FROM totals;", json!([[total]]));
+    }
+    // Each commit ends with a marker, which takes an offset.
+    let commits = |topic| {
+        let offsets = Vec::from_iter(committed(&node.address(), topic).iter().map(|it| it.offset.0));
+        offsets.windows(2).filter(|pair| pair[1] > pair[0] + 1).count()
+    };
+    assert_eq!(commits("TOTALS"), 7);
+    assert!(commits("RARELY") <= 2);
+}

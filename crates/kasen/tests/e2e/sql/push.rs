@@ -74,3 +74,21 @@ fn print_shows_a_topics_records() {
     );
     assert_refused(request("/query", "PRINT nowhere;").on(&node), 400, &["no topic nowhere"]);
 }
+
+#[test]
+fn partitions_are_merged_by_the_timestamp_column() {
+    let node = node_with_orders(&[]);
+    run(
+        &node,
+        "CREATE STREAM timed (id STRING KEY, at_ms BIGINT) WITH (KAFKA_TOPIC = 'orders', VALUE_FORMAT = 'JSON', TIMESTAMP = 'at_ms');",
+    );
+    // By the records' own times, all of one key come before the next, whose windows would then have closed.
+    let records = ["a", "d"].into_iter().zip(0..).flat_map(|(key, place)| {
+        (0..3).map(move |second| (key.into(), json!({ "at_ms": second * 1000 }).to_string(), place))
+    });
+    send(&node.address(), "orders", records);
+    let partitions = committed(&node.address(), "orders").into_iter().map(|it| it.partition.partition);
+    assert_eq!(std::collections::BTreeSet::from_iter(partitions).len(), 2);
+    let query = "SELECT COUNT(*) FROM timed WINDOW TUMBLING (SIZE 1 SECOND, GRACE PERIOD 0 SECONDS) GROUP BY ROWPARTITION EMIT CHANGES LIMIT 6;";
+    assert_eq!(rows(&node, query), json!([[1], [1], [1], [1], [1], [1]]));
+}
