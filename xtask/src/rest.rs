@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Result;
-use reqwest::header::ACCEPT;
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Client, Method, Response, StatusCode};
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::{ClientConfig, RootCertStore};
@@ -33,9 +33,9 @@ impl Rest {
     pub fn call(&self, method: Method, path: &str, body: &Value) -> Result<Result<Value, Value>> {
         self.runtime.block_on(async {
             let request = self.client.request(method, format!("http://{}{path}", self.address));
-            let response = request.body(body.to_string()).send().await?;
-            let (is_success, answer) =
-                (response.status().is_success(), serde_json::from_slice(&response.bytes().await?)?);
+            let response = request.header(CONTENT_TYPE, "application/json").body(body.to_string()).send().await?;
+            let (is_success, bytes) = (response.status().is_success(), response.bytes().await?);
+            let answer = if bytes.is_empty() { Value::Null } else { serde_json::from_slice(&bytes)? };
             Ok(if is_success { Ok(answer) } else { Err(answer) })
         })
     }

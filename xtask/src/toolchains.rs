@@ -41,6 +41,18 @@ pub fn debian_packages(packages: &[&str]) -> Result<()> {
         .with_context(|| format!("cannot install {names}; run `sudo apt-get install {names}`"))
 }
 
+/// The folder of the programs that a file of the checkout lists, from conda-forge.
+pub fn conda_programs(name: &str, list: &str) -> Result<PathBuf> {
+    let packages = root().join(list);
+    let folder = workspace::installed(name, std::slice::from_ref(&packages), |folder| {
+        let mut micromamba = Command::new("micromamba");
+        micromamba.args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--file"]);
+        micromamba.arg(&packages).arg("--prefix").arg(folder.join("env"));
+        micromamba.run(INSTALL_TIMEOUT).map(drop).context("it comes from conda-forge, by micromamba")
+    })?;
+    Ok(folder.join("env/bin"))
+}
+
 /// The interpreter of a virtual environment that holds the packages in `interop/python/NAME.txt`.
 pub fn python(name: &str) -> Result<PathBuf> {
     let inputs = workspace::files("interop/python", "txt")?;

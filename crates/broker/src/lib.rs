@@ -62,6 +62,7 @@ pub use readiness::NotReady;
 pub use recovery::{PlannedRecovery, RecoverError};
 pub use security::audit::AUDIT_TARGET;
 pub use security::certificates::Certificates;
+pub use services::Answerers;
 pub use start::StartError;
 use view::{View, Views};
 pub use web::Web;
@@ -93,7 +94,7 @@ pub struct Broker {
     fetch_sessions: fetch::Sessions,
     /// What is left of the block that the controller last gave this node.
     producer_ids: tokio::sync::Mutex<Range<i64>>,
-    service_calls: OnceLock<services::Answerer>,
+    service_calls: OnceLock<services::Answerers>,
     judge: OnceLock<Arc<dyn kasen_wire::validation::Judge>>,
     traffic: metrics::Traffic,
     repaired_transactions: prometheus_client::metrics::counter::Counter,

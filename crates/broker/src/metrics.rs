@@ -70,8 +70,8 @@ impl Collector for Gauges {
 }
 
 impl Broker {
-    /// In the OpenMetrics text format.
-    pub async fn metrics(&self) -> String {
+    /// In the OpenMetrics text format, with those that are registered already.
+    pub async fn metrics(&self, mut registry: Registry) -> String {
         let view = self.view();
         let (reported, unreported): (Vec<_>, Vec<_>) = self
             .groups
@@ -82,7 +82,6 @@ impl Broker {
             reported.iter().flat_map(|group| &group.offsets).map(|(partition, _)| partition).collect();
         let high_watermarks = self.high_watermarks(&view, consumed).await;
 
-        let mut registry = Registry::default();
         let traffic = &self.traffic;
         registry.register("kasen_requests", "Kafka requests received", traffic.requests.clone());
         registry.register("kasen_received_bytes", "Bytes of Kafka requests", traffic.bytes_received.clone());

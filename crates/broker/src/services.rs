@@ -1,6 +1,7 @@
 //! What the node's services need of the broker: a way into the cluster and to each other, users' rights, and a say in
 //! what is produced.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Weak};
@@ -33,11 +34,16 @@ struct AsNode {
     others: Arc<dyn Network>,
 }
 
-pub type Answerer = Box<dyn Fn(Vec<u8>) -> BoxFuture<'static, Vec<u8>> + Send + Sync>;
+/// By the names of their services.
+pub type Answerers =
+    BTreeMap<&'static str, Box<dyn Fn(Vec<u8>) -> BoxFuture<'static, Vec<u8>> + Send + Sync>>;
 
 /// From a service on one node to the same on another. The answer is `None` if that node does not run it.
 #[derive(Serialize, Deserialize)]
-pub struct ServiceCall(Vec<u8>);
+pub struct ServiceCall {
+    service: String,
+    request: Vec<u8>,
+}
 
 impl PeerRequest for ServiceCall {
     type Answer = Option<Vec<u8>>;
@@ -45,22 +51,33 @@ impl PeerRequest for ServiceCall {
     const TIMEOUT: Duration = Duration::from_secs(15);
 
     async fn serve(&self, broker: &Arc<Broker>) -> Result<Option<Vec<u8>>, ApiError> {
-        let Some(answer) = broker.service_calls.get() else { return Ok(None) };
-        Ok(Some(answer(self.0.clone()).await))
+        let Some(answer) = broker.service_calls.get().and_then(|all| all.get(&*self.service)) else {
+            return Ok(None);
+        };
+        Ok(Some(answer(self.request.clone()).await))
     }
 }
 
 impl Broker {
-    pub fn answer_service_calls(&self, answerer: Answerer) {
-        self.service_calls.get_or_init(|| answerer);
+    pub fn answer_service_calls(&self, answerers: Answerers) {
+        self.service_calls.get_or_init(|| answerers);
     }
 
-    pub async fn call_service(&self, node: NodeId, request: Vec<u8>) -> Result<Option<Vec<u8>>, ApiError> {
-        self.ask_peer(node, &ServiceCall(request)).await
+    pub async fn call_service(
+        &self,
+        node: NodeId,
+        service: &str,
+        request: Vec<u8>,
+    ) -> Result<Option<Vec<u8>>, ApiError> {
+        self.ask_peer(node, &ServiceCall { service: service.to_owned(), request }).await
     }
 
     pub fn live_brokers(&self) -> Vec<NodeId> {
         self.view().image.brokers().filter(|broker| !broker.fenced).map(|broker| broker.id).collect()
+    }
+
+    pub fn has_topic(&self, name: &str) -> bool {
+        self.view().image.topic(name).is_some()
     }
 
     pub async fn await_topic(&self, name: &str) {

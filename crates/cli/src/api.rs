@@ -235,7 +235,8 @@ impl Answer<'_> {
 
     pub async fn json<T: DeserializeOwned>(self) -> Result<T> {
         let Api { url, flags, .. } = self.api;
-        serde_json::from_slice(&self.whole().await?).map_err(|error| {
+        let whole = self.whole().await?;
+        serde_json::from_slice(if whole.is_empty() { b"null" } else { &whole }).map_err(|error| {
             anyhow!("cannot read the answer of {url}: {error}; give {} a node of this version", flags.address)
         })
     }

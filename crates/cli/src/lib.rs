@@ -5,6 +5,7 @@
 mod acl;
 mod api;
 mod cluster;
+mod connector;
 mod consume;
 mod format;
 mod group;
@@ -36,6 +37,8 @@ pub enum Command {
     Group(Family<group::Action>),
     /// Register, check, list and copy schemas
     Schema(Family<schema::Action>),
+    /// Create, inspect and steer connectors
+    Connector(Family<connector::Action>),
     /// Run streaming SQL: a shell, a script, or tests
     Sql(Box<sql::Args>),
     /// Inspect transactions, and abort one that holds up readers
@@ -69,6 +72,7 @@ impl Command {
             Command::Consume(args) => consume::run(args).await,
             Command::Group(args) => group::run(args).await,
             Command::Schema(args) => schema::run(args).await,
+            Command::Connector(args) => connector::run(args).await,
             Command::Sql(args) => sql::run(*args).await,
             Command::Transaction(args) => transaction::run(args).await,
             Command::Cluster(args) => cluster::run(args).await,

@@ -16,6 +16,8 @@ mod schema;
 mod value;
 pub mod xml;
 
+pub use avro::logical::read_decimal;
+pub use avro::write_long as write_avro_long;
 pub use bigdecimal::BigDecimal;
 pub use error::{Error, Result};
 pub use outline::{Member, Outline};

@@ -7,18 +7,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use kasen_broker::{Broker, Certificates, Web};
+use kasen_connect::plugin::Plugin;
 use kasen_env::Env;
 use kasen_http::{Limits, Server};
-use kasen_queries::Service;
-use kasen_registry::Registry;
-use kasen_service::Link;
 use kasen_settings::{Address, Files, HTTP_LISTENER, Notice, Settings, Sources};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::timeout;
 
-use crate::host::BrokerHost;
 use crate::logging;
+use crate::services::Services;
 
 /// A node that is not ready has acknowledged nothing, so its exit need not wait for a long recovery.
 const UNREADY_STOP_WITHIN: Duration = Duration::from_secs(3);
@@ -54,7 +52,7 @@ fn key_and_value(text: &str) -> Result<(String, String)> {
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
-pub async fn run(args: Args) -> Result<()> {
+pub async fn run(args: Args, connectors: Vec<Plugin>) -> Result<()> {
     // First, so that no signal can come between making the directory and being able to remove it.
     let mut stop = StopSignals::listen()?;
     let scratch = args.ephemeral.then(|| tempfile::TempDir::with_prefix("kasen-")).transpose();
@@ -69,13 +67,9 @@ pub async fn run(args: Args) -> Result<()> {
     let env = Env::os();
     let certificates = Arc::new(Certificates::load(&env, &settings)?);
     let (web, acceptor) = (Arc::new(Web::default()), certificates.acceptor(HTTP_LISTENER).cloned());
-    let registry = Arc::new(Registry::default());
     let data_dir = std::path::absolute(&settings.log_dirs[0])?;
-    let sql =
-        settings.sql.map(|limits| Arc::new(Service::new(limits, data_dir.join("sql"), registry.clone())));
-    let routes = if settings.serves_registry { registry.add_routes(web.routes()) } else { web.routes() };
-    let routes = sql.iter().fold(routes, |routes, sql| sql.add_routes(routes));
-    let node_id = settings.node_id;
+    let services = Services::new(&settings, &data_dir, connectors);
+    let routes = services.routes(&web);
     let http =
         Server::start(&*env.net, &settings.http, Limits::default(), routes, web.clone(), acceptor).await?;
     let broker = tokio::select! {
@@ -84,10 +78,7 @@ pub async fn run(args: Args) -> Result<()> {
         _ = stop.next(), if !args.ephemeral => return Ok(()),
     };
     let broker = web.attach(broker);
-    let link = broker.service_link().map(|(env, bootstrap_servers)| Link { env, bootstrap_servers });
-    let link = link.ok_or_else(|| "this node is only a controller; ask a broker".to_owned());
-    registry.attach(link.clone());
-    broker.validate_with(registry);
+    services.prepare(broker);
     tokio::select! {
         joined = broker.join() => joined?,
         signal = stop.next(), if !args.ephemeral => {
@@ -95,7 +86,7 @@ pub async fn run(args: Args) -> Result<()> {
             return timeout(UNREADY_STOP_WITHIN, broker.shutdown()).await.unwrap_or(Ok(())).map_err(Into::into);
         }
     }
-    sql.iter().for_each(|sql| BrokerHost::attach(broker, node_id, sql, link.clone()));
+    services.start(broker);
     // Not earlier, so that a start that fails prints its one line and nothing else.
     notices.iter().for_each(log_notice);
     announce(broker, &http, &data_dir, args.json || args.ephemeral);
@@ -105,9 +96,7 @@ pub async fn run(args: Args) -> Result<()> {
         signal = stop.next() => tracing::info!(signal, "stopping"),
     }
     // Further signals are ignored, because wrappers such as `timeout` send one twice.
-    if let Some(sql) = sql {
-        sql.stop().await;
-    }
+    services.stop().await;
     broker.shutdown().await?;
     tracing::info!("stopped");
     scratch.map_or(Ok(()), |dir| dir.close().context("cannot remove the temporary directory"))

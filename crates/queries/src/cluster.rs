@@ -17,7 +17,7 @@ use kasen_sql::run::LOG_TOPIC;
 use kasen_sql::settings::Settings;
 use kasen_sql::{Error, Reason, Result, refuse};
 use kasen_wire::access::{CLUSTER_NAME, Operation, Principal, ResourceType};
-use kasen_wire::service_topics::{QUERY_PREFIX, SERVICE_TOPICS};
+use kasen_wire::service_topics::is_internal;
 
 use crate::{Node, unavailable};
 
@@ -222,12 +222,10 @@ impl Cluster for Session {
     fn require(&self, need: Need, topic: &str) -> Result<()> {
         let operation =
             [Operation::Read, Operation::Write, Operation::Create, Operation::Delete][need as usize];
-        let is_internal =
-            SERVICE_TOPICS.contains(&topic) || topic.starts_with(QUERY_PREFIX) || topic.starts_with("__");
         let Some(visitor) = &self.visitor else { return Ok(()) };
         let may_create_any =
             need == Need::Create && visitor.may_quietly(operation, ResourceType::Cluster, CLUSTER_NAME);
-        if need != Need::Read && is_internal {
+        if need != Need::Read && is_internal(topic) {
             refuse!(Denied, "the topic {topic} is the cluster's own, and SQL may only read it");
         } else if !may_create_any && !visitor.may(operation, ResourceType::Topic, topic) {
             refuse!(

@@ -9,56 +9,29 @@ mod pull;
 mod push;
 mod supervisor;
 
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use book::Book;
-use futures_util::future::BoxFuture;
 use kasen_client::{Admin, Client, ClientConfig, Producer, ProducerConfig};
-use kasen_http::Visitor;
 use kasen_registry::Registry;
-use kasen_service::{Ledger, Link};
+use kasen_service::{Attachment, Host, Ledger, Link};
 use kasen_settings::SqlSettings;
 use kasen_sql::{Error, Reason, Result};
-use kasen_wire::NodeId;
-use kasen_wire::access::Principal;
 use tokio::runtime::Handle;
 
 /// For planning, and for reading state.
 const WORKERS: usize = 32;
 const API_TIMEOUT: Duration = Duration::from_secs(15);
-/// How much less of the processors a query gets than the broker, as `nice` counts it.
-#[cfg(target_os = "linux")]
-const NICENESS: i32 = 19;
-
-/// What the service needs of its node, beyond being a client.
-pub trait Host: Send + Sync {
-    fn node(&self) -> NodeId;
-
-    fn cluster_id(&self) -> String;
-
-    /// Those that are alive.
-    fn brokers(&self) -> Vec<NodeId>;
-
-    fn rights_of(&self, principal: Principal, address: IpAddr) -> Visitor;
-
-    /// Reaches [`Service::answer_peer`] on a broker. The answer is `None` if that does not run the service.
-    fn call(
-        &self,
-        node: NodeId,
-        request: Vec<u8>,
-    ) -> BoxFuture<'_, std::result::Result<Option<Vec<u8>>, String>>;
-}
-
-type Attachment = std::result::Result<(Link, Arc<dyn Host>), String>;
 
 /// It has no thread and makes no connection until it is first used, here or on another node.
 pub struct Service {
     limits: SqlSettings,
     state_dir: PathBuf,
     registry: Arc<Registry>,
+    /// Absent where the node does not run that service.
+    connectors: Option<Arc<kasen_connect::Service>>,
     attachment: OnceLock<Attachment>,
     running: OnceLock<Result<Arc<Node>>>,
 }
@@ -68,6 +41,7 @@ struct Node {
     limits: SqlSettings,
     state_dir: PathBuf,
     registry: Arc<Registry>,
+    connectors: Option<Arc<kasen_connect::Service>>,
     link: Link,
     host: Arc<dyn Host>,
     runtime: Handle,
@@ -93,11 +67,22 @@ impl From<kasen_service::Error> for Failure {
 }
 
 impl Service {
-    pub fn new(limits: SqlSettings, state_dir: PathBuf, registry: Arc<Registry>) -> Service {
-        Service { limits, state_dir, registry, attachment: OnceLock::new(), running: OnceLock::new() }
+    pub fn new(
+        limits: SqlSettings,
+        state_dir: PathBuf,
+        registry: Arc<Registry>,
+        connectors: Option<Arc<kasen_connect::Service>>,
+    ) -> Service {
+        Service {
+            limits,
+            state_dir,
+            registry,
+            connectors,
+            attachment: OnceLock::new(),
+            running: OnceLock::new(),
+        }
     }
 
-    /// The error says why this node cannot serve it.
     pub fn attach(&self, attachment: Attachment) {
         self.attachment.get_or_init(|| attachment);
     }
@@ -136,6 +121,7 @@ impl Service {
             limits: self.limits,
             state_dir: self.state_dir.clone(),
             registry: self.registry.clone(),
+            connectors: self.connectors.clone(),
             ledger: Ledger::new(&link).map_err(unavailable)?,
             admin: Admin::new(&client),
             producer: Producer::new(&client, writing).map_err(unavailable)?,
@@ -160,13 +146,11 @@ fn connect(link: &Link) -> Result<Client> {
     Client::with_env(client_config(link), link.env.clone()).map_err(unavailable)
 }
 
-/// Runs work on a thread of its own, which gives way to the broker's. So do all the threads that it starts.
+/// Runs work on a thread of its own, which gives way to the broker's.
 fn in_background(work: impl AsyncFnOnce() + Send + 'static) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(unavailable)?;
     let run = move || {
-        // Elsewhere it would be the whole process's.
-        #[cfg(target_os = "linux")]
-        let _ = rustix::process::nice(NICENESS);
+        kasen_service::give_way();
         runtime.block_on(work());
     };
     kasen_service::thread().spawn(run).map(drop).map_err(unavailable)

@@ -1,17 +1,19 @@
 //! Internal to Kasen: what the services share. Each is a client of its own cluster, runs on threads of its own, and
 //! keeps what it must remember in a topic.
 
+mod host;
 mod ledger;
 
 use std::fmt::{self, Display};
 use std::io;
 
+pub use host::{Attachment, Host};
 use kasen_client::Env;
 pub use ledger::{Contents, Ledger};
 use tokio::runtime::{Builder, Handle};
 
 /// A panic on a thread whose name starts so fails one piece of work, and need not end the node.
-pub const THREAD_PREFIXES: [&str; 3] = ["kasen-service", "streams-", "fjall"];
+pub const THREAD_PREFIXES: [&str; 4] = ["kasen-service", "streams-", "fjall", "lapin"];
 /// Schemas and statements nest, and so does the code that reads them. Only what is touched takes memory.
 const STACK_BYTES: usize = 64 << 20;
 
@@ -56,15 +58,36 @@ impl Display for Error {
     }
 }
 
+impl std::error::Error for Error {}
+
+/// Gives this thread, and all that it starts, less of the processors than the broker's.
+pub fn give_way() {
+    // Elsewhere it would be the whole process's.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::nice(19);
+}
+
+/// Runs work on this thread, in a runtime whose tasks all end with it.
+pub fn block_on<T>(work: impl Future<Output = T>) -> io::Result<T> {
+    let runtime = builder().build()?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    Ok(outcome)
+}
+
+fn builder() -> Builder {
+    let mut builder = Builder::new_current_thread();
+    builder.enable_all().thread_name(THREAD_PREFIXES[0]).thread_stack_size(STACK_BYTES);
+    builder
+}
+
 pub fn thread() -> std::thread::Builder {
     std::thread::Builder::new().name(THREAD_PREFIXES[0].to_owned()).stack_size(STACK_BYTES)
 }
 
 /// One thread for a service's tasks, and up to so many more for its long work.
 pub fn start_runtime(workers: usize) -> io::Result<Handle> {
-    let mut builder = Builder::new_current_thread();
-    builder.enable_all().thread_name(THREAD_PREFIXES[0]).thread_stack_size(STACK_BYTES);
-    let runtime = builder.max_blocking_threads(workers).build()?;
+    let runtime = builder().max_blocking_threads(workers).build()?;
     let handle = runtime.handle().clone();
     thread().spawn(move || runtime.block_on(std::future::pending::<()>())).map(|_| handle)
 }

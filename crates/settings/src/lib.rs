@@ -41,8 +41,8 @@ pub use layers::Source;
 pub use listeners::{Address, Listener};
 pub use load::{Notice, Sources};
 pub use node::{
-    FetchSettings, LogSettings, LoggingSettings, NetworkSettings, OffsetSettings, QuotaSettings, Settings,
-    SqlSettings, TopicPolicy,
+    ConnectSettings, FetchSettings, LogSettings, LoggingSettings, NetworkSettings, OffsetSettings,
+    QuotaSettings, Settings, SqlSettings, TopicPolicy,
 };
 pub use protocol::Protocol;
 pub use providers::{Files, resolve_references};

@@ -54,8 +54,25 @@ pub struct Settings {
     pub serves_registry: bool,
     /// `None` if the node does not run that service.
     pub sql: Option<SqlSettings>,
+    /// The same.
+    pub connect: Option<ConnectSettings>,
     pub logging: LoggingSettings,
     pub(crate) layers: Layers,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ConnectSettings {
+    pub file_roots: Vec<PathBuf>,
+    pub secret_roots: Vec<PathBuf>,
+}
+
+impl ConnectSettings {
+    fn read(layers: &Layers, first_log_dir: &std::path::Path) -> ConnectSettings {
+        let [mut file_roots, secret_roots] = ["connect.file.roots", "connect.secret.roots"]
+            .map(|key| Vec::from_iter(layers.list(key).into_iter().map(PathBuf::from)));
+        file_roots.extend(file_roots.is_empty().then(|| first_log_dir.join("files")));
+        ConnectSettings { file_roots, secret_roots }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -171,6 +188,10 @@ impl Settings {
             rack: layers.optional("broker.rack").map(str::to_owned),
             metadata_log_dir: layers.optional("metadata.log.dir").map_or(log_dirs[0].clone(), PathBuf::from),
             metadata_snapshot_bytes: layers.get("metadata.log.max.record.bytes.between.snapshots"),
+            connect: layers
+                .list("services")
+                .contains(&"connect")
+                .then(|| ConnectSettings::read(&layers, log_dirs[0].as_ref())),
             log_dirs,
             abandoned_log_dirs: layers.list("log.dirs.abandoned").into_iter().map(String::from).collect(),
             http: HttpSettings::read(&layers, &listeners)?,

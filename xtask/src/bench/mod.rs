@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: Kasen beside Apache Kafka and the floor. docs/performance.md has the method.
 
 mod acls;
+mod capture;
 mod compaction;
 mod coordinators;
 mod footprint;
@@ -115,6 +116,8 @@ enum Workload {
     Nexmark,
     /// A pull query by key, and the broker's latency under a heavy query
     Sql,
+    /// Change capture from PostgreSQL beside Debezium, and connectors' memory
+    Capture,
     /// The controller's decisions for 1,000 brokers and 200,000 partitions
     Controller,
 }
@@ -214,6 +217,7 @@ fn compare(args: &Args, workloads: &[Workload]) -> Result<()> {
             Workload::Streams => processing::throughput(&bench, &mut table)?,
             Workload::State => processing::state(&bench, &mut table)?,
             Workload::Nexmark => sql::throughput(&bench, &mut table)?,
+            Workload::Capture => capture::measure(&bench, &mut table)?,
             Workload::Sql => sql::latency(&bench, &mut table)?,
             Workload::Growth => growth::measure(&bench, &mut table)?,
             Workload::Replay => {

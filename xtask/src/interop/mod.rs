@@ -3,6 +3,7 @@
 mod applications;
 mod client;
 mod clients;
+mod connectors;
 mod expect;
 #[cfg(target_os = "linux")]
 mod franz_go;
@@ -64,6 +65,11 @@ const SUITES: &[Suite] = &[
     suite("streams-faults", processing::faults::run),
     suite("tiering", tiering::run),
     suite("registry", registry::run),
+    suite("databases", connectors::databases),
+    suite("queues", connectors::queues::run),
+    suite("objects", connectors::objects::run),
+    suite("extension", connectors::extension::run),
+    Suite { full_only: true, ..suite("debezium", connectors::debezium::run) },
     suite("cluster", local::run),
     #[cfg(target_os = "linux")]
     suite("recipe", recipe::run),
@@ -91,7 +97,7 @@ pub struct Args {
     /// The size of the clusters that the suites share [default: 3 for Kasen, 1 for Apache Kafka]
     #[arg(long, value_parser = PossibleValuesParser::new(["1", "3"]).try_map(|count| count.parse::<usize>()))]
     nodes: Option<usize>,
-    /// Of the client scenarios, franz-go's tests, the object stores and the differential test's APIs, only those with this in their name
+    /// Of the client scenarios, franz-go's tests, the object stores, the connectors' checks and the differential test's APIs, only those with this in their name
     #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     only: String,
     #[command(flatten)]

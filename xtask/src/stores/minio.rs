@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Command;
-use std::{fs, slice};
+use std::fs;
 
 use anyhow::{Context, Result};
 use serde_json::json;
@@ -13,8 +13,8 @@ use super::{Location, curl};
 use crate::broker::TIMEOUT;
 use crate::certificates::Authority;
 use crate::host::Host;
-use crate::process::{INSTALL_TIMEOUT, Process, Run, wait_for};
-use crate::workspace::{self, root};
+use crate::process::{Process, Run, wait_for};
+use crate::{toolchains, workspace};
 
 const USER: &str = "kasen-tests";
 const PASSWORD: &str = "minio-secret-key";
@@ -41,7 +41,7 @@ impl Minio {
             fs::write(certificates.join("private.key"), key)?;
             fs::write(certificates.join("public.crt"), certificate)?;
         }
-        let mut command = Command::new(install()?);
+        let mut command = Command::new(toolchains::conda_programs("minio", "interop/stores/minio.txt")?.join("minio"));
         command.env_clear().env("HOME", folder.path());
         command.envs([("MINIO_ROOT_USER", USER), ("MINIO_ROOT_PASSWORD", PASSWORD)]);
         command.envs(["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"].map(|name| (name, "off")));
@@ -106,15 +106,4 @@ impl Minio {
         curl.args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "--retry", "5"]);
         curl.args(["--request", "PUT", "--data-binary", body]).run(TIMEOUT).map(drop)
     }
-}
-
-fn install() -> Result<PathBuf> {
-    let packages = root().join("interop/stores/minio.txt");
-    let folder = workspace::installed("minio", slice::from_ref(&packages), |folder| {
-        let mut micromamba = Command::new("micromamba");
-        micromamba.args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--file"]);
-        micromamba.arg(&packages).arg("--prefix").arg(folder.join("env"));
-        micromamba.run(INSTALL_TIMEOUT).map(drop).context("MinIO comes from conda-forge, by micromamba")
-    })?;
-    Ok(folder.join("env/bin/minio"))
 }

@@ -11,16 +11,24 @@ use std::sync::{Arc, OnceLock};
 use axum::Json;
 use axum::extract::Extension;
 use kasen_http::{Access, Health, Route, Routes, Visitor, health_routes};
+use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
 
 use crate::Broker;
 
+type Register = dyn Fn(&mut Registry) + Send + Sync;
+
 #[derive(Default)]
 pub struct Web {
     broker: OnceLock<Arc<Broker>>,
+    service_metrics: OnceLock<Box<Register>>,
 }
 
 impl Web {
+    pub fn add_metrics(&self, register: impl Fn(&mut Registry) + Send + Sync + 'static) {
+        self.service_metrics.get_or_init(|| Box::new(register));
+    }
+
     pub fn attach(&self, broker: Arc<Broker>) -> &Arc<Broker> {
         self.broker.get_or_init(|| broker)
     }
@@ -56,6 +64,8 @@ impl Health for Web {
     }
 
     async fn metrics(&self) -> Option<String> {
-        Some(self.broker.get()?.metrics().await)
+        let mut registry = Registry::default();
+        self.service_metrics.get().inspect(|register| register(&mut registry));
+        Some(self.broker.get()?.metrics(registry).await)
     }
 }

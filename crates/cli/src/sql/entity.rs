@@ -8,7 +8,7 @@ pub fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn text(value: &Value) -> String {
+pub fn text(value: &Value) -> String {
     match value {
         Value::Null => "-".to_owned(),
         Value::String(text) => text.clone(),
@@ -18,7 +18,7 @@ fn text(value: &Value) -> String {
 }
 
 /// Each column has a heading, and the key of its cells.
-fn listed<const N: usize>(entries: &Value, columns: [(&str, &str); N]) -> String {
+pub fn listed<const N: usize>(entries: &Value, columns: [(&str, &str); N]) -> String {
     let cell = |entry: &Value, key| Vec::from_iter(text(&entry[key]).split_whitespace()).join(" ");
     table(columns.map(|it| it.0), list(entries).iter().map(|entry| columns.map(|it| cell(entry, it.1))))
 }
@@ -48,6 +48,20 @@ pub fn show(entity: &Value) -> String {
     match entity["@type"].as_str().unwrap_or_default() {
         "currentStatus" => block(&entity["commandStatus"]["message"]),
         kind @ ("streams" | "tables") => listed(&entity[kind], SOURCES),
+        "warning_entity" => block(&entity["message"]),
+        "connector_info" => visible(format!("Created the connector {}.", text(&entity["info"]["name"]))),
+        "drop_connector" => visible(format!("Dropped the connector {}.", text(&entity["connectorName"]))),
+        "connector_list" => listed(
+            &entity["connectors"],
+            [("NAME", "name"), ("TYPE", "type"), ("CLASS", "className"), ("STATE", "state")],
+        ),
+        "connector_plugins_list" => {
+            listed(&entity["connectorsPlugins"], [("CLASS", "className"), ("TYPE", "type")])
+        }
+        "connector_description" => paragraphs([
+            facts(entity, &[("Class", "connectorClass"), ("Topics", "topics")]),
+            crate::connector::status(&entity["status"]),
+        ]),
         "kafka_topics" => {
             listed(&entity["topics"], [("TOPIC", "name"), ("REPLICAS BY PARTITION", "replicaInfo")])
         }

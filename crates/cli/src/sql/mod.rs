@@ -1,6 +1,6 @@
 //! `kasen sql`: a shell, scripts, and tests of scripts.
 
-mod entity;
+pub mod entity;
 mod rows;
 mod session;
 mod shell;

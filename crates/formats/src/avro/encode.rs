@@ -40,7 +40,7 @@ impl Schema {
     }
 }
 
-pub(crate) fn write_long(long: i64, bytes: &mut Vec<u8>) {
+pub fn write_long(long: i64, bytes: &mut Vec<u8>) {
     prost::encoding::encode_varint(((long << 1) ^ (long >> 63)).cast_unsigned(), bytes);
 }
 

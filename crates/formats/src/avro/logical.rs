@@ -75,7 +75,8 @@ impl Logical {
     }
 }
 
-pub(crate) fn read_decimal(unscaled: &[u8], scale: i64) -> Result<Value> {
+/// From two's complement, with the highest byte first.
+pub fn read_decimal(unscaled: &[u8], scale: i64) -> Result<Value> {
     if unscaled.len() > MAX_DIGITS / 2 || scale.unsigned_abs() > MAX_DIGITS as u64 {
         fail!("the decimal has more than {MAX_DIGITS} digits");
     }

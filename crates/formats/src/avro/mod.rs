@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use compatibility::compare;
 pub(crate) use decode::read_long;
-pub(crate) use encode::write_long;
+pub use encode::write_long;
 use logical::Logical;
 pub use text::{Form, fingerprint};
 

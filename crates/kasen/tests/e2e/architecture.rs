@@ -9,7 +9,8 @@ use serde_json::Value;
 const COMMON_GROUND: &[&str] =
     &["env", "wire", "properties", "settings", "net", "tls", "sasl", "http", "store", "client", "service"];
 const BROKER_SIDE: &[&str] = &["acl", "log", "tier", "metadata", "replication", "coordinator", "broker"];
-const CLIENT_SIDE: &[&str] = &["formats", "registry", "streams", "sql", "queries", "cli", "bench"];
+const CLIENT_SIDE: &[&str] =
+    &["formats", "registry", "connect", "connectors", "streams", "sql", "queries", "cli", "bench"];
 
 /// Crates that must know less than their place above would let them, with all that they may use.
 const NARROW: &[(&str, &[&str])] = &[
@@ -23,7 +24,8 @@ const NARROW: &[(&str, &[&str])] = &[
     ("client", &["env", "wire", "properties", "net", "tls", "sasl"]),
     ("formats", &[]),
     ("streams", &["wire", "store", "client"]),
-    ("service", &["wire", "client"]),
+    ("service", &["wire", "http", "client"]),
+    ("connectors", &["env", "tls", "store", "client", "formats", "connect"]),
     ("sql", &["wire", "formats", "streams"]),
     ("acl", &["wire"]),
     ("log", &["env", "wire"]),

@@ -14,6 +14,7 @@ mod compaction;
 mod compatibility;
 mod completions;
 mod configs;
+mod connect;
 mod connections;
 mod controller;
 mod directories;

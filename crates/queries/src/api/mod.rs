@@ -1,6 +1,7 @@
 //! ksqlDB's REST API.
 
 mod assertions;
+mod connectors;
 mod describe;
 mod inserts;
 mod listing;
@@ -51,7 +52,7 @@ fn error_body(error: &Error, statement: Option<&str>) -> Value {
     }
     if let Some(statement) = statement {
         (body["@type"], body["statementText"], body["entities"]) =
-            ("statement_error".into(), statement.into(), json!([]));
+            ("statement_error".into(), connectors::discreet(statement).into(), json!([]));
     }
     body
 }

@@ -17,7 +17,7 @@ use kasen_wire::service_topics::MAX_SERVICE_RECORD_BYTES;
 use serde_json::{Value, json};
 
 use super::request::Script;
-use super::{assertions, describe, error_body, listing, refused};
+use super::{assertions, connectors, describe, error_body, listing, refused};
 use crate::Failure;
 use crate::book::Book;
 use crate::cluster::Session;
@@ -80,7 +80,8 @@ async fn run_all(session: &Session, script: Script) -> std::result::Result<Vec<V
         match outcome.await {
             Ok(None) => {}
             Ok(Some((mut entity, text))) => {
-                (entity["statementText"], entity["warnings"]) = (text.into(), json!([]));
+                (entity["statementText"], entity["warnings"]) =
+                    (connectors::discreet(&text).into(), json!([]));
                 bytes += entity.to_string().len();
                 entities.push(entity);
             }
@@ -119,6 +120,7 @@ async fn run(session: &Session, statement: Statement, text: &str, script: Script
         }
         Statement::ExplainQuery(id) => describe::explain_query(session, &id).await?,
         Statement::Assert(assertion) => assertions::check(session, &assertion).await?,
+        Statement::Connector(statement) => connectors::run(session, statement).await?,
         Statement::RunScript(_) => {
             refuse!(Unsupported, "a node reads no files for a client; RUN SCRIPT is for the shell, kasen sql")
         }

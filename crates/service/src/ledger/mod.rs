@@ -92,13 +92,22 @@ impl<C: Contents> Ledger<C> {
 
     /// With every change that was answered before this call, through whichever node.
     pub async fn newest(&self) -> Result<Arc<C>> {
+        self.read_to(OffsetSpec::LastStable).await
+    }
+
+    /// The same for a topic that others write too, whose open transactions could hide what follows them.
+    pub async fn settled(&self) -> Result<Arc<C>> {
+        self.read_to(OffsetSpec::Latest).await
+    }
+
+    async fn read_to(&self, end: OffsetSpec) -> Result<Arc<C>> {
         let late = |_| {
             Fault::Timeout.because(format_args!(
                 "The topic {} cannot be read in time; check that its replicas are up",
                 C::TOPIC
             ))
         };
-        timeout(READ_WITHIN, self.catch_up(OffsetSpec::LastStable)).await.map_err(late)?
+        timeout(READ_WITHIN, self.catch_up(end)).await.map_err(late)?
     }
 
     async fn catch_up(&self, end: OffsetSpec) -> Result<Arc<C>> {

@@ -123,6 +123,11 @@ impl<C: Contents> Ledger<C> {
         Ok(Writer { producer, topic })
     }
 
+    /// For those who write to the topic in transactions of their own.
+    pub async fn provide(&self) -> Result<()> {
+        self.prepare_topic().await.map(drop)
+    }
+
     async fn prepare_topic(&self) -> Result<Uuid> {
         if self.topic_id().await?.is_none() {
             let replicas =

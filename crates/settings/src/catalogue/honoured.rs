@@ -59,7 +59,14 @@ pub(super) const SECTIONS: &[Section] = &[
                 .default("http://localhost:8080")
                 .hidden()
                 .means("http:// or https:// addresses; empty for none. Unset, a free port stands in if 8080 is taken"),
-            list("services").default("registry,sql").one_of(&["registry", "sql"]).hidden().means("What the node serves over HTTP besides Kasen's own API. Topics are validated either way."),
+            list("services").default("registry,connect,sql").one_of(&["registry", "connect", "sql"]).hidden().means("What the node serves over HTTP besides Kasen's own API. Topics are validated either way."),
+        ],
+    ),
+    honoured(
+        "Connectors",
+        &[
+            list("connect.file.roots").hidden().means("The only folders that connectors may read and write. Unset, it is `files` in the first log directory"),
+            list("connect.secret.roots").hidden().means("The only folders from which connectors' settings may read secrets and certificates"),
         ],
     ),
     honoured(

@@ -42,8 +42,4 @@ pub(super) const SECTIONS: &[Section] = &[
             boolean("unstable.feature.versions.enable").default("false").hidden(),
         ],
     ),
-    refused(
-        "Kasen has no connectors",
-        &[list("connect.file.roots").hidden(), list("connect.secret.roots").hidden()],
-    ),
 ];

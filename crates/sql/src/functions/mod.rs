@@ -17,7 +17,7 @@ mod url;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 pub use aggregates::Aggregate;
 pub use matcher::{COMPILING_EFFORT, regex};
@@ -91,13 +91,47 @@ static LIBRARY: LazyLock<BTreeMap<&str, Function>> = LazyLock::new(|| {
     GROUPS.into_iter().flat_map(grouped).collect()
 });
 
-pub fn find(name: &str) -> Option<&'static Function> {
-    LIBRARY.get(name)
+static ADDED: OnceLock<BTreeMap<&str, Function>> = OnceLock::new();
+
+/// A scalar function from outside Kasen.
+pub struct Addition {
+    /// In upper case.
+    pub name: &'static str,
+    pub about: &'static str,
+    pub parameters: Vec<Pattern>,
+    pub returns: Pattern,
+    /// It is not called with nulls.
+    pub apply: fn(&[Value]) -> std::result::Result<Value, String>,
 }
 
-/// In the order of their names.
+/// It takes effect once in a process, and must come before any statement. The error is a name that is taken.
+pub fn add(additions: Vec<Addition>) -> std::result::Result<(), &'static str> {
+    let mut added = BTreeMap::new();
+    for Addition { name, about, parameters, returns, apply } in additions {
+        let checked = move |args: &[Value]| match std::panic::catch_unwind(std::panic::AssertUnwindSafe(
+            || apply(args),
+        )) {
+            Ok(Ok(value)) if returns.admits(&value) => Ok(value),
+            Ok(Ok(_)) => flaw!("it has returned another type than {returns}"),
+            Ok(Err(cause)) => flaw!("{cause}"),
+            Err(_) => flaw!("it has panicked"),
+        };
+        let made = function(name, about).prepared(&parameters, returns, move |_| Box::new(checked));
+        if LIBRARY.contains_key(name) || added.insert(name, Function { group: "Added", ..made }).is_some() {
+            return Err(name);
+        }
+    }
+    ADDED.get_or_init(|| added);
+    Ok(())
+}
+
+pub fn find(name: &str) -> Option<&'static Function> {
+    LIBRARY.get(name).or_else(|| ADDED.get()?.get(name))
+}
+
+/// In the order of their names, and then those that were added.
 pub fn all() -> impl Iterator<Item = &'static Function> {
-    LIBRARY.values()
+    LIBRARY.values().chain(ADDED.get().into_iter().flat_map(BTreeMap::values))
 }
 
 pub fn kind_of(expr: &Expr) -> Option<Kind> {

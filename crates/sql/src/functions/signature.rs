@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Body, Function};
 use crate::check::coerce::wider;
 use crate::expr::{Expr, Op};
-use crate::{Digits, Result, Type, clock, refuse};
+use crate::{Digits, Result, Type, Value, clock, refuse};
 
 #[derive(Clone, Copy)]
 pub enum Pattern {
@@ -82,6 +82,18 @@ impl Pattern {
 
     fn takes_as_time(&self, text: &str) -> bool {
         self.plain().is_some_and(|of| of.is_temporal() && clock::iso::parse(text, &of).is_ok())
+    }
+
+    /// Of a plain type.
+    pub(super) fn admits(&self, value: &Value) -> bool {
+        match (self, value) {
+            (Pattern::Int, Value::Integer(integer)) => i32::try_from(*integer).is_ok(),
+            (Pattern::Bigint, Value::Integer(_))
+            | (Pattern::Boolean, Value::Boolean(_))
+            | (Pattern::Double, Value::Double(_)) => true,
+            (Pattern::Text, Value::String(_)) | (Pattern::Bytes, Value::Bytes(_)) => true,
+            _ => value.is_null(),
+        }
     }
 
     fn plain(&self) -> Option<Type> {

@@ -55,6 +55,27 @@ pub enum Statement {
         value: Option<String>,
     },
     RunScript(String),
+    Connector(AboutConnectors),
+}
+
+#[derive(Clone, Debug)]
+pub enum AboutConnectors {
+    Create {
+        name: Name,
+        is_source: bool,
+        if_not_exists: bool,
+        config: Vec<Property>,
+    },
+    Drop {
+        name: Name,
+        if_exists: bool,
+    },
+    Describe(Name),
+    /// Perhaps only sources, or only sinks.
+    List {
+        are_sources: Option<bool>,
+    },
+    Plugins,
 }
 
 /// What changes the catalogue.

@@ -1,6 +1,7 @@
 //! From text to a syntax tree. Nothing here knows which streams, columns or functions there are.
 
 pub mod ast;
+mod connectors;
 mod cursor;
 mod expression;
 mod lexer;

@@ -23,6 +23,8 @@ pub const KEYWORDS: &[&str] = &[
     "BYTES",
     "CHANGES",
     "COLUMN",
+    "CONNECTOR",
+    "CONNECTORS",
     "DATE",
     "DAYS",
     "DECIMAL",
@@ -56,6 +58,7 @@ pub const KEYWORDS: &[&str] = &[
     "PARTITIONS",
     "PAUSE",
     "PERIOD",
+    "PLUGINS",
     "PRIMARY",
     "PRINT",
     "PROPERTIES",
@@ -71,6 +74,7 @@ pub const KEYWORDS: &[&str] = &[
     "SESSION",
     "SET",
     "SHOW",
+    "SINK",
     "SIZE",
     "SOURCE",
     "STREAM",
@@ -132,11 +136,8 @@ pub fn parse_name(piece: Piece<'_>) -> Result<Name> {
 
 impl Parser<'_> {
     fn statement(&mut self) -> Result<Statement> {
-        let is_about_connectors = |ahead| self.sees(ahead, "CONNECTOR") || self.sees(ahead, "CONNECTORS");
-        if is_about_connectors(1)
-            || (is_about_connectors(2) && (self.sees(1, "SOURCE") || self.sees(1, "SINK")))
-        {
-            refuse!(Unsupported at self.at(), "this version has no connectors of its own");
+        if let Some(statement) = self.about_connectors()? {
+            return Ok(Statement::Connector(statement));
         } else if self.sees(0, "ALTER") && self.sees(1, "SYSTEM") {
             refuse!(Unsupported at self.at(), "there is no ALTER SYSTEM; use SET, or the node's settings");
         } else if self.sees(0, "SELECT") {
@@ -244,6 +245,12 @@ impl Parser<'_> {
     }
 
     fn properties(&mut self) -> Result<Vec<Property>> {
+        let in_upper_case =
+            |it: Property| Property { key: Name { text: it.key.text.to_uppercase(), ..it.key }, ..it };
+        Ok(self.exact_properties()?.into_iter().map(in_upper_case).collect())
+    }
+
+    pub(super) fn exact_properties(&mut self) -> Result<Vec<Property>> {
         let property = |it: &mut Self| {
             let key = it.exact_name("a property's name")?;
             it.expect("=")?;
@@ -255,7 +262,7 @@ impl Parser<'_> {
                 _ => return Err(it.unexpected("a string in quotes, a number, TRUE or FALSE")),
             };
             it.skip();
-            Ok(Property { key: Name { text: key.text.to_uppercase(), ..key }, value })
+            Ok(Property { key, value })
         };
         let list = |it: &mut Self| it.expect("(").and_then(|()| it.list_until(")", property));
         Ok(self.clause("WITH", list)?.unwrap_or_default())

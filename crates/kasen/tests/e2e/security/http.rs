@@ -15,7 +15,10 @@ use crate::harness::web::{Call, delete, get, post, put};
 use crate::harness::*;
 
 const TOPICS: &str = "/api/v1/topics";
-const EXAMPLES: [(&str, &str); 5] = [
+const EXAMPLES: [(&str, &str); 8] = [
+    ("{connector}", "c"),
+    ("{task}", "0"),
+    ("{plugin}", "datagen"),
     ("{node}", "7"),
     ("{subject}", "sales-value"),
     ("{version}", "1"),
@@ -48,6 +51,9 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
     let (level, mode) = (json!({ "compatibility": "FULL" }), json!({ "mode": "READWRITE" }));
     let (clicks, query) =
         (|operation| Some((operation, "Topic:clicks")), json!({ "sql": "SELECT * FROM s;" }));
+    let hook = json!({ "connector.class": "http-webhook", "kafka.topic": "posted" });
+    let patch = |path| Call { method: "PATCH", ..post(path, json!({ "offsets": [] })) };
+    let (reads, changes) = (settings(Operation::DescribeConfigs), settings(Operation::AlterConfigs));
     let rows = [
         (get("/live"), None, [200, 200, 200]),
         (get("/ready"), None, [200, 200, 200]),
@@ -116,6 +122,34 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
             [401, 403, 200],
         ),
         (post("/inserts-stream", json!({ "target": "s" })), clicks(Operation::Write), [401, 403, 200]),
+        (get("/"), None, [401, 200, 200]),
+        (get("/health"), None, [401, 200, 200]),
+        (get("/connectors"), describe, [401, 403, 200]),
+        (get("/connectors/"), describe, [401, 403, 200]),
+        (get("/connector-plugins"), describe, [401, 403, 200]),
+        (get("/connector-plugins/datagen/config"), describe, [401, 403, 200]),
+        (get("/connectors/c/status"), describe, [401, 403, 200]),
+        (get("/connectors/c/tasks/0/status"), describe, [401, 403, 200]),
+        (get("/connectors/c/topics"), describe, [401, 403, 200]),
+        (get("/connectors/c/offsets"), describe, [401, 403, 200]),
+        (get("/connectors/c"), reads, [401, 403, 200]),
+        (get("/connectors/c/config"), reads, [401, 403, 200]),
+        (get("/connectors/c/tasks"), reads, [401, 403, 200]),
+        (post("/connectors/c/webhook", json!(1)), Some((Operation::Write, "Topic:posted")), [401, 403, 503]),
+        (post("/connectors", json!({})), changes, [401, 403, 400]),
+        (post("/connectors/", json!({})), changes, [401, 403, 400]),
+        (put("/connector-plugins/datagen/config/validate", json!({})), changes, [401, 403, 200]),
+        (put("/connectors/c/config", hook.clone()), changes, [401, 403, 200]),
+        (patch("/connectors/c/config"), changes, [401, 403, 400]),
+        (put("/connectors/c/resume", json!({})), changes, [401, 403, 202]),
+        (post("/connectors/c/restart", json!({})), changes, [401, 403, 204]),
+        (post("/connectors/c/tasks/0/restart", json!({})), changes, [401, 403, 204]),
+        (put("/connectors/c/pause", json!({})), changes, [401, 403, 202]),
+        (put("/connectors/c/stop", json!({})), changes, [401, 403, 204]),
+        (put("/connectors/c/topics/reset", json!({})), changes, [401, 403, 202]),
+        (patch("/connectors/c/offsets"), changes, [401, 403, 200]),
+        (delete("/connectors/c/offsets"), changes, [401, 403, 200]),
+        (delete("/connectors/c"), changes, [401, 403, 204]),
     ];
     let (bucket, audit) = (tempfile::tempdir().unwrap(), AuditFile::new());
     let node =
@@ -125,6 +159,8 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
     assert_eq!(post("/subjects/sales-value/versions", schema).by("admin").on(&node).status, 200);
     let stream = "CREATE STREAM s (a INT) WITH (KAFKA_TOPIC = 'clicks', FORMAT = 'JSON', PARTITIONS = 1);";
     assert_eq!(post("/ksql", json!({ "ksql": stream })).by("admin").on(&node).status, 200);
+    let paused = json!({ "name": "c", "config": hook, "initial_state": "PAUSED" });
+    assert_eq!(post("/connectors", paused).by("admin").on(&node).status, 201);
     let document = get("/api/v1/openapi.json").by("admin").on(&node).json();
     let served = document["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
         methods.as_object().unwrap().keys().map(move |method| {
@@ -166,7 +202,7 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
     }
     // The list refuses nobody, but shows a denied caller nothing.
     allow(&mut log_in(&node.address(), "admin"), "alice", Operation::Describe, "Topic:orders");
-    assert_eq!(["bob", "alice"].map(|user| topic_names(get(TOPICS).by(user), &node).len()), [0, 2]);
+    assert_eq!(["bob", "alice"].map(|user| topic_names(get(TOPICS).by(user), &node).len()), [0, 3]);
 }
 
 #[test]

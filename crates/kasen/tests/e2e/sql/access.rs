@@ -23,7 +23,7 @@ fn grant(node: &Node, operation: Operation, resource: &str) {
     allow(&mut log_in(&node.address(), "admin"), "alice", operation, resource);
 }
 
-fn revoke(node: &Node, operation: Operation, topic: &str) {
+pub fn revoke(node: &Node, operation: Operation, topic: &str) {
     let filter = DeleteAclsFilter {
         resource_type_filter: ANY,
         resource_name_filter: Some(topic.into()),

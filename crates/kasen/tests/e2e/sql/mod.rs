@@ -1,6 +1,6 @@
 //! Streaming SQL, through ksqlDB's routes.
 
-mod access;
+pub mod access;
 mod catalogue;
 mod cluster;
 mod limits;
@@ -104,13 +104,13 @@ fn await_states(node: &Node, expected: Value) {
     });
 }
 
-fn with_client<T>(address: &str, work: impl AsyncFnOnce(&Client) -> T) -> T {
+pub fn with_client<T>(address: &str, work: impl AsyncFnOnce(&Client) -> T) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async { work(&Client::new(ClientConfig::new(address)).unwrap()).await })
 }
 
 /// Each record is a key, a value and a time.
-fn send(address: &str, topic: &str, records: impl IntoIterator<Item = (String, String, i64)>) {
+pub fn send(address: &str, topic: &str, records: impl IntoIterator<Item = (String, String, i64)>) {
     with_client(address, async |client| {
         let producer = Producer::new(client, Default::default()).unwrap();
         for (key, value, time) in records {
