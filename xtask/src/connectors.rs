@@ -4,7 +4,10 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use kasen_client::{Admin, Client, ClientConfig, Consumer, ConsumerConfig, ConsumerRecord, Isolation, OffsetReset, OffsetSpec, Producer, Record};
+use kasen_client::{
+    Admin, Client, ClientConfig, Consumer, ConsumerConfig, ConsumerRecord, Isolation, OffsetReset,
+    OffsetSpec, Producer, Record,
+};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -50,7 +53,12 @@ impl Api {
     /// Why tasks are failing, by their connectors.
     pub fn failures(&self) -> Result<Value> {
         let all = self.call(Method::GET, "/connectors?expand=status", Value::Null)?;
-        let trace = |(name, it): (&String, &Value)| Some((name.clone(), it["status"]["tasks"].as_array()?.iter().find_map(|it| it.get("trace"))?.clone()));
+        let trace = |(name, it): (&String, &Value)| {
+            Some((
+                name.clone(),
+                it["status"]["tasks"].as_array()?.iter().find_map(|it| it.get("trace"))?.clone(),
+            ))
+        };
         Ok(json!(serde_json::Map::from_iter(all.as_object().into_iter().flatten().filter_map(trace))))
     }
 }
@@ -67,8 +75,11 @@ impl Site {
     /// All that is committed.
     pub fn records(&self, topic: &str) -> Result<Vec<ConsumerRecord>> {
         self.with_client(async |client| {
-            let (admin, mut config, mut records) = (Admin::new(&client), ConsumerConfig::default(), Vec::new());
-            let partitions = Vec::from_iter(admin.describe_topic(topic).await?.partitions.into_iter().map(|it| it.partition));
+            let (admin, mut config, mut records) =
+                (Admin::new(&client), ConsumerConfig::default(), Vec::new());
+            let partitions = Vec::from_iter(
+                admin.describe_topic(topic).await?.partitions.into_iter().map(|it| it.partition),
+            );
             (config.isolation, config.offset_reset) = (Isolation::ReadCommitted, OffsetReset::Earliest);
             let mut consumer = Consumer::new(&client, config)?;
             consumer.assign(partitions.clone())?;
@@ -82,7 +93,11 @@ impl Site {
     }
 
     pub fn texts(&self, topic: &str) -> Result<Vec<String>> {
-        Ok(self.records(topic)?.iter().map(|it| String::from_utf8_lossy(it.value.as_deref().unwrap_or(b"null")).into_owned()).collect())
+        Ok(self
+            .records(topic)?
+            .iter()
+            .map(|it| String::from_utf8_lossy(it.value.as_deref().unwrap_or(b"null")).into_owned())
+            .collect())
     }
 
     pub fn values(&self, topic: &str) -> Result<Vec<Value>> {
@@ -92,7 +107,8 @@ impl Site {
     /// Each is a key and a value, of which `null` is a tombstone.
     pub fn produce(&self, topic: &str, records: impl IntoIterator<Item = (String, String)>) -> Result<()> {
         self.with_client(async |client| {
-            let (producer, headers) = (Producer::new(&client, Default::default())?, [kasen_client::Header::new("origin", "kafka")]);
+            let (producer, headers) =
+                (Producer::new(&client, Default::default())?, [kasen_client::Header::new("origin", "kafka")]);
             for (key, value) in records {
                 let mut record = Record::new(topic).key(&key).headers(&headers);
                 record.value = (value != "null").then_some(value.as_bytes());

@@ -33,7 +33,8 @@ impl Rest {
     pub fn call(&self, method: Method, path: &str, body: &Value) -> Result<Result<Value, Value>> {
         self.runtime.block_on(async {
             let request = self.client.request(method, format!("http://{}{path}", self.address));
-            let response = request.header(CONTENT_TYPE, "application/json").body(body.to_string()).send().await?;
+            let response =
+                request.header(CONTENT_TYPE, "application/json").body(body.to_string()).send().await?;
             let (is_success, bytes) = (response.status().is_success(), response.bytes().await?);
             let answer = if bytes.is_empty() { Value::Null } else { serde_json::from_slice(&bytes)? };
             Ok(if is_success { Ok(answer) } else { Err(answer) })

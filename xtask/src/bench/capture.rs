@@ -38,7 +38,12 @@ fn fill(postgres: &Postgres, table: &str, rows: u64, step: u64) -> Result<String
 }
 
 fn capture(postgres: &Postgres, table: &str) -> Value {
-    let bare = |side| [(format!("{side}.converter"), "org.apache.kafka.connect.json.JsonConverter"), (format!("{side}.converter.schemas.enable"), "false")];
+    let bare = |side| {
+        [
+            (format!("{side}.converter"), "org.apache.kafka.connect.json.JsonConverter"),
+            (format!("{side}.converter.schemas.enable"), "false"),
+        ]
+    };
     let own = json!({ "topic.prefix": "bench", "slot.name": table, "table.include.list": format!("public.{table}"), "database.sslmode": "disable" });
     merged(merged(postgres.capture(), own), Value::from_iter([bare("key"), bare("value")].concat()))
 }
@@ -48,7 +53,14 @@ fn drain(site: &Site, api: &Api, topic: &str, config: Value, rows: u64) -> Resul
     let partition = TopicPartition::new(topic, 0);
     site.with_client(async |client| Ok(Admin::new(&client).create_topic(&NewTopic::new(topic)).await?))?;
     api.put(topic, config)?;
-    let end = || site.with_client(async |client| Ok(Admin::new(&client).list_offsets(std::slice::from_ref(&partition), OffsetSpec::LastStable).await?[&partition].0));
+    let end = || {
+        site.with_client(async |client| {
+            Ok(Admin::new(&client)
+                .list_offsets(std::slice::from_ref(&partition), OffsetSpec::LastStable)
+                .await?[&partition]
+                .0)
+        })
+    };
     let mut last = 0;
     wait_for("the connector to catch up", PATIENCE, || {
         std::thread::sleep(Duration::from_millis(250));
@@ -60,38 +72,71 @@ fn drain(site: &Site, api: &Api, topic: &str, config: Value, rows: u64) -> Resul
 fn remove(site: &Site, api: &Api, postgres: &Postgres, topic: &str) -> Result<()> {
     api.delete(topic)?;
     site.with_client(async |client| Ok(Admin::new(&client).delete_topic(topic).await?))?;
-    wait_for("the slot to be free", PATIENCE, || Ok(postgres.sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots").ok())).map(drop)
+    wait_for("the slot to be free", PATIENCE, || {
+        Ok(postgres.sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots").ok())
+    })
+    .map(drop)
 }
 
 pub fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
-    let (postgres, rows, mut server) = (Postgres::start()?, bench.scaled(ROWS), Server::kasen_with(bench, &[])?);
+    let (postgres, rows, mut server) =
+        (Postgres::start()?, bench.scaled(ROWS), Server::kasen_with(bench, &[])?);
     let (site, node) = (Site::of(&server.cluster()?.nodes[0])?, server.pids()?[0]);
-    let debezium = bench.brokers.contains(&Kind::Kafka).then(|| Debezium::start(&server.address(), JVM_FLAGS)).transpose()?;
+    let debezium = bench
+        .brokers
+        .contains(&Kind::Kafka)
+        .then(|| Debezium::start(&server.address(), JVM_FLAGS))
+        .transpose()?;
     postgres.sql("CREATE PUBLICATION dbz_publication FOR ALL TABLES")?;
     for (what, mode) in [("changes", "no_data"), ("a snapshot", "initial")] {
         let mut rounds = Rounds::new();
-        for (round, kind) in (0..DISCARDED_ROUNDS + bench.rounds).flat_map(|round| bench.brokers.iter().map(move |kind| (round, *kind))) {
-            let (name, peer) = (format!("{mode}_{round}_{kind:?}").to_lowercase(), debezium.as_ref().filter(|_| kind == Kind::Kafka));
+        for (round, kind) in (0..DISCARDED_ROUNDS + bench.rounds)
+            .flat_map(|round| bench.brokers.iter().map(move |kind| (round, *kind)))
+        {
+            let (name, peer) = (
+                format!("{mode}_{round}_{kind:?}").to_lowercase(),
+                debezium.as_ref().filter(|_| kind == Kind::Kafka),
+            );
             let (api, topic) = (peer.map_or(&site.api, |it| &it.api), format!("bench.public.{name}"));
             create(&postgres, &name)?;
             if mode == "no_data" {
                 postgres.sql(&format!("SELECT pg_create_logical_replication_slot('{name}', 'pgoutput')"))?;
             }
             fill(&postgres, &name, rows, ROWS_PER_TRANSACTION)?;
-            let cpu = || peer.map(Debezium::pid).into_iter().chain([node]).map(proc::cpu_seconds).sum::<Result<f64>>();
+            let cpu = || {
+                peer.map(Debezium::pid).into_iter().chain([node]).map(proc::cpu_seconds).sum::<Result<f64>>()
+            };
             let before = cpu()?;
-            drain(&site, api, &topic, merged(capture(&postgres, &name), json!({ "snapshot.mode": mode })), rows)?;
+            drain(
+                &site,
+                api,
+                &topic,
+                merged(capture(&postgres, &name), json!({ "snapshot.mode": mode })),
+                rows,
+            )?;
             let seconds = cpu()? - before;
-            ensure!(site.records(&topic)?.len() as u64 == rows, "{topic} has another number of records than {rows}");
+            ensure!(
+                site.records(&topic)?.len() as u64 == rows,
+                "{topic} has another number of records than {rows}"
+            );
             if round >= DISCARDED_ROUNDS {
                 rounds.push(kind, rows as f64 / seconds / 1e3);
             }
-            remove(&site, api, &postgres, &topic).and_then(|()| postgres.sql(&format!("DROP TABLE {name}")))?;
+            remove(&site, api, &postgres, &topic)
+                .and_then(|()| postgres.sql(&format!("DROP TABLE {name}")))?;
         }
-        table.row("capture", &format!("{what}: thousand rows per CPU-second"), Target::Above(2.0), &rounds, |it| *it);
+        table.row(
+            "capture",
+            &format!("{what}: thousand rows per CPU-second"),
+            Target::Above(2.0),
+            &rounds,
+            |it| *it,
+        );
     }
     drop((debezium, server));
-    ["a snapshot", "one transaction", "a followed file", "a CSV file"].into_iter().try_for_each(|input| memory(bench, table, &postgres, input))
+    ["a snapshot", "one transaction", "a followed file", "a CSV file"]
+        .into_iter()
+        .try_for_each(|input| memory(bench, table, &postgres, input))
 }
 
 /// Each size has a node of its own.
@@ -104,13 +149,24 @@ fn memory(bench: &Bench, table: &mut Table, postgres: &Postgres, input: &str) ->
             fs::create_dir_all(&files)?;
             let mut file = BufWriter::new(File::create(files.join("orders.csv"))?);
             writeln!(file, "id,customer,note")?;
-            (0..rows).try_for_each(|id| writeln!(file, "{id},{},{id:080}", id % 1000)).and_then(|()| file.flush())?;
-            let own = if input == "a CSV file" { json!({ "connector.class": "folder-source", "input.path": "." }) } else { json!({ "connector.class": "file-source", "file": "orders.csv" }) };
+            (0..rows)
+                .try_for_each(|id| writeln!(file, "{id},{},{id:080}", id % 1000))
+                .and_then(|()| file.flush())?;
+            let own = if input == "a CSV file" {
+                json!({ "connector.class": "folder-source", "input.path": "." })
+            } else {
+                json!({ "connector.class": "file-source", "file": "orders.csv" })
+            };
             merged(own, json!({ "topic": "bench.public.orders" }))
         } else {
             create(postgres, "orders")?;
-            postgres.sql("SELECT pg_create_logical_replication_slot('orders', 'pgoutput')").and_then(|_| fill(postgres, "orders", rows, rows))?;
-            merged(capture(postgres, "orders"), json!({ "snapshot.mode": if input == "a snapshot" { "initial" } else { "no_data" } }))
+            postgres
+                .sql("SELECT pg_create_logical_replication_slot('orders', 'pgoutput')")
+                .and_then(|_| fill(postgres, "orders", rows, rows))?;
+            merged(
+                capture(postgres, "orders"),
+                json!({ "snapshot.mode": if input == "a snapshot" { "initial" } else { "no_data" } }),
+            )
         };
         drain(&site, &site.api, "bench.public.orders", config, rows)?;
         let megabytes = proc::peak_resident_megabytes(server.pids()?[0])?;
@@ -120,6 +176,12 @@ fn memory(bench: &Bench, table: &mut Table, postgres: &Postgres, input: &str) ->
     let mut rounds = Rounds::new();
     rounds.push(Kind::Kasen, (peak(bench.scaled(ROWS))?, peak(10 * bench.scaled(ROWS))?));
     table.row("capture", &format!("{input}: the node's peak MB"), Target::None, &rounds, |it| it.0);
-    table.row("capture", &format!("{input} ten times the size, over that"), Target::AtMost(1.25), &rounds, |it| it.1 / it.0);
+    table.row(
+        "capture",
+        &format!("{input} ten times the size, over that"),
+        Target::AtMost(1.25),
+        &rounds,
+        |it| it.1 / it.0,
+    );
     Ok(())
 }

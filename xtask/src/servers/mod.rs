@@ -49,7 +49,14 @@ impl Server {
         fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
         let authority = Authority::new(folder.path())?;
         let identity = authority.certify("server", &["127.0.0.1".to_owned()])?;
-        Ok(Server { command: Command::new("false"), process: None, host: Host::on_loopback()?, identity, authority: authority.file, folder })
+        Ok(Server {
+            command: Command::new("false"),
+            process: None,
+            host: Host::on_loopback()?,
+            identity,
+            authority: authority.file,
+            folder,
+        })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

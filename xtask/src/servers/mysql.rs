@@ -21,8 +21,13 @@ impl Mysql {
     pub fn mariadb() -> Result<Mysql> {
         toolchains::debian_packages(&["mariadb-server"])?;
         let own = Mysql { server: Server::prepare()?, client: "mariadb".into(), is_mariadb: true };
-        own.program("mariadb-install-db").args(["--auth-root-authentication-method=normal", "--skip-test-db"]).run(TIMEOUT)?;
-        own.start("/usr/sbin/mariadbd".into(), &["--server-id=1", "--log-bin=bin", "--binlog-format=ROW", "--skip-name-resolve"])
+        own.program("mariadb-install-db")
+            .args(["--auth-root-authentication-method=normal", "--skip-test-db"])
+            .run(TIMEOUT)?;
+        own.start(
+            "/usr/sbin/mariadbd".into(),
+            &["--server-id=1", "--log-bin=bin", "--binlog-format=ROW", "--skip-name-resolve"],
+        )
     }
 
     pub fn mysql() -> Result<Mysql> {
@@ -41,20 +46,40 @@ impl Mysql {
 
     fn start(mut self, program: PathBuf, flags: &[&str]) -> Result<Mysql> {
         let (mut command, identity) = (self.program(program), shown(&self.server.identity));
-        command.args(flags).args(["--bind-address=127.0.0.1", "--binlog-row-metadata=FULL", "--sync-binlog=1", "--default-time-zone=+09:00"]);
-        command.args([format!("--port={}", self.server.port()), format!("--socket={}", shown(&self.server.path("socket")))]);
+        command.args(flags).args([
+            "--bind-address=127.0.0.1",
+            "--binlog-row-metadata=FULL",
+            "--sync-binlog=1",
+            "--default-time-zone=+09:00",
+        ]);
+        command.args([
+            format!("--port={}", self.server.port()),
+            format!("--socket={}", shown(&self.server.path("socket"))),
+        ]);
         command.args([format!("--ssl-cert={identity}"), format!("--ssl-key={identity}")]);
         self.server.command = command;
         self.launch()?;
         let grants = "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, LOCK TABLES, REPLICATION SLAVE, REPLICATION CLIENT";
-        let setup = format!("CREATE DATABASE shop CHARACTER SET utf8mb4; CREATE USER {USER} IDENTIFIED BY '{PASSWORD}'; GRANT {grants} ON *.* TO {USER};");
+        let setup = format!(
+            "CREATE DATABASE shop CHARACTER SET utf8mb4; CREATE USER {USER} IDENTIFIED BY '{PASSWORD}'; GRANT {grants} ON *.* TO {USER};"
+        );
         self.root().run_with_input(setup.as_bytes(), TIMEOUT).map(|_| self)
     }
 
     fn root(&self) -> Command {
         let mut client = Command::new(&self.client);
-        client.args(["--no-defaults", "--user=root", "--batch", "--raw", "--skip-column-names", "--default-character-set=utf8mb4"]);
-        client.args(["--init-command=SET time_zone = '+00:00'", &format!("--socket={}", shown(&self.server.path("socket")))]);
+        client.args([
+            "--no-defaults",
+            "--user=root",
+            "--batch",
+            "--raw",
+            "--skip-column-names",
+            "--default-character-set=utf8mb4",
+        ]);
+        client.args([
+            "--init-command=SET time_zone = '+00:00'",
+            &format!("--socket={}", shown(&self.server.path("socket"))),
+        ]);
         client
     }
 
@@ -81,7 +106,11 @@ impl Database for Mysql {
     }
 
     fn jdbc_url(&self) -> String {
-        format!("jdbc:{}://127.0.0.1:{}/shop", if self.is_mariadb { "mariadb" } else { "mysql" }, self.server.port())
+        format!(
+            "jdbc:{}://127.0.0.1:{}/shop",
+            if self.is_mariadb { "mariadb" } else { "mysql" },
+            self.server.port()
+        )
     }
 
     fn capture(&self) -> Value {

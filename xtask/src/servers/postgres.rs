@@ -22,7 +22,8 @@ impl Postgres {
     pub fn start() -> Result<Postgres> {
         toolchains::debian_packages(&["postgresql"])?;
         let versions = fs::read_dir("/usr/lib/postgresql")?.flatten().map(|it| it.path().join("bin"));
-        let programs = versions.filter(|it| it.join("postgres").exists()).max().context("found no PostgreSQL")?;
+        let programs =
+            versions.filter(|it| it.join("postgres").exists()).max().context("found no PostgreSQL")?;
         let mut own = Postgres { server: Server::prepare()?, programs };
         let (home, password) = (own.server.path("home"), own.server.path("password"));
         let (data, identity) = (home.join("data"), home.join("server.pem"));
@@ -34,12 +35,26 @@ impl Postgres {
             Command::new("chown").args(["--recursive", "postgres"]).arg(&home).run(TIMEOUT)?;
         }
         let mut initdb = own.program("initdb");
-        initdb.args(["--no-sync", "--encoding=UTF8", "--locale=C", "--auth=scram-sha-256", "--username", USER]);
+        initdb.args([
+            "--no-sync",
+            "--encoding=UTF8",
+            "--locale=C",
+            "--auth=scram-sha-256",
+            "--username",
+            USER,
+        ]);
         initdb.arg("--pwfile").arg(password).arg(&data).run(TIMEOUT)?;
         let mut command = own.program("postgres");
         command.arg("-D").arg(data).args(["-h", "127.0.0.1", "-k", "", "-p", &own.server.port().to_string()]);
         // Its own ways of spelling values are not those that a connector needs.
-        let settings = ["wal_level=logical", "max_replication_slots=40", "max_wal_senders=40", "ssl=on", "timezone=Asia/Tokyo", "datestyle=SQL,DMY"];
+        let settings = [
+            "wal_level=logical",
+            "max_replication_slots=40",
+            "max_wal_senders=40",
+            "ssl=on",
+            "timezone=Asia/Tokyo",
+            "datestyle=SQL,DMY",
+        ];
         let files = ["ssl_cert_file", "ssl_key_file"].map(|key| format!("{key}={}", shown(&identity)));
         command.args(settings.map(str::to_owned).into_iter().chain(files).map(|it| format!("--{it}")));
         own.server.command = command;
@@ -51,7 +66,9 @@ impl Postgres {
         let mut command = Command::new(self.programs.join(name));
         if rustix::process::geteuid().is_root() {
             command = Command::new("setpriv");
-            command.args(["--reuid", "postgres", "--regid", "postgres", "--init-groups"]).arg(self.programs.join(name));
+            command
+                .args(["--reuid", "postgres", "--regid", "postgres", "--init-groups"])
+                .arg(self.programs.join(name));
         }
         command.current_dir("/");
         command
@@ -83,9 +100,30 @@ impl Database for Postgres {
 
     fn client(&self) -> Command {
         let mut psql = Command::new(self.programs.join("psql"));
-        psql.envs([("PGPASSWORD", PASSWORD), ("PGTZ", "UTC"), ("PGDATESTYLE", "ISO"), ("PGSSLMODE", "disable"), ("PGCLIENTENCODING", "UTF8")]);
-        psql.args(["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--field-separator=\t", "--pset=null=NULL", "--set=ON_ERROR_STOP=1"]);
-        psql.args(["--host=127.0.0.1", "--dbname=postgres", "--username", USER, "--port", &self.server.port().to_string()]);
+        psql.envs([
+            ("PGPASSWORD", PASSWORD),
+            ("PGTZ", "UTC"),
+            ("PGDATESTYLE", "ISO"),
+            ("PGSSLMODE", "disable"),
+            ("PGCLIENTENCODING", "UTF8"),
+        ]);
+        psql.args([
+            "--no-psqlrc",
+            "--quiet",
+            "--no-align",
+            "--tuples-only",
+            "--field-separator=\t",
+            "--pset=null=NULL",
+            "--set=ON_ERROR_STOP=1",
+        ]);
+        psql.args([
+            "--host=127.0.0.1",
+            "--dbname=postgres",
+            "--username",
+            USER,
+            "--port",
+            &self.server.port().to_string(),
+        ]);
         psql
     }
 

@@ -19,10 +19,15 @@ impl Mosquitto {
     pub fn start() -> Result<Mosquitto> {
         toolchains::debian_packages(&["mosquitto", "mosquitto-clients"])?;
         let mut server = Server::prepare()?;
-        let (users, file, identity) = (server.path("users"), server.path("mosquitto.conf"), shown(&server.identity));
+        let (users, file, identity) =
+            (server.path("users"), server.path("mosquitto.conf"), shown(&server.identity));
         Command::new("mosquitto_passwd").args(["-c", "-b", &shown(&users), USER, PASSWORD]).run(TIMEOUT)?;
         let (plain, secure) = (server.host.clients, server.host.spare);
-        let listeners = format!("listener {} 127.0.0.1\nlistener {} 127.0.0.1\ncertfile {identity}\nkeyfile {identity}", plain.port(), secure.port());
+        let listeners = format!(
+            "listener {} 127.0.0.1\nlistener {} 127.0.0.1\ncertfile {identity}\nkeyfile {identity}",
+            plain.port(),
+            secure.port()
+        );
         fs::write(&file, format!("password_file {}\nmax_queued_messages 0\n{listeners}\n", shown(&users)))?;
         server.command = Command::new("/usr/sbin/mosquitto");
         server.command.arg("-c").arg(file);
@@ -32,7 +37,18 @@ impl Mosquitto {
     /// `mosquitto_pub` or `mosquitto_sub`.
     pub fn client(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.args(["-h", "127.0.0.1", "-p", &self.0.port().to_string(), "-u", USER, "-P", PASSWORD, "-q", "1"]);
+        command.args([
+            "-h",
+            "127.0.0.1",
+            "-p",
+            &self.0.port().to_string(),
+            "-u",
+            USER,
+            "-P",
+            PASSWORD,
+            "-q",
+            "1",
+        ]);
         command
     }
 }
@@ -48,18 +64,39 @@ impl RabbitMq {
         let mut server = Server::prepare()?;
         let Host { clients, spare, http: stomp, controller: mapper, brokers: cluster, .. } = server.host;
         let mut port_mapper = Command::new("epmd");
-        let port_mapper = Process::spawn(port_mapper.args(["-address", "127.0.0.1", "-port", &mapper.port().to_string()]), b"")?;
-        let (identity, listeners) = (shown(&server.identity), format!("listeners.tcp.1 = {clients}\nlisteners.ssl.1 = {spare}\nstomp.listeners.tcp.1 = {stomp}"));
-        let settings = format!("{listeners}\nssl_options.certfile = {identity}\nssl_options.keyfile = {identity}\ndefault_user = {USER}\ndefault_pass = {PASSWORD}\n");
+        let port_mapper = Process::spawn(
+            port_mapper.args(["-address", "127.0.0.1", "-port", &mapper.port().to_string()]),
+            b"",
+        )?;
+        let (identity, listeners) = (
+            shown(&server.identity),
+            format!(
+                "listeners.tcp.1 = {clients}\nlisteners.ssl.1 = {spare}\nstomp.listeners.tcp.1 = {stomp}"
+            ),
+        );
+        let settings = format!(
+            "{listeners}\nssl_options.certfile = {identity}\nssl_options.keyfile = {identity}\ndefault_user = {USER}\ndefault_pass = {PASSWORD}\n"
+        );
         fs::write(server.path("rabbitmq.conf"), settings)?;
         fs::write(server.path("plugins"), "[rabbitmq_stomp].\n")?;
         let mut command = Command::new("/usr/lib/rabbitmq/bin/rabbitmq-server");
-        for (name, file) in [("CONFIG_FILE", "rabbitmq.conf"), ("MNESIA_BASE", "data"), ("LOG_BASE", "log"), ("ENABLED_PLUGINS_FILE", "plugins")] {
+        for (name, file) in [
+            ("CONFIG_FILE", "rabbitmq.conf"),
+            ("MNESIA_BASE", "data"),
+            ("LOG_BASE", "log"),
+            ("ENABLED_PLUGINS_FILE", "plugins"),
+        ] {
             command.env(format!("RABBITMQ_{name}"), server.path(file));
         }
-        command.env("HOME", server.path("")).env("ERL_EPMD_PORT", mapper.port().to_string()).env("RABBITMQ_DIST_PORT", cluster.port().to_string());
+        command
+            .env("HOME", server.path(""))
+            .env("ERL_EPMD_PORT", mapper.port().to_string())
+            .env("RABBITMQ_DIST_PORT", cluster.port().to_string());
         command.env("RABBITMQ_NODENAME", "kasen@localhost").current_dir(server.path(""));
-        command.env("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}");
+        command.env(
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS",
+            "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
+        );
         server.command = command;
         let mut own = RabbitMq { server, _port_mapper: port_mapper };
         own.server.launch_on(&[clients, spare, stomp]).map(|()| own)
@@ -85,10 +122,14 @@ impl ActiveMq {
     pub fn start() -> Result<ActiveMq> {
         toolchains::debian_packages(&["activemq"])?;
         let mut server = Server::prepare()?;
-        let (Host { clients, spare, http: stomp, .. }, base, keys) = (&server.host, shown(&server.path("")), shown(&server.path("keys.p12")));
+        let (Host { clients, spare, http: stomp, .. }, base, keys) =
+            (&server.host, shown(&server.path("")), shown(&server.path("keys.p12")));
         let addresses = [*clients, *spare, *stomp];
         std::os::unix::fs::symlink(Jars::fetch("activemq-amqp-5.17")?.folder, server.path("lib"))?;
-        Command::new("openssl").args(["pkcs12", "-export", "-passout", "pass:secret", "-out", &keys, "-in"]).arg(&server.identity).run(TIMEOUT)?;
+        Command::new("openssl")
+            .args(["pkcs12", "-export", "-passout", "pass:secret", "-out", &keys, "-in"])
+            .arg(&server.identity)
+            .run(TIMEOUT)?;
         let settings = format!(
             r#"<beans xmlns="http://www.springframework.org/schema/beans" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
                  xsi:schemaLocation="http://www.springframework.org/schema/beans http://www.springframework.org/schema/beans/spring-beans-2.0.xsd
@@ -108,8 +149,20 @@ impl ActiveMq {
         fs::write(server.path("activemq.xml"), settings)?;
         // Debian's is made for Debian's Java.
         server.command = Command::new("/usr/bin/java");
-        server.command.args(SHORT_LIVED).args(["base", "conf", "data"].map(|it| format!("-Dactivemq.{it}={base}"))).arg("-Dactivemq.home=/usr/share/activemq");
-        server.command.args(["-jar", "/usr/share/activemq/bin/activemq.jar", "start", &format!("xbean:file:{base}activemq.xml")]).current_dir(base);
+        server
+            .command
+            .args(SHORT_LIVED)
+            .args(["base", "conf", "data"].map(|it| format!("-Dactivemq.{it}={base}")))
+            .arg("-Dactivemq.home=/usr/share/activemq");
+        server
+            .command
+            .args([
+                "-jar",
+                "/usr/share/activemq/bin/activemq.jar",
+                "start",
+                &format!("xbean:file:{base}activemq.xml"),
+            ])
+            .current_dir(base);
         server.launch_on(&addresses).map(|()| ActiveMq(server))
     }
 

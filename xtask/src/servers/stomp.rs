@@ -33,7 +33,10 @@ impl Stomp {
         let frame = String::from_utf8(frame)?;
         let (head, body) = frame.trim_start().trim_end_matches('\0').split_once("\n\n").unwrap_or_default();
         ensure!(head.starts_with(expected), "expected {expected}, and got {frame}");
-        let headers = head.lines().filter_map(|it| it.split_once(':')).map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let headers = head
+            .lines()
+            .filter_map(|it| it.split_once(':'))
+            .map(|(name, value)| (name.to_owned(), value.to_owned()));
         Ok((headers.collect(), body.to_owned()))
     }
 
@@ -41,7 +44,11 @@ impl Stomp {
     pub fn send(&mut self, destination: &str, bodies: &[String]) -> Result<()> {
         for (left, body) in bodies.iter().rev().enumerate().rev() {
             let receipt = if left == 0 { "\nreceipt:all" } else { "" };
-            self.write("SEND", &format!("destination:{destination}\npersistent:true\norigin:stomp{receipt}"), body)?;
+            self.write(
+                "SEND",
+                &format!("destination:{destination}\npersistent:true\norigin:stomp{receipt}"),
+                body,
+            )?;
         }
         self.read("RECEIPT").map(drop)
     }

@@ -1,9 +1,9 @@
 //! MinIO from conda-forge, for the S3 client and as a stand-in for Google Cloud Storage.
 
+use std::fs;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Command;
-use std::fs;
 
 use anyhow::{Context, Result};
 use serde_json::json;
@@ -41,7 +41,8 @@ impl Minio {
             fs::write(certificates.join("private.key"), key)?;
             fs::write(certificates.join("public.crt"), certificate)?;
         }
-        let mut command = Command::new(toolchains::conda_programs("minio", "interop/stores/minio.txt")?.join("minio"));
+        let mut command =
+            Command::new(toolchains::conda_programs("minio", "interop/stores/minio.txt")?.join("minio"));
         command.env_clear().env("HOME", folder.path());
         command.envs([("MINIO_ROOT_USER", USER), ("MINIO_ROOT_PASSWORD", PASSWORD)]);
         command.envs(["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"].map(|name| (name, "off")));

@@ -13,7 +13,8 @@ const LARGE: &str = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1
 
 /// Each event's operation, and its row after it or else before.
 fn changes(lab: &Lab, topic: &str) -> Result<Value> {
-    let brief = |it: &Value| json!([it["op"], if it["after"].is_null() { &it["before"] } else { &it["after"] }]);
+    let brief =
+        |it: &Value| json!([it["op"], if it["after"].is_null() { &it["before"] } else { &it["after"] }]);
     Ok(lab.values(topic)?.iter().filter(|it| !it.is_null()).map(brief).collect())
 }
 
@@ -29,7 +30,9 @@ fn begin(lab: &Lab, name: &str, config: Value) -> Result<()> {
 
 /// All changes are made while the connector is away, so that the catalogue no longer fits the log.
 fn altered_table(lab: &Lab, database: &dyn Database, name: &str, schema: &str) -> Result<()> {
-    database.sql(&format!("CREATE TABLE {name} (id int PRIMARY KEY, a int, b int); INSERT INTO {name} VALUES (1, 1, 1);"))?;
+    database.sql(&format!(
+        "CREATE TABLE {name} (id int PRIMARY KEY, a int, b int); INSERT INTO {name} VALUES (1, 1, 1);"
+    ))?;
     begin(lab, name, merged(capture_of(database, name, name), bare_json()))?;
     lab.api.steer(name, "pause")?;
     let required = if schema == "public" { "ALTER COLUMN a SET NOT NULL" } else { "MODIFY a int NOT NULL" };
@@ -39,7 +42,15 @@ fn altered_table(lab: &Lab, database: &dyn Database, name: &str, schema: &str) -
          ALTER TABLE {name} RENAME COLUMN c TO d; UPDATE {name} SET id = 4 WHERE id = 3;"
     ))?;
     lab.api.steer(name, "resume")?;
-    let look = || Ok(Value::from_iter(changes(lab, &format!("{name}.{schema}.{name}"))?.as_array().into_iter().flatten().map(|it| if it[0] == "d" { it[1]["id"].clone() } else { it.clone() })));
+    let look = || {
+        Ok(Value::from_iter(
+            changes(lab, &format!("{name}.{schema}.{name}"))?
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|it| if it[0] == "d" { it[1]["id"].clone() } else { it.clone() }),
+        ))
+    };
     let expected = json!([["r", { "id": 1, "a": 1, "b": 1 }], ["c", { "id": 2, "a": null, "b": 2 }], 2, ["c", { "id": 3, "a": 3, "c": "c" }], 3, ["c", { "id": 4, "a": 3, "d": "c" }]]);
     lab.expect(look, expected)
 }
@@ -48,27 +59,52 @@ fn altered_table(lab: &Lab, database: &dyn Database, name: &str, schema: &str) -
 fn large_transaction(lab: &mut Lab, database: &dyn Database, name: &str, schema: &str) -> Result<()> {
     const ROWS: usize = 20_000;
     database.sql(&format!("CREATE TABLE {name} (id int PRIMARY KEY);"))?;
-    begin(lab, name, merged(capture_of(database, name, name), merged(bare_json(), json!({ "transaction.boundary.interval.ms": 1 }))))?;
+    begin(
+        lab,
+        name,
+        merged(
+            capture_of(database, name, name),
+            merged(bare_json(), json!({ "transaction.boundary.interval.ms": 1 })),
+        ),
+    )?;
     database.sql(&format!("INSERT INTO {name} {}", numbers(ROWS)))?;
     let is_within = |it: Value| it["within"][1].as_u64().or(it["event"].as_u64()).is_some_and(|it| it > 0);
-    crate::process::wait_for("a part of the transaction", super::super::expect::PATIENCE, || Ok(is_within(position(lab, name)?).then_some(())))?;
+    crate::process::wait_for("a part of the transaction", super::super::expect::PATIENCE, || {
+        Ok(is_within(position(lab, name)?).then_some(()))
+    })?;
     lab.crash()?;
-    let ids = || Ok(lab.values(&format!("{name}.{schema}.{name}"))?.iter().filter_map(|it| it["after"]["id"].as_u64()).collect::<Vec<_>>());
+    let ids = || {
+        Ok(lab
+            .values(&format!("{name}.{schema}.{name}"))?
+            .iter()
+            .filter_map(|it| it["after"]["id"].as_u64())
+            .collect::<Vec<_>>())
+    };
     lab.expect(|| ids().map(|it| it.len()), ROWS)?;
     same(std::collections::BTreeSet::from_iter(ids()?).len(), ROWS)
 }
 
 /// A query for the numbers below `count`, in any of the dialects.
 fn numbers(count: usize) -> String {
-    let digits = format!("({})", Vec::from_iter((0..10).map(|it| format!("SELECT {it} AS d"))).join(" UNION ALL "));
+    let digits =
+        format!("({})", Vec::from_iter((0..10).map(|it| format!("SELECT {it} AS d"))).join(" UNION ALL "));
     let number = "a.d + 10 * b.d + 100 * c.d + 1000 * e.d + 10000 * f.d";
-    format!("SELECT {number} FROM {} WHERE {number} < {count}", ["a", "b", "c", "e", "f"].map(|it| format!("{digits} {it}")).join(", "))
+    format!(
+        "SELECT {number} FROM {} WHERE {number} < {count}",
+        ["a", "b", "c", "e", "f"].map(|it| format!("{digits} {it}")).join(", ")
+    )
 }
 
 pub fn of_postgres(session: &mut Session, lab: &mut Lab, postgres: &Postgres) {
-    let slot = |name: &str, column: &str| postgres.sql(&format!("SELECT {column} FROM pg_replication_slots WHERE slot_name = '{name}'"));
-    lab.check(session, "postgres: events follow a table as it is altered", |lab| altered_table(lab, postgres, "altered", "public"));
-    lab.check(session, "postgres: a transaction that a crash divides arrives once", |lab| large_transaction(lab, postgres, "divided", "public"));
+    let slot = |name: &str, column: &str| {
+        postgres.sql(&format!("SELECT {column} FROM pg_replication_slots WHERE slot_name = '{name}'"))
+    };
+    lab.check(session, "postgres: events follow a table as it is altered", |lab| {
+        altered_table(lab, postgres, "altered", "public")
+    });
+    lab.check(session, "postgres: a transaction that a crash divides arrives once", |lab| {
+        large_transaction(lab, postgres, "divided", "public")
+    });
     lab.check(session, "postgres: an unchanged large value never becomes null", |lab| {
         postgres.sql(&format!(
             "CREATE TABLE large (id int PRIMARY KEY, n int, body text NOT NULL, doc jsonb, days date[]); \
@@ -114,12 +150,17 @@ pub fn of_postgres(session: &mut Session, lab: &mut Lab, postgres: &Postgres) {
         ];
         for (mishap, words) in steps {
             lab.api.steer("lost", "stop").and_then(|()| eventually(|| postgres.sql(mishap)))?;
-            lab.api.steer("lost", "resume").and_then(|()| lab.expect_failure("lost", &[words, "delete its offsets"]))?;
+            lab.api
+                .steer("lost", "resume")
+                .and_then(|()| lab.expect_failure("lost", &[words, "delete its offsets"]))?;
         }
         lab.api.steer("lost", "stop")?;
         lab.api.call(Method::DELETE, "/connectors/lost/offsets", Value::Null)?;
         lab.api.steer("lost", "resume")?;
-        lab.expect(|| changes(lab, "lost.public.lost"), json!([["r", { "id": 1 }], ["r", { "id": 1 }], ["r", { "id": 2 }]]))?;
+        lab.expect(
+            || changes(lab, "lost.public.lost"),
+            json!([["r", { "id": 1 }], ["r", { "id": 1 }], ["r", { "id": 2 }]]),
+        )?;
         lab.api.steer("lost", "stop")?;
         postgres.sql("ALTER SYSTEM SET max_slot_wal_keep_size = 0; SELECT pg_reload_conf();")?;
         let lose = "INSERT INTO lost SELECT max(id) + 1 FROM lost; SELECT pg_switch_wal(); CHECKPOINT;";
@@ -147,19 +188,40 @@ pub fn of_postgres(session: &mut Session, lab: &mut Lab, postgres: &Postgres) {
 }
 
 pub fn of_mysql(session: &mut Session, lab: &mut Lab, name: &str, database: &Mysql) {
-    lab.check(session, &format!("{name}: events follow a table as it is altered"), |lab| altered_table(lab, database, &format!("altered_{name}"), "shop"));
-    lab.check(session, &format!("{name}: a transaction that a crash divides arrives once"), |lab| large_transaction(lab, database, &format!("divided_{name}"), "shop"));
+    lab.check(session, &format!("{name}: events follow a table as it is altered"), |lab| {
+        altered_table(lab, database, &format!("altered_{name}"), "shop")
+    });
+    lab.check(session, &format!("{name}: a transaction that a crash divides arrives once"), |lab| {
+        large_transaction(lab, database, &format!("divided_{name}"), "shop")
+    });
     lab.check(session, &format!("{name}: a purged log stops the task, which says so"), |lab| {
         let own = format!("purged_{name}");
         database.sql("CREATE TABLE purged (id int PRIMARY KEY);")?;
         begin(lab, &own, capture_of(database, &own, "purged"))?;
-        let newest = || anyhow::Ok(database.sql("SHOW BINARY LOGS")?.lines().last().and_then(|it| it.split('\t').next()).unwrap_or_default().to_owned());
+        let newest = || {
+            anyhow::Ok(
+                database
+                    .sql("SHOW BINARY LOGS")?
+                    .lines()
+                    .last()
+                    .and_then(|it| it.split('\t').next())
+                    .unwrap_or_default()
+                    .to_owned(),
+            )
+        };
         database.sql("FLUSH BINARY LOGS")?;
-        lab.expect(|| Ok(position(lab, &own)?["file"].take()), newest()?).context("the position follows the log while the table is idle")?;
+        lab.expect(|| Ok(position(lab, &own)?["file"].take()), newest()?)
+            .context("the position follows the log while the table is idle")?;
         lab.api.steer(&own, "stop")?;
         database.sql("INSERT INTO purged VALUES (1); FLUSH BINARY LOGS;")?;
-        eventually(|| database.sql(&format!("PURGE BINARY LOGS TO '{}'; SHOW BINARY LOGS", newest()?)).and_then(|it| same(it.lines().count(), 1)))?;
-        lab.api.steer(&own, "resume").and_then(|()| lab.expect_failure(&own, &["purged", "delete its offsets"]))
+        eventually(|| {
+            database
+                .sql(&format!("PURGE BINARY LOGS TO '{}'; SHOW BINARY LOGS", newest()?))
+                .and_then(|it| same(it.lines().count(), 1))
+        })?;
+        lab.api
+            .steer(&own, "resume")
+            .and_then(|()| lab.expect_failure(&own, &["purged", "delete its offsets"]))
     });
     lab.check(session, &format!("{name}: what the log does not hold whole stops the task"), |lab| {
         let mishaps = [
@@ -169,13 +231,16 @@ pub fn of_mysql(session: &mut Session, lab: &mut Lab, name: &str, database: &Mys
         ];
         for (number, (mishap, words)) in mishaps.into_iter().enumerate() {
             let own = format!("partial_{name}_{number}");
-            database.sql(&format!("CREATE TABLE {own} (id int PRIMARY KEY, n int); INSERT INTO {own} VALUES (1, 1);"))?;
+            database.sql(&format!(
+                "CREATE TABLE {own} (id int PRIMARY KEY, n int); INSERT INTO {own} VALUES (1, 1);"
+            ))?;
             begin(lab, &own, capture_of(database, &own, &own))?;
             database.sql(&mishap.replace(" T ", &format!(" {own} ")).replace(" T;", &format!(" {own};")))?;
             lab.expect_failure(&own, &[&own, words])?;
         }
         database.sql("SET GLOBAL binlog_row_metadata = MINIMAL")?;
-        let refusal = lab.expect_refusal(capture_of(database, "minimal", "none"), &["binlog_row_metadata", "FULL"]);
+        let refusal =
+            lab.expect_refusal(capture_of(database, "minimal", "none"), &["binlog_row_metadata", "FULL"]);
         database.sql("SET GLOBAL binlog_row_metadata = FULL").and(refusal)
     });
     if !database.is_mariadb {
@@ -183,7 +248,10 @@ pub fn of_mysql(session: &mut Session, lab: &mut Lab, name: &str, database: &Mys
             database.sql("CREATE TABLE squeezed (id int PRIMARY KEY);")?;
             begin(lab, "squeezed", merged(capture_of(database, "squeezed", "squeezed"), bare_json()))?;
             for round in 1..=2 {
-                database.sql(&format!("SET binlog_transaction_compression = ON; INSERT INTO squeezed SELECT n.* FROM ({}) n", numbers(500).replacen("SELECT ", &format!("SELECT {round}000 + "), 1)))?;
+                database.sql(&format!(
+                    "SET binlog_transaction_compression = ON; INSERT INTO squeezed SELECT n.* FROM ({}) n",
+                    numbers(500).replacen("SELECT ", &format!("SELECT {round}000 + "), 1)
+                ))?;
                 lab.expect(|| Ok(lab.values("squeezed.shop.squeezed")?.len()), 500 * round)?;
                 lab.api.steer("squeezed", "pause").and_then(|()| lab.api.steer("squeezed", "resume"))?;
             }
@@ -199,16 +267,37 @@ pub fn logins(lab: &Lab, name: &str, database: &dyn Database) -> Result<()> {
         "postgres" => ("database.sslmode", "verify-full", "database.sslrootcert"),
         _ => ("database.ssl.mode", "verify_identity", "ssl.ca.location"),
     };
-    let (table, capture) = (format!("secure_{name}"), capture_of(database, &format!("secure_{name}"), &format!("secure_{name}")));
+    let (table, capture) = (
+        format!("secure_{name}"),
+        capture_of(database, &format!("secure_{name}"), &format!("secure_{name}")),
+    );
     let capture = merged(capture, json!({ mode: strict, authority: own }));
-    lab.expect_refusal(merged(capture.clone(), json!({ authority: other })), &["database.hostname", "certificate"])?;
-    lab.expect_refusal(merged(capture.clone(), json!({ "database.hostname": "localhost" })), &["database.hostname", "certificate"])?;
-    lab.expect_refusal(merged(capture.clone(), json!({ "database.password": "wrong-secret" })), &["database.password"])?;
+    lab.expect_refusal(
+        merged(capture.clone(), json!({ authority: other })),
+        &["database.hostname", "certificate"],
+    )?;
+    lab.expect_refusal(
+        merged(capture.clone(), json!({ "database.hostname": "localhost" })),
+        &["database.hostname", "certificate"],
+    )?;
+    lab.expect_refusal(
+        merged(capture.clone(), json!({ "database.password": "wrong-secret" })),
+        &["database.password"],
+    )?;
     let secure = json!({ "connection.url": format!("{}?sslmode=verify-full", database.jdbc_url()), "ssl.ca.location": own });
-    for base in [merged(jdbc(database, "jdbc-source"), json!({ "table.whitelist": table })), mirror_into(database, "any", "any")] {
+    for base in [
+        merged(jdbc(database, "jdbc-source"), json!({ "table.whitelist": table })),
+        mirror_into(database, "any", "any"),
+    ] {
         let base = merged(base, secure.clone());
-        lab.expect_refusal(merged(base.clone(), json!({ "ssl.ca.location": other })), &["connection.url", "certificate"])?;
-        lab.expect_refusal(merged(base, json!({ "connection.password": "wrong-secret" })), &["connection.password"])?;
+        lab.expect_refusal(
+            merged(base.clone(), json!({ "ssl.ca.location": other })),
+            &["connection.url", "certificate"],
+        )?;
+        lab.expect_refusal(
+            merged(base, json!({ "connection.password": "wrong-secret" })),
+            &["connection.password"],
+        )?;
     }
     database.sql(&format!("CREATE TABLE {table} (id int PRIMARY KEY);"))?;
     begin(lab, &table, capture)?;
@@ -228,9 +317,19 @@ pub fn interrupted_snapshot(lab: &Lab, name: &str, database: &dyn Database) -> R
     lab.expect_failure(&table, &["max.request.size"])?;
     lab.api.steer(&table, "pause")?;
     let topic = format!("{table}.{schema}.{table}");
-    ensure!(position(lab, &table)?["snapshot"] == true && lab.records(&topic)?.len() > 2, "nothing of the snapshot was committed");
-    database.sql(&format!("UPDATE {table} SET body = 'short' WHERE id = 5000; DELETE FROM {table} WHERE id < 1999;"))?;
-    lab.api.put(&table, capture_of(database, &table, &table)).and_then(|()| lab.api.steer(&table, "resume"))?;
+    ensure!(
+        position(lab, &table)?["snapshot"] == true && lab.records(&topic)?.len() > 2,
+        "nothing of the snapshot was committed"
+    );
+    database.sql(&format!(
+        "UPDATE {table} SET body = 'short' WHERE id = 5000; DELETE FROM {table} WHERE id < 1999;"
+    ))?;
+    lab.api
+        .put(&table, capture_of(database, &table, &table))
+        .and_then(|()| lab.api.steer(&table, "resume"))?;
     lab.api.put("out", mirror_into(database, &topic, &format!("{table}_copy")))?;
-    lab.expect(|| database.sql(&format!("SELECT id, body FROM {table}_copy ORDER BY id LIMIT 3")), "1999\tNULL\n5000\tshort")
+    lab.expect(
+        || database.sql(&format!("SELECT id, body FROM {table}_copy ORDER BY id LIMIT 3")),
+        "1999\tNULL\n5000\tshort",
+    )
 }

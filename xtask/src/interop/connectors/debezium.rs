@@ -9,7 +9,8 @@ use crate::jvm::SHORT_LIVED;
 use crate::servers::{Database, Debezium, Postgres};
 
 /// Each with how many records it ends with.
-const TABLES: [(&str, usize); 5] = [("a_typed", 11), ("b_strict", 9), ("c_whole", 4), ("d_keyless", 3), ("e_empty", 0)];
+const TABLES: [(&str, usize); 5] =
+    [("a_typed", 11), ("b_strict", 9), ("c_whole", 4), ("d_keyless", 3), ("e_empty", 0)];
 const BEFORE: &str = "
     CREATE TABLE b_strict (shop text, id bigint, n int NOT NULL, price numeric(6, 2) NOT NULL, seen timestamptz NOT NULL, body text NOT NULL, tags text[], PRIMARY KEY (id, shop));
     CREATE TABLE c_whole (id int PRIMARY KEY, body text); ALTER TABLE c_whole REPLICA IDENTITY FULL;
@@ -27,7 +28,16 @@ const AFTER: &str = "
 pub fn run(session: &mut Session) -> Result<()> {
     let (mut lab, postgres) = (Lab::start(session)?, Postgres::start()?);
     let debezium = Debezium::start(&lab.node.bootstrap(), SHORT_LIVED)?;
-    postgres.sql(&[POSTGRES_TYPES, &types::create("a_typed", OF_POSTGRES), &types::insert("a_typed", OF_POSTGRES, 1), BEFORE, "CREATE PUBLICATION dbz_publication FOR ALL TABLES"].concat())?;
+    postgres.sql(
+        &[
+            POSTGRES_TYPES,
+            &types::create("a_typed", OF_POSTGRES),
+            &types::insert("a_typed", OF_POSTGRES, 1),
+            BEFORE,
+            "CREATE PUBLICATION dbz_publication FOR ALL TABLES",
+        ]
+        .concat(),
+    )?;
     lab.check(session, "the events are Debezium's", |lab| {
         for (api, name) in [(&lab.api, "kasen"), (&debezium.api, "debezium")] {
             let routing = json!({ "transforms": "r", "transforms.r.type": "org.apache.kafka.connect.transforms.RegexRouter", "transforms.r.regex": r".*\.(.*)", "transforms.r.replacement": format!("{name}.$1") });
@@ -55,14 +65,21 @@ pub fn run(session: &mut Session) -> Result<()> {
 fn events(lab: &Lab, topic: &str) -> Result<Value> {
     let mut events = Vec::new();
     for record in lab.records(topic)? {
-        let [key, mut value] = [&record.key, &record.value].map(|it| serde_json::from_slice::<Value>(it.as_deref().unwrap_or(b"null")).unwrap_or_default());
+        let [key, mut value] = [&record.key, &record.value]
+            .map(|it| serde_json::from_slice::<Value>(it.as_deref().unwrap_or(b"null")).unwrap_or_default());
         if let Some(payload) = value.get_mut("payload") {
-            let of_snapshot: &[_] = if payload["op"] == "r" { &["ts_ms", "ts_us", "ts_ns", "txId", "lsn"] } else { &[] };
+            let of_snapshot: &[_] =
+                if payload["op"] == "r" { &["ts_ms", "ts_us", "ts_ns", "txId", "lsn"] } else { &[] };
             ["ts_ms", "ts_us", "ts_ns"].into_iter().for_each(|it| payload[it] = payload[it].is_i64().into());
             ["version", "sequence"].iter().chain(of_snapshot).for_each(|it| _ = payload["source"][it].take());
         }
         let keys = record.headers.iter().filter(|it| it.key.ends_with(b"key"));
-        let headers = Value::from_iter(keys.map(|it| (String::from_utf8_lossy(&it.key), String::from_utf8_lossy(it.value.as_deref().unwrap_or_default()))));
+        let headers = Value::from_iter(keys.map(|it| {
+            (
+                String::from_utf8_lossy(&it.key),
+                String::from_utf8_lossy(it.value.as_deref().unwrap_or_default()),
+            )
+        }));
         events.push(json!({ "key": key, "value": value, "headers": headers }));
     }
     Ok(events.into())
@@ -75,15 +92,24 @@ fn compare(path: &str, ours: &Value, theirs: &Value, differences: &mut Vec<Strin
             for key in std::collections::BTreeSet::from_iter(left.keys().chain(right.keys())) {
                 match (left.get(key), right.get(key)) {
                     _ if path.contains(".schema") && (key == "doc" || key == "default") => {}
-                    (Some(ours), Some(theirs)) => compare(&format!("{path}.{key}"), ours, theirs, differences),
-                    (ours, theirs) => differences.push(format!("{path}.{key}: Kasen has {ours:.80?}, and Debezium {theirs:.80?}")),
+                    (Some(ours), Some(theirs)) => {
+                        compare(&format!("{path}.{key}"), ours, theirs, differences)
+                    }
+                    (ours, theirs) => differences
+                        .push(format!("{path}.{key}: Kasen has {ours:.80?}, and Debezium {theirs:.80?}")),
                 }
             }
         }
         (Value::Array(left), Value::Array(right)) if left.len() == right.len() => {
-            left.iter().zip(right).enumerate().for_each(|(place, (ours, theirs))| compare(&format!("{path}[{place}]"), ours, theirs, differences));
+            left.iter().zip(right).enumerate().for_each(|(place, (ours, theirs))| {
+                compare(&format!("{path}[{place}]"), ours, theirs, differences)
+            });
         }
-        _ if ours != theirs => differences.push(format!("{path}: Kasen has {:.300}, and Debezium {:.1200}", ours.to_string(), theirs.to_string())),
+        _ if ours != theirs => differences.push(format!(
+            "{path}: Kasen has {:.300}, and Debezium {:.1200}",
+            ours.to_string(),
+            theirs.to_string()
+        )),
         _ => {}
     }
 }

@@ -38,7 +38,8 @@ impl Deref for Lab {
 
 impl Lab {
     fn start(session: &mut Session) -> Result<Lab> {
-        let roots = format!("{},{}", std::env::temp_dir().display(), crate::workspace::cache("scratch").display());
+        let roots =
+            format!("{},{}", std::env::temp_dir().display(), crate::workspace::cache("scratch").display());
         let node = Broker::kasen(&session.kasen_binary()?, &[("connect.secret.roots", &roots)])?.start()?;
         Ok(Lab { site: Site::of(&node)?, node })
     }
@@ -48,8 +49,13 @@ impl Lab {
     }
 
     /// A failure says how the tasks are.
-    fn expect<A: Debug + PartialEq<B>, B: Debug + Clone>(&self, mut look: impl FnMut() -> Result<A>, expected: B) -> Result<()> {
-        eventually(|| same(look()?, expected.clone())).with_context(|| format!("failing tasks: {:?}", self.api.failures().map(|it| it.to_string())))
+    fn expect<A: Debug + PartialEq<B>, B: Debug + Clone>(
+        &self,
+        mut look: impl FnMut() -> Result<A>,
+        expected: B,
+    ) -> Result<()> {
+        eventually(|| same(look()?, expected.clone()))
+            .with_context(|| format!("failing tasks: {:?}", self.api.failures().map(|it| it.to_string())))
     }
 
     fn expect_failure(&self, name: &str, words: &[&str]) -> Result<()> {
@@ -68,14 +74,22 @@ impl Lab {
         if name.contains(&session.only) {
             let outcome = work(self);
             let names = self.api.call(reqwest::Method::GET, "/connectors", Value::Null);
-            let cleared = names.and_then(|it| it.as_array().into_iter().flatten().try_for_each(|it| self.api.delete(it.as_str().unwrap_or_default())));
+            let cleared = names.and_then(|it| {
+                it.as_array()
+                    .into_iter()
+                    .flatten()
+                    .try_for_each(|it| self.api.delete(it.as_str().unwrap_or_default()))
+            });
             session.record(name, outcome.and(cleared));
         }
     }
 }
 
 fn mentions(text: &str, words: &[&str]) -> Result<()> {
-    ensure!(words.iter().all(|it| text.contains(it)) && !text.contains(PASSWORD), "expected {words:?} and no password in {text}");
+    ensure!(
+        words.iter().all(|it| text.contains(it)) && !text.contains(PASSWORD),
+        "expected {words:?} and no password in {text}"
+    );
     Ok(())
 }
 
@@ -85,7 +99,10 @@ fn bare_json() -> Value {
 
 /// The topics begin with `name`, and so does the slot.
 fn capture_of(database: &dyn Database, name: &str, tables: &str) -> Value {
-    let mut config = merged(database.capture(), json!({ "topic.prefix": name, "table.include.list": format!(r".*\.({tables})"), "heartbeat.interval.ms": "200" }));
+    let mut config = merged(
+        database.capture(),
+        json!({ "topic.prefix": name, "table.include.list": format!(r".*\.({tables})"), "heartbeat.interval.ms": "200" }),
+    );
     if config.get("plugin.name").is_some() {
         config["slot.name"] = name.into();
     }
@@ -99,13 +116,21 @@ fn jdbc(database: &dyn Database, class: &str) -> Value {
 /// Keeps a table the same as the one whose events the topic has.
 fn mirror_into(database: &dyn Database, topic: &str, table: &str) -> Value {
     let rules = json!({ "insert.mode": "upsert", "pk.mode": "record_key", "delete.enabled": true, "auto.create": true, "auto.evolve": true });
-    merged(merged(jdbc(database, "JdbcSinkConnector"), rules), json!({ "topics": topic, "table.name.format": table }))
+    merged(
+        merged(jdbc(database, "JdbcSinkConnector"), rules),
+        json!({ "topics": topic, "table.name.format": table }),
+    )
 }
 
 pub fn databases(session: &mut Session) -> Result<()> {
     let (mut lab, mut postgres) = (Lab::start(session)?, Postgres::start()?);
     let mut others = vec![("mariadb", Mysql::mariadb()?)];
-    others.extend((session.full || session.only.contains("mysql")).then(Mysql::mysql).transpose()?.map(|it| ("mysql", it)));
+    others.extend(
+        (session.full || session.only.contains("mysql"))
+            .then(Mysql::mysql)
+            .transpose()?
+            .map(|it| ("mysql", it)),
+    );
     types::of_postgres(session, &mut lab, &postgres, &others[0].1);
     capture::of_postgres(session, &mut lab, &postgres);
     for (name, database) in &others {
@@ -114,8 +139,14 @@ pub fn databases(session: &mut Session) -> Result<()> {
     }
     let all = others.iter().map(|(name, it)| (*name, it as &dyn Database));
     for (name, database) in all.chain([("postgres", &postgres as &dyn Database)]) {
-        lab.check(session, &format!("{name}: TLS is checked, and a bad login is refused by its setting"), |lab| capture::logins(lab, name, database));
-        lab.check(session, &format!("{name}: an unfinished snapshot leaves no deleted row behind"), |lab| capture::interrupted_snapshot(lab, name, database));
+        lab.check(
+            session,
+            &format!("{name}: TLS is checked, and a bad login is refused by its setting"),
+            |lab| capture::logins(lab, name, database),
+        );
+        lab.check(session, &format!("{name}: an unfinished snapshot leaves no deleted row behind"), |lab| {
+            capture::interrupted_snapshot(lab, name, database)
+        });
         polling::run(session, &mut lab, name, database);
         sink::run(session, &mut lab, name, database);
     }

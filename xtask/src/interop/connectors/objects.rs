@@ -27,7 +27,12 @@ fn sample(id: i64) -> (String, Value) {
         { "type": "array", "field": "parts", "items": inner },
         { "type": "map", "field": "sizes", "optional": true, "keys": { "type": "string" }, "values": { "type": "double" } },
     ]);
-    let parts = [json!([]), json!([null, { "tags": null }, { "tags": [] }]), json!([{ "tags": ["a", null] }, { "tags": ["河"] }])][id as usize % 3].clone();
+    let parts = [
+        json!([]),
+        json!([null, { "tags": null }, { "tags": [] }]),
+        json!([{ "tags": ["a", null] }, { "tags": ["河"] }]),
+    ][id as usize % 3]
+        .clone();
     let shown = json!({ "id": id, "shop": format!("s/{}", id % 2), "price": -1.25, "at": 1_706_693_400_123_i64, "parts": parts, "sizes": (id % 2 == 0).then(|| json!({ "w": 0.5 })) });
     (json!({ "schema": { "type": "struct", "fields": fields }, "payload": shown }).to_string(), shown)
 }
@@ -38,11 +43,17 @@ fn read_back(lab: &Lab, bucket: &Location, top: &str) -> Result<Vec<Value>> {
     lab.with_client(async |_| {
         for (number, object) in store.list(top).try_collect::<Vec<_>>().await?.into_iter().enumerate() {
             let extension = object.name.rsplit('.').next().unwrap_or_default();
-            fs::write(folder.path().join(format!("{number}.{extension}")), store.get(&object.name, None).await?)?;
+            fs::write(
+                folder.path().join(format!("{number}.{extension}")),
+                store.get(&object.name, None).await?,
+            )?;
         }
         Ok(())
     })?;
-    let lines = Command::new(toolchains::python("objects")?).arg(workspace::root().join("interop/python/objects.py")).arg(folder.path()).run(TIMEOUT)?;
+    let lines = Command::new(toolchains::python("objects")?)
+        .arg(workspace::root().join("interop/python/objects.py"))
+        .arg(folder.path())
+        .run(TIMEOUT)?;
     let mut rows = lines.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
     rows.sort_by_key(|it| it["id"].as_i64());
     Ok(rows)
@@ -67,17 +78,32 @@ pub fn run(session: &mut Session) -> Result<()> {
     });
     lab.check(session, "each record is in one object of JSON, Avro and Parquet, through crashes", |lab| {
         for format in FORMATS {
-            lab.api.put(format, merged(config.clone(), json!({ "format.class": format, "topics.dir": format!("some/prefix/{format}") })))?;
+            lab.api.put(
+                format,
+                merged(
+                    config.clone(),
+                    json!({ "format.class": format, "topics.dir": format!("some/prefix/{format}") }),
+                ),
+            )?;
         }
         for (round, ids) in [0..RECORDS / 2, RECORDS / 2..RECORDS].into_iter().enumerate() {
             lab.produce("sales", ids.map(|id| (id.to_string(), sample(id).0)))?;
-            let offset = || lab.api.call(reqwest::Method::GET, "/connectors/AvroFormat/offsets", Value::Null).map(|it| it["offsets"][0]["offset"]["kafka_offset"].as_i64());
-            crate::process::wait_for("some objects", TIMEOUT, || Ok(offset()?.filter(|it| *it > round as i64 * RECORDS / 2)))?;
+            let offset = || {
+                lab.api
+                    .call(reqwest::Method::GET, "/connectors/AvroFormat/offsets", Value::Null)
+                    .map(|it| it["offsets"][0]["offset"]["kafka_offset"].as_i64())
+            };
+            crate::process::wait_for("some objects", TIMEOUT, || {
+                Ok(offset()?.filter(|it| *it > round as i64 * RECORDS / 2))
+            })?;
             lab.crash()?;
         }
         for format in FORMATS {
             lab.expect(|| Ok(read_back(lab, &bucket, format)?.len() as i64 >= RECORDS), true)?;
-            super::super::expect::same_items(&read_back(lab, &bucket, format)?, &Vec::from_iter((0..RECORDS).map(|id| sample(id).1)))?;
+            super::super::expect::same_items(
+                &read_back(lab, &bucket, format)?,
+                &Vec::from_iter((0..RECORDS).map(|id| sample(id).1)),
+            )?;
         }
         let store = bucket.open()?;
         let mut folders = lab.with_client(async |_| Ok(store.folders("JsonFormat/sales").await?))?;
@@ -85,8 +111,14 @@ pub fn run(session: &mut Session) -> Result<()> {
         same(folders, ["shop=s%2F0", "shop=s%2F1"])
     });
     lab.check(session, "a wrong key, bucket or certificate is refused", |lab| {
-        lab.expect_refusal(merged(config.clone(), json!({ "aws.secret.access.key": "wrong-secret" })), &["s3.bucket.name"])?;
-        lab.expect_refusal(merged(config.clone(), json!({ "s3.bucket.name": "missing" })), &["s3.bucket.name", "NoSuchBucket"])?;
+        lab.expect_refusal(
+            merged(config.clone(), json!({ "aws.secret.access.key": "wrong-secret" })),
+            &["s3.bucket.name"],
+        )?;
+        lab.expect_refusal(
+            merged(config.clone(), json!({ "s3.bucket.name": "missing" })),
+            &["s3.bucket.name", "NoSuchBucket"],
+        )?;
         lab.expect_refusal(merged(config.clone(), json!({ "ssl.ca.location": null })), &["s3.bucket.name"])
     });
     Ok(())

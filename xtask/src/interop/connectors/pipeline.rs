@@ -23,7 +23,15 @@ pub fn run(session: &mut Session, name: &str, source: &mut dyn Database, target:
     let check = format!("{name}: the tables end the same after crashes of both and of every node");
     if check.contains(&session.only) {
         let rounds = if session.full { 2 } else { 1 };
-        let outcome = session.kasen_binary().and_then(|binary| story(Cluster::kasen(&binary, REPLICATED)?.start()?, &name.replace(' ', "_"), rounds, source, target));
+        let outcome = session.kasen_binary().and_then(|binary| {
+            story(
+                Cluster::kasen(&binary, REPLICATED)?.start()?,
+                &name.replace(' ', "_"),
+                rounds,
+                source,
+                target,
+            )
+        });
         session.record(&check, outcome);
     }
 }
@@ -38,12 +46,22 @@ fn write(mut client: Command, [accounts, journal]: &[String; 2], is_done: &Atomi
     for round in 0.. {
         let mut script = String::new();
         for entry in 10 * round..10 * round + 10 {
-            let (id, other, cents) = (random.random_range(0..KEYS), random.random_range(0..KEYS), random.random_range(-99_999..99_999));
+            let (id, other, cents) = (
+                random.random_range(0..KEYS),
+                random.random_range(0..KEYS),
+                random.random_range(-99_999..99_999),
+            );
             let large = String::from_iter((0..400).map(|_| format!("{:016x}", random.random::<u64>())));
             let change = match random.random_range(0..6) {
-                0 | 1 => format!("DELETE FROM {accounts} WHERE id = {id}; INSERT INTO {accounts} (id, amount, seen, note) VALUES ({id}, {cents}e-2, CURRENT_TIMESTAMP(6), '{large}')"),
-                2 | 3 => format!("UPDATE {accounts} SET amount = amount + 0.01, seen = CURRENT_TIMESTAMP(6) WHERE id BETWEEN {id} AND {id} + 5"),
-                4 => format!("DELETE FROM {accounts} WHERE id = {other}; UPDATE {accounts} SET id = {other} WHERE id = {id}"),
+                0 | 1 => format!(
+                    "DELETE FROM {accounts} WHERE id = {id}; INSERT INTO {accounts} (id, amount, seen, note) VALUES ({id}, {cents}e-2, CURRENT_TIMESTAMP(6), '{large}')"
+                ),
+                2 | 3 => format!(
+                    "UPDATE {accounts} SET amount = amount + 0.01, seen = CURRENT_TIMESTAMP(6) WHERE id BETWEEN {id} AND {id} + 5"
+                ),
+                4 => format!(
+                    "DELETE FROM {accounts} WHERE id = {other}; UPDATE {accounts} SET id = {other} WHERE id = {id}"
+                ),
                 _ => format!("DELETE FROM {accounts} WHERE id = {id}"),
             };
             script += &format!("BEGIN; {change}; INSERT INTO {journal} VALUES ({entry}); COMMIT;\n");
@@ -62,12 +80,23 @@ fn dump(database: &dyn Database, table: &str) -> Result<String> {
     database.sql(&format!("SELECT id, amount, {seen}, md5(note), extra FROM {table} ORDER BY id"))
 }
 
-fn story(mut cluster: Cluster, name: &str, rounds: usize, source: &mut dyn Database, target: &mut dyn Database) -> Result<()> {
-    let (tables, (schema, stamp)) = (["accounts", "journal"].map(|it| format!("{name}_{it}")), if is_postgres(source) { ("public", "timestamptz") } else { ("shop", "TIMESTAMP(6) NULL") });
+fn story(
+    mut cluster: Cluster,
+    name: &str,
+    rounds: usize,
+    source: &mut dyn Database,
+    target: &mut dyn Database,
+) -> Result<()> {
+    let (tables, (schema, stamp)) = (
+        ["accounts", "journal"].map(|it| format!("{name}_{it}")),
+        if is_postgres(source) { ("public", "timestamptz") } else { ("shop", "TIMESTAMP(6) NULL") },
+    );
     let [accounts, journal] = &tables;
     source.sql(&format!("CREATE TABLE {accounts} (id int PRIMARY KEY, amount decimal(12, 2), seen {stamp}, note text); CREATE TABLE {journal} (id int PRIMARY KEY);"))?;
     let (is_done, client, site) = (AtomicBool::new(false), source.client(), Site::of(&cluster.nodes[0])?);
-    let count = |database: &dyn Database| Ok::<_, anyhow::Error>(database.sql(&format!("SELECT count(*) FROM {journal}"))?.parse::<u64>()?);
+    let count = |database: &dyn Database| {
+        Ok::<_, anyhow::Error>(database.sql(&format!("SELECT count(*) FROM {journal}"))?.parse::<u64>()?)
+    };
     let context = || format!("failing tasks: {:?}", site.api.failures().map(|it| it.to_string()));
     std::thread::scope(|scope| {
         scope.spawn(|| write(client, &tables, &is_done));
@@ -75,10 +104,15 @@ fn story(mut cluster: Cluster, name: &str, rounds: usize, source: &mut dyn Datab
             eventually(|| count(source).and_then(|it| same(it > 50, true)))?;
             let retries = json!({ "errors.retry.delay.max.ms": 500 });
             let shape = json!({ "topic.creation.default.partitions": 3, "exactly.once.support": "required" });
-            site.api.put("in", merged(merged(capture_of(source, name, &tables.join("|")), shape), retries.clone()))?;
+            site.api.put(
+                "in",
+                merged(merged(capture_of(source, name, &tables.join("|")), shape), retries.clone()),
+            )?;
             let routing = json!({ "transforms": "r", "transforms.r.type": "RegexRouter", "transforms.r.regex": r".*\.(.*)", "transforms.r.replacement": "$1", "tasks.max": 3 });
-            let topics = tables.iter().map(|it| format!("{name}.{schema}.{it}")).collect::<Vec<_>>().join(",");
-            site.api.put("out", merged(merged(mirror_into(target, &topics, "${topic}"), routing), retries))?;
+            let topics =
+                tables.iter().map(|it| format!("{name}.{schema}.{it}")).collect::<Vec<_>>().join(",");
+            site.api
+                .put("out", merged(merged(mirror_into(target, &topics, "${topic}"), routing), retries))?;
             for victim in (0..rounds).flat_map(|_| 0..5) {
                 // Each crash comes while changes are flowing.
                 let before = count(source)?;
@@ -86,7 +120,9 @@ fn story(mut cluster: Cluster, name: &str, rounds: usize, source: &mut dyn Datab
                 match victim {
                     0 => source.restart()?,
                     2 => target.restart()?,
-                    node => cluster.nodes[(node + 1) / 2 + usize::from(node == 4) - 1].spawn().and_then(|_| cluster.wait_until_ready())?,
+                    node => cluster.nodes[(node + 1) / 2 + usize::from(node == 4) - 1]
+                        .spawn()
+                        .and_then(|_| cluster.wait_until_ready())?,
                 }
                 if victim == 1 && source.sql(&format!("SELECT extra FROM {accounts} LIMIT 1")).is_err() {
                     source.sql(&format!("ALTER TABLE {accounts} ADD COLUMN extra varchar(9); UPDATE {accounts} SET extra = 'added';"))?;
@@ -99,10 +135,16 @@ fn story(mut cluster: Cluster, name: &str, rounds: usize, source: &mut dyn Datab
         outcome
     })?;
     let (entries, rows) = (count(source)?, dump(source, accounts)?);
-    eventually(|| same(count(target)?, entries).and_then(|()| same(dump(target, accounts)?, &*rows))).with_context(context)?;
+    eventually(|| same(count(target)?, entries).and_then(|()| same(dump(target, accounts)?, &*rows)))
+        .with_context(context)?;
     let mut times = BTreeMap::<_, u32>::new();
-    site.values(&format!("{name}.{schema}.{journal}"))?.iter().for_each(|it| *times.entry(it["payload"]["after"]["id"].as_i64()).or_default() += 1);
-    ensure!(times.len() as u64 == entries && times.values().all(|it| *it == 1), "of {entries} entries, some are not in the topic exactly once");
+    site.values(&format!("{name}.{schema}.{journal}"))?
+        .iter()
+        .for_each(|it| *times.entry(it["payload"]["after"]["id"].as_i64()).or_default() += 1);
+    ensure!(
+        times.len() as u64 == entries && times.values().all(|it| *it == 1),
+        "of {entries} entries, some are not in the topic exactly once"
+    );
     println!("{entries} transactions left {} rows", rows.lines().count());
     Ok(())
 }

@@ -8,10 +8,15 @@ use crate::servers::Database;
 
 pub fn run(session: &mut Session, lab: &mut Lab, name: &str, database: &dyn Database) {
     let config = |prefix: &str, more| {
-        let base = merged(jdbc(database, "JdbcSourceConnector"), json!({ "topic.prefix": format!("{name}-{prefix}"), "poll.interval.ms": 50 }));
+        let base = merged(
+            jdbc(database, "JdbcSourceConnector"),
+            json!({ "topic.prefix": format!("{name}-{prefix}"), "poll.interval.ms": 50 }),
+        );
         merged(merged(base, bare_json()), more)
     };
-    let column = |lab: &Lab, topic: &str, field: &str| -> Result<Value> { Ok(lab.values(&format!("{name}-{topic}"))?.iter().map(|it| it[field].clone()).collect()) };
+    let column = |lab: &Lab, topic: &str, field: &str| -> Result<Value> {
+        Ok(lab.values(&format!("{name}-{topic}"))?.iter().map(|it| it[field].clone()).collect())
+    };
     lab.check(session, &format!("{name}: polling finds each new or changed row once, through a crash"), |lab| {
         let kind = if name == "postgres" { "timestamptz" } else { "DATETIME(6)" };
         database.sql(&format!(
@@ -40,14 +45,25 @@ pub fn run(session: &mut Session, lab: &mut Lab, name: &str, database: &dyn Data
         lab.expect(|| column(lab, "q", "loud"), json!(["A", "C"]))
     });
     lab.check(session, &format!("{name}: polling in bulk repeats, and a bad column is refused"), |lab| {
-        database.sql("CREATE TABLE bulk_polled (id int, note text); INSERT INTO bulk_polled VALUES (1, 'a');")?;
+        database
+            .sql("CREATE TABLE bulk_polled (id int, note text); INSERT INTO bulk_polled VALUES (1, 'a');")?;
         let table = json!({ "table.whitelist": "bulk_polled" });
         lab.api.put("bulk", config("", table.clone()))?;
-        lab.expect(|| Ok(lab.texts(&format!("{name}-bulk_polled"))?.get(2).cloned()), Some(r#"{"id":1,"note":"a"}"#.to_owned()))?;
-        for (column, words) in [("id", "may be null"), ("note", "fitting type"), ("absent", "no such column")] {
+        lab.expect(
+            || Ok(lab.texts(&format!("{name}-bulk_polled"))?.get(2).cloned()),
+            Some(r#"{"id":1,"note":"a"}"#.to_owned()),
+        )?;
+        for (column, words) in [("id", "may be null"), ("note", "fitting type"), ("absent", "no such column")]
+        {
             let counted = json!({ "mode": "incrementing", "incrementing.column.name": column });
-            lab.expect_refusal(config("", merged(table.clone(), counted)), &["incrementing.column.name", words])?;
+            lab.expect_refusal(
+                config("", merged(table.clone(), counted)),
+                &["incrementing.column.name", words],
+            )?;
         }
-        lab.expect_refusal(config("", json!({ "table.whitelist": "absent" })), &["table.whitelist", "no table absent"])
+        lab.expect_refusal(
+            config("", json!({ "table.whitelist": "absent" })),
+            &["table.whitelist", "no table absent"],
+        )
     });
 }

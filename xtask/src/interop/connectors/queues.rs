@@ -31,7 +31,10 @@ fn bodies(round: usize) -> Vec<String> {
 
 /// The first messages cannot be stored for a while, and the node dies while the next are under way.
 fn takes_all(lab: &mut Lab, queue: &Queue<'_>) -> Result<()> {
-    let (name, topic) = (format!("{}-in", queue.name), json!({ "kafka.topic": queue.name, "errors.retry.delay.max.ms": 200 }));
+    let (name, topic) = (
+        format!("{}-in", queue.name),
+        json!({ "kafka.topic": queue.name, "errors.retry.delay.max.ms": 200 }),
+    );
     let (config, first) = (merged(queue.source.clone(), topic), ["first".to_owned()]);
     lab.api.put(&name, config.clone())?;
     // What is sent before the subscription is not for it.
@@ -44,48 +47,82 @@ fn takes_all(lab: &mut Lab, queue: &Queue<'_>) -> Result<()> {
     lab.crash()?;
     (queue.send)(&bodies(2))?;
     let expected = BTreeSet::from_iter((0..3).flat_map(bodies).chain(first));
-    lab.expect(|| Ok(BTreeSet::from_iter(lab.texts(queue.name)?).symmetric_difference(&expected).count()), 0)?;
+    lab.expect(
+        || Ok(BTreeSet::from_iter(lab.texts(queue.name)?).symmetric_difference(&expected).count()),
+        0,
+    )?;
     // What has been acknowledged does not come again.
     (queue.send)(&["quiet".to_owned()])?;
     lab.expect(|| Ok(lab.texts(queue.name)?.pop()), Some("quiet".to_owned()))?;
     let count = lab.texts(queue.name)?.len();
-    lab.api.steer(&name, "pause").and_then(|()| (queue.send)(&["last".to_owned()])).and_then(|()| lab.api.steer(&name, "resume"))?;
+    lab.api
+        .steer(&name, "pause")
+        .and_then(|()| (queue.send)(&["last".to_owned()]))
+        .and_then(|()| lab.api.steer(&name, "resume"))?;
     lab.expect(|| Ok(lab.texts(queue.name)?.pop()), Some("last".to_owned()))?;
-    same(lab.texts(queue.name)?.split_off(count).into_iter().filter(|it| it != "quiet").collect::<Vec<_>>(), ["last"])
+    same(
+        lab.texts(queue.name)?.split_off(count).into_iter().filter(|it| it != "quiet").collect::<Vec<_>>(),
+        ["last"],
+    )
 }
 
 fn refuses(lab: &Lab, queue: &Queue<'_>) -> Result<()> {
     let ([address, user, password], stranger) = (queue.keys, crate::workspace::scratch()?);
     let other = crate::certificates::Authority::new(stranger.path())?.file;
-    for config in [merged(queue.source.clone(), json!({ "kafka.topic": "any" })), merged(queue.sink.clone(), json!({ "topics": "any" }))] {
+    for config in [
+        merged(queue.source.clone(), json!({ "kafka.topic": "any" })),
+        merged(queue.sink.clone(), json!({ "topics": "any" })),
+    ] {
         lab.expect_refusal(merged(config.clone(), json!({ password: "wrong-secret" })), &[user])?;
         lab.expect_refusal(merged(config, json!({ "ssl.ca.location": other })), &[address, "certificate"])?;
     }
     Ok(())
 }
 
-fn both_ways(session: &mut Session, lab: &mut Lab, mut queue: Queue<'_>, gives_all: impl FnOnce(&mut Lab, Value) -> Result<()>) {
-    let login = json!({ queue.keys[1]: USER, queue.keys[2]: PASSWORD, "ssl.ca.location": queue.server.authority });
+fn both_ways(
+    session: &mut Session,
+    lab: &mut Lab,
+    mut queue: Queue<'_>,
+    gives_all: impl FnOnce(&mut Lab, Value) -> Result<()>,
+) {
+    let login =
+        json!({ queue.keys[1]: USER, queue.keys[2]: PASSWORD, "ssl.ca.location": queue.server.authority });
     (queue.source, queue.sink) = (merged(login.clone(), queue.source), merged(login, queue.sink));
     let name = queue.name;
-    lab.check(session, &format!("{name}: no message is acknowledged before it is stored, or lost in a crash"), |lab| takes_all(lab, &queue));
-    lab.check(session, &format!("{name}: a wrong password or certificate is refused by its setting"), |lab| refuses(lab, &queue));
+    lab.check(
+        session,
+        &format!("{name}: no message is acknowledged before it is stored, or lost in a crash"),
+        |lab| takes_all(lab, &queue),
+    );
+    lab.check(
+        session,
+        &format!("{name}: a wrong password or certificate is refused by its setting"),
+        |lab| refuses(lab, &queue),
+    );
     let dead = json!({ "topics": format!("{name}-out"), "errors.tolerance": "all", "errors.deadletterqueue.topic.name": format!("{name}-dead") });
-    lab.check(session, &format!("{name}: records become messages, in order"), |lab| gives_all(lab, merged(queue.sink, dead)));
+    lab.check(session, &format!("{name}: records become messages, in order"), |lab| {
+        gives_all(lab, merged(queue.sink, dead))
+    });
 }
 
 fn over_stomp(lab: &Lab, name: &str, config: Value, mut reader: Stomp) -> Result<()> {
     reader.subscribe("/queue/out")?;
     lab.produce(&format!("{name}-out"), bodies(0).into_iter().map(|it| ("out".to_owned(), it)))?;
     lab.api.put(&format!("{name}-out"), config)?;
-    bodies(0).into_iter().try_for_each(|expected| reader.receive().and_then(|(headers, body)| same((body, headers.get("origin").cloned()), (expected, Some("kafka".to_owned())))))?;
+    bodies(0).into_iter().try_for_each(|expected| {
+        reader.receive().and_then(|(headers, body)| {
+            same((body, headers.get("origin").cloned()), (expected, Some("kafka".to_owned())))
+        })
+    })?;
     let record = lab.records(name).ok().and_then(|mut it| it.pop());
     record.map_or(Ok(()), |it| same(it.headers.contains(&kasen_client::Header::new("origin", "stomp")), true))
 }
 
 pub fn run(session: &mut Session) -> Result<()> {
     let mut lab = Lab::start(session)?;
-    let is_chosen = |session: &Session, name: &str| session.only.is_empty() || name.starts_with(session.only.split(':').next().unwrap_or_default());
+    let is_chosen = |session: &Session, name: &str| {
+        session.only.is_empty() || name.starts_with(session.only.split(':').next().unwrap_or_default())
+    };
     if is_chosen(session, "mosquitto") {
         mosquitto(session, &mut lab, &Mosquitto::start()?);
     }
@@ -106,15 +143,28 @@ fn mosquitto(session: &mut Session, lab: &mut Lab, broker: &Mosquitto) {
         source: json!({ "connector.class": "MqttSourceConnector", "mqtt.server.uri": uri, "mqtt.topics": "in/#" }),
         sink: json!({ "connector.class": "MqttSinkConnector", "mqtt.server.uri": uri, "mqtt.topic": "out/${key}" }),
         keys: ["mqtt.server.uri", "mqtt.username", "mqtt.password"],
-        send: &|bodies| broker.client("mosquitto_pub").args(["-t", "in/a", "-l"]).run_with_input((bodies.join("\n") + "\n").as_bytes(), TIMEOUT).map(drop),
+        send: &|bodies| {
+            broker
+                .client("mosquitto_pub")
+                .args(["-t", "in/a", "-l"])
+                .run_with_input((bodies.join("\n") + "\n").as_bytes(), TIMEOUT)
+                .map(drop)
+        },
     };
     both_ways(session, lab, queue, |lab, config| {
         let session = ["-t", "out/#", "-v", "-c", "-i", "reader"];
         broker.client("mosquitto_sub").args(session).arg("-E").run(TIMEOUT)?;
         let hostile = ["#", "a/b", "$SYS"].map(|it| (it.to_owned(), "never".to_owned()));
-        lab.produce("mosquitto-out", hostile.into_iter().chain(bodies(0).into_iter().map(|it| ("k".to_owned(), it))))?;
+        lab.produce(
+            "mosquitto-out",
+            hostile.into_iter().chain(bodies(0).into_iter().map(|it| ("k".to_owned(), it))),
+        )?;
         lab.api.put("mosquitto-out", config)?;
-        let lines = broker.client("mosquitto_sub").args(session).args(["-C", &MESSAGES.to_string()]).run(Duration::from_mins(1))?;
+        let lines = broker
+            .client("mosquitto_sub")
+            .args(session)
+            .args(["-C", &MESSAGES.to_string()])
+            .run(Duration::from_mins(1))?;
         same(lines, String::from_iter(bodies(0).iter().map(|it| format!("out/k {it}\n"))))?;
         lab.expect(|| lab.texts("mosquitto-dead"), ["never"; 3])
     });
@@ -130,8 +180,14 @@ fn rabbitmq(session: &mut Session, lab: &mut Lab, broker: &RabbitMq) {
     let queue = Queue {
         name: "rabbitmq",
         server: &broker.server,
-        source: merged(address.clone(), json!({ "connector.class": "RabbitMQSourceConnector", "rabbitmq.queue": "in" })),
-        sink: merged(address, json!({ "connector.class": "RabbitMQSinkConnector", "rabbitmq.routing.key": "${key}" })),
+        source: merged(
+            address.clone(),
+            json!({ "connector.class": "RabbitMQSourceConnector", "rabbitmq.queue": "in" }),
+        ),
+        sink: merged(
+            address,
+            json!({ "connector.class": "RabbitMQSinkConnector", "rabbitmq.routing.key": "${key}" }),
+        ),
         keys: ["rabbitmq.host", "rabbitmq.username", "rabbitmq.password"],
         send: &send,
     };
@@ -139,7 +195,10 @@ fn rabbitmq(session: &mut Session, lab: &mut Lab, broker: &RabbitMq) {
         lab.produce("rabbitmq-out", [("nowhere".to_owned(), "never".to_owned())])?;
         over_stomp(lab, "rabbitmq", config.clone(), broker.stomp()?)?;
         lab.expect(|| lab.texts("rabbitmq-dead"), ["never"])?;
-        lab.expect_refusal(merged(config, json!({ "rabbitmq.exchange": "absent" })), &["rabbitmq.exchange", "absent"])
+        lab.expect_refusal(
+            merged(config, json!({ "rabbitmq.exchange": "absent" })),
+            &["rabbitmq.exchange", "absent"],
+        )
     });
 }
 

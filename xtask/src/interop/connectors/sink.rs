@@ -10,15 +10,35 @@ fn keyed(rows: &[(Value, Value)]) -> Vec<(String, String)> {
 }
 
 pub fn run(session: &mut Session, lab: &mut Lab, name: &str, database: &dyn Database) {
-    let quoted = |it: &str| if name == "postgres" { format!("\"{}\"", it.replace('"', "\"\"")) } else { format!("`{}`", it.replace('`', "``")) };
-    lab.check(session, &format!("{name}: the sink makes and widens a table, and names and values stay data"), |lab| {
-        let (topic, odd, text) = (format!("{name}.rows"), r#"a"b`c; DROP TABLE x --?:d $1"#, r"'); DROP TABLE x; -- \");
-        let [a, big_a, spaced] = ["a", "A", "a "].map(|it| json!({ "k": it }));
-        let rows = [(a.clone(), json!({ "n": 1 })), (big_a.clone(), json!({ "n": 2 })), (spaced, json!({ "n": 3 })), (a, json!({ "n": 4, odd: text })), (big_a, json!(null))];
-        lab.produce(&topic, keyed(&rows))?;
-        lab.api.put(&topic, merged(mirror_into(database, &topic, "${topic}"), bare_json()))?;
-        lab.expect(|| database.sql(&format!("SELECT k, n, {} FROM {} ORDER BY n", quoted(odd), quoted(&topic))), format!("a \t3\tNULL\na\t4\t{text}"))
-    });
+    let quoted = |it: &str| {
+        if name == "postgres" {
+            format!("\"{}\"", it.replace('"', "\"\""))
+        } else {
+            format!("`{}`", it.replace('`', "``"))
+        }
+    };
+    lab.check(
+        session,
+        &format!("{name}: the sink makes and widens a table, and names and values stay data"),
+        |lab| {
+            let (topic, odd, text) =
+                (format!("{name}.rows"), r#"a"b`c; DROP TABLE x --?:d $1"#, r"'); DROP TABLE x; -- \");
+            let [a, big_a, spaced] = ["a", "A", "a "].map(|it| json!({ "k": it }));
+            let rows = [
+                (a.clone(), json!({ "n": 1 })),
+                (big_a.clone(), json!({ "n": 2 })),
+                (spaced, json!({ "n": 3 })),
+                (a, json!({ "n": 4, odd: text })),
+                (big_a, json!(null)),
+            ];
+            lab.produce(&topic, keyed(&rows))?;
+            lab.api.put(&topic, merged(mirror_into(database, &topic, "${topic}"), bare_json()))?;
+            lab.expect(
+                || database.sql(&format!("SELECT k, n, {} FROM {} ORDER BY n", quoted(odd), quoted(&topic))),
+                format!("a \t3\tNULL\na\t4\t{text}"),
+            )
+        },
+    );
     lab.check(session, &format!("{name}: the sink names each column that would not hold its value, and goes on"), |lab| {
         let (topic, stamp) = (format!("{name}-strict"), if name == "postgres" { "timestamp(0)" } else { "DATETIME" });
         database.sql(&format!("CREATE TABLE strictly (id int PRIMARY KEY, price decimal(5, 2), n smallint, code varchar(2), seen {stamp}, day date)"))?;

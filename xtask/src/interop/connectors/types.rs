@@ -43,7 +43,11 @@ pub const OF_POSTGRES: &Columns = &[
     ("integer[]", "'{1,-2,3}'", "'{0}'"),
     ("text[]", r#"ARRAY['a,b', 'NULL', '', E'"\\{}']"#, "'{x}'"),
     ("numeric(5, 2)[]", "'{1.50,-0.01}'", "'{0}'"),
-    ("timestamptz[]", "ARRAY['2024-01-31 09:30:00+01'::timestamptz]", "ARRAY['1999-01-01 00:00:00.000001+00'::timestamptz]"),
+    (
+        "timestamptz[]",
+        "ARRAY['2024-01-31 09:30:00+01'::timestamptz]",
+        "ARRAY['1999-01-01 00:00:00.000001+00'::timestamptz]",
+    ),
 ];
 
 /// Those that Debezium or Protobuf do not carry as they are.
@@ -99,19 +103,37 @@ const OF_MYSQL: &Columns = &[
 pub const POSTGRES_TYPES: &str = "DO $$ BEGIN CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE DOMAIN positive AS integer; EXCEPTION WHEN duplicate_object THEN END $$;";
 
 pub fn create(table: &str, columns: &Columns) -> String {
-    let declared = String::from_iter(columns.iter().enumerate().map(|(place, (kind, ..))| format!(", c{place} {kind}")));
+    let declared =
+        String::from_iter(columns.iter().enumerate().map(|(place, (kind, ..))| format!(", c{place} {kind}")));
     format!("CREATE TABLE {table} (id integer PRIMARY KEY{declared});")
 }
 
 /// Three rows from that id on: the first values, the second, and nulls.
 pub fn insert(table: &str, columns: &Columns, id: i32) -> String {
-    let row = |pick: fn(&(&'static str, &'static str, &'static str)) -> &'static str| String::from_iter(columns.iter().map(|it| format!(", {}", pick(it))));
-    format!("INSERT INTO {table} VALUES ({id}{}), ({}{}), ({}{});", row(|it| it.1), id + 1, row(|it| it.2), id + 2, row(|_| "NULL"))
+    let row = |pick: fn(&(&'static str, &'static str, &'static str)) -> &'static str| {
+        String::from_iter(columns.iter().map(|it| format!(", {}", pick(it))))
+    };
+    format!(
+        "INSERT INTO {table} VALUES ({id}{}), ({}{}), ({}{});",
+        row(|it| it.1),
+        id + 1,
+        row(|it| it.2),
+        id + 2,
+        row(|_| "NULL")
+    )
 }
 
 /// Into a table like the first, through a topic. `shown` is what is compared of a row.
-fn round_trip(lab: &Lab, database: &dyn Database, name: &str, columns: &Columns, shown: &str, [capturing, both]: [serde_json::Value; 2]) -> Result<()> {
-    let (copy, schema) = (format!("{name}_copy"), if database.jdbc_url().contains("postgres") { "public" } else { "shop" });
+fn round_trip(
+    lab: &Lab,
+    database: &dyn Database,
+    name: &str,
+    columns: &Columns,
+    shown: &str,
+    [capturing, both]: [serde_json::Value; 2],
+) -> Result<()> {
+    let (copy, schema) =
+        (format!("{name}_copy"), if database.jdbc_url().contains("postgres") { "public" } else { "shop" });
     database.sql(&[create(name, columns), create(&copy, columns), insert(name, columns, 1)].concat())?;
     lab.api.put("in", merged(merged(capture_of(database, name, name), capturing), both.clone()))?;
     lab.api.put("out", merged(mirror_into(database, &format!("{name}.{schema}.{name}"), &copy), both))?;
@@ -122,14 +144,31 @@ fn round_trip(lab: &Lab, database: &dyn Database, name: &str, columns: &Columns,
 }
 
 pub fn of_postgres(session: &mut Session, lab: &mut Lab, postgres: &Postgres, mariadb: &Mysql) {
-    for (name, converter) in [("json", "JsonConverter"), ("avro", "AvroConverter"), ("json_schema", "JsonSchemaConverter"), ("protobuf", "ProtobufConverter")] {
+    for (name, converter) in [
+        ("json", "JsonConverter"),
+        ("avro", "AvroConverter"),
+        ("json_schema", "JsonSchemaConverter"),
+        ("protobuf", "ProtobufConverter"),
+    ] {
         lab.check(session, &format!("postgres: every type arrives exactly through {converter}"), |lab| {
             postgres.sql(POSTGRES_TYPES)?;
             // Protobuf has no null array, and tells no meaning of a plain number or of bytes.
-            let is_carried = |kind: &str| name != "protobuf" || !(kind.ends_with("[]") || ["timestamp", "timestamp(3)", "interval", "bit(10)"].contains(&kind));
+            let is_carried = |kind: &str| {
+                name != "protobuf"
+                    || !(kind.ends_with("[]")
+                        || ["timestamp", "timestamp(3)", "interval", "bit(10)"].contains(&kind))
+            };
             let rare = RARE.iter().filter(|it| name == "json" || (name == "avro" && !it.0.contains("-2")));
-            let columns = Vec::from_iter(OF_POSTGRES.iter().chain(rare).filter(|it| is_carried(it.0)).copied());
-            round_trip(lab, postgres, &format!("all_{name}"), &columns, "*", [json!({}), json!({ "key.converter": converter, "value.converter": converter })])
+            let columns =
+                Vec::from_iter(OF_POSTGRES.iter().chain(rare).filter(|it| is_carried(it.0)).copied());
+            round_trip(
+                lab,
+                postgres,
+                &format!("all_{name}"),
+                &columns,
+                "*",
+                [json!({}), json!({ "key.converter": converter, "value.converter": converter })],
+            )
         });
     }
     lab.check(session, "postgres: types arrive exactly in a table that MariaDB is given", |lab| {
@@ -167,17 +206,32 @@ pub fn of_postgres(session: &mut Session, lab: &mut Lab, postgres: &Postgres, ma
 }
 
 pub fn of_mysql(session: &mut Session, lab: &mut Lab, name: &str, database: &Mysql) {
-    lab.check(session, &format!("{name}: every type arrives exactly, and the same from the snapshot and the log"), |lab| {
-        let shown = |(place, (kind, ..)): (usize, &(&str, &str, &str))| match *kind {
-            "FLOAT" => format!("c{place} + 0e0"),
-            _ => format!("HEX(CONCAT(c{place}))"),
-        };
-        let (table, shown) = (format!("all_{name}"), Vec::from_iter(OF_MYSQL.iter().enumerate().map(shown)).join(", "));
-        round_trip(lab, database, &table, OF_MYSQL, &shown, [json!({ "bigint.unsigned.handling.mode": "precise" }), json!({})])?;
-        let mut events = lab.values(&format!("{table}.shop.{table}"))?;
-        events.iter_mut().for_each(|it| it["payload"]["after"]["id"] = 0.into());
-        (0..3).try_for_each(|row| same(&events[row]["schema"], &events[row + 3]["schema"]).and(same(&events[row]["payload"]["after"], &events[row + 3]["payload"]["after"])))
-    });
+    lab.check(
+        session,
+        &format!("{name}: every type arrives exactly, and the same from the snapshot and the log"),
+        |lab| {
+            let shown = |(place, (kind, ..)): (usize, &(&str, &str, &str))| match *kind {
+                "FLOAT" => format!("c{place} + 0e0"),
+                _ => format!("HEX(CONCAT(c{place}))"),
+            };
+            let (table, shown) =
+                (format!("all_{name}"), Vec::from_iter(OF_MYSQL.iter().enumerate().map(shown)).join(", "));
+            round_trip(
+                lab,
+                database,
+                &table,
+                OF_MYSQL,
+                &shown,
+                [json!({ "bigint.unsigned.handling.mode": "precise" }), json!({})],
+            )?;
+            let mut events = lab.values(&format!("{table}.shop.{table}"))?;
+            events.iter_mut().for_each(|it| it["payload"]["after"]["id"] = 0.into());
+            (0..3).try_for_each(|row| {
+                same(&events[row]["schema"], &events[row + 3]["schema"])
+                    .and(same(&events[row]["payload"]["after"], &events[row + 3]["payload"]["after"]))
+            })
+        },
+    );
     lab.check(session, &format!("{name}: what cannot be carried fails by name"), |lab| {
         database.sql("SET sql_mode = ''; CREATE TABLE odd (id INT PRIMARY KEY, shape POINT, day DATE, big BIGINT UNSIGNED); \
                       INSERT INTO odd VALUES (1, NULL, '0000-00-00', 0), (2, NULL, NULL, 18446744073709551615);")?;

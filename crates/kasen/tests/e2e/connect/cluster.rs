@@ -6,12 +6,26 @@ use super::*;
 
 fn three_nodes() -> Cluster {
     let replicated = [("default.replication.factor", "3"), ("min.insync.replicas", "2")];
-    Cluster::builder().combined(&[1, 2, 3]).short_timeouts().set_all(crate::client::SETTINGS).set_all(&replicated).start()
+    Cluster::builder()
+        .combined(&[1, 2, 3])
+        .short_timeouts()
+        .set_all(crate::client::SETTINGS)
+        .set_all(&replicated)
+        .start()
 }
 
 fn workers(node: &Node, name: &str) -> BTreeSet<String> {
     let tasks = status(node, name)["tasks"].as_array().cloned().unwrap_or_default();
-    tasks.iter().map(|it| if it["state"] == "RUNNING" { it["worker_id"].as_str().unwrap().to_owned() } else { it.to_string() }).collect()
+    tasks
+        .iter()
+        .map(|it| {
+            if it["state"] == "RUNNING" {
+                it["worker_id"].as_str().unwrap().to_owned()
+            } else {
+                it.to_string()
+            }
+        })
+        .collect()
 }
 
 fn on(ids: &[i32]) -> BTreeSet<String> {
@@ -21,7 +35,10 @@ fn on(ids: &[i32]) -> BTreeSet<String> {
 #[test]
 fn tasks_are_spread_and_move_when_a_node_dies_or_hangs_and_no_record_is_lost_or_doubled() {
     let mut cluster = three_nodes();
-    let config = with(datagen("orders", -1), json!({ "tasks.max": 3, "max.interval": 10, "topic.creation.default.partitions": 3 }));
+    let config = with(
+        datagen("orders", -1),
+        json!({ "tasks.max": 3, "max.interval": 10, "topic.creation.default.partitions": 3 }),
+    );
     configure(&cluster[1], "orders", config.clone());
     await_equal(on(&[1, 2, 3]), || workers(&cluster[2], "orders"));
     cluster.kill(1);
@@ -35,7 +52,10 @@ fn tasks_are_spread_and_move_when_a_node_dies_or_hangs_and_no_record_is_lost_or_
     await_equal(on(&[1, 2, 3]), || workers(&cluster[1], "orders"));
 
     let made = || {
-        let offsets = get("/connectors/orders/offsets").on(&cluster[1]).json()["offsets"].as_array().cloned().unwrap_or_default();
+        let offsets = get("/connectors/orders/offsets").on(&cluster[1]).json()["offsets"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default();
         offsets.iter().filter_map(|it| it["offset"]["current.iteration"].as_u64()).max().unwrap_or(0)
     };
     let count = made() as i64 + 200;
@@ -44,7 +64,9 @@ fn tasks_are_spread_and_move_when_a_node_dies_or_hangs_and_no_record_is_lost_or_
     configure(&cluster[3], "orders", with(config, json!({ "iterations": count, "max.interval": 0 })));
     steer(&cluster[2], "orders", "resume");
     await_equal(Vec::from_iter(0..3 * count), || {
-        let mut ids = Vec::from_iter(records(&cluster.bootstrap(), "orders").iter().map(|it| text(&it.key).parse::<i64>().unwrap()));
+        let mut ids = Vec::from_iter(
+            records(&cluster.bootstrap(), "orders").iter().map(|it| text(&it.key).parse::<i64>().unwrap()),
+        );
         ids.sort();
         ids
     });
@@ -53,10 +75,16 @@ fn tasks_are_spread_and_move_when_a_node_dies_or_hangs_and_no_record_is_lost_or_
 #[test]
 fn a_task_stays_on_the_nodes_that_it_is_given_and_any_node_takes_its_webhook() {
     let mut cluster = three_nodes();
-    configure(&cluster[1], "hook", json!({ "connector.class": "http-webhook", "kafka.topic": "posted", "tasks.nodes": "3" }));
+    configure(
+        &cluster[1],
+        "hook",
+        json!({ "connector.class": "http-webhook", "kafka.topic": "posted", "tasks.nodes": "3" }),
+    );
     await_equal(on(&[3]), || workers(&cluster[1], "hook"));
     for id in [1, 2, 3] {
-        eventually("it is taken", || post("/connectors/hook/webhook", json!(id)).on(&cluster[id]).status == 204);
+        eventually("it is taken", || {
+            post("/connectors/hook/webhook", json!(id)).on(&cluster[id]).status == 204
+        });
     }
     assert_eq!(texts(&cluster[1], "posted"), ["1", "2", "3"]);
     cluster.stop(3);

@@ -22,7 +22,12 @@ fn a_struct_goes_through_every_format() {
         ("AvroConverter", json!({}), "\0\0\0\0", ROW),
         ("ProtobufConverter", json!({}), "\0\0\0\0", ROW),
         ("JsonSchemaConverter", json!({}), "\0\0\0\0", ROW),
-        ("CsvConverter", json!({ "value.converter.columns": "id,name,price" }), r#"1,"é, ""x""",1.50"#, AS_TEXT),
+        (
+            "CsvConverter",
+            json!({ "value.converter.columns": "id,name,price" }),
+            r#"1,"é, ""x""",1.50"#,
+            AS_TEXT,
+        ),
         ("XmlConverter", json!({}), "<record><id>1</id>", AS_TEXT),
     ];
     for (number, (class, more, ..)) in cases.iter().enumerate() {
@@ -33,7 +38,9 @@ fn a_struct_goes_through_every_format() {
         await_equal([read], || lines(&node, &format!("t{number}")));
         assert!(texts(&node, &format!("t{number}"))[0].starts_with(stored), "{class}");
     }
-    let kinds = ["t3", "t4", "t5"].map(|topic| get(&format!("/subjects/{topic}-value/versions/1")).on(&node).json()["schemaType"].clone());
+    let kinds = ["t3", "t4", "t5"].map(|topic| {
+        get(&format!("/subjects/{topic}-value/versions/1")).on(&node).json()["schemaType"].clone()
+    });
     assert_eq!(&kinds[1..], [json!("PROTOBUF"), json!("JSON")]);
 }
 
@@ -50,7 +57,8 @@ fn plain_values_are_stored_as_kafkas_serializers_do() {
         ("ByteArray", "\"é\"", "é".as_bytes()),
     ];
     for (name, input, _) in cases {
-        let converter = json!({ "value.converter": format!("org.apache.kafka.connect.converters.{name}Converter") });
+        let converter =
+            json!({ "value.converter": format!("org.apache.kafka.connect.converters.{name}Converter") });
         through(&node, name, input, converter.clone(), converter);
     }
     for (name, input, stored) in cases {
@@ -70,14 +78,32 @@ fn json_has_its_schema_as_kafka_connect_writes_it() {
     assert_eq!(serde_json::from_str::<Value>(&texts(&node, "views")[0]).unwrap()["schema"], schema);
 
     let named = |kind, name: &str| json!({ "type": kind, "name": format!("org.apache.kafka.connect.data.{name}"), "parameters": { "scale": "2" } });
-    let typed = [(named("bytes", "Decimal"), json!("/2o=")), (named("int32", "Date"), json!(19_753)), (named("int64", "Timestamp"), json!(1))];
+    let typed = [
+        (named("bytes", "Decimal"), json!("/2o=")),
+        (named("int32", "Date"), json!(19_753)),
+        (named("int64", "Timestamp"), json!(1)),
+    ];
     let bad = [(json!({ "type": "int8" }), json!(128)), (json!({ "type": "string" }), json!(1))];
-    let records = typed.into_iter().chain(bad).map(|(schema, payload)| json!({ "schema": schema, "payload": payload }).to_string());
+    let records = typed
+        .into_iter()
+        .chain(bad)
+        .map(|(schema, payload)| json!({ "schema": schema, "payload": payload }).to_string());
     send(&node, "typed", records.chain([r#"{"plain":1}"#.to_owned()]));
-    configure(&node, "out", with(file_sink("typed"), json!({ "value.converter": "JsonConverter", "errors.tolerance": "all", "errors.deadletterqueue.topic.name": "dead" })));
+    configure(
+        &node,
+        "out",
+        with(
+            file_sink("typed"),
+            json!({ "value.converter": "JsonConverter", "errors.tolerance": "all", "errors.deadletterqueue.topic.name": "dead" }),
+        ),
+    );
     await_equal(["-1.50", "2024-01-31", "1970-01-01T00:00:00.001Z"], || lines(&node, "typed"));
     await_equal(3, || texts(&node, "dead").len());
-    for (letter, words) in super::records(&node.address(), "dead").iter().zip(["128 is no int8", "not a string", "schemas.enable=false"]) {
+    for (letter, words) in super::records(&node.address(), "dead").iter().zip([
+        "128 is no int8",
+        "not a string",
+        "schemas.enable=false",
+    ]) {
         assert_mentions(&header(letter, "__connect.errors.exception.message"), &[words]);
     }
 }
@@ -90,7 +116,13 @@ fn the_cells_of_a_file_take_the_types_of_the_latest_schema() {
     expect(post("/subjects/rows-value/versions", json!({ "schema": schema.to_string() })).on(&node), 200);
     append(&file(&node, "in-rows/b.csv"), "id,day\n1,2024-01-31\n2,\n");
     let avro = json!({ "value.converter": "AvroConverter" });
-    through(&node, "rows", "", with(avro.clone(), json!({ "value.converter.use.latest.version": true })), avro);
+    through(
+        &node,
+        "rows",
+        "",
+        with(avro.clone(), json!({ "value.converter.use.latest.version": true })),
+        avro,
+    );
     await_equal([r#"{"id":1,"day":"2024-01-31"}"#, r#"{"id":2,"day":null}"#], || lines(&node, "rows"));
     assert_eq!(get("/subjects/rows-value/versions").on(&node).json(), json!([1]));
 }

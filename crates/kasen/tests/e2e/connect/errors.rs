@@ -3,7 +3,10 @@
 use super::*;
 
 fn json_sink(topic: &str) -> Value {
-    with(file_sink(topic), json!({ "value.converter": "JsonConverter", "value.converter.schemas.enable": false }))
+    with(
+        file_sink(topic),
+        json!({ "value.converter": "JsonConverter", "value.converter.schemas.enable": false }),
+    )
 }
 
 #[test]
@@ -12,7 +15,14 @@ fn a_bad_record_stops_a_sink_or_goes_to_its_dead_letters_once() {
     send(&node, "in", ["1", "{", "3"]);
     configure(&node, "c", json_sink("in"));
     await_failure(&node, "c", &["offset 1 of in-0", "not JSON", "errors.tolerance=all"]);
-    configure(&node, "c", with(json_sink("in"), json!({ "errors.tolerance": "all", "errors.deadletterqueue.topic.name": "dead" })));
+    configure(
+        &node,
+        "c",
+        with(
+            json_sink("in"),
+            json!({ "errors.tolerance": "all", "errors.deadletterqueue.topic.name": "dead" }),
+        ),
+    );
     await_equal(["1", "3"], || lines(&node, "in"));
     await_equal(1, || node.metric(r#"kasen_connector_rejected_records_total{connector="c",task="0"}"#));
     await_equal(["{"], || texts(&node, "dead"));
@@ -21,8 +31,12 @@ fn a_bad_record_stops_a_sink_or_goes_to_its_dead_letters_once() {
     send(&node, "in", ["4"]);
     await_equal(["1", "3", "4"], || lines(&node, "in"));
     let [letter] = &records(&node.address(), "dead")[..] else { panic!("there is not one letter") };
-    let context = ["topic", "partition", "offset", "connector.name", "stage"].map(|it| header(letter, &format!("__connect.errors.{it}")));
-    assert_eq!((text(&letter.key), context), ("k".to_owned(), ["in", "0", "1", "c", "VALUE_CONVERTER"].map(str::to_owned)));
+    let context = ["topic", "partition", "offset", "connector.name", "stage"]
+        .map(|it| header(letter, &format!("__connect.errors.{it}")));
+    assert_eq!(
+        (text(&letter.key), context),
+        ("k".to_owned(), ["in", "0", "1", "c", "VALUE_CONVERTER"].map(str::to_owned))
+    );
     assert_mentions(&node.logs(), &["is passed over"]);
 }
 
@@ -38,15 +52,25 @@ fn a_sources_bad_records_go_to_its_dead_letters_as_they_were_read() {
     configure(&node, "c", config);
     await_equal(["1", "5"], || texts(&node, "numbers"));
     let letters = records(&node.address(), "dead");
-    assert_eq!(Vec::from_iter(letters.iter().map(|it| (it.value.clone().unwrap()[0], it.headers.len()))), [(b'x', 0), (0xff, 0), (b'9', 0)]);
+    assert_eq!(
+        Vec::from_iter(letters.iter().map(|it| (it.value.clone().unwrap()[0], it.headers.len()))),
+        [(b'x', 0), (0xff, 0), (b'9', 0)]
+    );
 }
 
 #[test]
 fn a_task_that_fails_recovers_by_itself_and_its_metrics_say_so() {
     let node = node();
     send(&node, "in", ["a"]);
-    let (config, name) = (with(file_sink("in"), json!({ "file": "folder/out", "errors.retry.delay.max.ms": 100 })), "q%22uo%5Cte");
-    expect(post("/connectors", json!({ "name": "q\"uo\\te", "config": config, "initial_state": "STOPPED" })).on(&node), 201);
+    let (config, name) = (
+        with(file_sink("in"), json!({ "file": "folder/out", "errors.retry.delay.max.ms": 100 })),
+        "q%22uo%5Cte",
+    );
+    expect(
+        post("/connectors", json!({ "name": "q\"uo\\te", "config": config, "initial_state": "STOPPED" }))
+            .on(&node),
+        201,
+    );
     append(&file(&node, "folder"), "in the way");
     steer(&node, name, "resume");
     await_failure(&node, name, &["folder"]);
@@ -63,7 +87,14 @@ fn an_error_that_is_not_the_records_is_never_passed_over() {
     let node = node();
     let schema = json!({ "schema": "\"boolean\"" });
     expect(post("/subjects/orders-value/versions", schema).on(&node), 200);
-    configure(&node, "c", with(datagen("orders", 3), json!({ "value.converter": "AvroConverter", "errors.tolerance": "all", "errors.retry.delay.max.ms": 100 })));
+    configure(
+        &node,
+        "c",
+        with(
+            datagen("orders", 3),
+            json!({ "value.converter": "AvroConverter", "errors.tolerance": "all", "errors.retry.delay.max.ms": 100 }),
+        ),
+    );
     await_failure(&node, "c", &["orders-value", "the registry says"]);
     expect(put("/config/orders-value", json!({ "compatibility": "NONE" })).on(&node), 200);
     await_equal(3, || texts(&node, "orders").len());

@@ -28,7 +28,9 @@ fn files_are_read_as_kasen_produce_reads_them() {
     for (name, contents) in files {
         place(&node, name, contents);
         let mut produce = kasen();
-        produce.args(["produce", "expected", "--format", "json", "-b", &node.address()]).arg(file(&node, &format!("in/{name}")));
+        produce
+            .args(["produce", "expected", "--format", "json", "-b", &node.address()])
+            .arg(file(&node, &format!("in/{name}")));
         assert!(produce.output().unwrap().status.success(), "{name}");
     }
     ["notes.txt", ".hidden.csv"].iter().for_each(|name| place(&node, name, "a\nnever\n"));
@@ -51,9 +53,18 @@ fn its_settings_settle_what_a_file_leaves_open() {
     let settings = json!({ "input.file.pattern": ".*", "errors.retry.delay.max.ms": 100, "schema.generation.key.fields": "id", "key.converter": "StringConverter" });
     watch(&node, settings.clone());
     await_failure(&node, "c", &["a.dat", "input.format"]);
-    watch(&node, with(settings.clone(), json!({ "input.format": "csv", "csv.delimiter": ";", "csv.header.line": 2 })));
+    watch(
+        &node,
+        with(settings.clone(), json!({ "input.format": "csv", "csv.delimiter": ";", "csv.header.line": 2 })),
+    );
     await_failure(&node, "c", &["a.dat", "line 2", "file.charset"]);
-    watch(&node, with(settings, json!({ "input.format": "csv", "csv.delimiter": ";", "csv.header.line": 2, "file.charset": "windows-1252" })));
+    watch(
+        &node,
+        with(
+            settings,
+            json!({ "input.format": "csv", "csv.delimiter": ";", "csv.header.line": 2, "file.charset": "windows-1252" }),
+        ),
+    );
     await_equal([r#"{"id":"1","né":"2"}"#], || texts(&node, "rows"));
     assert_eq!(text(&records(&node.address(), "rows")[0].key), r#"{"id":"1"}"#);
 }
@@ -67,7 +78,10 @@ fn a_file_is_put_away_after_its_records_and_a_bad_one_gives_none() {
         place(&node, "b.json", text);
         await_equal([text], || lines(&node, name));
     }
-    assert_eq!((lines(&node, "bad/a.json").len(), texts(&node, "rows")), (1, vec!["3".to_owned(), "4".to_owned()]));
+    assert_eq!(
+        (lines(&node, "bad/a.json").len(), texts(&node, "rows")),
+        (1, vec!["3".to_owned(), "4".to_owned()])
+    );
     watch(&node, json!({ "cleanup.policy": "DELETE" }));
     place(&node, "c.json", "[5]");
     eventually("it is gone", || !file(&node, "in/c.json").exists());
@@ -78,7 +92,11 @@ fn a_file_is_put_away_after_its_records_and_a_bad_one_gives_none() {
 #[test]
 fn every_row_arrives_once_through_a_crash() {
     let mut node = node();
-    place(&node, "a.csv", String::from_iter(["id\n".to_owned()].into_iter().chain((0..40_000).map(|it| format!("{it}\n")))));
+    place(
+        &node,
+        "a.csv",
+        String::from_iter(["id\n".to_owned()].into_iter().chain((0..40_000).map(|it| format!("{it}\n")))),
+    );
     watch(&node, json!({ "cleanup.policy": "DELETE", "transaction.boundary.interval.ms": 10 }));
     eventually("some are committed", || !texts(&node, "rows").is_empty());
     node.kill();

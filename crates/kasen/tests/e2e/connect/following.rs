@@ -6,7 +6,11 @@ use super::*;
 
 fn following() -> (Node, PathBuf) {
     let node = node();
-    configure(&node, "c", json!({ "connector.class": "FileStreamSource", "file": "app.log", "topic": "lines" }));
+    configure(
+        &node,
+        "c",
+        json!({ "connector.class": "FileStreamSource", "file": "app.log", "topic": "lines" }),
+    );
     let log = file(&node, "app.log");
     (node, log)
 }
@@ -55,7 +59,13 @@ fn it_catches_up_with_rotations_while_the_node_was_down() {
     node.kill();
     append(&log, "2\n");
     fs::rename(&log, file(&node, "app.log.3")).unwrap();
-    let others = [("app.log.2", "3\n"), ("app.log.1", "4\n"), ("app.log", "5\n"), ("app.log.9.gz", "never\n"), ("app.log.4", "never\n")];
+    let others = [
+        ("app.log.2", "3\n"),
+        ("app.log.1", "4\n"),
+        ("app.log", "5\n"),
+        ("app.log.9.gz", "never\n"),
+        ("app.log.4", "never\n"),
+    ];
     for ((name, text), later) in others.into_iter().zip([10, 10, 20, 15, -100_i64]) {
         append(&file(&node, name), text);
         let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs() / 2 * 2;

@@ -36,26 +36,54 @@ fn serve(socket: impl Read + Write, respond: &mut Respond) -> Option<Request> {
     let (mut socket, mut head) = (BufReader::new(socket), String::new());
     while socket.read_line(&mut head).ok()? > 2 {}
     let mut request = Request { line: head.split_once(" HTTP/")?.0.to_owned(), head, body: String::new() };
-    socket.by_ref().take(request.header("content-length").parse().unwrap_or(0)).read_to_string(&mut request.body).ok()?;
+    socket
+        .by_ref()
+        .take(request.header("content-length").parse().unwrap_or(0))
+        .read_to_string(&mut request.body)
+        .ok()?;
     let (status, body) = respond(&request);
-    write!(socket.get_mut(), "HTTP/1.1 {status} X\r\nconnection: close\r\nlocation: /moved\r\ncontent-length: {}\r\n\r\n{body}", body.len()).ok()?;
+    write!(
+        socket.get_mut(),
+        "HTTP/1.1 {status} X\r\nconnection: close\r\nlocation: /moved\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    )
+    .ok()?;
     Some(request)
 }
 
 impl Server {
-    pub fn start(identity: Option<Issued>, mut respond: impl FnMut(&Request) -> (u16, String) + Send + 'static) -> Server {
+    pub fn start(
+        identity: Option<Issued>,
+        mut respond: impl FnMut(&Request) -> (u16, String) + Send + 'static,
+    ) -> Server {
         let (listener, (sender, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
-        let server = Server { address: listener.local_addr().unwrap(), scheme: if identity.is_some() { "https" } else { "http" }, requests };
+        let server = Server {
+            address: listener.local_addr().unwrap(),
+            scheme: if identity.is_some() { "https" } else { "http" },
+            requests,
+        };
         let tls = identity.map(|it| {
-            let builder = ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into()).with_safe_default_protocol_versions();
+            let builder =
+                ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+                    .with_safe_default_protocol_versions();
             let key = PrivateKeyDer::from_pem_slice(it.key_pem.as_bytes()).unwrap();
-            Arc::new(builder.unwrap().with_no_client_auth().with_single_cert(vec![it.certificate_der.into()], key).unwrap())
+            Arc::new(
+                builder
+                    .unwrap()
+                    .with_no_client_auth()
+                    .with_single_cert(vec![it.certificate_der.into()], key)
+                    .unwrap(),
+            )
         });
         let mut one = move |socket: TcpStream| match &tls {
-            Some(tls) => serve(StreamOwned::new(ServerConnection::new(tls.clone()).unwrap(), socket), &mut respond),
+            Some(tls) => {
+                serve(StreamOwned::new(ServerConnection::new(tls.clone()).unwrap(), socket), &mut respond)
+            }
             None => serve(socket, &mut respond),
         };
-        std::thread::spawn(move || listener.incoming().flatten().filter_map(&mut one).try_for_each(|it| sender.send(it)));
+        std::thread::spawn(move || {
+            listener.incoming().flatten().filter_map(&mut one).try_for_each(|it| sender.send(it))
+        });
         server
     }
 
@@ -73,24 +101,39 @@ impl Server {
 }
 
 fn sink(server: &Server, path: &str, more: Value) -> Value {
-    with(json!({ "connector.class": "HttpSinkConnector", "topics": "in", "http.api.url": server.url(path), "errors.retry.delay.max.ms": 100 }), more)
+    with(
+        json!({ "connector.class": "HttpSinkConnector", "topics": "in", "http.api.url": server.url(path), "errors.retry.delay.max.ms": 100 }),
+        more,
+    )
 }
 
 #[test]
 fn the_sink_sends_batches_over_tls_that_it_checks() {
     let authority = Authority::new();
     let server = Server::start(Some(authority.issue("CN=server")), |_| (200, String::new()));
-    let (folder, stranger) = (std::path::Path::new(&authority.truststore).parent().unwrap(), authority.file(fs::read(&Authority::new().truststore).unwrap()));
-    let node = Node::with(&[crate::client::SETTINGS, &[("connect.secret.roots", folder.to_str().unwrap())]].concat());
+    let (folder, stranger) = (
+        std::path::Path::new(&authority.truststore).parent().unwrap(),
+        authority.file(fs::read(&Authority::new().truststore).unwrap()),
+    );
+    let node = Node::with(
+        &[crate::client::SETTINGS, &[("connect.secret.roots", folder.to_str().unwrap())]].concat(),
+    );
     send(&node, "in", [r#"{"a":1}"#, "], \"b\"", "null", "3"]);
     let login = json!({ "auth.type": "BASIC", "connection.user": "u", "connection.password": "pass-secret", "headers": "X-A: 1|X-B: 2" });
-    let config = sink(&server, "/in", with(login, json!({ "request.body.format": "json", "batch.max.size": 2, "request.method": "put" })));
+    let config = sink(
+        &server,
+        "/in",
+        with(login, json!({ "request.body.format": "json", "batch.max.size": 2, "request.method": "put" })),
+    );
     configure(&node, "c", with(config.clone(), json!({ "ssl.ca.location": stranger })));
     await_failure(&node, "c", &["certificate"]);
     configure(&node, "c", with(config, json!({ "ssl.ca.location": authority.truststore })));
     let first = server.next();
     assert_eq!([&*first.line, &first.body], ["PUT /in", r#"[{"a":1},"], \"b\""]"#]);
-    assert_eq!(["authorization", "content-type", "x-b"].map(|it| first.header(it)), ["Basic dTpwYXNzLXNlY3JldA==", "application/json", "2"]);
+    assert_eq!(
+        ["authorization", "content-type", "x-b"].map(|it| first.header(it)),
+        ["Basic dTpwYXNzLXNlY3JldA==", "application/json", "2"]
+    );
     assert_eq!(server.next_briefly(1), ["PUT /in [3]"]);
 }
 
@@ -119,10 +162,24 @@ fn a_refused_record_is_a_dead_letter_and_any_other_failure_is_tried_again() {
     });
     let node = node();
     send(&node, "in", ["a", "bad", "c"]);
-    configure(&node, "c", sink(&server, "/", json!({ "batch.max.size": 2, "errors.tolerance": "all", "errors.deadletterqueue.topic.name": "dead" })));
-    assert_eq!(server.next_briefly(7), ["a\nbad", "a", "bad", "c", "c", "c", "c"].map(|it| format!("POST / {it}")));
+    configure(
+        &node,
+        "c",
+        sink(
+            &server,
+            "/",
+            json!({ "batch.max.size": 2, "errors.tolerance": "all", "errors.deadletterqueue.topic.name": "dead" }),
+        ),
+    );
+    assert_eq!(
+        server.next_briefly(7),
+        ["a\nbad", "a", "bad", "c", "c", "c", "c"].map(|it| format!("POST / {it}"))
+    );
     await_equal(["bad"], || texts(&node, "dead"));
-    assert_mentions(&header(&records(&node.address(), "dead")[0], "__connect.errors.exception.message"), &["422", "no good"]);
+    assert_mentions(
+        &header(&records(&node.address(), "dead")[0], "__connect.errors.exception.message"),
+        &["422", "no good"],
+    );
 }
 
 #[test]
@@ -144,12 +201,23 @@ fn polling_goes_on_from_its_offset_or_its_page_after_a_crash() {
     let mut node = node();
     let config = |name: &str, query: &str| {
         let pointers = json!({ "http.response.data.json.pointer": "/data", "http.key.json.pointer": "/id", "request.interval.ms": 50 });
-        with(pointers, json!({ "connector.class": "http-source", "kafka.topic": name, "url": server.url(&format!("/{name}?{query}=${{offset}}")) }))
+        with(
+            pointers,
+            json!({ "connector.class": "http-source", "kafka.topic": name, "url": server.url(&format!("/{name}?{query}=${{offset}}")) }),
+        )
     };
-    configure(&node, "items", with(config("items", "from"), json!({ "http.offset.json.pointer": "/id", "http.initial.offset": 0 })));
+    configure(
+        &node,
+        "items",
+        with(config("items", "from"), json!({ "http.offset.json.pointer": "/id", "http.initial.offset": 0 })),
+    );
     configure(&node, "pages", with(config("pages", "at"), json!({ "http.next.page.json.pointer": "/next" })));
     refused(&node, config("none", "at"), &["url", "http.offset.json.pointer"]);
-    let keys = |node: &Node| ["items", "pages"].map(|topic| Vec::from_iter(records(&node.address(), topic).iter().map(|it| text(&it.key))).join(" "));
+    let keys = |node: &Node| {
+        ["items", "pages"].map(|topic| {
+            Vec::from_iter(records(&node.address(), topic).iter().map(|it| text(&it.key))).join(" ")
+        })
+    };
     await_equal(["a b&c"; 2], || keys(&node));
     node.kill();
     has_more.store(true, Ordering::Relaxed);
@@ -163,10 +231,18 @@ fn a_webhook_answers_once_its_record_is_committed() {
     let node = node();
     let config = json!({ "connector.class": "http-webhook", "kafka.topic": "posted", "key.header": "X-Id", "record.headers": "x-kind,authorization" });
     configure(&node, "hook", with(config, json!({ "producer.override.max.request.size": 2000 })));
-    let call = |body| post("/connectors/hook/webhook", body).with("x-id", "7").with("x-kind", "k").with("authorization", "Basic YTpi");
+    let call = |body| {
+        post("/connectors/hook/webhook", body)
+            .with("x-id", "7")
+            .with("x-kind", "k")
+            .with("authorization", "Basic YTpi")
+    };
     eventually("it is taken", || call(json!(1)).on(&node).status == 204);
     let [record] = &records(&node.address(), "posted")[..] else { panic!("there is not one record") };
-    assert_eq!((text(&record.key), text(&record.value), &record.headers[..]), ("7".into(), "1".into(), &[kasen_client::Header::new("x-kind", "k")][..]));
+    assert_eq!(
+        (text(&record.key), text(&record.value), &record.headers[..]),
+        ("7".into(), "1".into(), &[kasen_client::Header::new("x-kind", "k")][..])
+    );
     assert_refused(call(json!("x".repeat(3000))).on(&node), 400, &["max.request.size"]);
     expect(call(json!(2)).on(&node), 204);
     steer(&node, "hook", "pause");

@@ -101,7 +101,8 @@ fn await_equal<A: Debug + PartialEq<B>, B: Debug>(expected: B, mut look: impl Fn
 fn await_failure(node: &Node, name: &str, mentions: &[&str]) {
     retry("the task fails", || {
         let task = status(node, name)["tasks"][0].clone();
-        let fits = task["state"] == "FAILED" && mentions.iter().all(|it| task["trace"].as_str().unwrap().contains(it));
+        let fits = task["state"] == "FAILED"
+            && mentions.iter().all(|it| task["trace"].as_str().unwrap().contains(it));
         if fits { Ok(()) } else { Err(task.to_string()) }
     });
 }
@@ -123,7 +124,14 @@ fn texts(node: &Node, topic: &str) -> Vec<String> {
 }
 
 fn header(record: &ConsumerRecord, name: &str) -> String {
-    text(&record.headers.iter().find(|it| it.key == name).unwrap_or_else(|| panic!("{name} in {record:?}")).value)
+    text(
+        &record
+            .headers
+            .iter()
+            .find(|it| it.key == name)
+            .unwrap_or_else(|| panic!("{name} in {record:?}"))
+            .value,
+    )
 }
 
 fn lines(node: &Node, name: &str) -> Vec<String> {

@@ -24,7 +24,12 @@ fn objects(node: &Node, name: &str) -> BTreeMap<String, String> {
         for path in fs::read_dir(folder).into_iter().flatten().map(|it| it.unwrap().path()) {
             match fs::read(&path) {
                 _ if path.extension().is_some_and(|it| it == "draft") => {}
-                Ok(bytes) => _ = found.insert(path.strip_prefix(&top).unwrap().display().to_string(), String::from_utf8_lossy(&bytes).trim().replace('\n', " ")),
+                Ok(bytes) => {
+                    _ = found.insert(
+                        path.strip_prefix(&top).unwrap().display().to_string(),
+                        String::from_utf8_lossy(&bytes).trim().replace('\n', " "),
+                    )
+                }
                 Err(_) => folders.push(path),
             }
         }
@@ -34,27 +39,67 @@ fn objects(node: &Node, name: &str) -> BTreeMap<String, String> {
 
 #[track_caller]
 fn await_objects(node: &Node, name: &str, expected: &[(&str, &str)]) {
-    await_equal(BTreeMap::from_iter(expected.iter().map(|(path, text)| (path.to_string(), text.to_string()))), || objects(node, name));
+    await_equal(
+        BTreeMap::from_iter(expected.iter().map(|(path, text)| (path.to_string(), text.to_string()))),
+        || objects(node, name),
+    );
 }
 
 #[test]
 fn objects_are_cut_by_count_and_by_time_and_lie_by_partition_field_or_time() {
     let node = Node::with(&[crate::client::SETTINGS, &[("log.retention.ms", "-1")]].concat());
-    let [a, b, c] = [r#"{"k":"../x","t":"2024-01-31T20:00:00Z"}"#, r#"{"k":null,"t":0}"#, r#"{"k":"../x","t":"2024-02-01T01:00:00+09:00"}"#];
-    crate::sql::send(&node.address(), "in", [(a, 0), (b, 1), (c, DAY)].map(|(value, time)| (String::new(), value.to_owned(), time)));
+    let [a, b, c] = [
+        r#"{"k":"../x","t":"2024-01-31T20:00:00Z"}"#,
+        r#"{"k":null,"t":0}"#,
+        r#"{"k":"../x","t":"2024-02-01T01:00:00+09:00"}"#,
+    ];
+    crate::sql::send(
+        &node.address(),
+        "in",
+        [(a, 0), (b, 1), (c, DAY)].map(|(value, time)| (String::new(), value.to_owned(), time)),
+    );
     let (both, never) = (format!("{a} {b}"), json!({ "rotate.schedule.interval.ms": -1 }));
     archive(&node, "count", json!({ "flush.size": 2 }));
     archive(&node, "span", with(never, json!({ "rotate.interval.ms": DAY })));
     archive(&node, "field", json!({ "partitioner.class": "FieldPartitioner", "partition.field.name": "k" }));
     archive(&node, "day", json!({ "partitioner.class": "DailyPartitioner" }));
     let by_time = json!({ "partitioner.class": "TimeBasedPartitioner", "path.format": "YYYY-MM-dd/'h'HH", "partition.duration.ms": DAY / 4 });
-    archive(&node, "time", with(by_time, json!({ "timezone": "Asia/Tokyo", "timestamp.extractor": "RecordField", "timestamp.field": "t" })));
-    await_objects(&node, "count", &[("partition=0/in+0+0000000000.json", &both), ("partition=0/in+0+0000000002.json", c)]);
+    archive(
+        &node,
+        "time",
+        with(
+            by_time,
+            json!({ "timezone": "Asia/Tokyo", "timestamp.extractor": "RecordField", "timestamp.field": "t" }),
+        ),
+    );
+    await_objects(
+        &node,
+        "count",
+        &[("partition=0/in+0+0000000000.json", &both), ("partition=0/in+0+0000000002.json", c)],
+    );
     await_objects(&node, "span", &[("partition=0/in+0+0000000000.json", &both)]);
     let outer = format!("{a} {c}");
-    await_objects(&node, "field", &[("k=..%2Fx/in+0+0000000000.json", &outer), ("k=__HIVE_DEFAULT_PARTITION__/in+0+0000000000.json", b)]);
-    await_objects(&node, "day", &[("year=1970/month=01/day=01/in+0+0000000000.json", &both), ("year=1970/month=01/day=02/in+0+0000000000.json", c)]);
-    await_objects(&node, "time", &[("2024-02-01/h00/in+0+0000000000.json", &outer), ("1970-01-01/h06/in+0+0000000000.json", b)]);
+    await_objects(
+        &node,
+        "field",
+        &[
+            ("k=..%2Fx/in+0+0000000000.json", &outer),
+            ("k=__HIVE_DEFAULT_PARTITION__/in+0+0000000000.json", b),
+        ],
+    );
+    await_objects(
+        &node,
+        "day",
+        &[
+            ("year=1970/month=01/day=01/in+0+0000000000.json", &both),
+            ("year=1970/month=01/day=02/in+0+0000000000.json", c),
+        ],
+    );
+    await_objects(
+        &node,
+        "time",
+        &[("2024-02-01/h00/in+0+0000000000.json", &outer), ("1970-01-01/h06/in+0+0000000000.json", b)],
+    );
     assert_eq!(get("/connectors/span/offsets").on(&node).json()["offsets"][0]["offset"]["kafka_offset"], 2);
 }
 
@@ -71,7 +116,15 @@ fn a_range_that_was_written_in_part_is_written_again_as_it_was() {
     send(&node, "in", [&b]);
     archive(&node, "c", with(config, json!({ "flush.size": 1 })));
     fs::remove_file(file(&node, "c/topics/in/k=b")).unwrap();
-    await_objects(&node, "c", &[("k=a/in+0+0000000000.json", &format!("{a} {a}")), ("k=b/in+0+0000000000.json", &b), ("k=b/in+0+0000000003.json", &b)]);
+    await_objects(
+        &node,
+        "c",
+        &[
+            ("k=a/in+0+0000000000.json", &format!("{a} {a}")),
+            ("k=b/in+0+0000000000.json", &b),
+            ("k=b/in+0+0000000003.json", &b),
+        ],
+    );
 }
 
 #[test]
@@ -84,8 +137,14 @@ fn another_schema_begins_another_object_and_a_tombstone_is_not_written() {
     archive(&node, "c", with(parquet, json!({ "behavior.on.null.values": "ignore" })));
     await_equal(2, || objects(&node, "c").len());
     let rows = ["00", "03"].map(|first| {
-        let file = fs::File::open(file(&node, &format!("c/topics/in/partition=0/in+0+00000000{first}.zstd.parquet"))).unwrap();
-        String::from_iter(SerializedFileReader::new(file).unwrap().into_iter().map(|row| row.unwrap().to_string()))
+        let file = fs::File::open(file(
+            &node,
+            &format!("c/topics/in/partition=0/in+0+00000000{first}.zstd.parquet"),
+        ))
+        .unwrap();
+        String::from_iter(
+            SerializedFileReader::new(file).unwrap().into_iter().map(|row| row.unwrap().to_string()),
+        )
     });
     assert_eq!(rows, ["{a: 1}{a: 2}", r#"{a: 3, b: ["x"]}"#]);
 }
