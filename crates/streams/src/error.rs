@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kasen_client::{Offset, TopicPartition, TransactionError};
+use kasen_client::{ErrorCode, Offset, TopicPartition, TransactionError};
 
 /// Any error of the application's own code.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -66,9 +66,8 @@ impl Error {
     pub(crate) fn may_pass(&self) -> bool {
         match self {
             Error::Client(error) => error.is_retriable(),
-            Error::Transaction(TransactionError::Rejected(error) | TransactionError::Fatal(error)) => {
-                error.is_retriable()
-            }
+            // Apache Kafka's coordinator answers so when its own write fails, as it does after a long pause.
+ Error::Transaction(TransactionError::Rejected(error) | TransactionError::Fatal(error)) => { error.is_retriable() || error.code() == Some(ErrorCode::UNKNOWN_SERVER_ERROR) }
             Error::Transaction(_) | Error::Unavailable(_) => true,
             _ => false,
         }

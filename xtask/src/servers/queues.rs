@@ -141,7 +141,7 @@ impl ActiveMq {
                  <sslContext><sslContext keyStore="{keys}" keyStorePassword="secret" keyStoreType="PKCS12"/></sslContext>
                  <transportConnectors>
                    <transportConnector uri="amqp://{clients}"/>
-                   <transportConnector uri="amqp+ssl://{spare}"/>
+                   <transportConnector uri="amqp+ssl://{spare}?transport.transformer=jms"/>
                    <transportConnector uri="stomp://{stomp}"/>
                  </transportConnectors>
                </broker></beans>"#

@@ -328,7 +328,7 @@ impl Capturing {
 
     async fn send(&self, outbox: &mut Outbox, record: Record, is_deletion: bool) -> Result<()> {
         let tombstone = (is_deletion && self.has_tombstones && !record.key.is_null())
-            .then(|| Record::new(record.topic.clone(), Data::NULL).key(record.key.clone()));
+            .then(|| { let mut tombstone = Record::new(record.topic.clone(), Data::NULL).key(record.key.clone()); tombstone.headers.clone_from(&record.headers); tombstone });
         outbox.send(record).await?;
         match tombstone {
             Some(tombstone) => outbox.send(tombstone).await,
@@ -451,7 +451,7 @@ pub fn zero(schema: &Schema) -> Value {
         _ if schema.is_optional => Value::Null,
         (_, Some(Logical::Decimal)) => Value::Decimal(0.into()),
         (_, Some(Logical::VariableDecimal)) => variable_decimal(&0.into()),
-        (_, Some(Logical::ZonedTimestamp)) => Value::String("1970-01-01T00:00:00.000000Z".to_owned()),
+        (_, Some(Logical::ZonedTimestamp)) => Value::String("1970-01-01T00:00:00Z".to_owned()),
         (Kind::Boolean, _) => Value::Boolean(false),
         (Kind::Int8 | Kind::Int16 | Kind::Int32, _) => Value::Int(0),
         (Kind::Int64, _) => Value::Long(0),

@@ -1,6 +1,6 @@
 //! From a schema's JSON to its nodes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::{Field, Id, Kind, Logical, Node, Schema, defined_name, full_name, split_name};
@@ -8,19 +8,17 @@ use crate::error::{fail, shortened};
 use crate::{Dependency, Error, MAX_NAME_BYTES, Result, Type, Value, json};
 
 #[derive(Default)]
-struct Parser {
-    nodes: Vec<Node>,
-    names: HashMap<Arc<str>, Id>,
-}
+struct Parser<'a> { nodes: Vec<Node>, names: HashMap<Arc<str>, Id>, definitions: HashMap<Id, &'a Value> }
 
 impl Schema {
     pub(crate) fn parse(text: &str, dependencies: &[Dependency]) -> Result<Schema> {
-        let mut parser = Parser::default();
-        for Dependency { name, text } in dependencies {
-            let parsed = json::decode(text.as_bytes(), &Type::Any).and_then(|it| parser.node(&it, ""));
-            parsed
-                .map_err(|error| Error::new(format_args!("in the reference {}: {error}", shortened(name))))?;
-        }
+        let within = |name: &str, error: Error| Error::new(format_args!("in the reference {}: {error}", shortened(name)));
+let decode = |it: &Dependency| json::decode(it.text.as_bytes(), &Type::Any).map_err(|error| within(&it.name, error));
+let referenced = dependencies.iter().map(decode).collect::<Result<Vec<_>>>()?;
+let mut parser = Parser::default();
+for (dependency, document) in dependencies.iter().zip(&referenced) {
+ parser.node(document, "").map_err(|error| within(&dependency.name, error))?;
+}
         let (own, document) = (parser.nodes.len(), json::decode(text.as_bytes(), &Type::Any)?);
         let root = parser.node(&document, "")?;
         let mut schema = Schema { nodes: parser.nodes, root, document, bad_default: None };
@@ -43,7 +41,7 @@ pub(super) fn primitive(name: &str) -> Option<Kind> {
     })
 }
 
-impl Parser {
+impl<'a> Parser<'a> {
     fn add(&mut self, name: &str, kind: Kind, definition: &Value) -> Id {
         let logical = Logical::of(&kind, definition);
         let is_map_entry = definition.get("connect.internal.type").and_then(Value::as_str)
@@ -53,7 +51,7 @@ impl Parser {
         self.nodes.len() - 1
     }
 
-    fn node(&mut self, definition: &Value, namespace: &str) -> Result<Id> {
+    fn node(&mut self, definition: &'a Value, namespace: &str) -> Result<Id> {
         let name = match definition {
             Value::Array(branches) => return self.union(branches, namespace),
             Value::Struct(_) => required(definition, "type")?.as_str(),
@@ -79,7 +77,7 @@ impl Parser {
         Ok(self.add(name, kind, definition))
     }
 
-    fn union(&mut self, definitions: &[Value], namespace: &str) -> Result<Id> {
+    fn union(&mut self, definitions: &'a [Value], namespace: &str) -> Result<Id> {
         let (mut branches, mut names) = (Vec::new(), HashSet::new());
         for definition in definitions {
             let branch = self.node(definition, namespace)?;
@@ -95,18 +93,20 @@ impl Parser {
         Ok(self.add("union", Kind::Union { branches, is_tagged }, &Value::Null))
     }
 
-    fn named(&mut self, kind: &str, definition: &Value, enclosing: &str) -> Result<Id> {
+    fn named(&mut self, kind: &str, definition: &'a Value, enclosing: &str) -> Result<Id> {
         let Some(name) = defined_name(definition, enclosing) else { fail!("a {kind} needs a \"name\"") };
         let (namespace, short) = split_name(&name);
         check_name(short)?;
         if name.len() > MAX_NAME_BYTES {
             fail!("the name {} is longer than {MAX_NAME_BYTES} bytes", shortened(&name));
         }
-        if primitive(&name).is_some() || self.names.contains_key(&*name) {
+        // The specification allows one definition, but Java's library takes a second that says the same.
+if let Some(id) = self.names.get(&*name).filter(|id| substance(self.definitions[*id]) == substance(definition)) { return Ok(*id); }
+if primitive(&name).is_some() || self.names.contains_key(&*name) {
             fail!("the type {name} is defined twice");
         }
         let id = self.add(&name, Kind::Null, definition);
-        self.names.insert(self.nodes[id].name.clone(), id);
+        self.names.insert(self.nodes[id].name.clone(), id); self.definitions.insert(id, definition);
         let kind = match kind {
             "fixed" => match required(definition, "size")? {
                 &Value::Long(size @ 0..=0x7fff_ffff) => Kind::Fixed(size as usize),
@@ -125,7 +125,7 @@ impl Parser {
         Ok(id)
     }
 
-    fn fields(&mut self, definitions: &Value, namespace: &str) -> Result<Vec<Field>> {
+    fn fields(&mut self, definitions: &'a Value, namespace: &str) -> Result<Vec<Field>> {
         let Value::Array(definitions) = definitions else {
             return Err(definitions.is_not("a list of fields"));
         };
@@ -146,6 +146,13 @@ impl Parser {
         }
         Ok(fields)
     }
+}
+
+/// What a named type's definition says beside what it is called.
+fn substance(definition: &Value) -> BTreeMap<&str, &Value> {
+ let Value::Struct(members) = definition else { return BTreeMap::new() };
+ let members = members.iter().map(|(key, value)| (&**key, value));
+ members.filter(|(key, _)| !["name", "namespace", "aliases", "doc"].contains(key)).collect()
 }
 
 fn symbols(definition: &Value) -> Result<Kind> {

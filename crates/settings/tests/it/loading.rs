@@ -100,7 +100,7 @@ fn a_listeners_limit_is_found_in_any_case_and_a_stray_one_gets_a_warning() {
 #[test]
 fn values_that_ask_for_nothing_missing_are_accepted() {
     let (_, notices) =
-        load("connect.file.roots=\ngroup.coordinator.rebalance.protocols=consumer, classic", &[]);
+        load("cordoned.log.dirs=\ngroup.coordinator.rebalance.protocols=consumer, classic", &[]);
     assert!(
         matches!(&notices[..], [Notice::Harmless(keys)] if keys == &["connect.file.roots"]),
         "{notices:?}"

@@ -42,14 +42,14 @@ pub fn run(session: &mut Session, lab: &mut Lab, name: &str, database: &dyn Data
     lab.check(session, &format!("{name}: the sink names each column that would not hold its value, and goes on"), |lab| {
         let (topic, stamp) = (format!("{name}-strict"), if name == "postgres" { "timestamp(0)" } else { "DATETIME" });
         database.sql(&format!("CREATE TABLE strictly (id int PRIMARY KEY, price decimal(5, 2), n smallint, code varchar(2), seen {stamp}, day date)"))?;
-        let bad = [("price", json!(1.005)), ("price", json!(1000)), ("n", json!(0.5)), ("n", json!(40_000)), ("n", json!("many")), ("seen", json!("2024-01-31T09:30:00.5Z")), ("day", json!("2024-01-31T09:30:00")), ("more", json!(1))];
+        let bad = [("price", json!(1.005)), ("price", json!(1000)), ("code", json!("abc")), ("n", json!(0.5)), ("n", json!(40_000)), ("n", json!("many")), ("seen", json!("2024-01-31T09:30:00.5Z")), ("day", json!("2024-01-31T09:30:00")), ("more", json!(1))];
         let good = json!({ "price": 1.5, "n": 2.0, "seen": "2024-01-31T09:30:00+09:00" });
         let rows = bad.iter().map(|(field, value)| json!({ *field: value })).chain([good]);
         lab.produce(&topic, keyed(&Vec::from_iter((0..).map(|id| json!({ "id": id })).zip(rows))))?;
         let config = merged(merged(mirror_into(database, &topic, "strictly"), bare_json()), json!({ "auto.evolve": false }));
         lab.api.put(&topic, config.clone()).and_then(|()| lab.expect_failure(&topic, &["offset 0", "column price", "would round"]))?;
         lab.api.put(&topic, merged(config, json!({ "errors.tolerance": "all", "errors.deadletterqueue.topic.name": format!("{topic}-dead") })))?;
-        lab.expect(|| database.sql("SELECT id, price, n, seen FROM strictly"), "8\t1.50\t2\t2024-01-31 00:30:00")?;
+        lab.expect(|| database.sql("SELECT id, price, n, seen FROM strictly"), "9\t1.50\t2\t2024-01-31 00:30:00")?;
         lab.expect(|| Ok(lab.records(&format!("{topic}-dead"))?.len()), bad.len())?;
         lab.records(&format!("{topic}-dead"))?.iter().try_for_each(|letter| {
             let header = |name: &str| letter.headers.iter().find(|it| it.key.ends_with(name.as_bytes())).map(|it| String::from_utf8_lossy(it.value.as_deref().unwrap_or_default()).into_owned());

@@ -137,7 +137,13 @@ fn round_trip(
     database.sql(&[create(name, columns), create(&copy, columns), insert(name, columns, 1)].concat())?;
     lab.api.put("in", merged(merged(capture_of(database, name, name), capturing), both.clone()))?;
     lab.api.put("out", merged(mirror_into(database, &format!("{name}.{schema}.{name}"), &copy), both))?;
-    let dump = |table: &str| database.sql(&format!("SELECT {shown} FROM {table} ORDER BY id"));
+    // A number without a declared scale comes as Debezium sends it: the same number, without zeros at its end.
+ let unscaled = columns.iter().position(|it| it.0 == "numeric").map(|place| format!("c{place}"));
+ let shown = unscaled.map_or(shown.to_owned(), |it| {
+   let others = (0..columns.len()).map(|place| format!("c{place}")).filter(|other| *other != it);
+   format!("id, trim_scale({it}), {}", Vec::from_iter(others).join(", "))
+ });
+ let dump = |table: &str| database.sql(&format!("SELECT {shown} FROM {table} ORDER BY id"));
     lab.expect(|| dump(&copy), dump(name)?)?;
     database.sql(&insert(name, columns, 4))?;
     lab.expect(|| dump(&copy), dump(name)?)

@@ -37,6 +37,7 @@ struct Follower<'a> {
     /// How many events with rows have come since the position's place.
     seen: u64,
     is_prepared: bool,
+ knows_format: bool,
     /// The tables of the statement in hand, by their ids. `None` is one that is not chosen.
     mapped: HashMap<u64, Option<TableName>>,
     /// With the description that each was made of.
@@ -71,7 +72,7 @@ pub(super) async fn follow(
         position,
         read_to,
         seen: 0,
-        is_prepared: false,
+        is_prepared: false, knows_format: false,
         mapped,
         tables,
         chosen,
@@ -122,7 +123,9 @@ impl Follower<'_> {
             _ => {}
         }
         match event.read_data()? {
-            Some(EventData::RotateEvent(rotation)) if rotation.name() != self.position.file => {
+            Some(EventData::FormatDescriptionEvent(_)) => self.knows_format = true,
+            // The first only repeats what was asked for, and MariaDB's checksum cannot yet be told from its name.
+            Some(EventData::RotateEvent(rotation)) if self.knows_format && rotation.name() != self.position.file => {
                 (self.position.file, self.position.pos, self.read_to) =
                     (rotation.name().into_owned(), rotation.position(), rotation.position());
                 (self.position.event, self.seen) = (0, 0);

@@ -113,8 +113,9 @@ impl Mysql {
     }
 }
 
-fn native(value: &Value) -> Result<Native> {
-    Ok(match value {
+fn native(value: &Value, form: &Form) -> Result<Native> { Ok(match value {
+ // The server would take the digits' own bytes.
+ Value::String(digits) if let Form::Bits(_) = form => Native::UInt(u64::from_str_radix(digits, 2).of_record()?),
         Value::Null => Native::NULL,
         Value::Boolean(truth) => Native::Int((*truth).into()),
         Value::Int(number) => Native::Int((*number).into()),
@@ -256,7 +257,7 @@ impl Database for Mysql {
     async fn execute(&mut self, statement: &str, parameters: &[(&Column, &Value)]) -> Result<u64> {
         let values = parameters
             .iter()
-            .map(|(column, value)| native(value).within(format_args!("the column {}", column.name)));
+            .map(|(column, value)| native(value, &column.form).within(format_args!("the column {}", column.name)));
         let outcome = match values.collect::<Result<Vec<_>>>()? {
             values if values.is_empty() => self.connection.query_drop(statement).await,
             values => self.connection.exec_drop(statement, values).await,

@@ -227,12 +227,13 @@ impl Reader<'_> {
         let lacks = |place: &usize| {
             self.shape.schemas[*place].as_ref().is_some_and(|it| placeholder(it, "").is_none())
         };
-        let needs_values = new.unchanged.iter().any(|it| moves || lacks(it));
-        let current = if needs_values { self.look_up(&new).await? } else { None };
-        if let Some(current) = &current {
-            for (place, text) in std::mem::take(&mut new.unchanged).into_iter().zip(current) {
-                new.cells[place] = Some(text.as_bytes());
-            }
+        let is_needed = |place: &usize| moves || lacks(place);
+let current = if new.unchanged.iter().any(is_needed) { self.look_up(&new).await? } else { None };
+if let Some(current) = &current {
+ for (place, text) in new.unchanged.iter().zip(current).filter(|(place, _)| is_needed(place)) {
+  new.cells[*place] = Some(text.as_bytes());
+ }
+ new.unchanged.retain(|place| !is_needed(place));
         } else if let Some(place) = new.unchanged.iter().find(|it| lacks(it)) {
             let (table, column) = (&self.shape.name, &self.shape.table.columns[*place].name);
             let cause = format!(
