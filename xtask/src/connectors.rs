@@ -107,8 +107,9 @@ impl Site {
     /// Each is a key and a value, of which `null` is a tombstone.
     pub fn produce(&self, topic: &str, records: impl IntoIterator<Item = (String, String)>) -> Result<()> {
         self.with_client(async |client| {
-            let (producer, headers) =
-                (Producer::new(&client, Default::default())?, [kasen_client::Header::new("origin", "kafka")]);
+            let producer = Producer::new(&client, Default::default())?;
+            // RabbitMQ would route by the last two.
+            let headers = ["origin", "CC", "BCC"].map(|name| kasen_client::Header::new(name, "kafka"));
             for (key, value) in records {
                 let mut record = Record::new(topic).key(&key).headers(&headers);
                 record.value = (value != "null").then_some(value.as_bytes());

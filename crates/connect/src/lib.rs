@@ -13,6 +13,7 @@ mod peers;
 pub mod plugin;
 mod positions;
 mod reference;
+mod renewal;
 mod secrets;
 mod supervisor;
 mod task;

@@ -24,7 +24,8 @@ impl Service {
         let [running, retained] = std::array::from_fn(|_| Family::<Labels, Gauge>::default());
         let [records, rejected, failures] = std::array::from_fn(|_| Family::<Labels, Counter>::default());
         for slot in node.tasks.all() {
-            let (labels, meters) = ([("connector", slot.id.0.to_string()), ("task", slot.id.1.to_string())], &slot.meters);
+            let (labels, meters) =
+                ([("connector", slot.id.0.to_string()), ("task", slot.id.1.to_string())], &slot.meters);
             running.get_or_create(&labels).set((slot.state() == State::Running).into());
             meters
                 .retained_log_bytes

@@ -9,6 +9,8 @@ use crate::{Site, fail};
 /// What a reply has in the place of a secret. Given back, it stands for what is stored.
 pub const HIDDEN: &str = "[hidden]";
 
+const SHORTEST_TOKEN: usize = 8;
+
 /// The texts that no message may repeat.
 #[derive(Clone, Default)]
 pub struct Secrets(Vec<String>);
@@ -20,7 +22,13 @@ impl Secrets {
     }
 
     pub fn scrub(&self, mut error: Error) -> Error {
-        for secret in self.0.iter().filter(|it| !it.trim().is_empty()) {
+        // A server may repeat one token of several headers, or of a URL's query.
+        let tails = self.0.iter().flat_map(|it| {
+            it.split(['|', '&', ',', ';'])
+                .filter_map(|part| part.trim().trim_end_matches('=').rsplit([' ', ':', '=']).next())
+        });
+        let tokens = tails.filter(|it| it.len() >= SHORTEST_TOKEN && !it.starts_with("//"));
+        for secret in self.0.iter().map(String::as_str).filter(|it| !it.trim().is_empty()).chain(tokens) {
             error.message = error.message.replace(secret, HIDDEN);
         }
         error
@@ -29,7 +37,7 @@ impl Secrets {
 
 /// Whether it is a URL that lets its holder in.
 fn has_login(value: &str) -> bool {
-    let signs = ["@", "password=", "token=", "key=", "secret=", "sig="];
+    let signs = ["@", "password=", "token=", "key=", "secret=", "sig=", "signature=", "auth=", "code="];
     value.to_lowercase().split_once("://").is_some_and(|(_, rest)| signs.iter().any(|it| rest.contains(it)))
 }
 

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::book::{Book, Target};
 use crate::task::{self, Slot};
-use crate::{Node, connect, members};
+use crate::{Node, connect, members, renewal};
 
 const ROUND: Duration = Duration::from_secs(1);
 /// A task that takes longer is left to be fenced.
@@ -76,7 +76,10 @@ pub async fn supervise(node: Arc<Node>) {
             }
         }
     };
-    tasks.stopping.run_until_cancelled(async { tokio::join!(take_part, rounds) }).await;
+    tasks
+        .stopping
+        .run_until_cancelled(async { tokio::join!(take_part, rounds, renewal::keep_offsets(&node, &client)) })
+        .await;
     node.reconcile().await;
     let _ = timeout(ROUND, membership.leave()).await;
 }

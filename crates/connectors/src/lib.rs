@@ -78,3 +78,10 @@ pub fn all() -> Vec<Plugin> {
         Plugin::source::<datagen::Datagen>(),
     ]
 }
+
+/// For a source that is exactly once only in other configurations.
+#[cfg(any(feature = "http", feature = "mysql", feature = "postgres"))]
+fn may_repeat(settings: &kasen_connect::plugin::Settings, cause: &str) -> kasen_connect::plugin::Result<()> {
+    const KEY: &str = "exactly.once.support";
+    if settings.text(KEY) == "required" { Err(settings.fault(KEY, cause)) } else { Ok(()) }
+}

@@ -18,6 +18,7 @@ use futures_util::stream::BoxStream;
 pub use error::{Fault, OpenError, StoreError};
 pub use memory::MemoryStore;
 pub use open::open;
+pub use options::lends_identity;
 pub use probe::probe;
 
 /// Names are relative to the store's prefix, with `/` between their parts. No part is empty or starts with a dot.

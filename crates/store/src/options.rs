@@ -20,6 +20,15 @@ const SECRETS: &[&str] = &[
 /// Those of every store that speaks HTTP.
 pub const HTTP: &[&str] = &["ca_file", "connect_timeout_ms", "timeout_ms"];
 
+/// Whether these options would have the node's own identity shown to an endpoint that they choose.
+pub fn lends_identity(given: &BTreeMap<String, String>) -> bool {
+    let names = Vec::from_iter(given.keys().map(|it| it.to_lowercase().replace(['.', '-'], "_")));
+    let is_login = |name: &String| {
+        SECRETS.contains(&&**name) && name != "session_token" || name == "service_account_path"
+    };
+    names.iter().any(|it| it == "endpoint") && !names.iter().any(is_login)
+}
+
 pub struct Options(BTreeMap<String, String>);
 
 impl Options {

@@ -67,7 +67,9 @@ impl Error {
         match self {
             Error::Client(error) => error.is_retriable(),
             // Apache Kafka's coordinator answers so when its own write fails, as it does after a long pause.
- Error::Transaction(TransactionError::Rejected(error) | TransactionError::Fatal(error)) => { error.is_retriable() || error.code() == Some(ErrorCode::UNKNOWN_SERVER_ERROR) }
+            Error::Transaction(TransactionError::Rejected(error) | TransactionError::Fatal(error)) => {
+                error.is_retriable() || error.code() == Some(ErrorCode::UNKNOWN_SERVER_ERROR)
+            }
             Error::Transaction(_) | Error::Unavailable(_) => true,
             _ => false,
         }

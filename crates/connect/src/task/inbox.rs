@@ -21,7 +21,7 @@ use crate::plugin::{Error, Result};
 /// The longest that a sink is kept from its own timers.
 const POLL: Duration = Duration::from_millis(250);
 /// The offsets of a group without members expire unless they are committed again.
-const RENEWAL: Duration = Duration::from_mins(10);
+pub const RENEWAL: Duration = Duration::from_mins(10);
 const FETCH_BYTES: usize = 4 << 20;
 
 /// Gives a sink the committed records of its partitions. After a failure it goes on from its last commit.
@@ -60,15 +60,18 @@ impl Inbox {
         config.max_poll_records = pipeline.settings.number("consumer.override.max.poll.records") as usize;
         (config.fetch_max_bytes, config.fetch_max_wait) = (FETCH_BYTES, POLL);
         let (consumer, now) = (Consumer::new(&journal.client, config)?, Instant::now());
-        Ok(Inbox {
+        let mut inbox = Inbox {
             journal,
             pipeline,
             subscription,
             consumer,
             lanes: BTreeMap::new(),
             review_at: now,
-            renew_at: now + RENEWAL,
-        })
+            renew_at: now,
+        };
+        // Or the offsets of a sink that fails at each try would expire.
+        inbox.review().await?;
+        inbox.commit().await.map(|()| inbox)
     }
 
     /// The connector's.

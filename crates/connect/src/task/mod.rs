@@ -10,7 +10,7 @@ mod topics;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use inbox::{Inbox, group_id};
+pub use inbox::{Inbox, RENEWAL, group_id};
 pub use journal::transactional_id;
 use kasen_http::Visitor;
 use kasen_wire::access::Principal;

@@ -67,6 +67,11 @@ impl Outbox {
         &self.journal.task.slot.id.0
     }
 
+    /// The id of the node that runs it.
+    pub fn node(&self) -> i32 {
+        self.journal.task.node.host.node().0
+    }
+
     /// This task's number, from 0, and how many there are.
     pub fn task(&self) -> (usize, usize) {
         let slot = &self.journal.task.slot;

@@ -93,6 +93,7 @@ pub struct Capturing {
     tables: Choice,
     columns: Choice,
     has_tombstones: bool,
+    must_not_repeat: bool,
     source: Arc<Schema>,
 }
 
@@ -187,6 +188,7 @@ impl Capturing {
             tables: Choice::new(settings, "table")?,
             columns: Choice::new(settings, "column")?,
             has_tombstones: settings.flag("tombstones.on.delete"),
+            must_not_repeat: settings.text("exactly.once.support") == "required",
             source: source.into(),
         })
     }
@@ -200,6 +202,24 @@ impl Capturing {
             && self.tables.takes(&table.to_string())
     }
 
+    /// For a snapshot of which an earlier try has sent a part.
+    pub fn allow_repeats(&self) -> Result<()> {
+        if self.must_not_repeat {
+            kasen_connect::fail!(
+                "the snapshot was interrupted, and taking it again would repeat rows; set exactly.once.support=requested to go on"
+            );
+        }
+        Ok(())
+    }
+
+    pub fn shows(&self, table: &TableName, column: &str) -> bool {
+        self.columns.takes(&format!("{table}.{column}"))
+    }
+
+    pub fn lists_tables(&self) -> bool {
+        self.tables.includes
+    }
+
     pub fn takes_every_table(&self) -> bool {
         !self.schemas.includes && !self.tables.includes
     }
@@ -209,8 +229,7 @@ impl Capturing {
         let key_places = Vec::from_iter(
             table.key.iter().filter_map(|key| table.columns.iter().position(|it| it.name == *key)),
         );
-        let is_shown =
-            Vec::from_iter(table.columns.iter().map(|it| self.columns.takes(&format!("{name}.{}", it.name))));
+        let is_shown = Vec::from_iter(table.columns.iter().map(|it| self.shows(&name, &it.name)));
         let schema = |(place, Column { name: column, form, is_optional }): (usize, &Column)| {
             let schema = (is_shown[place] || key_places.contains(&place))
                 .then(|| form.schema(&self.modes))
@@ -327,8 +346,11 @@ impl Capturing {
     }
 
     async fn send(&self, outbox: &mut Outbox, record: Record, is_deletion: bool) -> Result<()> {
-        let tombstone = (is_deletion && self.has_tombstones && !record.key.is_null())
-            .then(|| { let mut tombstone = Record::new(record.topic.clone(), Data::NULL).key(record.key.clone()); tombstone.headers.clone_from(&record.headers); tombstone });
+        let tombstone = (is_deletion && self.has_tombstones && !record.key.is_null()).then(|| {
+            let mut tombstone = Record::new(record.topic.clone(), Data::NULL).key(record.key.clone());
+            tombstone.headers.clone_from(&record.headers);
+            tombstone
+        });
         outbox.send(record).await?;
         match tombstone {
             Some(tombstone) => outbox.send(tombstone).await,

@@ -166,8 +166,10 @@ impl Form {
             Form::Decimal(_) if modes.decimals == Decimals::Double => Value::Double(parsed(text)?),
             Form::Decimal(Some((_, scale))) => Value::Decimal(parsed::<BigDecimal>(text)?.with_scale(*scale)),
             // As Debezium has it: without the zeros that end a fraction.
- Form::Decimal(None) if text.contains('.') => variable_decimal(&parsed(text.trim_end_matches('0').trim_end_matches('.'))?),
- Form::Decimal(None) => variable_decimal(&parsed(text)?),
+            Form::Decimal(None) if text.contains('.') => {
+                variable_decimal(&parsed(text.trim_end_matches('0').trim_end_matches('.'))?)
+            }
+            Form::Decimal(None) => variable_decimal(&parsed(text)?),
             Form::Bytea => Value::Bytes(hex::decode(text.trim_start_matches("\\x")).of_record()?),
             Form::Bits(count) => bits(text, *count)?,
             Form::Date if let Some(side) = infinity() => Value::Int([i32::MAX, i32::MIN][side]),

@@ -117,6 +117,19 @@ fn topic_name(wanted: &str) -> String {
     wanted.replace(|it: char| !it.is_ascii_alphanumeric() && !"._-".contains(it), "_")
 }
 
+/// Rows of two tables in one topic would replace each other by their keys.
+fn check_topics(tables: &[TableName], wanted: impl Fn(&TableName) -> String) -> Result<()> {
+    let mut topics = std::collections::BTreeMap::new();
+    for table in tables {
+        if let Some(other) = topics.insert(topic_name(&wanted(table)), table) {
+            kasen_connect::fail!(
+                "{other} and {table} would share a topic; give one of them to another connector, with its own topic.prefix"
+            );
+        }
+    }
+    Ok(())
+}
+
 async fn in_time<T>(connecting: impl Future<Output = T>) -> Result<T> {
     let late = |_| Error::new(format_args!("the server has not answered in {} s", CONNECT_WITHIN.as_secs()));
     tokio::time::timeout(CONNECT_WITHIN, connecting).await.map_err(late)

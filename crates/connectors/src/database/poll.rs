@@ -95,6 +95,19 @@ impl Source for Poll {
         } else if settings.optional("query").is_some() {
             settings.topic("topic.prefix")?;
         }
+        for (key, unset) in [("timestamp.delay.interval.ms", "0"), ("timestamp.initial", "")] {
+            if !mode.contains("timestamp") && settings.text(key) != unset {
+                return Err(settings.fault(key, "it goes only with a mode with timestamp"));
+            }
+        }
+        match mode {
+            "bulk" => crate::may_repeat(settings, "the mode bulk sends all rows in each round")?,
+            "incrementing" => crate::may_repeat(
+                settings,
+                "the mode incrementing misses a row that commits after one with a higher number",
+            )?,
+            _ => {}
+        }
         let has_connect_times = settings.text("timestamp.granularity") == "connect_logical";
         let modes = Modes {
             has_connect_times,
@@ -162,6 +175,7 @@ impl Poll {
             tables = database.tables(false).await?;
             tables.retain(|it| !excluded.contains(&it.name) && !excluded.contains(&it.to_string()));
         }
+        super::check_topics(&tables, |it| it.name.clone())?;
         Ok(tables
             .into_iter()
             .map(|it| Origin { name: it.name.clone(), from: it.quoted::<D>(), table: Some(it) })

@@ -2,7 +2,8 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::Seek;
+use std::io::{self, Read, Seek};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,11 +47,12 @@ enum Cleanup {
     Move(Confined),
 }
 
-/// A file of another size or time is another file.
+/// How far a file has been read, as it was then.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct Mark {
     size: u64,
     modified: i64,
+    checksum: u32,
     records: u64,
     outcome: Option<Outcome>,
 }
@@ -204,19 +206,22 @@ impl Folder {
         }
         let Some(file) = open(&path)? else { return Ok(()) };
         let metadata = file.metadata()?;
-        let fresh = Mark { size: metadata.len(), modified: modified(&metadata), records: 0, outcome: None };
+        let (size, changed_at) = (metadata.len(), modified(&metadata));
         let stored = outbox
             .position(&partition)
             .cloned()
             .map(serde_json::from_value::<Mark>)
             .transpose()
             .within("its offset")?;
-        let mut mark =
-            stored.filter(|it| (it.size, it.modified) == (fresh.size, fresh.modified)).unwrap_or(fresh);
-        if mark.outcome.is_none() {
-            if metadata.modified()?.elapsed().is_ok_and(|age| age < self.least_age) {
-                return Ok(());
+        let mut mark = match stored {
+            Some(mark) if (mark.size, mark.modified) == (size, changed_at) => mark,
+            _ if metadata.modified()?.elapsed().is_ok_and(|age| age < self.least_age) => return Ok(()),
+            earlier => {
+                let records = earlier.map_or(Ok(0), |it| self.records_kept(&file, size, it))?;
+                Mark { size, modified: changed_at, checksum: checksum(&file, size)?, records, outcome: None }
             }
+        };
+        if mark.outcome.is_none() {
             // All of it is looked at first, so that a file is not loaded in part.
             mark.outcome = Some(match self.read(&file, name, async |_, _| Ok(())).await {
                 Ok(()) => {
@@ -242,6 +247,23 @@ impl Folder {
             outbox.commit().await?;
         }
         Ok(())
+    }
+
+    /// How many of a changed file's records have been sent. Unless it was only touched or added to, it is another file.
+    fn records_kept(&self, file: &File, size: u64, earlier: Mark) -> Result<u64> {
+        // The last of its name may have been put away just before a crash.
+        let may_be_another =
+            size == earlier.size && earlier.outcome.is_some() && !matches!(self.cleanup, Cleanup::None);
+        if may_be_another || size < earlier.size || checksum(file, earlier.size)? != earlier.checksum {
+            return Ok(0);
+        }
+        let mut joint = [b'\n'; 2];
+        if size > earlier.size && earlier.size > 0 && earlier.outcome == Some(Outcome::Read) {
+            file.read_exact_at(&mut joint, earlier.size - 1)?;
+        }
+        // A last line that was cut off is sent again, whole.
+        let was_cut = !joint.iter().any(|it| b"\r\n".contains(it));
+        Ok(earlier.records.saturating_sub(was_cut.into()))
     }
 
     /// Says whether it has left the folder.
@@ -344,6 +366,12 @@ impl Folder {
             Error::record(OPTIONS.iter().fold(error.to_string(), |text, (flag, key)| text.replace(flag, key)))
         })
     }
+}
+
+fn checksum(mut file: &File, bytes: u64) -> io::Result<u32> {
+    let mut digest = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32Iscsi);
+    file.rewind()?;
+    io::copy(&mut file.take(bytes), &mut digest).map(|_| digest.finalize() as u32)
 }
 
 fn strings_like(row: &Value) -> Arc<Schema> {

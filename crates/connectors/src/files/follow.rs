@@ -100,6 +100,11 @@ impl Follow {
                 return Ok(file);
             } else if mark.inode.is_none() && mark.position > 0 && open(&self.log)?.is_some() {
                 fail!("{} is shorter than the offset {}", self.log.shown(), mark.position);
+            } else if let Some(node) = mark.node.filter(|it| *it != outbox.node()) {
+                fail!(
+                    "the file that node {node} was reading as {} is not on this node; set tasks.nodes={node}",
+                    self.log.shown()
+                );
             } else if let Some(next) =
                 mark.modified.map(|at| rotation::successor(&self.log, None, at)).transpose()?.flatten()
             {
@@ -171,6 +176,7 @@ impl Follow {
         }
         let checksum = Some(crc_fast::crc32_iscsi(&buffer[end.saturating_sub(TAIL_BYTES as usize)..end]));
         *mark = Mark {
+            node: Some(outbox.node()),
             position: start + end as u64,
             checksum,
             inode: Some(metadata.ino()),

@@ -22,6 +22,7 @@ pub struct Mark {
     pub checksum: Option<u32>,
     pub inode: Option<u64>,
     pub modified: Option<i64>,
+    pub node: Option<i32>,
 }
 
 impl Mark {
@@ -72,7 +73,10 @@ pub fn successor(log: &Confined, inode: Option<u64>, changed_at: i64) -> Result<
     }
     let (folder, mut rotated) = (log.parent(), Vec::new());
     for name in names_in(&folder)? {
-        let ending = name.as_encoded_bytes().strip_prefix(log.name().as_encoded_bytes());
+        // Either `app.log.1` or `app.1.log`.
+        let (whole, own) = (name.as_encoded_bytes(), log.name().as_encoded_bytes());
+        let (stem, extension) = own.split_at(Path::new(log.name()).file_stem().unwrap_or_default().len());
+        let ending = whole.strip_prefix(own).or_else(|| whole.strip_prefix(stem)?.strip_suffix(extension));
         let is_numbered = matches!(ending, Some([b'.' | b'-' | b'_', rest @ ..]) if rest.iter().all(|it| b"0123456789.-_".contains(it)));
         if let Some(file) = is_numbered.then(|| open(&folder.join(&name))).transpose()?.flatten() {
             let metadata = file.metadata()?;

@@ -76,6 +76,9 @@ impl Source for Poll {
                 format_args!("${{offset}} in it goes with either {} or {}", pointers[0], pointers[1]),
             ));
         }
+        if !endpoint.url.has_places() {
+            crate::may_repeat(settings, "without ${offset} in the URL, every answer is sent whole")?;
+        }
         Ok(Poll {
             endpoint,
             topic: settings.topic("kafka.topic")?,
@@ -87,7 +90,7 @@ impl Source for Poll {
         let (settings, partition) = (&self.endpoint.settings, json!({ "source": "http" }));
         let stored = outbox.position(&partition).cloned().unwrap_or_default();
         let mut offset = stored["offset"].as_str().unwrap_or(settings.text("http.initial.offset")).to_owned();
-        // How many records of the page at that offset have been sent.
+        // How many records of the page at that offset, or with that offset, have been sent.
         let mut seen = stored["seen"].as_u64().unwrap_or(0) as usize;
         loop {
             let answer = self.fetch(&offset).await?;
@@ -102,11 +105,16 @@ impl Source for Poll {
                 settings.optional(key).and_then(|it| pointed(value, it)?.spelling()).map(|it| it.into_owned())
             };
             let mut next = text_at(&answer, "http.next.page.json.pointer").filter(|it| !it.is_empty());
-            // A server that takes the offset to mean "from" gives the last record again.
-            let repeats = items
-                .iter()
-                .position(|it| text_at(it, "http.offset.json.pointer").is_some_and(|it| it == offset));
-            for item in items.iter().skip(repeats.map_or(seen, |place| place + 1)) {
+            let places_of = |offset: &str| {
+                Vec::from_iter((0..items.len()).filter(|place| {
+                    text_at(&items[*place], "http.offset.json.pointer").is_some_and(|it| it == offset)
+                }))
+            };
+            // A server that takes the offset to mean "from" gives the records that have it again.
+            let repeats = places_of(&offset).into_iter().take(seen.max(1)).next_back();
+            let is_paged = settings.optional("http.next.page.json.pointer").is_some();
+            for item in items.iter().skip(repeats.map_or(if is_paged { seen } else { 0 }, |place| place + 1))
+            {
                 if settings.optional("http.offset.json.pointer").is_some() {
                     next = Some(
                         text_at(item, "http.offset.json.pointer")
@@ -117,10 +125,10 @@ impl Source for Poll {
                 outbox.send(Record::new(self.topic.clone(), item.clone()).key(key)).await?;
             }
             let next = next.filter(|it| *it != offset);
-            seen = if next.is_none() && settings.optional("http.next.page.json.pointer").is_some() {
-                items.len().max(seen)
-            } else {
-                0
+            seen = match &next {
+                Some(next) => places_of(next).len(),
+                None if is_paged => items.len().max(seen),
+                None => places_of(&offset).len().max(seen),
             };
             let has_moved = next.map(|next| offset = next).is_some();
             if self.endpoint.url.has_places() {

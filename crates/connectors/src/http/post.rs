@@ -123,6 +123,9 @@ impl Post {
                 str::from_utf8(&body).map_err(|_| Error::record("it is neither JSON nor text"))?,
             )?;
         }
+        if !self.is_json && self.batch_size > 1 && body.contains(&b'\n') {
+            reject!("it has a line break, and would pass for several records of a batch");
+        }
         Ok(Some(Call { record, method, url: self.endpoint.url.for_record(record, url_part)?, body }))
     }
 

@@ -76,6 +76,10 @@ impl Destination {
                 settings.confine(&path.to_string_lossy()).map(Destination::Folder).of_setting(key)
             }
             Some(_) => Err(settings.fault(key, "a folder is file:///PATH, and has no options")),
+            None if kasen_store::lends_identity(&options) => Err(settings.fault(
+                key,
+                "another endpoint needs a key of its own, since the node's identity is not shown to it",
+            )),
             None => match kasen_store::open(&url, &options) {
                 Ok(store) => Ok(Destination::Store(store, key)),
                 Err(error) => {

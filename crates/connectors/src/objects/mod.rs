@@ -21,7 +21,7 @@ use kasen_connect::data::{Record, Schema};
 use kasen_connect::plugin::{About, Error, Explain, Result, Setting, Settings, Sink};
 use paths::Paths;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value as Json, json};
+use serde_json::json;
 use tokio::time::Instant;
 
 /// Of all that a task has not written yet. Beyond it, the largest range ends early.
@@ -35,11 +35,25 @@ const FORMATS: [&str; 3] = [
     "io.confluent.connect.s3.format.parquet.ParquetFormat",
 ];
 
+const NAMING: [&str; 10] = [
+    "format.class",
+    "parquet.codec",
+    "topics.dir",
+    "partitioner.class",
+    "partition.field.name",
+    "path.format",
+    "partition.duration.ms",
+    "timezone",
+    "timestamp.extractor",
+    "timestamp.field",
+];
+
 pub struct Archive {
     destination: Destination,
     paths: Paths,
     settings: Settings,
     flush_size: u64,
+    layout: u32,
 }
 
 enum Object {
@@ -53,6 +67,9 @@ enum Object {
 struct Range {
     first: i64,
     end: i64,
+    /// A checksum of the settings that name its objects.
+    layout: u32,
+    is_written: bool,
 }
 
 /// A range that is being filled.
@@ -115,7 +132,9 @@ impl Sink for Archive {
 
     fn configure(settings: &Settings) -> Result<Archive> {
         let (paths, flush_size) = (Paths::new(settings)?, settings.number("flush.size") as u64);
+        let naming = NAMING.map(|key| settings.text(key)).join("\n");
         Ok(Archive {
+            layout: crc_fast::crc32_iscsi(naming.as_bytes()),
             destination: Destination::new(settings)?,
             paths,
             settings: settings.clone(),
@@ -202,25 +221,38 @@ impl Archive {
         {
             self.write(inbox, lots, unseen, &largest.clone()).await?;
         }
-        let lot = lots.entry(partition.clone()).or_insert_with(|| {
-            let noted = inbox
-                .note(partition)
-                .and_then(|it| Range::deserialize(it).ok())
-                .filter(|it| (it.first..it.end).contains(&offset.0));
-            Lot {
-                first: noted.map_or(offset, |it| Offset(it.first)),
-                fixed_end: noted.map(|it| Offset(it.end)),
-                objects: BTreeMap::new(),
-                schema: record.value.schema.clone(),
-                records: 0,
-                bytes: 0,
-                first_time: time,
-                begun_at: Instant::now(),
-            }
+        let noted =
+            if lots.contains_key(partition) { None } else { self.unfinished(inbox, partition, offset)? };
+        let lot = lots.entry(partition.clone()).or_insert_with(|| Lot {
+            first: noted.map_or(offset, |it| Offset(it.first)),
+            fixed_end: noted.map(|it| Offset(it.end)),
+            objects: BTreeMap::new(),
+            schema: record.value.schema.clone(),
+            records: 0,
+            bytes: 0,
+            first_time: time,
+            begun_at: Instant::now(),
         });
         match self.add(lot, path, &record) {
             Ok(()) => Ok(()),
             Err(cause) => inbox.reject(&record, cause).await,
+        }
+    }
+
+    /// The range around the offset that an earlier try has begun to write. It fails where objects would be replaced or doubled.
+    fn unfinished(&self, inbox: &Inbox, partition: &TopicPartition, offset: Offset) -> Result<Option<Range>> {
+        let last = inbox.note(partition).and_then(|it| Range::deserialize(it).ok());
+        match last.filter(|it| offset.0 < it.end) {
+            Some(Range { first, end, is_written, .. }) if is_written || offset.0 < first => {
+                Err(Error::new(format_args!(
+                    "{partition} is back at offset {}, after objects up to {end}, as when a topic is made anew; so that none is replaced, choose another topics.dir, and delete the connector's offsets",
+                    offset.0
+                )))
+            }
+            Some(Range { first, end, layout, .. }) if layout != self.layout => Err(Error::new(format_args!(
+                "the offsets {first} to {end} of {partition} were written in part under other names; restore the format and the partitioner until they are done"
+            ))),
+            range => Ok(range),
         }
     }
 
@@ -278,7 +310,8 @@ impl Archive {
             .or(unseen.get(partition).copied())
             .or(inbox.reached(partition))
             .expect("it is being read");
-        inbox.set_note(partition, json!(Range { first: lot.first.0, end: end.0 }));
+        let range = Range { first: lot.first.0, end: end.0, layout: self.layout, is_written: false };
+        inbox.set_note(partition, json!(range));
         inbox.commit_before(&held(lots, unseen)).await?;
         let Lot { first, objects, .. } = lots.remove(partition).expect("it is there");
         let codec = self.settings.text("parquet.codec");
@@ -298,7 +331,7 @@ impl Archive {
             self.destination.put(&name, bytes).await.within(format_args!("cannot write {name}"))?;
         }
         // It goes with the offset, in the next commit.
-        inbox.set_note(partition, Json::Null);
+        inbox.set_note(partition, json!(Range { is_written: true, ..range }));
         inbox.commit_before(&held(lots, unseen)).await
     }
 }

@@ -8,17 +8,25 @@ use crate::error::{fail, shortened};
 use crate::{Dependency, Error, MAX_NAME_BYTES, Result, Type, Value, json};
 
 #[derive(Default)]
-struct Parser<'a> { nodes: Vec<Node>, names: HashMap<Arc<str>, Id>, definitions: HashMap<Id, &'a Value> }
+struct Parser<'a> {
+    nodes: Vec<Node>,
+    names: HashMap<Arc<str>, Id>,
+    definitions: HashMap<Id, &'a Value>,
+}
 
 impl Schema {
     pub(crate) fn parse(text: &str, dependencies: &[Dependency]) -> Result<Schema> {
-        let within = |name: &str, error: Error| Error::new(format_args!("in the reference {}: {error}", shortened(name)));
-let decode = |it: &Dependency| json::decode(it.text.as_bytes(), &Type::Any).map_err(|error| within(&it.name, error));
-let referenced = dependencies.iter().map(decode).collect::<Result<Vec<_>>>()?;
-let mut parser = Parser::default();
-for (dependency, document) in dependencies.iter().zip(&referenced) {
- parser.node(document, "").map_err(|error| within(&dependency.name, error))?;
-}
+        let within = |name: &str, error: Error| {
+            Error::new(format_args!("in the reference {}: {error}", shortened(name)))
+        };
+        let decode = |it: &Dependency| {
+            json::decode(it.text.as_bytes(), &Type::Any).map_err(|error| within(&it.name, error))
+        };
+        let referenced = dependencies.iter().map(decode).collect::<Result<Vec<_>>>()?;
+        let mut parser = Parser::default();
+        for (dependency, document) in dependencies.iter().zip(&referenced) {
+            parser.node(document, "").map_err(|error| within(&dependency.name, error))?;
+        }
         let (own, document) = (parser.nodes.len(), json::decode(text.as_bytes(), &Type::Any)?);
         let root = parser.node(&document, "")?;
         let mut schema = Schema { nodes: parser.nodes, root, document, bad_default: None };
@@ -101,12 +109,17 @@ impl<'a> Parser<'a> {
             fail!("the name {} is longer than {MAX_NAME_BYTES} bytes", shortened(&name));
         }
         // The specification allows one definition, but Java's library takes a second that says the same.
-if let Some(id) = self.names.get(&*name).filter(|id| substance(self.definitions[*id]) == substance(definition)) { return Ok(*id); }
-if primitive(&name).is_some() || self.names.contains_key(&*name) {
+        if let Some(id) =
+            self.names.get(&*name).filter(|id| substance(self.definitions[*id]) == substance(definition))
+        {
+            return Ok(*id);
+        }
+        if primitive(&name).is_some() || self.names.contains_key(&*name) {
             fail!("the type {name} is defined twice");
         }
         let id = self.add(&name, Kind::Null, definition);
-        self.names.insert(self.nodes[id].name.clone(), id); self.definitions.insert(id, definition);
+        self.names.insert(self.nodes[id].name.clone(), id);
+        self.definitions.insert(id, definition);
         let kind = match kind {
             "fixed" => match required(definition, "size")? {
                 &Value::Long(size @ 0..=0x7fff_ffff) => Kind::Fixed(size as usize),
@@ -150,9 +163,9 @@ if primitive(&name).is_some() || self.names.contains_key(&*name) {
 
 /// What a named type's definition says beside what it is called.
 fn substance(definition: &Value) -> BTreeMap<&str, &Value> {
- let Value::Struct(members) = definition else { return BTreeMap::new() };
- let members = members.iter().map(|(key, value)| (&**key, value));
- members.filter(|(key, _)| !["name", "namespace", "aliases", "doc"].contains(key)).collect()
+    let Value::Struct(members) = definition else { return BTreeMap::new() };
+    let members = members.iter().map(|(key, value)| (&**key, value));
+    members.filter(|(key, _)| !["name", "namespace", "aliases", "doc"].contains(key)).collect()
 }
 
 fn symbols(definition: &Value) -> Result<Kind> {

@@ -131,12 +131,17 @@ fn a_faulty_schema_is_refused_with_the_cause() {
 
 #[test]
 fn a_type_may_be_defined_again_only_as_it_was() {
- let twice = |size: u8| with_field(&format!(r#""type":{{"type":"fixed","name":"F","size":1}}}},{{"name":"g","type":{{"size":{size},"name":"F","type":"fixed"}}"#));
- schema(Avro, &twice(1));
- assert_mentions(&refusal(Avro, &twice(2)), "F is defined twice");
+    let twice = |size: u8| {
+        with_field(&format!(
+            r#""type":{{"type":"fixed","name":"F","size":1}}}},{{"name":"g","type":{{"size":{size},"name":"F","type":"fixed"}}"#
+        ))
+    };
+    schema(Avro, &twice(1));
+    assert_mentions(&refusal(Avro, &twice(2)), "F is defined twice");
 }
 
-#[test] fn layout_does_not_change_the_stored_text_and_order_not_the_normal_one() {
+#[test]
+fn layout_does_not_change_the_stored_text_and_order_not_the_normal_one() {
     let one = schema(
         Avro,
         r#"{ "fields": [{"type": {"type": "int"}, "name": "f"}], "name": "a.R", "type": "record", "y": 1, "x": 2 }"#,

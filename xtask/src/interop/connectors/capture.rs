@@ -168,6 +168,36 @@ pub fn of_postgres(session: &mut Session, lab: &mut Lab, postgres: &Postgres) {
         postgres.sql("ALTER SYSTEM RESET max_slot_wal_keep_size; SELECT pg_reload_conf();").and(is_lost)?;
         lab.api.steer("lost", "resume").and_then(|()| lab.expect_failure("lost", &["slot lost is lost"]))
     });
+    lab.check(session, "postgres: a partitioned table or a new one is captured, or fails by name", |lab| {
+  postgres.sql("CREATE TABLE tree (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE tree_leaf PARTITION OF tree DEFAULT; \
+                      CREATE PUBLICATION leaves FOR TABLE tree; CREATE TABLE \"注文\" (id int); CREATE TABLE \"顧客\" (id int);")?;
+  let config = |name, tables, mode| merged(merged(capture_of(postgres, name, tables), bare_json()), json!({ "publication.name": name, "publication.autocreate.mode": mode }));
+  lab.api.put("leaves", config("leaves", "tree", "disabled"))?;
+  lab.expect_failure("leaves", &["public.tree is chosen", "publish_via_partition_root"])?;
+  lab.api.put("alike", config("alike", "注文|顧客", "filtered"))?;
+  lab.expect_failure("alike", &["public.注文 and public.顧客", "share a topic"])?;
+  let takers = [("root", "tree", "all_tables"), ("later", "tree|sprout", "filtered"), ("leaf", "tree_leaf", "filtered")];
+  takers.into_iter().try_for_each(|(name, tables, mode)| begin(lab, name, config(name, tables, mode)))?;
+  postgres.sql("CREATE TABLE sprout (id int PRIMARY KEY)")?;
+  lab.expect(|| postgres.sql("SELECT count(*) FROM pg_publication_tables WHERE pubname = 'later'"), "2")?;
+  postgres.sql("INSERT INTO tree VALUES (1); INSERT INTO sprout VALUES (1);")?;
+  let topics = ["root.public.tree", "later.public.tree", "later.public.sprout", "leaf.public.tree_leaf"];
+  topics.into_iter().try_for_each(|topic| lab.expect(|| changes(lab, topic), json!([["c", { "id": 1 }]])))
+ });
+    lab.check(session, "postgres: what is altered while the task is behind loses no large value, and makes no part of a key", |lab| {
+  postgres.sql(&format!("CREATE TABLE behind (id int PRIMARY KEY, a text, b text); INSERT INTO behind VALUES (1, {LARGE}, {LARGE}); \
+                      CREATE TABLE behind_pair (a int, b int, PRIMARY KEY (a, b)); ALTER TABLE behind_pair REPLICA IDENTITY FULL;"))?;
+  begin(lab, "behind", merged(capture_of(postgres, "behind", "behind.*"), bare_json()))?;
+  lab.api.steer("behind", "pause")?;
+  postgres.sql("UPDATE behind SET id = 2; UPDATE behind SET a = NULL; INSERT INTO behind_pair VALUES (1, 1); ALTER TABLE behind_pair RENAME b TO c;")?;
+  lab.api.steer("behind", "resume")?;
+  lab.expect(|| Ok(Vec::from_iter(lab.records("behind.public.behind_pair")?.into_iter().map(|it| it.key))), [None])?;
+  let moved = lab.values("behind.public.behind")?.into_iter().find(|it| it["op"] == "c");
+  same(moved.and_then(|it| it["after"]["b"].as_str().map(str::len)), Some(32_000))?;
+  lab.api.steer("behind", "pause")?;
+  postgres.sql("UPDATE behind SET id = 3; ALTER TABLE behind RENAME b TO c;")?;
+  lab.api.steer("behind", "resume").and_then(|()| lab.expect_failure("behind", &["public.behind.b", "REPLICA IDENTITY FULL"]))
+ });
     lab.check(session, "postgres: publications, partitioned tables, truncations and the modes of snapshots", |lab| {
         postgres.sql("CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE parted_low PARTITION OF parted DEFAULT; \
                       CREATE TABLE apart (id int PRIMARY KEY); INSERT INTO parted VALUES (1); INSERT INTO apart VALUES (1); \
@@ -226,6 +256,10 @@ pub fn of_mysql(session: &mut Session, lab: &mut Lab, name: &str, database: &Mys
     lab.check(session, &format!("{name}: what the log does not hold whole stops the task"), |lab| {
         let mishaps = [
             ("SET binlog_format = STATEMENT; INSERT INTO T VALUES (2, 2);", "binlog_format=ROW"),
+            (
+                "SET binlog_format = STATEMENT; PREPARE s FROM '/* app */ UPDATE T SET n = 2'; EXECUTE s;",
+                "binlog_format=ROW",
+            ),
             ("SET binlog_row_image = MINIMAL; UPDATE T SET n = 2;", "binlog_row_image=FULL"),
             ("XA START 'x'; DELETE FROM T; XA END 'x'; XA PREPARE 'x'; XA ROLLBACK 'x';", "XA transaction"),
         ];
@@ -324,9 +358,14 @@ pub fn interrupted_snapshot(lab: &Lab, name: &str, database: &dyn Database) -> R
     database.sql(&format!(
         "UPDATE {table} SET body = 'short' WHERE id = 5000; DELETE FROM {table} WHERE id < 1999;"
     ))?;
+    lab.api.put(
+        &table,
+        merged(capture_of(database, &table, &table), json!({ "exactly.once.support": "required" })),
+    )?;
     lab.api
-        .put(&table, capture_of(database, &table, &table))
-        .and_then(|()| lab.api.steer(&table, "resume"))?;
+        .steer(&table, "resume")
+        .and_then(|()| lab.expect_failure(&table, &["interrupted", "exactly.once.support"]))?;
+    lab.api.put(&table, capture_of(database, &table, &table))?;
     lab.api.put("out", mirror_into(database, &topic, &format!("{table}_copy")))?;
     lab.expect(
         || database.sql(&format!("SELECT id, body FROM {table}_copy ORDER BY id LIMIT 3")),

@@ -134,7 +134,7 @@ pub fn databases(session: &mut Session) -> Result<()> {
     types::of_postgres(session, &mut lab, &postgres, &others[0].1);
     capture::of_postgres(session, &mut lab, &postgres);
     for (name, database) in &others {
-        types::of_mysql(session, &mut lab, name, database);
+        types::of_mysql(session, &mut lab, name, database, &postgres);
         capture::of_mysql(session, &mut lab, name, database);
     }
     let all = others.iter().map(|(name, it)| (*name, it as &dyn Database));

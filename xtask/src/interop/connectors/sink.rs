@@ -39,6 +39,27 @@ pub fn run(session: &mut Session, lab: &mut Lab, name: &str, database: &dyn Data
             )
         },
     );
+    lab.check(session, &format!("{name}: an upsert never replaces the row of another key"), |lab| {
+        let topic = format!("{name}-unique");
+        database.sql("CREATE TABLE mailed (id int PRIMARY KEY, mail varchar(9) UNIQUE, n int)")?;
+        lab.produce(
+            &topic,
+            keyed(
+                &[(1, 1), (1, 2), (2, 3)]
+                    .map(|(id, n)| (json!({ "id": id }), json!({ "mail": "a@x", "n": n }))),
+            ),
+        )?;
+        lab.api.put(&topic, merged(mirror_into(database, &topic, "mailed"), bare_json()))?;
+        lab.expect_failure(&topic, &["offset 2", "unique"])?;
+        lab.api.put(
+            &topic,
+            merged(
+                merged(mirror_into(database, &topic, "mailed"), bare_json()),
+                json!({ "errors.tolerance": "all" }),
+            ),
+        )?;
+        lab.expect(|| database.sql("SELECT id, n FROM mailed"), "1\t2")
+    });
     lab.check(session, &format!("{name}: the sink names each column that would not hold its value, and goes on"), |lab| {
         let (topic, stamp) = (format!("{name}-strict"), if name == "postgres" { "timestamp(0)" } else { "DATETIME" });
         database.sql(&format!("CREATE TABLE strictly (id int PRIMARY KEY, price decimal(5, 2), n smallint, code varchar(2), seen {stamp}, day date)"))?;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Lab, Session, bare_json, capture_of, merged, mirror_into, same};
+use super::{Lab, Session, bare_json, capture_of, jdbc, merged, mirror_into, same};
 use crate::servers::{Database, Mysql, Postgres};
 
 /// Each has its type, and two values.
@@ -97,7 +97,7 @@ const OF_MYSQL: &Columns = &[
     ("DATETIME", "'9999-12-30 23:59:59'", "'1969-12-31 00:00:00'"),
     ("DATETIME(6)", "'2024-03-10 02:30:00.000001'", "'1970-01-01'"),
     ("TIMESTAMP(3) NULL", "'2038-01-19 03:14:07.120'", "'1970-01-01 00:00:01'"),
-    ("JSON", r#"JSON_OBJECT('bb', 1.50, 'c', JSON_ARRAY(NULL, 'é', 18446744073709551615))"#, "'[]'"),
+    ("JSON", r#"JSON_OBJECT('bb', 1.25, 'c', JSON_ARRAY(NULL, 'é', 18446744073709551615))"#, "'[]'"),
 ];
 
 pub const POSTGRES_TYPES: &str = "DO $$ BEGIN CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE DOMAIN positive AS integer; EXCEPTION WHEN duplicate_object THEN END $$;";
@@ -136,17 +136,26 @@ fn round_trip(
         (format!("{name}_copy"), if database.jdbc_url().contains("postgres") { "public" } else { "shop" });
     database.sql(&[create(name, columns), create(&copy, columns), insert(name, columns, 1)].concat())?;
     lab.api.put("in", merged(merged(capture_of(database, name, name), capturing), both.clone()))?;
-    lab.api.put("out", merged(mirror_into(database, &format!("{name}.{schema}.{name}"), &copy), both))?;
+    lab.api
+        .put("out", merged(mirror_into(database, &format!("{name}.{schema}.{name}"), &copy), both.clone()))?;
     // A number without a declared scale comes as Debezium sends it: the same number, without zeros at its end.
- let unscaled = columns.iter().position(|it| it.0 == "numeric").map(|place| format!("c{place}"));
- let shown = unscaled.map_or(shown.to_owned(), |it| {
-   let others = (0..columns.len()).map(|place| format!("c{place}")).filter(|other| *other != it);
-   format!("id, trim_scale({it}), {}", Vec::from_iter(others).join(", "))
- });
- let dump = |table: &str| database.sql(&format!("SELECT {shown} FROM {table} ORDER BY id"));
+    let unscaled = columns.iter().position(|it| it.0 == "numeric").map(|place| format!("c{place}"));
+    let shown = unscaled.map_or(shown.to_owned(), |it| {
+        let others = (0..columns.len()).map(|place| format!("c{place}")).filter(|other| *other != it);
+        format!("id, trim_scale({it}), {}", Vec::from_iter(others).join(", "))
+    });
+    let dump = |table: &str| database.sql(&format!("SELECT {shown} FROM {table} ORDER BY id"));
     lab.expect(|| dump(&copy), dump(name)?)?;
     database.sql(&insert(name, columns, 4))?;
-    lab.expect(|| dump(&copy), dump(name)?)
+    lab.expect(|| dump(&copy), dump(name)?)?;
+    let polled = format!("{name}_polled");
+    database.sql(&create(&polled, columns))?;
+    let polling =
+        json!({ "table.whitelist": name, "mode": "incrementing", "incrementing.column.name": "id" });
+    lab.api.put(&polled, merged(merged(jdbc(database, "jdbc-source"), polling), both.clone()))?;
+    let keyed = json!({ "pk.mode": "record_value", "pk.fields": "id", "delete.enabled": false });
+    lab.api.put("out", merged(merged(mirror_into(database, name, &polled), keyed), both))?;
+    lab.expect(|| dump(&polled), dump(name)?)
 }
 
 pub fn of_postgres(session: &mut Session, lab: &mut Lab, postgres: &Postgres, mariadb: &Mysql) {
@@ -211,7 +220,7 @@ pub fn of_postgres(session: &mut Session, lab: &mut Lab, postgres: &Postgres, ma
     });
 }
 
-pub fn of_mysql(session: &mut Session, lab: &mut Lab, name: &str, database: &Mysql) {
+pub fn of_mysql(session: &mut Session, lab: &mut Lab, name: &str, database: &Mysql, postgres: &Postgres) {
     lab.check(
         session,
         &format!("{name}: every type arrives exactly, and the same from the snapshot and the log"),
@@ -238,6 +247,30 @@ pub fn of_mysql(session: &mut Session, lab: &mut Lab, name: &str, database: &Mys
             })
         },
     );
+    lab.check(session, &format!("{name}: types arrive exactly in a table that PostgreSQL is given"), |lab| {
+  let table = format!("abroad_{name}");
+  let columns = Vec::from_iter([3, 7, 9, 11, 12, 15, 16, 18, 22, 23, 25, 28, 30, 31].map(|place| OF_MYSQL[place]));
+  let columns = Vec::from_iter(columns.into_iter().map(|it| if it.0 == "TIME(6)" { (it.0, it.2, it.2) } else { it }));
+  database.sql(&[create(&table, &columns), insert(&table, &columns, 1)].concat())?;
+  lab.api.put("in", merged(capture_of(database, &table, &table), json!({ "bigint.unsigned.handling.mode": "precise" })))?;
+  lab.api.put("out", mirror_into(postgres, &format!("{table}.shop.{table}"), &table))?;
+  let expected = [
+   "1\t-8388608\t4294967295\t18446744073709551615\t0.1\t-12345678901234567890123456789012345.000000000000000000000000000001",
+   "100000000011\t河川 🌊 \\ '\té€\t\\x00ff\té,b\t1000-01-01\t23:59:59.999999",
+   "2024-03-10 02:30:00.000001\t2038-01-19 03:14:07.12+00",
+  ];
+  lab.expect(|| postgres.sql(&format!("SET datestyle = ISO; SET timezone = UTC; SELECT * FROM {table} WHERE id = 1")), expected.join("\t"))
+ });
+    if name == "mariadb" {
+        lab.check(session, "mariadb: a UUID fails by name, also without a snapshot", |lab| {
+            database.sql("CREATE TABLE disguised (id INT PRIMARY KEY, own UUID)")?;
+            lab.api.put(
+                "in-uuid",
+                merged(capture_of(database, "disguised", "disguised"), json!({ "snapshot.mode": "no_data" })),
+            )?;
+            lab.expect_failure("in-uuid", &["shop.disguised.own", "uuid"])
+        });
+    }
     lab.check(session, &format!("{name}: what cannot be carried fails by name"), |lab| {
         database.sql("SET sql_mode = ''; CREATE TABLE odd (id INT PRIMARY KEY, shape POINT, day DATE, big BIGINT UNSIGNED); \
                       INSERT INTO odd VALUES (1, NULL, '0000-00-00', 0), (2, NULL, NULL, 18446744073709551615);")?;

@@ -15,8 +15,8 @@ use tokio::time::Instant;
 use super::capture::{Capture, Position};
 use super::rows::{self, Charsets, Layout};
 use super::{Mysql, code, failure};
+use crate::database::TableName;
 use crate::database::events::{Change, Shape};
-use crate::database::{Database, TableName};
 
 pub const START_AFRESH: &str =
     "changes may have been missed. To start afresh, stop the connector and delete its offsets";
@@ -37,7 +37,7 @@ struct Follower<'a> {
     /// How many events with rows have come since the position's place.
     seen: u64,
     is_prepared: bool,
- knows_format: bool,
+    knows_format: bool,
     /// The tables of the statement in hand, by their ids. `None` is one that is not chosen.
     mapped: HashMap<u64, Option<TableName>>,
     /// With the description that each was made of.
@@ -58,7 +58,7 @@ pub(super) async fn follow(
         .ask(&format!("SELECT id, character_set_name FROM information_schema.{listing}"), &[])
         .await?;
     let charsets = collations.into_iter().filter_map(|[id, name]| Some((id.parse().ok()?, name))).collect();
-    let chosen = database.tables(true).await?.into_iter().filter(|it| capture.takes(it)).collect();
+    let chosen = capture.chosen(&mut database).await?;
     database.run("SET @master_heartbeat_period = 1000000000, @source_heartbeat_period = 1000000000, @mariadb_slave_capability = 4").await?;
     let file = position.file.clone();
     let request =
@@ -72,7 +72,8 @@ pub(super) async fn follow(
         position,
         read_to,
         seen: 0,
-        is_prepared: false, knows_format: false,
+        is_prepared: false,
+        knows_format: false,
         mapped,
         tables,
         chosen,
@@ -125,7 +126,9 @@ impl Follower<'_> {
         match event.read_data()? {
             Some(EventData::FormatDescriptionEvent(_)) => self.knows_format = true,
             // The first only repeats what was asked for, and MariaDB's checksum cannot yet be told from its name.
-            Some(EventData::RotateEvent(rotation)) if self.knows_format && rotation.name() != self.position.file => {
+            Some(EventData::RotateEvent(rotation))
+                if self.knows_format && rotation.name() != self.position.file =>
+            {
                 (self.position.file, self.position.pos, self.read_to) =
                     (rotation.name().into_owned(), rotation.position(), rotation.position());
                 (self.position.event, self.seen) = (0, 0);
@@ -134,7 +137,10 @@ impl Follower<'_> {
             Some(EventData::XidEvent(_)) => self.pass(end.max(self.read_to)),
             Some(EventData::QueryEvent(query)) => {
                 self.inspect(outbox, &query.query())?;
-                self.pass(end);
+                // From within an XA transaction, the next try would not know of it.
+                if !self.is_prepared {
+                    self.pass(end);
+                }
             }
             Some(EventData::IncidentEvent(incident)) => {
                 fail!("the server says that its log has a gap: {}; {START_AFRESH}", incident.message())
@@ -162,6 +168,12 @@ impl Follower<'_> {
     }
 
     fn inspect(&mut self, outbox: &Outbox, statement: &str) -> Result<()> {
+        let mut statement = statement.trim_start();
+        while let Some((start, end)) =
+            [("/*", "*/"), ("--", "\n"), ("#", "\n")].into_iter().find(|it| statement.starts_with(it.0))
+        {
+            statement = statement[start.len()..].split_once(end).map_or("", |(_, rest)| rest.trim_start());
+        }
         let mut words = statement
             .split(|it: char| !it.is_alphanumeric() && !"_$".contains(it))
             .filter(|it| !it.is_empty());
@@ -169,7 +181,7 @@ impl Follower<'_> {
         let mut touched = || words.find_map(|word| self.chosen.iter().find(|it| it.name == word)).cloned();
         match &*verb {
             "XA" if !self.is_mariadb => self.is_prepared = statement.to_uppercase().starts_with("XA START"),
-            "INSERT" | "UPDATE" | "DELETE" | "REPLACE" if let Some(table) = touched() => {
+            "INSERT" | "UPDATE" | "DELETE" | "REPLACE" | "WITH" if let Some(table) = touched() => {
                 fail!(
                     "the log has a statement on {table} instead of its rows, from a session without binlog_format=ROW; {START_AFRESH}"
                 )
@@ -189,7 +201,10 @@ impl Follower<'_> {
         self.mapped.insert(map.table_id(), is_chosen.then(|| name.clone()));
         if is_chosen && !is_known {
             let (table, layout) = rows::describe(&map, &self.charsets, self.is_mariadb).within(&name)?;
-            self.chosen.extend((!self.chosen.contains(&name)).then(|| name.clone()));
+            if !self.chosen.contains(&name) {
+                self.chosen.push(name.clone());
+                crate::database::check_topics(&self.chosen, TableName::to_string)?;
+            }
             self.tables
                 .insert(name.clone(), (map.into_owned(), self.capture.capturing.shape(name, table)?, layout));
         }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Mysql, OWN_SCHEMAS, binlog};
 use crate::database::events::{self, Capturing, Origin};
-use crate::database::form::Form;
+
 use crate::database::url::{Login, TlsMode};
 use crate::database::{Database, TableName};
 use crate::tls;
@@ -117,6 +117,10 @@ impl Source for Capture {
         if stored.as_ref().is_some_and(|it| it.server.is_some() && it.server != server) {
             fail!("this is another server than before, whose log has other places; {}", binlog::START_AFRESH);
         }
+        if stored.as_ref().is_some_and(|it| it.snapshot) {
+            self.capturing.allow_repeats()?;
+        }
+        self.review_tables(outbox.name(), &mut database).await?;
         let mut position = match stored {
             Some(position) if !position.snapshot => position,
             None if !self.capturing.takes_snapshot => {
@@ -192,8 +196,32 @@ impl Capture {
         }
     }
 
-    async fn chosen(&self, database: &mut Mysql) -> Result<Vec<TableName>> {
-        Ok(database.tables(true).await?.into_iter().filter(|it| self.takes(it)).collect())
+    pub(super) async fn chosen(&self, database: &mut Mysql) -> Result<Vec<TableName>> {
+        let chosen = Vec::from_iter(database.tables(true).await?.into_iter().filter(|it| self.takes(it)));
+        crate::database::check_topics(&chosen, TableName::to_string).map(|()| chosen)
+    }
+
+    /// Looks for what the log would not tell of the chosen tables.
+    async fn review_tables(&self, connector: &str, database: &mut Mysql) -> Result<()> {
+        let cascades = "SELECT constraint_schema, table_name, constraint_name FROM information_schema.referential_constraints \
+                        WHERE update_rule IN ('CASCADE', 'SET NULL') OR delete_rule IN ('CASCADE', 'SET NULL')";
+        for [schema, table, key] in database.ask(cascades, &[]).await? {
+            let table = TableName::new(&schema, &table);
+            if self.takes(&table) {
+                tracing::warn!(connector, %table, key, "what a foreign key cascades to is not in the log, and makes no event");
+            }
+        }
+        let disguised = "SELECT table_schema, table_name, column_name, data_type, column_key FROM information_schema.columns \
+                         WHERE data_type IN ('uuid', 'inet4', 'inet6')";
+        for [schema, table, column, kind, key] in database.ask(disguised, &[]).await? {
+            let table = TableName::new(&schema, &table);
+            if self.takes(&table) && (key == "PRI" || self.capturing.shows(&table, &column)) {
+                fail!(
+                    "the column {table}.{column}: the log has its type {kind} as plain bytes; leave out the column, or the table if it is of its key"
+                );
+            }
+        }
+        Ok(())
     }
 
     async fn snapshot(
@@ -224,22 +252,7 @@ impl Capture {
                 .describe(&name)
                 .await?
                 .ok_or_else(|| Error::new(format_args!("{name} has no column that may be read")))?;
-            let shape = self.capturing.shape(name, table)?;
-            let is_binary_in_log = |form: &Form| matches!(form, Form::Unknown(kind) if kind == "uuid" || kind.starts_with("inet"));
-            if let Some((column, _)) = shape
-                .table
-                .columns
-                .iter()
-                .zip(&shape.schemas)
-                .find(|(it, schema)| schema.is_some() && is_binary_in_log(&it.form))
-            {
-                fail!(
-                    "the column {}.{} has a type that the log does not tell from BINARY; name it in column.exclude.list",
-                    shape.name,
-                    column.name
-                );
-            }
-            tables.push((shape, from));
+            tables.push((self.capturing.shape(name, table)?, from));
         }
         guard.run("UNLOCK TABLES").await?;
         let (position, micros) = (earlier.unwrap_or(now), jiff::Timestamp::now().as_microsecond());

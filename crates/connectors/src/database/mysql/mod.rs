@@ -113,9 +113,12 @@ impl Mysql {
     }
 }
 
-fn native(value: &Value, form: &Form) -> Result<Native> { Ok(match value {
- // The server would take the digits' own bytes.
- Value::String(digits) if let Form::Bits(_) = form => Native::UInt(u64::from_str_radix(digits, 2).of_record()?),
+fn native(value: &Value, form: &Form) -> Result<Native> {
+    Ok(match value {
+        // The server would take the digits' own bytes.
+        Value::String(digits) if let Form::Bits(_) = form => {
+            Native::UInt(u64::from_str_radix(digits, 2).of_record()?)
+        }
         Value::Null => Native::NULL,
         Value::Boolean(truth) => Native::Int((*truth).into()),
         Value::Int(number) => Native::Int((*number).into()),
@@ -144,10 +147,12 @@ impl Database for Mysql {
     }
 
     fn on_conflict(key: &[String], others: &[String]) -> String {
-        format!(
-            "ON DUPLICATE KEY UPDATE {}",
-            Vec::from_iter(key.iter().chain(others).map(|it| format!("{it} = VALUES({it})"))).join(", ")
-        )
+        // Any unique index may find the old row. If that has another key, two rows where one is expected stop the statement.
+        let kept = key.iter().map(|it| {
+            format!("{it} = IF({it} <=> VALUES({it}), VALUES({it}), (SELECT {it} UNION ALL SELECT {it}))")
+        });
+        let changes = kept.chain(others.iter().map(|it| format!("{it} = VALUES({it})")));
+        format!("ON DUPLICATE KEY UPDATE {}", Vec::from_iter(changes).join(", "))
     }
 
     fn type_for(&self, schema: &Schema, is_key: bool) -> String {
@@ -255,14 +260,17 @@ impl Database for Mysql {
     }
 
     async fn execute(&mut self, statement: &str, parameters: &[(&Column, &Value)]) -> Result<u64> {
-        let values = parameters
-            .iter()
-            .map(|(column, value)| native(value, &column.form).within(format_args!("the column {}", column.name)));
+        let values = parameters.iter().map(|(column, value)| {
+            native(value, &column.form).within(format_args!("the column {}", column.name))
+        });
         let outcome = match values.collect::<Result<Vec<_>>>()? {
             values if values.is_empty() => self.connection.query_drop(statement).await,
             values => self.connection.exec_drop(statement, values).await,
         };
         outcome.map(|()| self.connection.affected_rows()).map_err(|error| match &error {
+            mysql_async::Error::Server(it) if it.code == 1242 && statement.contains("ON DUPLICATE KEY") => {
+                Error::record("a row with another key has the same values in a unique index")
+            }
             // Bad data or a broken constraint, some of which have no state of their own.
             mysql_async::Error::Server(it)
                 if it.state.starts_with("22")

@@ -107,6 +107,9 @@ impl Source for Capture {
         if !self.capturing.streams && stored.as_ref().is_some_and(|it| !it.snapshot) {
             return Ok(());
         }
+        if stored.as_ref().is_some_and(|it| it.snapshot) {
+            self.capturing.allow_repeats()?;
+        }
         self.slot.publish(&mut database, &self.capturing).await?;
         let mut position = match stored {
             _ if !self.capturing.streams => self

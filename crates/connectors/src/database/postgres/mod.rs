@@ -253,15 +253,19 @@ impl Database for Postgres {
                     .where_()
                     .and_then(|it| it.split_once("parameter $")?.1.split(' ').next()?.parse::<usize>().ok());
                 // Of text that is too long it tells only the length, as in `character varying(2)`.
- let room = refusal.message().strip_suffix(')').and_then(|it| it.rsplit_once('(')?.1.parse::<usize>().ok());
- let is_meant = |place: usize, value: &Value| match (number, room, value) {
-   (Some(number), ..) => number == place + 1,
-   (_, Some(room), Value::String(text) | Value::Text(text)) => text.chars().count() > room,
-   _ => false,
- };
- let meant = parameters.iter().enumerate().filter(|(place, (_, value))| is_meant(*place, value));
- let names = Vec::from_iter(meant.map(|(_, (column, _))| &*column.name));
- let column = (!names.is_empty()).then(|| format!("the column {}: ", names.join(" or ")));
+                let room = refusal
+                    .message()
+                    .strip_suffix(')')
+                    .and_then(|it| it.rsplit_once('(')?.1.parse::<usize>().ok());
+                let is_meant = |place: usize, value: &Value| match (number, room, value) {
+                    (Some(number), ..) => number == place + 1,
+                    (_, Some(room), Value::String(text) | Value::Text(text)) => text.chars().count() > room,
+                    _ => false,
+                };
+                let meant =
+                    parameters.iter().enumerate().filter(|(place, (_, value))| is_meant(*place, value));
+                let names = Vec::from_iter(meant.map(|(_, (column, _))| &*column.name));
+                let column = (!names.is_empty()).then(|| format!("the column {}: ", names.join(" or ")));
                 Error::record(format_args!(
                     "{}PostgreSQL says: {}",
                     column.unwrap_or_default(),

@@ -1,5 +1,6 @@
 //! The replication slot, and the publication.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use kasen_connect::fail;
@@ -93,45 +94,65 @@ impl Slot {
             .of_setting("database.user")
     }
 
-    /// A table that is chosen and not published would silently give nothing.
-    pub(super) async fn publish(&self, database: &mut Postgres, capturing: &Capturing) -> Result<()> {
+    /// A table that is chosen and not published would silently give nothing. Returns those that it has added.
+    pub(super) async fn publish(
+        &self,
+        database: &mut Postgres,
+        capturing: &Capturing,
+    ) -> Result<Vec<TableName>> {
         let (name, mut chosen) = (Postgres::quote(&self.publication), database.tables(true).await?);
         chosen.retain(|it| capturing.takes(it));
-        let found = database
-            .ask::<1>(&format!(
-                "SELECT puballtables FROM pg_publication WHERE pubname = {}",
-                literal(&self.publication)
-            ))
-            .await?;
-        match (&found[..], &*self.autocreation) {
-            ([], "all_tables") => {
-                return database
-                    .run(&format!("CREATE PUBLICATION {name} FOR ALL TABLES"))
-                    .await
-                    .of_setting("publication.autocreate.mode");
-            }
-            ([], "filtered") => database
-                .run(&format!("CREATE PUBLICATION {name}"))
+        // The log names either a partitioned table or its partitions, as the publication has it.
+        let partitions = partitions(database).await?;
+        let is_root = |table: &TableName| partitions.iter().any(|(root, _)| root == table);
+        let lists_roots = capturing.lists_tables() && chosen.iter().any(is_root);
+        let is_apart = |(root, own): &&(TableName, TableName)| {
+            capturing.lists_tables() && !capturing.takes(root) && capturing.takes(own)
+        };
+        chosen.extend(partitions.iter().filter(is_apart).map(|(_, own)| own.clone()));
+        crate::database::check_topics(&chosen, TableName::to_string)?;
+        let query = format!("SELECT 1 FROM pg_publication WHERE pubname = {}", literal(&self.publication));
+        if database.ask::<1>(&query).await?.is_empty() {
+            let scope = match &*self.autocreation {
+                "all_tables" => "FOR ALL TABLES",
+                "filtered" => "",
+                _ => fail!("there is no publication {}", self.publication),
+            };
+            let options = if lists_roots { "WITH (publish_via_partition_root)" } else { "" };
+            database
+                .run(&format!("CREATE PUBLICATION {name} {scope} {options}"))
                 .await
-                .of_setting("publication.autocreate.mode")?,
-            ([], _) => fail!("there is no publication {}", self.publication),
-            ([[all]], _) if all == "t" => return Ok(()),
-            _ => {}
+                .of_setting("publication.autocreate.mode")?;
         }
         let query = format!(
-            "SELECT nspname, relname FROM pg_publication_tables, pg_class c JOIN pg_namespace n ON n.oid = relnamespace, format('%I.%I', schemaname, tablename) own \
-             WHERE pubname = {} AND c.oid = coalesce(pg_partition_root(own::regclass), own::regclass)",
+            "SELECT schemaname, tablename FROM pg_publication_tables WHERE pubname = {}",
             literal(&self.publication)
         );
-        let published = Vec::from_iter(
+        let published = BTreeSet::from_iter(
             database.ask(&query).await?.iter().map(|[schema, name]| TableName::new(schema, name)),
         );
-        for table in chosen.iter().filter(|it| !published.contains(it)) {
-            match &*self.autocreation {
-                "filtered" => {
+        let mut added = Vec::new();
+        for table in chosen.into_iter().filter(|it| !published.contains(it)) {
+            let kin = partitions.iter().filter_map(|(root, own)| {
+                if *root == table { Some(own) } else { (*own == table).then_some(root) }
+            });
+            let stand_ins = Vec::from_iter(kin.filter(|it| published.contains(*it)));
+            match (stand_ins.first(), &*self.autocreation) {
+                (Some(other), _)
+                    if capturing.lists_tables() && !stand_ins.iter().any(|it| capturing.takes(it)) =>
+                {
+                    fail!(
+                        "{table} is chosen, and the publication {} gives its changes as those of {other}; change its publish_via_partition_root, or table.include.list",
+                        self.publication
+                    )
+                }
+                (Some(_), _) => {}
+                _ if !database.may_be_published(&table).await? => {}
+                (None, "filtered") => {
                     database
                         .run(&format!("ALTER PUBLICATION {name} ADD TABLE {}", table.quoted::<Postgres>()))
-                        .await?
+                        .await?;
+                    added.push(table);
                 }
                 _ if capturing.takes_every_table() => {}
                 _ => fail!(
@@ -140,7 +161,7 @@ impl Slot {
                 ),
             }
         }
-        Ok(())
+        Ok(added)
     }
 
     pub(super) async fn tables(&self, database: &Postgres) -> Result<Vec<Published>> {
@@ -245,4 +266,24 @@ impl Slot {
         );
         Ok(in_time(database.ask(&query)).await??.pop().and_then(|[bytes]| bytes.parse().ok()).unwrap_or(0))
     }
+}
+
+impl Postgres {
+    /// Not if it has just been dropped, or is partitioned and has no partition yet.
+    async fn may_be_published(&self, table: &TableName) -> Result<bool> {
+        let query = format!(
+            "SELECT 1 FROM pg_class WHERE oid = to_regclass({}) AND (relkind = 'r' OR relhassubclass)",
+            literal(&table.quoted::<Postgres>())
+        );
+        Ok(!self.ask::<1>(&query).await?.is_empty())
+    }
+}
+
+/// Each after the table at the top of its tree.
+async fn partitions(database: &Postgres) -> Result<Vec<(TableName, TableName)>> {
+    let query = "SELECT rn.nspname, r.relname, cn.nspname, c.relname FROM pg_class c JOIN pg_namespace cn ON cn.oid = c.relnamespace \
+                 JOIN pg_class r ON r.oid = pg_partition_root(c.oid) JOIN pg_namespace rn ON rn.oid = r.relnamespace \
+                 WHERE c.relispartition AND c.relkind = 'r'";
+    let pair = |[a, b, c, d]: &[String; 4]| (TableName::new(a, b), TableName::new(c, d));
+    Ok(database.ask(query).await?.iter().map(pair).collect())
 }

@@ -18,6 +18,9 @@ use crate::database::{Column, Database, Table};
 /// From 1970 to 2000, where the server's clock begins.
 const EPOCH_MICROS: i64 = 946_684_800_000_000;
 
+/// After so many heartbeats it looks for new tables.
+const REVIEW_BEATS: u32 = 5;
+
 struct Follower<'a> {
     capture: &'a Capture,
     database: Postgres,
@@ -45,7 +48,7 @@ pub(super) async fn follow(
     link.start().await.within("cannot read the slot")?;
     let (partition, heartbeat) = (capture.capturing.partition(), capture.capturing.heartbeat);
     let mut follower = Follower { capture, database, shapes: HashMap::new(), position, transaction: None };
-    let (mut has_changes, mut beat_at) = (false, Instant::now());
+    let (mut has_changes, mut beat_at, mut review_at) = (false, Instant::now(), Instant::now() + heartbeat);
     loop {
         let event = outbox.wait(beat_at.saturating_duration_since(Instant::now()), link.recv()).await;
         let is_quiet = event.is_none();
@@ -67,6 +70,12 @@ pub(super) async fn follow(
             // It also shows that the server is still there.
             outbox.report_retained_bytes(capture.slot.retained_bytes(&follower.database).await?);
             beat_at = Instant::now() + heartbeat;
+        }
+        if Instant::now() >= review_at {
+            for table in capture.slot.publish(&mut follower.database, &capture.capturing).await? {
+                tracing::warn!(connector = outbox.name(), %table, "a new table is captured from now on, without the rows that it has");
+            }
+            review_at = Instant::now() + REVIEW_BEATS * heartbeat;
         }
     }
 }
@@ -168,6 +177,10 @@ impl Follower<'_> {
                 .map(|it| it.name.clone()),
         );
         key.sort_by_key(|name| now.key.iter().position(|it| it == name));
+        // A column of the key has been renamed or added since. The rest of it would stand for too many rows.
+        if is_full && key.len() < now.key.len() {
+            key.clear();
+        }
         for attribute in attributes {
             let is_optional = !key.contains(&attribute.name)
                 && now.columns.iter().all(|it| it.name != attribute.name || it.is_optional);
@@ -228,13 +241,16 @@ impl Reader<'_> {
             self.shape.schemas[*place].as_ref().is_some_and(|it| placeholder(it, "").is_none())
         };
         let is_needed = |place: &usize| moves || lacks(place);
-let current = if new.unchanged.iter().any(is_needed) { self.look_up(&new).await? } else { None };
-if let Some(current) = &current {
- for (place, text) in new.unchanged.iter().zip(current).filter(|(place, _)| is_needed(place)) {
-  new.cells[*place] = Some(text.as_bytes());
- }
- new.unchanged.retain(|place| !is_needed(place));
-        } else if let Some(place) = new.unchanged.iter().find(|it| lacks(it)) {
+        let current =
+            if new.unchanged.iter().any(is_needed) { self.look_up(&new).await? } else { Some(Vec::new()) };
+        for (place, text) in
+            new.unchanged.iter().zip(current.iter().flatten()).filter(|(place, _)| is_needed(place))
+        {
+            new.cells[*place] = text.as_deref().map(str::as_bytes);
+        }
+        new.unchanged.retain(|place| new.cells[*place].is_none());
+        // Where the row is gone or the value null, a later event takes the placeholder's place.
+        if let Some(place) = new.unchanged.iter().find(|it| lacks(it) || current.is_none()) {
             let (table, column) = (&self.shape.name, &self.shape.table.columns[*place].name);
             let cause = format!(
                 "the log lacks the large value of {table}.{column}, and the table no longer has it; give the table REPLICA IDENTITY FULL"
@@ -250,7 +266,8 @@ if let Some(current) = &current {
     }
 
     /// The unchanged values, as the table has them now. If they have changed since, a later event says so too.
-    async fn look_up(&self, row: &Tuple<'_>) -> Result<Option<Vec<String>>> {
+    /// It is `None` if the table or a column no longer has its name.
+    async fn look_up(&self, row: &Tuple<'_>) -> Result<Option<Vec<Option<String>>>> {
         let name = |place: usize| Postgres::quote(&self.shape.table.columns[place].name);
         let key = (0..row.cells.len()).filter(|place| self.shape.is_key(*place));
         let conditions = Vec::from_iter(key.map(|place| {
@@ -267,17 +284,17 @@ if let Some(current) = &current {
             conditions.join(" AND ")
         );
         let messages = match self.database.client.simple_query(&query).await {
-            // The table or the column is gone.
             Err(error) if error.code().is_some_and(|it| ["42P01", "42703"].contains(&it.code())) => {
                 return Ok(None);
             }
             found => found.map_err(super::failure)?,
         };
-        Ok(messages.iter().find_map(|message| match message {
+        let values = messages.iter().find_map(|message| match message {
             tokio_postgres::SimpleQueryMessage::Row(found) => {
-                (0..found.len()).map(|place| found.get(place).map(str::to_owned)).collect()
+                Some((0..found.len()).map(|place| found.get(place).map(str::to_owned)).collect())
             }
             _ => None,
-        }))
+        });
+        Ok(Some(values.unwrap_or_default()))
     }
 }

@@ -107,7 +107,9 @@ fn number(value: Value, form: &Form) -> Result<Value> {
         _ => return Ok(value),
     };
     let exact = match (&value, form) {
-        (Value::Int(_) | Value::Long(_), _) if scale.is_some() && !matches!(form, Form::Decimal(_)) => return Ok(value),
+        (Value::Int(_) | Value::Long(_), _) if scale.is_some() && !matches!(form, Form::Decimal(_)) => {
+            return Ok(value);
+        }
         (Value::Float(_), Form::Float32) | (Value::Double(_), Form::Float64) => return Ok(value),
         _ => kasen_formats::Type::Decimal.convert(&value),
     };
@@ -124,9 +126,14 @@ fn number(value: Value, form: &Form) -> Result<Value> {
         _ => Some(exact.clone()),
     };
     match stored.filter(|it| *it == exact) {
- // PostgreSQL would refuse it too, without naming the column.
- Some(stored) if let Form::Decimal(Some((precision, _))) = form && stored.digits() > u64::from(*precision) => reject!("it has room for only {precision} digits"),
- Some(stored) => Ok(Value::String(stored.to_plain_string())),
+        // PostgreSQL would refuse it too, without naming the column.
+        Some(stored)
+            if let Form::Decimal(Some((precision, _))) = form
+                && stored.digits() > u64::from(*precision) =>
+        {
+            reject!("it has room for only {precision} digits")
+        }
+        Some(stored) => Ok(Value::String(stored.to_plain_string())),
         None => reject!("it would round {}", &spelled[..spelled.len().min(80)]),
     }
 }

@@ -91,3 +91,23 @@ fn a_task_stays_on_the_nodes_that_it_is_given_and_any_node_takes_its_webhook() {
     await_equal(json!("UNASSIGNED"), || status(&cluster[1], "hook")["tasks"][0]["state"].clone());
     assert_eq!(post("/connectors/hook/webhook", json!(4)).on(&cluster[1]).status, 503);
 }
+
+#[test]
+fn a_followed_file_is_not_taken_for_another_nodes() {
+    let cluster = three_nodes();
+    let follow = |id: i32| {
+        configure(
+            &cluster[1],
+            "c",
+            json!({ "connector.class": "file-source", "file": "app.log", "topic": "lines", "tasks.nodes": id }),
+        )
+    };
+    [1, 2].into_iter().for_each(|id| append(&file(&cluster[id], "app.log"), format!("of {id}\n")));
+    follow(1);
+    await_equal(["of 1"], || texts(&cluster[1], "lines"));
+    follow(2);
+    await_failure(&cluster[1], "c", &["tasks.nodes=1"]);
+    append(&file(&cluster[1], "app.log"), "more\n");
+    follow(1);
+    await_equal(["of 1", "more"], || texts(&cluster[1], "lines"));
+}

@@ -104,3 +104,38 @@ fn every_row_arrives_once_through_a_crash() {
     eventually("it is gone", || !file(&node, "in/a.csv").exists());
     assert!(texts(&node, "rows") == Vec::from_iter((0..40_000).map(|it| format!(r#"{{"id":"{it}"}}"#))));
 }
+
+#[test]
+fn a_file_that_is_touched_or_grows_gives_only_what_is_new() {
+    let node = node();
+    place(&node, "a.csv", "id\n1\n2");
+    watch(
+        &node,
+        json!({ "transforms": "id", "transforms.id.type": "ExtractField$Value", "transforms.id.field": "id", "value.converter": "StringConverter", "value.converter.schemas.enable": null }),
+    );
+    await_equal(["1", "2"], || texts(&node, "rows"));
+    place(&node, "a.csv", "id\n1\n2");
+    place(&node, "b.csv", "id\nb\n");
+    await_equal(["1", "2", "b"], || texts(&node, "rows"));
+    append(&file(&node, "in/a.csv"), "0\n3\n");
+    await_equal(["1", "2", "b", "20", "3"], || texts(&node, "rows"));
+    append(&file(&node, "in/a.csv"), "4\n");
+    await_equal(["1", "2", "b", "20", "3", "4"], || texts(&node, "rows"));
+}
+
+#[test]
+fn no_file_is_put_away_through_a_link() {
+    let (node, outside) = (node(), tempfile::tempdir().unwrap());
+    watch(&node, json!({ "finished.path": "done", "error.path": "bad", "errors.retry.delay.max.ms": 100 }));
+    for (folder, name, text) in [("done", "b.json", "[1]"), ("bad", "a.json", "[oops")] {
+        let _ = fs::remove_dir(file(&node, folder));
+        std::os::unix::fs::symlink(outside.path(), file(&node, folder)).unwrap();
+        place(&node, name, text);
+        await_failure(&node, "c", &[folder]);
+        assert!(
+            file(&node, &format!("in/{name}")).exists() && fs::read_dir(outside.path()).unwrap().count() == 0
+        );
+        fs::remove_file(file(&node, folder)).unwrap();
+        eventually("it is put away", || file(&node, folder).join(name).exists());
+    }
+}

@@ -60,20 +60,21 @@ fn it_catches_up_with_rotations_while_the_node_was_down() {
     append(&log, "2\n");
     fs::rename(&log, file(&node, "app.log.3")).unwrap();
     let others = [
+        ("app-2027-01-01.log", "2.5\n"),
         ("app.log.2", "3\n"),
         ("app.log.1", "4\n"),
         ("app.log", "5\n"),
         ("app.log.9.gz", "never\n"),
         ("app.log.4", "never\n"),
     ];
-    for ((name, text), later) in others.into_iter().zip([10, 10, 20, 15, -100_i64]) {
+    for ((name, text), later) in others.into_iter().zip([6, 10, 10, 20, 15, -100_i64]) {
         append(&file(&node, name), text);
         let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs() / 2 * 2;
         let time = SystemTime::UNIX_EPOCH + Duration::from_secs(now.strict_add_signed(later));
         fs::File::open(file(&node, name)).unwrap().set_modified(time).unwrap();
     }
     node.restart();
-    await_equal(["1", "2", "3", "4", "5"], || texts(&node, "lines"));
+    await_equal(["1", "2", "2.5", "3", "4", "5"], || texts(&node, "lines"));
 }
 
 #[test]

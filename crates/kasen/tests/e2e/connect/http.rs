@@ -5,8 +5,10 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
-use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use super::*;
@@ -54,6 +56,27 @@ fn serve(socket: impl Read + Write, respond: &mut Respond) -> Option<Request> {
 impl Server {
     pub fn start(
         identity: Option<Issued>,
+        respond: impl FnMut(&Request) -> (u16, String) + Send + 'static,
+    ) -> Server {
+        Server::checking(identity, WebPkiClientVerifier::no_client_auth(), respond)
+    }
+
+    /// It answers only those whom the authority knows.
+    fn demanding(authority: &Authority) -> Server {
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_file(&authority.truststore).unwrap()).unwrap();
+        let clients = WebPkiClientVerifier::builder_with_provider(
+            roots.into(),
+            rustls::crypto::aws_lc_rs::default_provider().into(),
+        );
+        Server::checking(Some(authority.issue("CN=server")), clients.build().unwrap(), |_| {
+            (200, String::new())
+        })
+    }
+
+    fn checking(
+        identity: Option<Issued>,
+        clients: Arc<dyn ClientCertVerifier>,
         mut respond: impl FnMut(&Request) -> (u16, String) + Send + 'static,
     ) -> Server {
         let (listener, (sender, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
@@ -70,7 +93,7 @@ impl Server {
             Arc::new(
                 builder
                     .unwrap()
-                    .with_no_client_auth()
+                    .with_client_cert_verifier(clients)
                     .with_single_cert(vec![it.certificate_der.into()], key)
                     .unwrap(),
             )
@@ -100,6 +123,11 @@ impl Server {
     }
 }
 
+fn trusting(authority: &Authority) -> Node {
+    let folder = std::path::Path::new(&authority.truststore).parent().unwrap();
+    Node::with(&[crate::client::SETTINGS, &[("connect.secret.roots", folder.to_str().unwrap())]].concat())
+}
+
 fn sink(server: &Server, path: &str, more: Value) -> Value {
     with(
         json!({ "connector.class": "HttpSinkConnector", "topics": "in", "http.api.url": server.url(path), "errors.retry.delay.max.ms": 100 }),
@@ -111,13 +139,8 @@ fn sink(server: &Server, path: &str, more: Value) -> Value {
 fn the_sink_sends_batches_over_tls_that_it_checks() {
     let authority = Authority::new();
     let server = Server::start(Some(authority.issue("CN=server")), |_| (200, String::new()));
-    let (folder, stranger) = (
-        std::path::Path::new(&authority.truststore).parent().unwrap(),
-        authority.file(fs::read(&Authority::new().truststore).unwrap()),
-    );
-    let node = Node::with(
-        &[crate::client::SETTINGS, &[("connect.secret.roots", folder.to_str().unwrap())]].concat(),
-    );
+    let (node, stranger) =
+        (trusting(&authority), authority.file(fs::read(&Authority::new().truststore).unwrap()));
     send(&node, "in", [r#"{"a":1}"#, "], \"b\"", "null", "3"]);
     let login = json!({ "auth.type": "BASIC", "connection.user": "u", "connection.password": "pass-secret", "headers": "X-A: 1|X-B: 2" });
     let config = sink(
@@ -250,4 +273,69 @@ fn a_webhook_answers_once_its_record_is_committed() {
     assert_eq!(texts(&node, "posted"), ["1", "2"]);
     configure(&node, "other", datagen("posted", 0));
     assert_refused(post("/connectors/other/webhook", json!(1)).on(&node), 404, &["no webhook"]);
+}
+
+#[test]
+fn polling_over_tls_sends_records_that_share_an_offset_once() {
+    let (authority, mut asked) = (Authority::new(), 0);
+    let server = Server::start(Some(authority.issue("CN=server")), move |_| {
+        asked += 1;
+        let items = (0..asked.min(3)).map(|id| json!({ "id": id, "at": 5 }));
+        (200, Value::from_iter([json!({ "id": "old", "at": 4 })].into_iter().chain(items)).to_string())
+    });
+    let node = trusting(&authority);
+    let config = json!({ "connector.class": "http-source", "kafka.topic": "items", "request.interval.ms": 10, "ssl.ca.location": authority.truststore, "exactly.once.support": "required" });
+    refused(
+        &node,
+        with(config.clone(), json!({ "url": server.url("/") })),
+        &["exactly.once.support", "${offset}"],
+    );
+    configure(
+        &node,
+        "c",
+        with(
+            config,
+            json!({ "url": server.url("/?from=${offset}"), "http.offset.json.pointer": "/at", "http.key.json.pointer": "/id" }),
+        ),
+    );
+    server.next_briefly(6);
+    assert_eq!(
+        Vec::from_iter(records(&node.address(), "items").iter().map(|it| text(&it.key))),
+        ["old", "0", "1", "2"]
+    );
+}
+
+#[test]
+fn a_server_that_asks_for_a_certificate_is_shown_one() {
+    let authority = Authority::new();
+    let (server, own) = (Server::demanding(&authority), authority.issue("CN=connector"));
+    let node = trusting(&authority);
+    send(&node, "in", ["a"]);
+    let config = sink(&server, "/", json!({ "ssl.ca.location": authority.truststore }));
+    configure(&node, "c", config.clone());
+    await_failure(&node, "c", &[]);
+    let files = [own.certificate_pem, own.key_pem].map(|it| authority.file(it));
+    configure(
+        &node,
+        "c",
+        with(config, json!({ "ssl.certificate.location": files[0], "ssl.key.location": files[1] })),
+    );
+    assert_eq!(server.next_briefly(1), ["POST / a"]);
+}
+
+#[test]
+fn pauses_between_tries_grow_and_a_token_that_the_server_repeats_is_hidden() {
+    let server =
+        Server::start(None, |request| (401, format!("{} {}", request.header("x-token"), request.line)));
+    let node = node();
+    send(&node, "in", ["two\nlines", "a"]);
+    let more = json!({ "headers": "X-A: 1|X-Token: token-secret", "errors.retry.delay.max.ms": 60_000, "batch.max.size": 2, "errors.tolerance": "all" });
+    let began = std::time::Instant::now();
+    configure(&node, "c", sink(&server, "/?auth=query-secret", more));
+    assert_eq!(server.next_briefly(4), ["POST /?auth=query-secret a"; 4]);
+    // No machine is too slow for a least time: the pauses are 0.5, 1 and 2 s.
+    assert!(began.elapsed().as_millis() >= 3500);
+    await_failure(&node, "c", &["401", "[hidden]"]);
+    let shown = get("/connectors?expand=status&expand=info").on(&node).body;
+    assert!(!shown.contains("-secret"), "{shown}");
 }

@@ -223,3 +223,24 @@ fn the_service_costs_nothing_until_it_is_used_and_can_be_left_out() {
     });
     assert_eq!(get("/connectors").on(&Node::with(&[("services", "registry")])).status, 404);
 }
+
+#[test]
+fn the_offsets_of_a_paused_sink_are_committed_again_so_that_they_do_not_expire() {
+    let mut node = node();
+    send(&node, "in", ["a"]);
+    configure(&node, "c", file_sink("in"));
+    let offset = |node: &Node| {
+        get("/connectors/c/offsets").on(node).json()["offsets"][0]["offset"]["kafka_offset"].take()
+    };
+    await_equal(json!(1), || offset(&node));
+    steer(&node, "c", "pause");
+    let commits = |node: &Node| {
+        let all = records(&node.address(), "__consumer_offsets");
+        all.iter().filter(|it| ["connect-c", "in"].iter().all(|part| text(&it.key).contains(part))).count()
+    };
+    let before = commits(&node);
+    node.kill();
+    node.restart();
+    eventually("they are renewed", || commits(&node) > before);
+    assert_eq!(offset(&node), 1);
+}

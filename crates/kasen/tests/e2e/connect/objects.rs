@@ -114,6 +114,8 @@ fn a_range_that_was_written_in_part_is_written_again_as_it_was() {
     await_failure(&node, "c", &["k=b"]);
     // Neither more records nor another size move its end.
     send(&node, "in", [&b]);
+    archive(&node, "c", json!({}));
+    await_failure(&node, "c", &["0 to 3", "other names"]);
     archive(&node, "c", with(config, json!({ "flush.size": 1 })));
     fs::remove_file(file(&node, "c/topics/in/k=b")).unwrap();
     await_objects(
@@ -125,6 +127,28 @@ fn a_range_that_was_written_in_part_is_written_again_as_it_was() {
             ("k=b/in+0+0000000003.json", &b),
         ],
     );
+}
+
+#[test]
+fn a_topic_that_is_made_anew_replaces_no_object_and_a_link_leads_nowhere() {
+    let (node, outside) = (node(), tempfile::tempdir().unwrap());
+    send(&node, "in", ["1"]);
+    archive(&node, "c", json!({}));
+    await_equal(json!(1), || {
+        get("/connectors/c/offsets").on(&node).json()["offsets"][0]["offset"]["kafka_offset"].take()
+    });
+    steer(&node, "c", "stop");
+    with_client(&node.address(), async |client| Admin::new(client).delete_topic("in").await.unwrap());
+    await_equal(json!([]), || get("/connectors/c/offsets").on(&node).json()["offsets"].take());
+    send(&node, "in", ["2"]);
+    steer(&node, "c", "resume");
+    await_failure(&node, "c", &["in-0 is back at offset 0", "topics.dir"]);
+    await_objects(&node, "c", &[("partition=0/in+0+0000000000.json", "1")]);
+
+    std::os::unix::fs::symlink(outside.path(), file(&node, "linked/topics")).unwrap();
+    archive(&node, "linked", json!({}));
+    await_failure(&node, "linked", &["cannot write topics/in"]);
+    assert_eq!(fs::read_dir(outside.path()).unwrap().count(), 0);
 }
 
 #[test]
@@ -164,4 +188,8 @@ fn settings_that_cannot_be_exact_or_do_not_go_together_are_refused() {
     ] {
         refused(&node, with(config.clone(), more), &[key]);
     }
+    // Were it let through, the unknown option would still keep the store from looking for an identity.
+    let elsewhere =
+        json!({ "storage.url": "s3://b", "store.url": "http://127.0.0.1:1", "storage.option.unknown": 1 });
+    refused(&node, with(config, elsewhere), &["storage.url", "a key of its own"]);
 }
