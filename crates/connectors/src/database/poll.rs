@@ -111,6 +111,7 @@ impl Source for Poll {
         let has_connect_times = settings.text("timestamp.granularity") == "connect_logical";
         let modes = Modes {
             has_connect_times,
+            has_micro_times: true,
             has_text_intervals: true,
             has_precise_unsigned: true,
             ..Modes::default()

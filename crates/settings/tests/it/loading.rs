@@ -185,7 +185,7 @@ fn settings_that_cannot_work_are_named_with_a_remedy() {
         ("", "http.listeners=localhost:8443", "https://HOST:PORT"),
         ("", "listener.name.plaintext.ssl.client.auth=always", "one of required"),
         ("", "max.connection.creation.rate=0", "nobody could connect"),
-        ("", "services=registry,ksql", "registry, sql"),
+        ("", "services=registry,ksql", "registry, connect, sql"),
         ("", "remote.log.storage.system.enable=true", "set remote.storage.url"),
     ];
     for (context, setting, remedy) in cases {

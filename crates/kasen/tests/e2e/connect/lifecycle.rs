@@ -230,7 +230,7 @@ fn the_offsets_of_a_paused_sink_are_committed_again_so_that_they_do_not_expire()
     send(&node, "in", ["a"]);
     configure(&node, "c", file_sink("in"));
     let offset = |node: &Node| {
-        get("/connectors/c/offsets").on(node).json()["offsets"][0]["offset"]["kafka_offset"].take()
+        get("/connectors/c/offsets").on(node).json()["offsets"][0]["offset"]["kafka_offset"].clone()
     };
     await_equal(json!(1), || offset(&node));
     steer(&node, "c", "pause");

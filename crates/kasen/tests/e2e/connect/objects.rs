@@ -135,7 +135,7 @@ fn a_topic_that_is_made_anew_replaces_no_object_and_a_link_leads_nowhere() {
     send(&node, "in", ["1"]);
     archive(&node, "c", json!({}));
     await_equal(json!(1), || {
-        get("/connectors/c/offsets").on(&node).json()["offsets"][0]["offset"]["kafka_offset"].take()
+        get("/connectors/c/offsets").on(&node).json()["offsets"][0]["offset"]["kafka_offset"].clone()
     });
     steer(&node, "c", "stop");
     with_client(&node.address(), async |client| Admin::new(client).delete_topic("in").await.unwrap());

@@ -202,7 +202,7 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
     }
     // The list refuses nobody, but shows a denied caller nothing.
     allow(&mut log_in(&node.address(), "admin"), "alice", Operation::Describe, "Topic:orders");
-    assert_eq!(["bob", "alice"].map(|user| topic_names(get(TOPICS).by(user), &node).len()), [0, 3]);
+    assert_eq!(["bob", "alice"].map(|user| topic_names(get(TOPICS).by(user), &node).len()), [0, 2]);
 }
 
 #[test]
