@@ -124,7 +124,11 @@ pub async fn run(Family { action, target, output }: Family<Action>) -> Result<()
         }
         Action::Describe { name } => {
             let get = async |part| on(Method::GET, &name, &[part], None).await;
-            let whole = json!({ "config": get("config").await?, "status": get("status").await?, "topics": get("topics").await?[&name]["topics"] });
+            let whole = json!({
+                "config": get("config").await?,
+                "status": get("status").await?,
+                "topics": get("topics").await?[&name]["topics"],
+            });
             output.print(&whole, |it| {
                 let settings = it["config"]
                     .as_object()

@@ -25,7 +25,8 @@ const DISCARDED_ROUNDS: usize = 2;
 
 fn create(postgres: &Postgres, table: &str) -> Result<String> {
     postgres.sql(&format!(
-        "CREATE TABLE {table} (id bigint PRIMARY KEY, customer int NOT NULL, amount numeric(12, 2), placed timestamptz, status varchar(10), note text)"
+        "CREATE TABLE {table} (id bigint PRIMARY KEY, customer int NOT NULL, amount numeric(12, \
+                 2), placed timestamptz, status varchar(10), note text)"
     ))
 }
 
@@ -44,7 +45,12 @@ fn capture(postgres: &Postgres, table: &str) -> Value {
             (format!("{side}.converter.schemas.enable"), "false"),
         ]
     };
-    let own = json!({ "topic.prefix": "bench", "slot.name": table, "table.include.list": format!("public.{table}"), "database.sslmode": "disable" });
+    let own = json!({
+        "topic.prefix": "bench",
+        "slot.name": table,
+        "table.include.list": format!("public.{table}"),
+        "database.sslmode": "disable",
+    });
     merged(merged(postgres.capture(), own), Value::from_iter([bare("key"), bare("value")].concat()))
 }
 

@@ -59,9 +59,11 @@ impl Mysql {
         command.args([format!("--ssl-cert={identity}"), format!("--ssl-key={identity}")]);
         self.server.command = command;
         self.launch()?;
-        let grants = "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, LOCK TABLES, REPLICATION SLAVE, REPLICATION CLIENT";
+        let grants = "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, LOCK TABLES, REPLICATION SLAVE, \
+                 REPLICATION CLIENT";
         let setup = format!(
-            "CREATE DATABASE shop CHARACTER SET utf8mb4; CREATE USER {USER} IDENTIFIED BY '{PASSWORD}'; GRANT {grants} ON *.* TO {USER};"
+            "CREATE DATABASE shop CHARACTER SET utf8mb4; CREATE USER {USER} IDENTIFIED BY \
+                 '{PASSWORD}'; GRANT {grants} ON *.* TO {USER};"
         );
         self.root().run_with_input(setup.as_bytes(), TIMEOUT).map(|_| self)
     }

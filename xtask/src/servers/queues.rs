@@ -75,7 +75,8 @@ impl RabbitMq {
             ),
         );
         let settings = format!(
-            "{listeners}\nssl_options.certfile = {identity}\nssl_options.keyfile = {identity}\ndefault_user = {USER}\ndefault_pass = {PASSWORD}\n"
+            "{listeners}\nssl_options.certfile = {identity}\nssl_options.keyfile = \
+                 {identity}\ndefault_user = {USER}\ndefault_pass = {PASSWORD}\n"
         );
         fs::write(server.path("rabbitmq.conf"), settings)?;
         fs::write(server.path("plugins"), "[rabbitmq_stomp].\n")?;

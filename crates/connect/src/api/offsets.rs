@@ -59,7 +59,10 @@ pub async fn list(node: &Node, name: &str, connector: &Connector) -> Result<Json
         ))
     } else {
         Json::from_iter(committed(node, name).await?.into_iter().map(|(it, offset)| {
-            json!({ "partition": { "kafka_topic": &*it.topic, "kafka_partition": it.partition }, "offset": { "kafka_offset": offset.0 } })
+            json!({
+                "partition": { "kafka_topic": &*it.topic, "kafka_partition": it.partition },
+                "offset": { "kafka_offset": offset.0 },
+            })
         }))
     };
     Ok(json!({ "offsets": offsets }))
@@ -123,7 +126,12 @@ fn sink_offset(Change { partition, offset }: &Change) -> Result<(TopicPartition,
             offset.as_ref().map_or(Some(None), |it| number(it, "kafka_offset").map(|it| Some(Offset(it))))?;
         Some((TopicPartition::new(partition.get("kafka_topic")?.as_str()?, index), offset))
     };
-    read().ok_or_else(|| Refusal::invalid("A sink's partition has kafka_topic and kafka_partition, and its offset is null or has kafka_offset"))
+    read().ok_or_else(|| {
+        Refusal::invalid(
+            "A sink's partition has kafka_topic and kafka_partition, and its offset is null or has \
+             kafka_offset",
+        )
+    })
 }
 
 async fn set_offsets(node: &Node, name: &str, offsets: Vec<(TopicPartition, Option<Offset>)>) -> Result<()> {

@@ -29,9 +29,18 @@ fn helpers() -> impl Iterator<Item = Helper> {
 pub fn list(site: &Site, connectors_only: bool) -> Json {
     let version = env!("CARGO_PKG_VERSION");
     let connectors = site.plugins.iter().map(|plugin| {
-        let (about, guarantee) = (plugin.about, if plugin.about.is_exactly_once { "exactly-once" } else { "at-least-once" });
+        let (about, guarantee) =
+            (plugin.about, if plugin.about.is_exactly_once { "exactly-once" } else { "at-least-once" });
         let class = about.classes.first().unwrap_or(&about.name);
-        json!({ "class": class, "type": plugin.kind(), "version": version, "name": about.name, "aliases": about.classes, "summary": about.summary, "guarantee": guarantee })
+        json!({
+            "class": class,
+            "type": plugin.kind(),
+            "version": version,
+            "name": about.name,
+            "aliases": about.classes,
+            "summary": about.summary,
+            "guarantee": guarantee,
+        })
     });
     let others = helpers().filter(|_| !connectors_only);
     connectors.chain(others.map(|(class, kind, summary, _)| json!({ "class": class, "type": kind, "version": version, "summary": summary }))).collect()
@@ -95,12 +104,22 @@ pub async fn validate(node: &Arc<Node>, visitor: &Visitor, class: &str, document
         declared.entry(blamed(fault)).or_insert(Setting::text("", ""));
     }
     let configs = declared.iter().enumerate().map(|(order, (key, setting))| {
-        let errors = Json::from_iter(faults.iter().filter(|it| blamed(it) == *key).map(|it| it.message.as_str()));
+        let errors =
+            Json::from_iter(faults.iter().filter(|it| blamed(it) == *key).map(|it| it.message.as_str()));
         let value = shown.get(key).map(String::as_str).or(setting.default);
-        let value = json!({ "name": key, "value": value, "recommended_values": setting.choices, "errors": errors, "visible": true });
+        let value = json!({
+            "name": key,
+            "value": value,
+            "recommended_values": setting.choices,
+            "errors": errors,
+            "visible": true,
+        });
         json!({ "definition": definition(key, setting, order), "value": value })
     });
-    Ok(
-        json!({ "name": named, "error_count": faults.len(), "groups": ["Common"], "configs": Json::from_iter(configs) }),
-    )
+    Ok(json!({
+        "name": named,
+        "error_count": faults.len(),
+        "groups": ["Common"],
+        "configs": Json::from_iter(configs),
+    }))
 }

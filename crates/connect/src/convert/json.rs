@@ -79,7 +79,10 @@ impl Converter {
             return Ok(kasen_formats::json::decode(bytes, &Type::Any)?.into());
         }
         let Envelope { schema, payload } = serde_json::from_slice(bytes).map_err(|error| {
-            Error::record(format_args!("it is not {{\"schema\": …, \"payload\": …}}: {error}; for plain JSON, set the converter's schemas.enable=false"))
+            Error::record(format_args!(
+                "it is not {{\"schema\": …, \"payload\": …}}: {error}; for plain JSON, set the converter's \
+                 schemas.enable=false"
+            ))
         })?;
         let schema = match self.read.find(|it| it == schema.get()) {
             Some(known) => known.clone(),

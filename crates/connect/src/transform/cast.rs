@@ -9,7 +9,8 @@ pub const ALL: &[Transform] = &[Transform {
     summary: "Changes types. A number that would be cut off is an error.",
     settings: &[Setting::list(
         "spec",
-        "Each is `field:type`, or one type is for the whole: `int8` to `int64`, `float32`, `float64`, `boolean` or `string`.",
+        "Each is `field:type`, or one type is for the whole: `int8` to `int64`, `float32`, \
+                 `float64`, `boolean` or `string`.",
     )
     .required()],
     make: Make::Sided(configure),

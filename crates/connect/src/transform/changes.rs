@@ -10,10 +10,15 @@ pub const ALL: &[Transform] = &[Transform {
     settings: &[
         Setting::text(
             "delete.tombstone.handling.mode",
-            "A deletion becomes a tombstone, nothing, or the old row with `__deleted`, which the last lets a tombstone follow.",
+            "A deletion becomes a tombstone, nothing, or the old row with `__deleted`, which the last \
+                 lets a tombstone follow.",
         )
         .one_of(&["tombstone", "drop", "rewrite", "rewrite-with-tombstone"]),
-        Setting::list("add.fields", "Fields of the event or its `source` to add, such as `op,table,source.ts_ms`, each perhaps with `:name`."),
+        Setting::list(
+            "add.fields",
+            "Fields of the event or its `source` to add, such as `op,table,source.ts_ms`, each perhaps \
+                 with `:name`.",
+        ),
         Setting::text("add.fields.prefix", "What their names begin with.").default("__"),
         Setting::list("add.headers", "The same, as headers."),
         Setting::text("add.headers.prefix", "What their names begin with.").default("__"),

@@ -206,7 +206,8 @@ impl Capturing {
     pub fn allow_repeats(&self) -> Result<()> {
         if self.must_not_repeat {
             kasen_connect::fail!(
-                "the snapshot was interrupted, and taking it again would repeat rows; set exactly.once.support=requested to go on"
+                "the snapshot was interrupted, and taking it again would repeat rows; set \
+                 exactly.once.support=requested to go on"
             );
         }
         Ok(())

@@ -123,7 +123,8 @@ fn check_topics(tables: &[TableName], wanted: impl Fn(&TableName) -> String) -> 
     for table in tables {
         if let Some(other) = topics.insert(topic_name(&wanted(table)), table) {
             kasen_connect::fail!(
-                "{other} and {table} would share a topic; give one of them to another connector, with its own topic.prefix"
+                "{other} and {table} would share a topic; give one of them to another connector, with its \
+                 own topic.prefix"
             );
         }
     }

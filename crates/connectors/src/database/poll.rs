@@ -54,20 +54,49 @@ impl Source for Poll {
         settings: &[
             url::SETTINGS,
             &[
-                Setting::text("mode", "How new rows are known: by a number that grows, a time, or both. `bulk` reads all each time.")
-                    .one_of(&["bulk", "incrementing", "timestamp", "timestamp+incrementing"]),
+                Setting::text(
+                    "mode",
+                    "How new rows are known: by a number that grows, a time, or both. `bulk` reads all each \
+                 time.",
+                )
+                .one_of(&["bulk", "incrementing", "timestamp", "timestamp+incrementing"]),
                 Setting::text(COUNTER, "That number's column. It must be unique, and never null."),
-                Setting::list(CLOCK, "That time's column, or several, of which the first that is not null counts."),
-                Setting::number("timestamp.delay.interval.ms", 0..=i32::MAX as i64, "How old a row must be. It must outlast the writers' transactions.").default("0"),
-                Setting::number("timestamp.initial", -1..=253_402_300_799_000, "Where to begin, in milliseconds since 1970. -1 is now. Without it, with all rows."),
+                Setting::list(
+                    CLOCK,
+                    "That time's column, or several, of which the first that is not null counts.",
+                ),
+                Setting::number(
+                    "timestamp.delay.interval.ms",
+                    0..=i32::MAX as i64,
+                    "How old a row must be. It must outlast the writers' transactions.",
+                )
+                .default("0"),
+                Setting::number(
+                    "timestamp.initial",
+                    -1..=253_402_300_799_000,
+                    "Where to begin, in milliseconds since 1970. -1 is now. Without it, with all rows.",
+                ),
                 Setting::list("table.whitelist", "The tables. Without it, all of the connection's schema."),
                 Setting::list("table.blacklist", "Or those to leave out."),
                 Setting::text("query", "Or else a query to read."),
-                Setting::text("topic.prefix", "A table's topic is this and its name. A query's is this alone."),
-                Setting::number("poll.interval.ms", 1..=i32::MAX as i64, "The pause between two rounds.").default("5000"),
+                Setting::text(
+                    "topic.prefix",
+                    "A table's topic is this and its name. A query's is this alone.",
+                ),
+                Setting::number("poll.interval.ms", 1..=i32::MAX as i64, "The pause between two rounds.")
+                    .default("5000"),
                 Setting::text("numeric.mapping", "Decimals stay decimals.").one_of(&["none"]),
-                Setting::text("validate.non.null", "A column for a mode that allows nulls is refused, unless this is false.").one_of(&["true", "false"]),
-                Setting::text("timestamp.granularity", "Times as in Debezium's events, or as Kafka Connect's, in which one finer than milliseconds is a bad record.").one_of(&["exact", "connect_logical"]),
+                Setting::text(
+                    "validate.non.null",
+                    "A column for a mode that allows nulls is refused, unless this is false.",
+                )
+                .one_of(&["true", "false"]),
+                Setting::text(
+                    "timestamp.granularity",
+                    "Times as in Debezium's events, or as Kafka Connect's, in which one finer than \
+                 milliseconds is a bad record.",
+                )
+                .one_of(&["exact", "connect_logical"]),
                 Setting::refused("batch.max.rows", "rows are streamed, and committed at intervals"),
             ],
             tls::SETTINGS,

@@ -9,7 +9,12 @@ use crate::tls;
 const URL: &str = "connection.url";
 
 pub const SETTINGS: &[Setting] = &[
-    Setting::text(URL, "`jdbc:postgresql:`, `jdbc:mysql:` or `jdbc:mariadb:`, then `//HOST:PORT/DATABASE`, and perhaps `user`, `password` and `sslmode`.").required(),
+    Setting::text(
+        URL,
+        "`jdbc:postgresql:`, `jdbc:mysql:` or `jdbc:mariadb:`, then `//HOST:PORT/DATABASE`, and \
+             perhaps `user`, `password` and `sslmode`.",
+    )
+    .required(),
     Setting::text("connection.user", "Who logs in."),
     Setting::secret("connection.password", "With what."),
     Setting::text("db.timezone", "A time without a zone is in UTC.").one_of(&["UTC"]),

@@ -17,7 +17,8 @@ impl Sink for Write {
     const ABOUT: About = About {
         name: "file-sink",
         classes: &["org.apache.kafka.connect.file.FileStreamSinkConnector"],
-        summary: "Appends each record's value to a file, as a line: text as it is, a struct as JSON, and a tombstone as `null`.",
+        summary: "Appends each record's value to a file, as a line: text as it is, a struct as JSON, and a \
+                 tombstone as `null`.",
         is_exactly_once: false,
         settings: &[&[
             Setting::text("file", "Its path. If it is moved away, another is begun.").required(),

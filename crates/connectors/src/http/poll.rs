@@ -44,7 +44,8 @@ impl Source for Poll {
                 Setting::text("http.offset.json.pointer", "Where in the last record the next offset is."),
                 Setting::text(
                     "http.next.page.json.pointer",
-                    "Or else where in the answer. A page that names no next one is asked for again, and only its further records count.",
+                    "Or else where in the answer. A page that names no next one is asked for again, and only \
+                 its further records count.",
                 ),
                 Setting::text("http.initial.offset", "The first offset."),
                 Setting::text("http.key.json.pointer", "Where in a record its key is."),

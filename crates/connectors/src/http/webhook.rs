@@ -20,7 +20,8 @@ impl Source for Webhook {
     const ABOUT: About = About {
         name: "http-webhook",
         classes: &[],
-        summary: "Makes a record of each body that is posted to `/connectors/NAME/webhook`, and answers once that is committed.",
+        summary: "Makes a record of each body that is posted to `/connectors/NAME/webhook`, and answers \
+                 once that is committed.",
         is_exactly_once: false,
         settings: &[
             TO_TOPIC,

@@ -245,12 +245,15 @@ impl Archive {
         match last.filter(|it| offset.0 < it.end) {
             Some(Range { first, end, is_written, .. }) if is_written || offset.0 < first => {
                 Err(Error::new(format_args!(
-                    "{partition} is back at offset {}, after objects up to {end}, as when a topic is made anew; so that none is replaced, choose another topics.dir, and delete the connector's offsets",
+                    "{partition} is back at offset {}, after objects up to {end}, as when a topic is made \
+                 anew; so that none is replaced, choose another topics.dir, and delete the connector's \
+                 offsets",
                     offset.0
                 )))
             }
             Some(Range { first, end, layout, .. }) if layout != self.layout => Err(Error::new(format_args!(
-                "the offsets {first} to {end} of {partition} were written in part under other names; restore the format and the partitioner until they are done"
+                "the offsets {first} to {end} of {partition} were written in part under other names; \
+                 restore the format and the partitioner until they are done"
             ))),
             range => Ok(range),
         }

@@ -68,7 +68,8 @@ fn check_path(path: &str) -> Result<()> {
     };
     if path.len() > MAX_PATH_BYTES || !path.split('/').all(is_sound) {
         reject!(
-            "a path has at most {MAX_PATH_BYTES} bytes, and each part 1 to {MAX_PART_BYTES}, of which the first is no dot"
+            "a path has at most {MAX_PATH_BYTES} bytes, and each part 1 to {MAX_PART_BYTES}, of which \
+                 the first is no dot"
         );
     }
     Ok(())

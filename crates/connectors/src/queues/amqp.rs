@@ -121,7 +121,8 @@ impl Source for Subscriber {
     const ABOUT: About = About {
         name: "amqp-source",
         classes: &["io.confluent.connect.activemq.ActiveMQSourceConnector"],
-        summary: "Consumes a JMS queue or topic by AMQP 1.0. A record's key is the message's id, its value the text or bytes, and its headers the properties.",
+        summary: "Consumes a JMS queue or topic by AMQP 1.0. A record's key is the message's id, its value \
+                 the text or bytes, and its headers the properties.",
         is_exactly_once: false,
         settings: &[TO_TOPIC, SETTINGS, tls::SETTINGS, AS_THEY_ARE],
     };

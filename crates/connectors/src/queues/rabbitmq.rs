@@ -92,7 +92,8 @@ impl Source for Subscriber {
     const ABOUT: About = About {
         name: "rabbitmq-source",
         classes: &["io.confluent.connect.rabbitmq.RabbitMQSourceConnector"],
-        summary: "Consumes queues by AMQP 0-9-1. A record's key is the message's id, and its headers have the message's.",
+        summary: "Consumes queues by AMQP 0-9-1. A record's key is the message's id, and its headers have \
+                 the message's.",
         is_exactly_once: false,
         settings: &[
             TO_TOPIC,

@@ -63,7 +63,13 @@ pub async fn run(session: &Session, statement: AboutConnectors) -> Result<Value>
             let (config, status, used) =
                 (ask(Verb::Config).await?, ask(Verb::Status).await?, ask(Verb::Topics).await?);
             let (class, topics) = (&config["connector.class"], &used[&name.text]["topics"]);
-            json!({ "@type": "connector_description", "connectorClass": class, "status": status, "sources": [], "topics": topics })
+            json!({
+                "@type": "connector_description",
+                "connectorClass": class,
+                "status": status,
+                "sources": [],
+                "topics": topics,
+            })
         }
         AboutConnectors::List { are_sources } => {
             let all = call(Action::List { with_status: true, with_info: true }).await.map_err(refusal)?;
@@ -91,5 +97,10 @@ fn summary(connector: &Value) -> Value {
         state => state,
     };
     let state = format!("{state} ({running}/{} tasks RUNNING)", tasks.len());
-    json!({ "name": info["name"], "type": info["type"], "className": info["config"]["connector.class"], "state": state })
+    json!({
+        "name": info["name"],
+        "type": info["type"],
+        "className": info["config"]["connector.class"],
+        "state": state,
+    })
 }

@@ -171,7 +171,10 @@ pub fn of_postgres(session: &mut Session, lab: &mut Lab, postgres: &Postgres) {
     lab.check(session, "postgres: a partitioned table or a new one is captured, or fails by name", |lab| {
   postgres.sql("CREATE TABLE tree (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE tree_leaf PARTITION OF tree DEFAULT; \
                       CREATE PUBLICATION leaves FOR TABLE tree; CREATE TABLE \"注文\" (id int); CREATE TABLE \"顧客\" (id int);")?;
-  let config = |name, tables, mode| merged(merged(capture_of(postgres, name, tables), bare_json()), json!({ "publication.name": name, "publication.autocreate.mode": mode }));
+  let config = |name, tables, mode| merged(merged(capture_of(postgres, name, tables), bare_json()), json!({
+      "publication.name": name,
+      "publication.autocreate.mode": mode,
+  }));
   lab.api.put("leaves", config("leaves", "tree", "disabled"))?;
   lab.expect_failure("leaves", &["public.tree is chosen", "publish_via_partition_root"])?;
   lab.api.put("alike", config("alike", "注文|顧客", "filtered"))?;
@@ -184,12 +187,14 @@ pub fn of_postgres(session: &mut Session, lab: &mut Lab, postgres: &Postgres) {
   let topics = ["root.public.tree", "later.public.tree", "later.public.sprout", "leaf.public.tree_leaf"];
   topics.into_iter().try_for_each(|topic| lab.expect(|| changes(lab, topic), json!([["c", { "id": 1 }]])))
  });
-    lab.check(session, "postgres: what is altered while the task is behind loses no large value, and makes no part of a key", |lab| {
+    lab.check(session, "postgres: what is altered while the task is behind loses no large value, and makes no part of \
+             a key", |lab| {
   postgres.sql(&format!("CREATE TABLE behind (id int PRIMARY KEY, a text, b text); INSERT INTO behind VALUES (1, {LARGE}, {LARGE}); \
                       CREATE TABLE behind_pair (a int, b int, PRIMARY KEY (a, b)); ALTER TABLE behind_pair REPLICA IDENTITY FULL;"))?;
   begin(lab, "behind", merged(capture_of(postgres, "behind", "behind.*"), bare_json()))?;
   lab.api.steer("behind", "pause")?;
-  postgres.sql("UPDATE behind SET id = 2; UPDATE behind SET a = NULL; INSERT INTO behind_pair VALUES (1, 1); ALTER TABLE behind_pair RENAME b TO c;")?;
+  postgres.sql("UPDATE behind SET id = 2; UPDATE behind SET a = NULL; INSERT INTO behind_pair VALUES (1, 1); \
+           ALTER TABLE behind_pair RENAME b TO c;")?;
   lab.api.steer("behind", "resume")?;
   lab.expect(|| Ok(Vec::from_iter(lab.records("behind.public.behind_pair")?.into_iter().map(|it| it.key))), [None])?;
   let moved = lab.values("behind.public.behind")?.into_iter().find(|it| it["op"] == "c");
@@ -207,10 +212,16 @@ pub fn of_postgres(session: &mut Session, lab: &mut Lab, postgres: &Postgres) {
         lab.api.put("whole", config("whole", "parted|apart", given.clone()))?;
         lab.expect_failure("whole", &["public.apart", "publication whole"])?;
         begin(lab, "whole", config("whole", "parted", given))?;
-        let filtered = json!({ "publication.name": "own", "publication.autocreate.mode": "filtered", "snapshot.mode": "no_data", "skipped.operations": "u" });
+        let filtered = json!({
+            "publication.name": "own",
+            "publication.autocreate.mode": "filtered",
+            "snapshot.mode": "no_data",
+            "skipped.operations": "u",
+        });
         begin(lab, "own", config("own", "apart", filtered))?;
         begin(lab, "once", config("once", "apart", json!({ "snapshot.mode": "initial_only" })))?;
-        postgres.sql("INSERT INTO parted VALUES (2); INSERT INTO apart VALUES (2); UPDATE apart SET id = id; TRUNCATE apart;")?;
+        postgres.sql("INSERT INTO parted VALUES (2); INSERT INTO apart VALUES (2); UPDATE apart SET id = id; \
+                 TRUNCATE apart;")?;
         lab.expect(|| changes(lab, "whole.public.parted"), json!([["r", { "id": 1 }], ["c", { "id": 2 }]]))?;
         lab.expect(|| changes(lab, "own.public.apart"), json!([["c", { "id": 2 }], ["t", null]]))?;
         same(changes(lab, "once.public.apart")?, json!([["r", { "id": 1 }]])).and(same(slot("once", "1")?, ""))
@@ -318,7 +329,10 @@ pub fn logins(lab: &Lab, name: &str, database: &dyn Database) -> Result<()> {
         merged(capture.clone(), json!({ "database.password": "wrong-secret" })),
         &["database.password"],
     )?;
-    let secure = json!({ "connection.url": format!("{}?sslmode=verify-full", database.jdbc_url()), "ssl.ca.location": own });
+    let secure = json!({
+        "connection.url": format!("{}?sslmode=verify-full", database.jdbc_url()),
+        "ssl.ca.location": own,
+    });
     for base in [
         merged(jdbc(database, "jdbc-source"), json!({ "table.whitelist": table })),
         mirror_into(database, "any", "any"),
@@ -345,8 +359,16 @@ pub fn logins(lab: &Lab, name: &str, database: &dyn Database) -> Result<()> {
 pub fn interrupted_snapshot(lab: &Lab, name: &str, database: &dyn Database) -> Result<()> {
     let (table, schema) = (format!("halted_{name}"), if name == "postgres" { "public" } else { "shop" });
     let padding = if name == "postgres" { "" } else { " CHARACTER SET ascii" };
-    database.sql(&format!("CREATE TABLE {table} (id int PRIMARY KEY, body text{padding}); INSERT INTO {table} (id) {}; INSERT INTO {table} VALUES (5000, repeat('x', 20000));", numbers(2000)))?;
-    let strict = json!({ "producer.override.max.request.size": 10_000, "transaction.boundary.interval.ms": 1, "errors.retry.delay.max.ms": 100 });
+    database.sql(&format!(
+        "CREATE TABLE {table} (id int PRIMARY KEY, body text{padding}); INSERT INTO {table} (id) {}; \
+             INSERT INTO {table} VALUES (5000, repeat('x', 20000));",
+        numbers(2000)
+    ))?;
+    let strict = json!({
+        "producer.override.max.request.size": 10_000,
+        "transaction.boundary.interval.ms": 1,
+        "errors.retry.delay.max.ms": 100,
+    });
     lab.api.put(&table, merged(capture_of(database, &table, &table), strict))?;
     lab.expect_failure(&table, &["max.request.size"])?;
     lab.api.steer(&table, "pause")?;

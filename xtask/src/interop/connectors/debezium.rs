@@ -40,18 +40,29 @@ pub fn run(session: &mut Session) -> Result<()> {
     )?;
     lab.check(session, "the events are Debezium's", |lab| {
         for (api, name) in [(&lab.api, "kasen"), (&debezium.api, "debezium")] {
-            let routing = json!({ "transforms": "r", "transforms.r.type": "org.apache.kafka.connect.transforms.RegexRouter", "transforms.r.regex": r".*\.(.*)", "transforms.r.replacement": format!("{name}.$1") });
+            let routing = json!({
+                "transforms": "r",
+                "transforms.r.type": "org.apache.kafka.connect.transforms.RegexRouter",
+                "transforms.r.regex": r".*\.(.*)",
+                "transforms.r.replacement": format!("{name}.$1"),
+            });
             let own = json!({ "topic.prefix": "shop", "slot.name": name, "skipped.operations": "none" });
             api.put(name, merged(merged(postgres.capture(), routing), own))?;
-            lab.expect(|| Ok(lab.records(&format!("{name}.d_keyless"))?.len()), 2).with_context(|| format!("{:?}", api.failures()))?;
+            lab.expect(|| Ok(lab.records(&format!("{name}.d_keyless"))?.len()), 2)
+                .with_context(|| format!("{:?}", api.failures()))?;
         }
-        lab.expect(|| postgres.sql("SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'"), "2")?;
+        lab.expect(
+            || postgres.sql("SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'"),
+            "2",
+        )?;
         postgres.sql(&[&types::insert("a_typed", OF_POSTGRES, 4), AFTER].concat())?;
         let mut differences = Vec::new();
         for (table, count) in TABLES.into_iter().filter(|it| it.1 > 0) {
             let [ours, theirs] = ["kasen", "debezium"].map(|name| {
                 let topic = format!("{name}.{table}");
-                lab.expect(|| Ok(lab.records(&topic)?.len()), count).with_context(|| format!("{topic}: {:?}", debezium.api.failures())).and_then(|()| events(lab, &topic))
+                lab.expect(|| Ok(lab.records(&topic)?.len()), count)
+                    .with_context(|| format!("{topic}: {:?}", debezium.api.failures()))
+                    .and_then(|()| events(lab, &topic))
             });
             compare(table, &ours?, &theirs?, &mut differences);
         }

@@ -101,7 +101,11 @@ fn bare_json() -> Value {
 fn capture_of(database: &dyn Database, name: &str, tables: &str) -> Value {
     let mut config = merged(
         database.capture(),
-        json!({ "topic.prefix": name, "table.include.list": format!(r".*\.({tables})"), "heartbeat.interval.ms": "200" }),
+        json!({
+            "topic.prefix": name,
+            "table.include.list": format!(r".*\.({tables})"),
+            "heartbeat.interval.ms": "200",
+        }),
     );
     if config.get("plugin.name").is_some() {
         config["slot.name"] = name.into();
@@ -110,12 +114,23 @@ fn capture_of(database: &dyn Database, name: &str, tables: &str) -> Value {
 }
 
 fn jdbc(database: &dyn Database, class: &str) -> Value {
-    json!({ "connector.class": class, "connection.url": database.jdbc_url(), "connection.user": USER, "connection.password": PASSWORD })
+    json!({
+        "connector.class": class,
+        "connection.url": database.jdbc_url(),
+        "connection.user": USER,
+        "connection.password": PASSWORD,
+    })
 }
 
 /// Keeps a table the same as the one whose events the topic has.
 fn mirror_into(database: &dyn Database, topic: &str, table: &str) -> Value {
-    let rules = json!({ "insert.mode": "upsert", "pk.mode": "record_key", "delete.enabled": true, "auto.create": true, "auto.evolve": true });
+    let rules = json!({
+        "insert.mode": "upsert",
+        "pk.mode": "record_key",
+        "delete.enabled": true,
+        "auto.create": true,
+        "auto.evolve": true,
+    });
     merged(
         merged(jdbc(database, "JdbcSinkConnector"), rules),
         json!({ "topics": topic, "table.name.format": table }),

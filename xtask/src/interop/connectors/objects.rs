@@ -17,8 +17,18 @@ const RECORDS: i64 = 3000;
 
 /// A record of Kafka Connect's JSON, and how `objects.py` prints it.
 fn sample(id: i64) -> (String, Value) {
-    let named = |kind, name: &str, field| json!({ "type": kind, "name": format!("org.apache.kafka.connect.data.{name}"), "field": field });
-    let inner = json!({ "type": "struct", "optional": true, "fields": [{ "type": "array", "field": "tags", "optional": true, "items": { "type": "string", "optional": true } }] });
+    let named = |kind, name: &str, field| {
+        json!({
+            "type": kind,
+            "name": format!("org.apache.kafka.connect.data.{name}"),
+            "field": field,
+        })
+    };
+    let inner = json!({
+        "type": "struct",
+        "optional": true,
+        "fields": [{ "type": "array", "field": "tags", "optional": true, "items": { "type": "string", "optional": true } }],
+    });
     let fields = json!([
         { "type": "int64", "field": "id" },
         { "type": "string", "field": "shop" },
@@ -33,7 +43,14 @@ fn sample(id: i64) -> (String, Value) {
         json!([{ "tags": ["a", null] }, { "tags": ["河"] }]),
     ][id as usize % 3]
         .clone();
-    let shown = json!({ "id": id, "shop": format!("s/{}", id % 2), "price": -1.25, "at": 1_706_693_400_123_i64, "parts": parts, "sizes": (id % 2 == 0).then(|| json!({ "w": 0.5 })) });
+    let shown = json!({
+        "id": id,
+        "shop": format!("s/{}", id % 2),
+        "price": -1.25,
+        "at": 1_706_693_400_123_i64,
+        "parts": parts,
+        "sizes": (id % 2 == 0).then(|| json!({ "w": 0.5 })),
+    });
     (json!({ "schema": { "type": "struct", "fields": fields }, "payload": shown }).to_string(), shown)
 }
 

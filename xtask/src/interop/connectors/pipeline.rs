@@ -54,10 +54,12 @@ fn write(mut client: Command, [accounts, journal]: &[String; 2], is_done: &Atomi
             let large = String::from_iter((0..400).map(|_| format!("{:016x}", random.random::<u64>())));
             let change = match random.random_range(0..6) {
                 0 | 1 => format!(
-                    "DELETE FROM {accounts} WHERE id = {id}; INSERT INTO {accounts} (id, amount, seen, note) VALUES ({id}, {cents}e-2, CURRENT_TIMESTAMP(6), '{large}')"
+                    "DELETE FROM {accounts} WHERE id = {id}; INSERT INTO {accounts} (id, amount, seen, note) \
+                 VALUES ({id}, {cents}e-2, CURRENT_TIMESTAMP(6), '{large}')"
                 ),
                 2 | 3 => format!(
-                    "UPDATE {accounts} SET amount = amount + 0.01, seen = CURRENT_TIMESTAMP(6) WHERE id BETWEEN {id} AND {id} + 5"
+                    "UPDATE {accounts} SET amount = amount + 0.01, seen = CURRENT_TIMESTAMP(6) WHERE id \
+                 BETWEEN {id} AND {id} + 5"
                 ),
                 4 => format!(
                     "DELETE FROM {accounts} WHERE id = {other}; UPDATE {accounts} SET id = {other} WHERE id = {id}"
@@ -92,7 +94,10 @@ fn story(
         if is_postgres(source) { ("public", "timestamptz") } else { ("shop", "TIMESTAMP(6) NULL") },
     );
     let [accounts, journal] = &tables;
-    source.sql(&format!("CREATE TABLE {accounts} (id int PRIMARY KEY, amount decimal(12, 2), seen {stamp}, note text); CREATE TABLE {journal} (id int PRIMARY KEY);"))?;
+    source.sql(&format!(
+        "CREATE TABLE {accounts} (id int PRIMARY KEY, amount decimal(12, 2), seen {stamp}, note text); \
+             CREATE TABLE {journal} (id int PRIMARY KEY);"
+    ))?;
     let (is_done, client, site) = (AtomicBool::new(false), source.client(), Site::of(&cluster.nodes[0])?);
     let count = |database: &dyn Database| {
         Ok::<_, anyhow::Error>(database.sql(&format!("SELECT count(*) FROM {journal}"))?.parse::<u64>()?)
@@ -108,7 +113,13 @@ fn story(
                 "in",
                 merged(merged(capture_of(source, name, &tables.join("|")), shape), retries.clone()),
             )?;
-            let routing = json!({ "transforms": "r", "transforms.r.type": "RegexRouter", "transforms.r.regex": r".*\.(.*)", "transforms.r.replacement": "$1", "tasks.max": 3 });
+            let routing = json!({
+                "transforms": "r",
+                "transforms.r.type": "RegexRouter",
+                "transforms.r.regex": r".*\.(.*)",
+                "transforms.r.replacement": "$1",
+                "tasks.max": 3,
+            });
             let topics =
                 tables.iter().map(|it| format!("{name}.{schema}.{it}")).collect::<Vec<_>>().join(",");
             site.api

@@ -24,12 +24,23 @@ pub fn run(session: &mut Session, lab: &mut Lab, name: &str, database: &dyn Data
              INSERT INTO polled VALUES (2, '2020-01-01 00:00:00.000001', 'a', 1.50), (1, '2020-01-01 00:00:00.000002', 'b', NULL); \
              CREATE TABLE polled_too (id bigint PRIMARY KEY); INSERT INTO polled_too VALUES (9007199254740993);"
         ))?;
-        let (counter, clock) = (json!({ "incrementing.column.name": "id" }), json!({ "timestamp.column.name": "changed", "table.whitelist": "polled" }));
-        let counted = json!({ "mode": "incrementing", "table.whitelist": "polled,polled_too", "tasks.max": 2, "value.converter.decimal.format": "NUMERIC" });
+        let (counter, clock) = (json!({
+            "incrementing.column.name": "id" }), json!({ "timestamp.column.name": "changed",
+            "table.whitelist": "polled",
+        }));
+        let counted = json!({
+            "mode": "incrementing",
+            "table.whitelist": "polled,polled_too",
+            "tasks.max": 2,
+            "value.converter.decimal.format": "NUMERIC",
+        });
         lab.api.put(&format!("{name}-i"), config("i-", merged(counter.clone(), counted)))?;
         lab.api.put(&format!("{name}-t"), config("t-", merged(clock.clone(), json!({ "mode": "timestamp" }))))?;
         lab.api.put(&format!("{name}-b"), config("b-", merged(merged(clock, counter.clone()), json!({ "mode": "timestamp+incrementing" }))))?;
-        let query = json!({ "mode": "incrementing", "query": "SELECT id, upper(note) AS loud FROM polled WHERE id > 1;" });
+        let query = json!({
+            "mode": "incrementing",
+            "query": "SELECT id, upper(note) AS loud FROM polled WHERE id > 1;",
+        });
         lab.api.put(&format!("{name}-q"), config("q", merged(counter, query)))?;
         for (topic, expected) in [("i-polled", ["b", "a"]), ("t-polled", ["a", "b"]), ("b-polled", ["a", "b"])] {
             lab.expect(|| column(lab, topic, "note"), json!(expected))?;
@@ -44,19 +55,49 @@ pub fn run(session: &mut Session, lab: &mut Lab, name: &str, database: &dyn Data
         lab.expect(|| column(lab, "b-polled", "note"), json!(["a", "b", "c", "d"]))?;
         lab.expect(|| column(lab, "q", "loud"), json!(["A", "C"]))
     });
-    lab.check(session, &format!("{name}: polling over TLS begins at a given time, and leaves young rows for later"), |lab| {
-  let kind = if name == "postgres" { "timestamptz" } else { "DATETIME" };
-  database.sql(&format!("CREATE TABLE timed (id int, changed {kind} NOT NULL); INSERT INTO timed VALUES (1, '2019-06-01'), (2, '2020-06-01'), (3, now() - INTERVAL '1' HOUR);"))?;
-  let secure = json!({ "connection.url": format!("{}?sslmode=verify-full", database.jdbc_url()), "ssl.ca.location": database.server().authority });
-  let timed = merged(secure, json!({ "table.whitelist": "timed", "mode": "timestamp", "timestamp.column.name": "changed", "timestamp.initial": 1_577_836_800_000_i64 }));
-  for (delay, expected) in [(7_200_000, json!([2])), (0, json!([2, 3]))] {
-   lab.api.put(&format!("{name}-timed"), config("", merged(timed.clone(), json!({ "timestamp.delay.interval.ms": delay }))))?;
-   lab.expect(|| column(lab, "timed", "id"), expected)?;
-  }
-  lab.expect_refusal(config("", json!({ "timestamp.delay.interval.ms": 1 })), &["timestamp.delay.interval.ms"])?;
-  lab.expect_refusal(config("", json!({ "exactly.once.support": "required" })), &["exactly.once.support", "bulk"])?;
-  lab.expect_refusal(config("", json!({ "table.whitelist": "a.t,b.t" })), &["a.t and b.t", "share a topic"])
- });
+    lab.check(
+        session,
+        &format!("{name}: polling over TLS begins at a given time, and leaves young rows for later"),
+        |lab| {
+            let kind = if name == "postgres" { "timestamptz" } else { "DATETIME" };
+            database.sql(&format!(
+                "CREATE TABLE timed (id int, changed {kind} NOT NULL); INSERT INTO timed VALUES (1, \
+           '2019-06-01'), (2, '2020-06-01'), (3, now() - INTERVAL '1' HOUR);"
+            ))?;
+            let secure = json!({
+                "connection.url": format!("{}?sslmode=verify-full", database.jdbc_url()),
+                "ssl.ca.location": database.server().authority,
+            });
+            let timed = merged(
+                secure,
+                json!({
+                    "table.whitelist": "timed",
+                    "mode": "timestamp",
+                    "timestamp.column.name": "changed",
+                    "timestamp.initial": 1_577_836_800_000_i64,
+                }),
+            );
+            for (delay, expected) in [(7_200_000, json!([2])), (0, json!([2, 3]))] {
+                lab.api.put(
+                    &format!("{name}-timed"),
+                    config("", merged(timed.clone(), json!({ "timestamp.delay.interval.ms": delay }))),
+                )?;
+                lab.expect(|| column(lab, "timed", "id"), expected)?;
+            }
+            lab.expect_refusal(
+                config("", json!({ "timestamp.delay.interval.ms": 1 })),
+                &["timestamp.delay.interval.ms"],
+            )?;
+            lab.expect_refusal(
+                config("", json!({ "exactly.once.support": "required" })),
+                &["exactly.once.support", "bulk"],
+            )?;
+            lab.expect_refusal(
+                config("", json!({ "table.whitelist": "a.t,b.t" })),
+                &["a.t and b.t", "share a topic"],
+            )
+        },
+    );
     lab.check(session, &format!("{name}: polling in bulk repeats, and a bad column is refused"), |lab| {
         database
             .sql("CREATE TABLE bulk_polled (id int, note text); INSERT INTO bulk_polled VALUES (1, 'a');")?;

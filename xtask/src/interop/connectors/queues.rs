@@ -99,7 +99,11 @@ fn both_ways(
         &format!("{name}: a wrong password or certificate is refused by its setting"),
         |lab| refuses(lab, &queue),
     );
-    let dead = json!({ "topics": format!("{name}-out"), "errors.tolerance": "all", "errors.deadletterqueue.topic.name": format!("{name}-dead") });
+    let dead = json!({
+        "topics": format!("{name}-out"),
+        "errors.tolerance": "all",
+        "errors.deadletterqueue.topic.name": format!("{name}-dead"),
+    });
     lab.check(session, &format!("{name}: records become messages, in order"), |lab| {
         gives_all(lab, merged(queue.sink, dead))
     });
@@ -171,7 +175,11 @@ fn mosquitto(session: &mut Session, lab: &mut Lab, broker: &Mosquitto) {
 }
 
 fn rabbitmq(session: &mut Session, lab: &mut Lab, broker: &RabbitMq) {
-    let address = json!({ "rabbitmq.host": "127.0.0.1", "rabbitmq.port": broker.server.host.spare.port(), "rabbitmq.security.protocol": "SSL" });
+    let address = json!({
+        "rabbitmq.host": "127.0.0.1",
+        "rabbitmq.port": broker.server.host.spare.port(),
+        "rabbitmq.security.protocol": "SSL",
+    });
     let send = |bodies: &[String]| broker.stomp()?.send("/queue/in", bodies);
     // It makes the queue.
     if let Err(error) = send(&["first".to_owned()]) {
@@ -208,8 +216,18 @@ fn activemq(session: &mut Session, lab: &mut Lab, broker: &ActiveMq) {
         let queue = Queue {
             name,
             server: &broker.0,
-            source: json!({ "connector.class": "ActiveMQSourceConnector", "activemq.url": url, "jms.destination.name": address, "jms.destination.type": kind }),
-            sink: json!({ "connector.class": "ActiveMqSinkConnector", "activemq.url": url, "jms.destination.name": "out", "jms.forward.kafka.headers": true }),
+            source: json!({
+                "connector.class": "ActiveMQSourceConnector",
+                "activemq.url": url,
+                "jms.destination.name": address,
+                "jms.destination.type": kind,
+            }),
+            sink: json!({
+                "connector.class": "ActiveMqSinkConnector",
+                "activemq.url": url,
+                "jms.destination.name": "out",
+                "jms.forward.kafka.headers": true,
+            }),
             keys: ["activemq.url", "activemq.username", "activemq.password"],
             send: &|bodies| broker.stomp()?.send(&format!("/{kind}/in"), bodies),
         };

@@ -62,12 +62,15 @@ pub fn run(session: &mut Session, lab: &mut Lab, name: &str, database: &dyn Data
     });
     lab.check(session, &format!("{name}: the sink names each column that would not hold its value, and goes on"), |lab| {
         let (topic, stamp) = (format!("{name}-strict"), if name == "postgres" { "timestamp(0)" } else { "DATETIME" });
-        database.sql(&format!("CREATE TABLE strictly (id int PRIMARY KEY, price decimal(5, 2), n smallint, code varchar(2), seen {stamp}, day date)"))?;
+        database.sql(&format!("CREATE TABLE strictly (id int PRIMARY KEY, price decimal(5, 2), n smallint, code \
+                 varchar(2), seen {stamp}, day date)"))?;
         let bad = [("price", json!(1.005)), ("price", json!(1000)), ("code", json!("abc")), ("n", json!(0.5)), ("n", json!(40_000)), ("n", json!("many")), ("seen", json!("2024-01-31T09:30:00.5Z")), ("day", json!("2024-01-31T09:30:00")), ("more", json!(1))];
         let good = json!({ "price": 1.5, "n": 2.0, "seen": "2024-01-31T09:30:00+09:00" });
         let rows = bad.iter().map(|(field, value)| json!({ *field: value })).chain([good]);
         lab.produce(&topic, keyed(&Vec::from_iter((0..).map(|id| json!({ "id": id })).zip(rows))))?;
-        let config = merged(merged(mirror_into(database, &topic, "strictly"), bare_json()), json!({ "auto.evolve": false }));
+        let config = merged(merged(mirror_into(database, &topic, "strictly"), bare_json()), json!({
+            "auto.evolve": false,
+        }));
         lab.api.put(&topic, config.clone()).and_then(|()| lab.expect_failure(&topic, &["offset 0", "column price", "would round"]))?;
         lab.api.put(&topic, merged(config, json!({ "errors.tolerance": "all", "errors.deadletterqueue.topic.name": format!("{topic}-dead") })))?;
         lab.expect(|| database.sql("SELECT id, price, n, seen FROM strictly"), "9\t1.50\t2\t2024-01-31 00:30:00")?;
@@ -78,19 +81,50 @@ pub fn run(session: &mut Session, lab: &mut Lab, name: &str, database: &dyn Data
             super::mentions(&cause.replace(['`', '"', '\''], "").replace("shop.strictly.", ""), &[&format!("column {field}")])
         })
     });
-    lab.check(session, &format!("{name}: the sink inserts, updates, and takes its key from the value or the offset"), |lab| {
-        let topic = format!("{name}-modes");
-        database.sql("CREATE TABLE updated (id int PRIMARY KEY, n int, other int); INSERT INTO updated VALUES (1, 0, 0); CREATE TABLE keyless (id int, n int, other int);")?;
-        lab.produce(&topic, keyed(&[1, 2, 1].map(|id| (json!(null), json!({ "id": id, "n": 10 * id, "other": 5 })))))?;
-        let config = |table: &str, more| merged(merged(jdbc(database, "jdbc-sink"), bare_json()), merged(json!({ "topics": topic, "table.name.format": table }), more));
-        let by_id = json!({ "pk.mode": "record_value", "pk.fields": "id" });
-        lab.api.put(&format!("{topic}-1"), config("inserted", json!({ "auto.create": true, "pk.mode": "kafka", "pk.fields": "t,p,o" })))?;
-        lab.api.put(&format!("{topic}-2"), config("updated", merged(by_id.clone(), json!({ "insert.mode": "update", "fields.whitelist": "n" }))))?;
-        lab.api.put(&format!("{topic}-3"), config("keyless", merged(by_id, json!({ "insert.mode": "upsert" }))))?;
-        lab.api.put(&format!("{topic}-4"), config("absent", json!({})))?;
-        lab.expect(|| database.sql("SELECT p, o, id FROM inserted ORDER BY o"), "0\t0\t1\n0\t1\t2\n0\t2\t1")?;
-        lab.expect(|| database.sql("SELECT * FROM updated"), "1\t10\t0")?;
-        lab.expect_failure(&format!("{topic}-3"), &["keyless", "no unique"])?;
-        lab.expect_failure(&format!("{topic}-4"), &["absent", "auto.create"]).and(same(database.sql("SELECT count(*) FROM keyless")?, "0"))
-    });
+    lab.check(
+        session,
+        &format!("{name}: the sink inserts, updates, and takes its key from the value or the offset"),
+        |lab| {
+            let topic = format!("{name}-modes");
+            database.sql(
+                "CREATE TABLE updated (id int PRIMARY KEY, n int, other int); INSERT INTO updated VALUES \
+                 (1, 0, 0); CREATE TABLE keyless (id int, n int, other int);",
+            )?;
+            lab.produce(
+                &topic,
+                keyed(&[1, 2, 1].map(|id| (json!(null), json!({ "id": id, "n": 10 * id, "other": 5 })))),
+            )?;
+            let config = |table: &str, more| {
+                merged(
+                    merged(jdbc(database, "jdbc-sink"), bare_json()),
+                    merged(json!({ "topics": topic, "table.name.format": table }), more),
+                )
+            };
+            let by_id = json!({ "pk.mode": "record_value", "pk.fields": "id" });
+            lab.api.put(
+                &format!("{topic}-1"),
+                config("inserted", json!({ "auto.create": true, "pk.mode": "kafka", "pk.fields": "t,p,o" })),
+            )?;
+            lab.api.put(
+                &format!("{topic}-2"),
+                config(
+                    "updated",
+                    merged(by_id.clone(), json!({ "insert.mode": "update", "fields.whitelist": "n" })),
+                ),
+            )?;
+            lab.api.put(
+                &format!("{topic}-3"),
+                config("keyless", merged(by_id, json!({ "insert.mode": "upsert" }))),
+            )?;
+            lab.api.put(&format!("{topic}-4"), config("absent", json!({})))?;
+            lab.expect(
+                || database.sql("SELECT p, o, id FROM inserted ORDER BY o"),
+                "0\t0\t1\n0\t1\t2\n0\t2\t1",
+            )?;
+            lab.expect(|| database.sql("SELECT * FROM updated"), "1\t10\t0")?;
+            lab.expect_failure(&format!("{topic}-3"), &["keyless", "no unique"])?;
+            lab.expect_failure(&format!("{topic}-4"), &["absent", "auto.create"])
+                .and(same(database.sql("SELECT count(*) FROM keyless")?, "0"))
+        },
+    );
 }

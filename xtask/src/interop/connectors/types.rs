@@ -100,7 +100,8 @@ const OF_MYSQL: &Columns = &[
     ("JSON", r#"JSON_OBJECT('bb', 1.25, 'c', JSON_ARRAY(NULL, 'é', 18446744073709551615))"#, "'[]'"),
 ];
 
-pub const POSTGRES_TYPES: &str = "DO $$ BEGIN CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE DOMAIN positive AS integer; EXCEPTION WHEN duplicate_object THEN END $$;";
+pub const POSTGRES_TYPES: &str = "DO $$ BEGIN CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE DOMAIN positive AS integer; \
+         EXCEPTION WHEN duplicate_object THEN END $$;";
 
 pub fn create(table: &str, columns: &Columns) -> String {
     let declared =
@@ -192,7 +193,8 @@ pub fn of_postgres(session: &mut Session, lab: &mut Lab, postgres: &Postgres, ma
         lab.api.put("in", capture_of(postgres, "abroad", "abroad"))?;
         lab.api.put("out", mirror_into(mariadb, "abroad.public.abroad", "abroad"))?;
         let expected = [
-            "9223372036854775807\t-12345678901234567890.0123456789\t1.500000000000000000000000000000\ta\t\"b\"\\ ' 河川 🌊\nc\t00FF80",
+            "9223372036854775807\t-12345678901234567890.0123456789\t1.500000000000000000000000000000\ta\t\"b\"\\ \
+                 ' 河川 🌊\nc\t00FF80",
             "23:59:59.999999\t1969-12-31 23:59:59.999999\t2024-01-31 04:00:00.120000",
             r#"{"b": 1.50,  "a": [null]}"#,
             r#"["a,b","NULL","","\"\\{}"]"#,

@@ -59,7 +59,12 @@ pub(super) async fn follow(
         .await?;
     let charsets = collations.into_iter().filter_map(|[id, name]| Some((id.parse().ok()?, name))).collect();
     let chosen = capture.chosen(&mut database).await?;
-    database.run("SET @master_heartbeat_period = 1000000000, @source_heartbeat_period = 1000000000, @mariadb_slave_capability = 4").await?;
+    database
+        .run(
+            "SET @master_heartbeat_period = 1000000000, @source_heartbeat_period = 1000000000, \
+             @mariadb_slave_capability = 4",
+        )
+        .await?;
     let file = position.file.clone();
     let request =
         BinlogStreamRequest::new(capture.replica_id).with_filename(file.as_bytes()).with_pos(position.pos);
@@ -183,7 +188,8 @@ impl Follower<'_> {
             "XA" if !self.is_mariadb => self.is_prepared = statement.to_uppercase().starts_with("XA START"),
             "INSERT" | "UPDATE" | "DELETE" | "REPLACE" | "WITH" if let Some(table) = touched() => {
                 fail!(
-                    "the log has a statement on {table} instead of its rows, from a session without binlog_format=ROW; {START_AFRESH}"
+                    "the log has a statement on {table} instead of its rows, from a session without \
+                 binlog_format=ROW; {START_AFRESH}"
                 )
             }
             "TRUNCATE" if let Some(table) = touched() => {
@@ -229,7 +235,8 @@ impl Follower<'_> {
             || matches!(rows, RowsEventData::PartialUpdateRowsEvent(_))
         {
             fail!(
-                "the log has only parts of the rows of {name}; the server needs binlog_row_image=FULL, and no binlog_row_value_options"
+                "the log has only parts of the rows of {name}; the server needs binlog_row_image=FULL, and \
+                 no binlog_row_value_options"
             );
         } else if self.is_prepared {
             fail!(

@@ -217,7 +217,8 @@ impl Capture {
             let table = TableName::new(&schema, &table);
             if self.takes(&table) && (key == "PRI" || self.capturing.shows(&table, &column)) {
                 fail!(
-                    "the column {table}.{column}: the log has its type {kind} as plain bytes; leave out the column, or the table if it is of its key"
+                    "the column {table}.{column}: the log has its type {kind} as plain bytes; leave out the \
+                 column, or the table if it is of its key"
                 );
             }
         }

@@ -191,7 +191,8 @@ impl Database for Mysql {
 
     async fn tables(&mut self, everywhere: bool) -> Result<Vec<TableName>> {
         let query = format!(
-            "SELECT table_schema, table_name FROM information_schema.tables WHERE table_type = 'BASE TABLE' AND ({everywhere} OR table_schema = database())"
+            "SELECT table_schema, table_name FROM information_schema.tables WHERE table_type = 'BASE \
+                 TABLE' AND ({everywhere} OR table_schema = database())"
         );
         let found =
             self.ask(&query, &[]).await?.into_iter().filter(|[schema, _]| !OWN_SCHEMAS.contains(&&**schema));

@@ -52,20 +52,46 @@ impl Source for Capture {
             &[
                 Setting::number("database.port", 1..=65_535, "Its port.").default("5432"),
                 Setting::text("database.dbname", "The database.").required(),
-                Setting::text("database.sslmode", "Whether TLS is used, and what of the server is checked.").one_of(&["prefer", "disable", "require", "verify-ca", "verify-full"]),
-                Setting::text("database.sslrootcert", "A PEM file, within `connect.secret.roots`, of the authorities to trust."),
+                Setting::text("database.sslmode", "Whether TLS is used, and what of the server is checked.")
+                    .one_of(&["prefer", "disable", "require", "verify-ca", "verify-full"]),
+                Setting::text(
+                    "database.sslrootcert",
+                    "A PEM file, within `connect.secret.roots`, of the authorities to trust.",
+                ),
                 Setting::text("database.sslcert", "Another, of a certificate to show."),
                 Setting::text("database.sslkey", "Another, of its key."),
                 Setting::list("schema.include.list", "Regular expressions for schemas."),
                 Setting::list("schema.exclude.list", "Or those to leave out."),
                 Setting::text("plugin.name", "The server's own decoder.").one_of(&["pgoutput"]),
-                Setting::text("slot.name", "The replication slot, which is made if it is missing at first. Each connector needs its own.").default("debezium"),
+                Setting::text(
+                    "slot.name",
+                    "The replication slot, which is made if it is missing at first. Each connector needs its \
+                 own.",
+                )
+                .default("debezium"),
                 Setting::text("slot.drop.on.stop", "The slot outlasts the connector.").one_of(&["false"]),
                 Setting::text("publication.name", "The publication.").default("dbz_publication"),
-                Setting::text("publication.autocreate.mode", "Whether one that is missing is made: for all tables, or for those that are chosen.").one_of(&["all_tables", "filtered", "disabled"]),
-                Setting::text("interval.handling.mode", "Intervals as microseconds, of which one with months is a bad record, or as in ISO 8601.").one_of(&["numeric", "string"]),
-                Setting::list("skipped.operations", "Changes that make no event: creations, updates, deletions, truncations.").one_of(&["c", "u", "d", "t", "none"]).default("t"),
-                Setting::text("unavailable.value.placeholder", "What stands for a large value that an update has not changed.").default(PLACEHOLDER),
+                Setting::text(
+                    "publication.autocreate.mode",
+                    "Whether one that is missing is made: for all tables, or for those that are chosen.",
+                )
+                .one_of(&["all_tables", "filtered", "disabled"]),
+                Setting::text(
+                    "interval.handling.mode",
+                    "Intervals as microseconds, of which one with months is a bad record, or as in ISO 8601.",
+                )
+                .one_of(&["numeric", "string"]),
+                Setting::list(
+                    "skipped.operations",
+                    "Changes that make no event: creations, updates, deletions, truncations.",
+                )
+                .one_of(&["c", "u", "d", "t", "none"])
+                .default("t"),
+                Setting::text(
+                    "unavailable.value.placeholder",
+                    "What stands for a large value that an update has not changed.",
+                )
+                .default(PLACEHOLDER),
             ],
         ],
     };

@@ -142,7 +142,8 @@ impl Slot {
                     if capturing.lists_tables() && !stand_ins.iter().any(|it| capturing.takes(it)) =>
                 {
                     fail!(
-                        "{table} is chosen, and the publication {} gives its changes as those of {other}; change its publish_via_partition_root, or table.include.list",
+                        "{table} is chosen, and the publication {} gives its changes as those of {other}; change \
+                 its publish_via_partition_root, or table.include.list",
                         self.publication
                     )
                 }
@@ -233,7 +234,8 @@ impl Slot {
     pub(super) async fn begin(&self, database: &Postgres, snapshot: Option<&str>) -> Result<()> {
         let import =
             snapshot.map(|it| format!("SET TRANSACTION SNAPSHOT {};", literal(it))).unwrap_or_default();
-        let limits = "SET LOCAL row_security = off; SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0";
+        let limits = "SET LOCAL row_security = off; SET LOCAL statement_timeout = 0; SET LOCAL \
+                 idle_in_transaction_session_timeout = 0";
         database.run(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {import} {limits}")).await
     }
 
@@ -246,7 +248,8 @@ impl Slot {
             }
             None => fail!("the replication slot {name} is gone; {START_AFRESH}"),
             Some((true, _)) => fail!(
-                "the replication slot {name} is lost, since the server has removed its log; {START_AFRESH}, and drop the slot"
+                "the replication slot {name} is lost, since the server has removed its log; \
+                 {START_AFRESH}, and drop the slot"
             ),
             Some((_, confirmed)) if confirmed > position.lsn => {
                 fail!("the replication slot {name} has been made anew or read by another; {START_AFRESH}")

@@ -253,7 +253,8 @@ impl Reader<'_> {
         if let Some(place) = new.unchanged.iter().find(|it| lacks(it) || current.is_none()) {
             let (table, column) = (&self.shape.name, &self.shape.table.columns[*place].name);
             let cause = format!(
-                "the log lacks the large value of {table}.{column}, and the table no longer has it; give the table REPLICA IDENTITY FULL"
+                "the log lacks the large value of {table}.{column}, and the table no longer has it; give \
+                 the table REPLICA IDENTITY FULL"
             );
             return self.outbox.reject(b"", Error::record(cause)).await.map(|()| None);
         }

@@ -34,17 +34,40 @@ impl Sink for Upsert {
         settings: &[
             url::SETTINGS,
             &[
-                Setting::text("table.name.format", "The table, perhaps after its schema and a dot. A dot in `${topic}` is part of the name.").default("${topic}"),
-                Setting::text("insert.mode", "What is done with a row. With `upsert`, a repeat does no harm.").one_of(&["insert", "upsert", "update"]),
-                Setting::text("pk.mode", "What the key is: none, the record's topic, partition and offset, its key, or fields of its value.").one_of(&["none", "kafka", "record_key", "record_value"]),
-                Setting::list("pk.fields", "The key's fields, or the names of its columns. Without it, all of the record's key."),
+                Setting::text(
+                    "table.name.format",
+                    "The table, perhaps after its schema and a dot. A dot in `${topic}` is part of the name.",
+                )
+                .default("${topic}"),
+                Setting::text(
+                    "insert.mode",
+                    "What is done with a row. With `upsert`, a repeat does no harm.",
+                )
+                .one_of(&["insert", "upsert", "update"]),
+                Setting::text(
+                    "pk.mode",
+                    "What the key is: none, the record's topic, partition and offset, its key, or fields of \
+                 its value.",
+                )
+                .one_of(&["none", "kafka", "record_key", "record_value"]),
+                Setting::list(
+                    "pk.fields",
+                    "The key's fields, or the names of its columns. Without it, all of the record's key.",
+                ),
                 Setting::list("fields.whitelist", "The value's only fields to write."),
-                Setting::flag("delete.enabled", "Whether a tombstone or a deletion's event deletes the row, or is a bad record."),
+                Setting::flag(
+                    "delete.enabled",
+                    "Whether a tombstone or a deletion's event deletes the row, or is a bad record.",
+                ),
                 Setting::flag("auto.create", "Whether a table that is missing is made."),
                 Setting::flag("auto.evolve", "Whether a column that is missing is added."),
                 Setting::number("batch.size", 1..=10_000, "The most rows in one statement.").default("1000"),
                 Setting::text("quote.sql.identifiers", "Names are always quoted.").one_of(&["always"]),
-                Setting::text("unavailable.value.placeholder", "A value that says that the column is to stay as it is.").default(PLACEHOLDER),
+                Setting::text(
+                    "unavailable.value.placeholder",
+                    "A value that says that the column is to stay as it is.",
+                )
+                .default(PLACEHOLDER),
             ],
             tls::SETTINGS,
         ],

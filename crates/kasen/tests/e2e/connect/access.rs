@@ -20,7 +20,15 @@ fn secrets_come_by_reference_from_their_roots_alone_and_no_reply_shows_one() {
     symlink("../outside", roots.join("link")).unwrap();
     let node =
         Node::with(&[crate::client::SETTINGS, &[("connect.secret.roots", roots.to_str().unwrap())]].concat());
-    let sink = |token: &str| json!({ "connector.class": "http-sink", "topics": "in", "http.api.url": server.url("/"), "auth.type": "BEARER", "bearer.token": token });
+    let sink = |token: &str| {
+        json!({
+            "connector.class": "http-sink",
+            "topics": "in",
+            "http.api.url": server.url("/"),
+            "auth.type": "BEARER",
+            "bearer.token": token,
+        })
+    };
 
     let by_key = format!("${{file:{}/db.properties:token}}", roots.display());
     let everywhere =
@@ -82,7 +90,14 @@ fn files_are_confined_to_their_roots_also_through_links() {
         refused(&node, source(path), &["file: ", "connect.file.roots"]);
         refused(&node, with(file_sink("a"), json!({ "file": path })), &["file: ", "connect.file.roots"]);
     }
-    let folder = |path: &str| json!({ "connector.class": "folder-source", "input.path": path, "topic": "out", "file.minimum.age.ms": 0 });
+    let folder = |path: &str| {
+        json!({
+            "connector.class": "folder-source",
+            "input.path": path,
+            "topic": "out",
+            "file.minimum.age.ms": 0,
+        })
+    };
     refused(&node, folder("door"), &["input.path", "connect.file.roots"]);
     refused(
         &node,
@@ -147,7 +162,12 @@ fn tasks_have_their_owners_rights_and_stop_when_one_is_taken_away() {
         json!({ "principal": "User:alice", "request": "AlterConnector", "resource": "Connector:in" }),
     );
 
-    let routing = json!({ "transforms": "r", "transforms.r.type": "RegexRouter", "transforms.r.regex": ".*", "transforms.r.replacement": "secret" });
+    let routing = json!({
+        "transforms": "r",
+        "transforms.r.type": "RegexRouter",
+        "transforms.r.regex": ".*",
+        "transforms.r.replacement": "secret",
+    });
     expect(create("routed", with(datagen("orders", 1), routing)), 201);
     await_trace("routed", "Write on the topic secret");
     [Operation::Write, Operation::Read]

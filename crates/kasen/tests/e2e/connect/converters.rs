@@ -5,7 +5,12 @@ use super::*;
 /// Reads one file's records through the converter into a topic, and out again as lines.
 fn through(node: &Node, name: &str, input: &str, source: Value, sink: Value) {
     append(&file(node, &format!("in-{name}/a.jsonl")), input);
-    let folder = json!({ "connector.class": "folder-source", "input.path": format!("in-{name}"), "topic": name, "file.minimum.age.ms": 0 });
+    let folder = json!({
+        "connector.class": "folder-source",
+        "input.path": format!("in-{name}"),
+        "topic": name,
+        "file.minimum.age.ms": 0,
+    });
     configure(node, &format!("in-{name}"), with(folder, source));
     configure(node, name, with(file_sink(name), sink));
 }
@@ -77,7 +82,13 @@ fn json_has_its_schema_as_kafka_connect_writes_it() {
     let schema = json!({ "type": "struct", "name": "ksql.pageviews", "optional": false, "fields": fields });
     assert_eq!(serde_json::from_str::<Value>(&texts(&node, "views")[0]).unwrap()["schema"], schema);
 
-    let named = |kind, name: &str| json!({ "type": kind, "name": format!("org.apache.kafka.connect.data.{name}"), "parameters": { "scale": "2" } });
+    let named = |kind, name: &str| {
+        json!({
+            "type": kind,
+            "name": format!("org.apache.kafka.connect.data.{name}"),
+            "parameters": { "scale": "2" },
+        })
+    };
     let typed = [
         (named("bytes", "Decimal"), json!("/2o=")),
         (named("int32", "Date"), json!(19_753)),
@@ -94,7 +105,11 @@ fn json_has_its_schema_as_kafka_connect_writes_it() {
         "out",
         with(
             file_sink("typed"),
-            json!({ "value.converter": "JsonConverter", "errors.tolerance": "all", "errors.deadletterqueue.topic.name": "dead" }),
+            json!({
+                "value.converter": "JsonConverter",
+                "errors.tolerance": "all",
+                "errors.deadletterqueue.topic.name": "dead",
+            }),
         ),
     );
     await_equal(["-1.50", "2024-01-31", "1970-01-01T00:00:00.001Z"], || lines(&node, "typed"));

@@ -3,7 +3,13 @@
 use super::*;
 
 fn watch(node: &Node, more: Value) {
-    let config = json!({ "connector.class": "folder-source", "input.path": "in", "topic": "rows", "file.minimum.age.ms": 0, "value.converter.schemas.enable": false });
+    let config = json!({
+        "connector.class": "folder-source",
+        "input.path": "in",
+        "topic": "rows",
+        "file.minimum.age.ms": 0,
+        "value.converter.schemas.enable": false,
+    });
     configure(node, "c", with(config, more));
 }
 
@@ -50,7 +56,12 @@ fn files_are_read_as_kasen_produce_reads_them() {
 fn its_settings_settle_what_a_file_leaves_open() {
     let node = node();
     place(&node, "a.dat", b"a,b;c\nid;n\xe9\n1;2\n");
-    let settings = json!({ "input.file.pattern": ".*", "errors.retry.delay.max.ms": 100, "schema.generation.key.fields": "id", "key.converter": "StringConverter" });
+    let settings = json!({
+        "input.file.pattern": ".*",
+        "errors.retry.delay.max.ms": 100,
+        "schema.generation.key.fields": "id",
+        "key.converter": "StringConverter",
+    });
     watch(&node, settings.clone());
     await_failure(&node, "c", &["a.dat", "input.format"]);
     watch(
@@ -62,7 +73,12 @@ fn its_settings_settle_what_a_file_leaves_open() {
         &node,
         with(
             settings,
-            json!({ "input.format": "csv", "csv.delimiter": ";", "csv.header.line": 2, "file.charset": "windows-1252" }),
+            json!({
+                "input.format": "csv",
+                "csv.delimiter": ";",
+                "csv.header.line": 2,
+                "file.charset": "windows-1252",
+            }),
         ),
     );
     await_equal([r#"{"id":"1","né":"2"}"#], || texts(&node, "rows"));
@@ -111,7 +127,13 @@ fn a_file_that_is_touched_or_grows_gives_only_what_is_new() {
     place(&node, "a.csv", "id\n1\n2");
     watch(
         &node,
-        json!({ "transforms": "id", "transforms.id.type": "ExtractField$Value", "transforms.id.field": "id", "value.converter": "StringConverter", "value.converter.schemas.enable": null }),
+        json!({
+            "transforms": "id",
+            "transforms.id.type": "ExtractField$Value",
+            "transforms.id.field": "id",
+            "value.converter": "StringConverter",
+            "value.converter.schemas.enable": null,
+        }),
     );
     await_equal(["1", "2"], || texts(&node, "rows"));
     place(&node, "a.csv", "id\n1\n2");

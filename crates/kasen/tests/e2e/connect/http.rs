@@ -130,7 +130,12 @@ fn trusting(authority: &Authority) -> Node {
 
 fn sink(server: &Server, path: &str, more: Value) -> Value {
     with(
-        json!({ "connector.class": "HttpSinkConnector", "topics": "in", "http.api.url": server.url(path), "errors.retry.delay.max.ms": 100 }),
+        json!({
+            "connector.class": "HttpSinkConnector",
+            "topics": "in",
+            "http.api.url": server.url(path),
+            "errors.retry.delay.max.ms": 100,
+        }),
         more,
     )
 }
@@ -142,7 +147,12 @@ fn the_sink_sends_batches_over_tls_that_it_checks() {
     let (node, stranger) =
         (trusting(&authority), authority.file(fs::read(&Authority::new().truststore).unwrap()));
     send(&node, "in", [r#"{"a":1}"#, "], \"b\"", "null", "3"]);
-    let login = json!({ "auth.type": "BASIC", "connection.user": "u", "connection.password": "pass-secret", "headers": "X-A: 1|X-B: 2" });
+    let login = json!({
+        "auth.type": "BASIC",
+        "connection.user": "u",
+        "connection.password": "pass-secret",
+        "headers": "X-A: 1|X-B: 2",
+    });
     let config = sink(
         &server,
         "/in",
@@ -164,7 +174,12 @@ fn the_sink_sends_batches_over_tls_that_it_checks() {
 fn what_a_record_says_stays_one_part_of_the_url() {
     let (node, server) = (node(), Server::start(None, |_| (204, String::new())));
     send(&node, "in", [r#"{"id":".."}"#, r#"{"id":"a/b?c#d é"}"#, "{}"]);
-    let json = json!({ "value.converter": "JsonConverter", "value.converter.schemas.enable": false, "errors.tolerance": "all", "errors.deadletterqueue.topic.name": "dead" });
+    let json = json!({
+        "value.converter": "JsonConverter",
+        "value.converter.schemas.enable": false,
+        "errors.tolerance": "all",
+        "errors.deadletterqueue.topic.name": "dead",
+    });
     configure(&node, "c", sink(&server, "/${topic}/${value.id}?k=${key}", json));
     assert_eq!(server.next().line, "POST /in/a%2Fb%3Fc%23d%20%C3%A9?k=k");
     await_equal(2, || texts(&node, "dead").len());
@@ -223,10 +238,18 @@ fn polling_goes_on_from_its_offset_or_its_page_after_a_crash() {
     });
     let mut node = node();
     let config = |name: &str, query: &str| {
-        let pointers = json!({ "http.response.data.json.pointer": "/data", "http.key.json.pointer": "/id", "request.interval.ms": 50 });
+        let pointers = json!({
+            "http.response.data.json.pointer": "/data",
+            "http.key.json.pointer": "/id",
+            "request.interval.ms": 50,
+        });
         with(
             pointers,
-            json!({ "connector.class": "http-source", "kafka.topic": name, "url": server.url(&format!("/{name}?{query}=${{offset}}")) }),
+            json!({
+                "connector.class": "http-source",
+                "kafka.topic": name,
+                "url": server.url(&format!("/{name}?{query}=${{offset}}")),
+            }),
         )
     };
     configure(
@@ -252,7 +275,12 @@ fn polling_goes_on_from_its_offset_or_its_page_after_a_crash() {
 #[test]
 fn a_webhook_answers_once_its_record_is_committed() {
     let node = node();
-    let config = json!({ "connector.class": "http-webhook", "kafka.topic": "posted", "key.header": "X-Id", "record.headers": "x-kind,authorization" });
+    let config = json!({
+        "connector.class": "http-webhook",
+        "kafka.topic": "posted",
+        "key.header": "X-Id",
+        "record.headers": "x-kind,authorization",
+    });
     configure(&node, "hook", with(config, json!({ "producer.override.max.request.size": 2000 })));
     let call = |body| {
         post("/connectors/hook/webhook", body)
@@ -284,7 +312,13 @@ fn polling_over_tls_sends_records_that_share_an_offset_once() {
         (200, Value::from_iter([json!({ "id": "old", "at": 4 })].into_iter().chain(items)).to_string())
     });
     let node = trusting(&authority);
-    let config = json!({ "connector.class": "http-source", "kafka.topic": "items", "request.interval.ms": 10, "ssl.ca.location": authority.truststore, "exactly.once.support": "required" });
+    let config = json!({
+        "connector.class": "http-source",
+        "kafka.topic": "items",
+        "request.interval.ms": 10,
+        "ssl.ca.location": authority.truststore,
+        "exactly.once.support": "required",
+    });
     refused(
         &node,
         with(config.clone(), json!({ "url": server.url("/") })),
@@ -295,7 +329,11 @@ fn polling_over_tls_sends_records_that_share_an_offset_once() {
         "c",
         with(
             config,
-            json!({ "url": server.url("/?from=${offset}"), "http.offset.json.pointer": "/at", "http.key.json.pointer": "/id" }),
+            json!({
+                "url": server.url("/?from=${offset}"),
+                "http.offset.json.pointer": "/at",
+                "http.key.json.pointer": "/id",
+            }),
         ),
     );
     server.next_briefly(6);
@@ -329,7 +367,12 @@ fn pauses_between_tries_grow_and_a_token_that_the_server_repeats_is_hidden() {
         Server::start(None, |request| (401, format!("{} {}", request.header("x-token"), request.line)));
     let node = node();
     send(&node, "in", ["two\nlines", "a"]);
-    let more = json!({ "headers": "X-A: 1|X-Token: token-secret", "errors.retry.delay.max.ms": 60_000, "batch.max.size": 2, "errors.tolerance": "all" });
+    let more = json!({
+        "headers": "X-A: 1|X-Token: token-secret",
+        "errors.retry.delay.max.ms": 60_000,
+        "batch.max.size": 2,
+        "errors.tolerance": "all",
+    });
     let began = std::time::Instant::now();
     configure(&node, "c", sink(&server, "/?auth=query-secret", more));
     assert_eq!(server.next_briefly(4), ["POST /?auth=query-secret a"; 4]);

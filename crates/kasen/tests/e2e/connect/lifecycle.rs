@@ -3,7 +3,11 @@
 use super::*;
 
 fn follow(file: &str) -> Value {
-    json!({ "connector.class": "org.apache.kafka.connect.file.FileStreamSourceConnector", "file": file, "topic": "lines" })
+    json!({
+        "connector.class": "org.apache.kafka.connect.file.FileStreamSourceConnector",
+        "file": file,
+        "topic": "lines",
+    })
 }
 
 fn states(node: &Node, name: &str) -> Value {
@@ -183,7 +187,11 @@ fn a_bad_configuration_is_refused_by_its_setting() {
 fn topics_are_made_as_asked_and_a_sink_finds_new_ones() {
     let node = node();
     configure(&node, "out", with(file_sink("out"), json!({ "topics": null, "topics.regex": "made-.*" })));
-    let shape = json!({ "topic.creation.default.partitions": 3, "topic.creation.default.retention.ms": 987_654_321, "producer.override.compression.type": "zstd" });
+    let shape = json!({
+        "topic.creation.default.partitions": 3,
+        "topic.creation.default.retention.ms": 987_654_321,
+        "producer.override.compression.type": "zstd",
+    });
     configure(&node, "in", with(datagen("made-1", 20), shape));
     await_equal(20, || lines(&node, "out").len());
     send(&node, "made-2", ["later"]);

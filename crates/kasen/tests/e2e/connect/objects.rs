@@ -63,7 +63,11 @@ fn objects_are_cut_by_count_and_by_time_and_lie_by_partition_field_or_time() {
     archive(&node, "span", with(never, json!({ "rotate.interval.ms": DAY })));
     archive(&node, "field", json!({ "partitioner.class": "FieldPartitioner", "partition.field.name": "k" }));
     archive(&node, "day", json!({ "partitioner.class": "DailyPartitioner" }));
-    let by_time = json!({ "partitioner.class": "TimeBasedPartitioner", "path.format": "YYYY-MM-dd/'h'HH", "partition.duration.ms": DAY / 4 });
+    let by_time = json!({
+        "partitioner.class": "TimeBasedPartitioner",
+        "path.format": "YYYY-MM-dd/'h'HH",
+        "partition.duration.ms": DAY / 4,
+    });
     archive(
         &node,
         "time",
@@ -176,8 +180,18 @@ fn another_schema_begins_another_object_and_a_tombstone_is_not_written() {
 #[test]
 fn settings_that_cannot_be_exact_or_do_not_go_together_are_refused() {
     let node = node();
-    let config = json!({ "connector.class": "S3SinkConnector", "topics": "in", "storage.url": format!("file://{}", file(&node, "c").display()) });
-    let by_time = |format: &str| json!({ "partitioner.class": "TimeBasedPartitioner", "partition.duration.ms": 1, "path.format": format });
+    let config = json!({
+        "connector.class": "S3SinkConnector",
+        "topics": "in",
+        "storage.url": format!("file://{}", file(&node, "c").display()),
+    });
+    let by_time = |format: &str| {
+        json!({
+            "partitioner.class": "TimeBasedPartitioner",
+            "partition.duration.ms": 1,
+            "path.format": format,
+        })
+    };
     for (more, key) in [
         (json!({ "timestamp.extractor": "Wallclock" }), "timestamp.extractor"),
         (json!({ "partition.field.name": "k" }), "partition.field.name"),

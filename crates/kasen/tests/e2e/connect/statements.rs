@@ -64,9 +64,8 @@ fn sql_creates_lists_describes_and_drops_connectors() {
     assert_mentions(&run(&format!("CREATE SOURCE {SOURCE}")).unwrap(), &["Created the connector in"]);
     assert_mentions(&run(&format!("CREATE SOURCE {SOURCE}")).unwrap(), &["already exists"]);
     await_equal(2, || texts(&node, "orders").len());
-    let rows = run(
-        "CREATE STREAM connector WITH (KAFKA_TOPIC = 'orders', VALUE_FORMAT = 'AVRO'); DESCRIBE connector; SELECT orderid + 40 FROM connector;",
-    );
+    let rows = run("CREATE STREAM connector WITH (KAFKA_TOPIC = 'orders', VALUE_FORMAT = 'AVRO'); DESCRIBE \
+                 connector; SELECT orderid + 40 FROM connector;");
     assert_mentions(&rows.unwrap(), &["ORDERUNITS", "40", "41"]);
     assert_mentions(&run("SHOW CONNECTORS;").unwrap(), &["datagen", "RUNNING (1/1 tasks RUNNING)"]);
     assert!(!run("LIST SINK CONNECTORS;").unwrap().contains("datagen"));
@@ -78,7 +77,8 @@ fn sql_creates_lists_describes_and_drops_connectors() {
     );
     assert_mentions(&run("DROP CONNECTOR `in`;").unwrap_err(), &["not found"]);
 
-    let sink = "create sink\nconnector c with ('connector.class' = 'http-sink', 'topics' = 'none', 'http.api.url' = 'http://127.0.0.1:1', 'headers' = 'A: hush'";
+    let sink = "create sink\nconnector c with ('connector.class' = 'http-sink', 'topics' = 'none', \
+             'http.api.url' = 'http://127.0.0.1:1', 'headers' = 'A: hush'";
     for (ending, status) in [(", 'colour' = 'red');", 400), (");", 200)] {
         let answer = post("/ksql", json!({ "ksql": format!("{sink}{ending}") })).on(&node);
         assert!(answer.status == status && !answer.body.contains("hush"), "{}", answer.body);

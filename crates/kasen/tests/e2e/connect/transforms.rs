@@ -17,8 +17,15 @@ fn chain(steps: &[(&str, Value)]) -> Value {
 #[test]
 fn each_transform_changes_a_value_with_a_schema_and_one_without() {
     let payload = json!({ "at": 86_400_123, "id": "7", "user": { "name": "a", "pin": 1234 } });
-    let user = json!({ "field": "user", "type": "struct", "fields": [{ "field": "name", "type": "string" }, { "field": "pin", "type": "int32" }] });
-    let schema = json!({ "type": "struct", "fields": [{ "field": "at", "type": "int64" }, { "field": "id", "type": "string" }, user] });
+    let user = json!({
+        "field": "user",
+        "type": "struct",
+        "fields": [{ "field": "name", "type": "string" }, { "field": "pin", "type": "int32" }],
+    });
+    let schema = json!({
+        "type": "struct",
+        "fields": [{ "field": "at", "type": "int64" }, { "field": "id", "type": "string" }, user],
+    });
     let only = |name: &str| ("ExtractField$Value", json!({ "field": name }));
     let time = |settings| ("TimestampConverter$Value", with(json!({ "field": "at" }), settings));
     let cases = [
@@ -87,7 +94,11 @@ fn each_transform_changes_a_value_with_a_schema_and_one_without() {
     for (number, (steps, expected)) in cases.iter().enumerate() {
         for topic in ["true", "false"] {
             let name = format!("{topic}{number}");
-            let config = json!({ "file": name, "value.converter": "JsonConverter", "value.converter.schemas.enable": topic });
+            let config = json!({
+                "file": name,
+                "value.converter": "JsonConverter",
+                "value.converter.schemas.enable": topic,
+            });
             configure(&node, &name, with(with(file_sink(topic), config), chain(steps)));
             await_equal([expected, "null"], || lines(&node, &name));
         }
@@ -166,7 +177,11 @@ fn a_change_event_becomes_its_row() {
             "io.debezium.transforms.ExtractNewRecordState",
             json!({ "delete.tombstone.handling.mode": mode, "add.fields": "op,table:t" }),
         );
-        let config = json!({ "file": mode, "value.converter": "JsonConverter", "value.converter.schemas.enable": false });
+        let config = json!({
+            "file": mode,
+            "value.converter": "JsonConverter",
+            "value.converter.schemas.enable": false,
+        });
         configure(&node, mode, with(with(file_sink("events"), config), chain(&[step])));
         await_equal(expected, || lines(&node, mode));
     }
@@ -175,7 +190,10 @@ fn a_change_event_becomes_its_row() {
 #[test]
 fn a_transform_that_would_lose_or_leak_something_fails_the_record() {
     let node = node();
-    let schema = json!({ "type": "struct", "fields": [{ "field": "a", "type": "double" }, { "field": "b", "type": "int32" }] });
+    let schema = json!({
+        "type": "struct",
+        "fields": [{ "field": "a", "type": "double" }, { "field": "b", "type": "int32" }],
+    });
     send(&node, "in", [json!({ "schema": schema, "payload": { "a": 1.5, "b": 300 } }).to_string()]);
     let cases = [
         (("Cast$Value", json!({ "spec": "a:int32" })), "field a"),
