@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -13,7 +14,7 @@ use super::table::{Rounds, Table, Target};
 use super::{Bench, proc};
 use crate::connectors::{Api, Site, merged};
 use crate::process::wait_for;
-use crate::servers::{Database, Debezium, Postgres};
+use crate::servers::{Database, Debezium, PASSWORD, Postgres, USER};
 
 const ROWS: u64 = 300_000;
 const ROWS_PER_TRANSACTION: u64 = 100;
@@ -140,9 +141,33 @@ pub fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
         );
     }
     drop((debezium, server));
-    ["a snapshot", "one transaction", "a followed file", "a CSV file"]
-        .into_iter()
-        .try_for_each(|input| memory(bench, table, &postgres, input))
+    [
+        "a snapshot",
+        "one transaction",
+        "a polled table",
+        "a followed file",
+        "a CSV file",
+        "a JSON file",
+        "an XML file",
+    ]
+    .into_iter()
+    .try_for_each(|input| memory(bench, table, &postgres, input))
+}
+
+/// JSON and XML are one document each.
+fn write_orders(folder: &Path, input: &str, rows: u64) -> Result<()> {
+    let (name, head, row, foot): (_, _, fn(u64) -> String, _) = match input {
+        "a JSON file" => ("orders.json", "[{}", |id| format!(r#",{{"id":{id},"note":"{id:080}"}}"#), "]"),
+        "an XML file" => {
+            ("orders.xml", "<all>", |id| format!("<row id='{id}'><note>{id:080}</note></row>"), "</all>")
+        }
+        _ => ("orders.csv", "id,customer,note", |id| format!("{id},{},{id:080}", id % 1000), ""),
+    };
+    let mut file = BufWriter::new(File::create(folder.join(name))?);
+    writeln!(file, "{head}")?;
+    (0..rows).try_for_each(|id| writeln!(file, "{}", row(id)))?;
+    write!(file, "{foot}")?;
+    Ok(file.flush()?)
 }
 
 /// Each size has a node of its own.
@@ -153,12 +178,8 @@ fn memory(bench: &Bench, table: &mut Table, postgres: &Postgres, input: &str) ->
         let (site, files) = (Site::of(node)?, node.log_dir().join("files"));
         let config = if input.ends_with("file") {
             fs::create_dir_all(&files)?;
-            let mut file = BufWriter::new(File::create(files.join("orders.csv"))?);
-            writeln!(file, "id,customer,note")?;
-            (0..rows)
-                .try_for_each(|id| writeln!(file, "{id},{},{id:080}", id % 1000))
-                .and_then(|()| file.flush())?;
-            let own = if input == "a CSV file" {
+            write_orders(&files, input, rows)?;
+            let own = if input != "a followed file" {
                 json!({ "connector.class": "folder-source", "input.path": "." })
             } else {
                 json!({ "connector.class": "file-source", "file": "orders.csv" })
@@ -169,10 +190,14 @@ fn memory(bench: &Bench, table: &mut Table, postgres: &Postgres, input: &str) ->
             postgres
                 .sql("SELECT pg_create_logical_replication_slot('orders', 'pgoutput')")
                 .and_then(|_| fill(postgres, "orders", rows, rows))?;
-            merged(
-                capture(postgres, "orders"),
-                json!({ "snapshot.mode": if input == "a snapshot" { "initial" } else { "no_data" } }),
-            )
+            match input {
+                "a polled table" => json!({
+                 "connector.class": "jdbc-source", "connection.url": postgres.jdbc_url(), "connection.user": USER, "connection.password": PASSWORD,
+                 "table.whitelist": "orders", "topic.prefix": "bench.public.", "mode": "incrementing", "incrementing.column.name": "id",
+                }),
+                "a snapshot" => capture(postgres, "orders"),
+                _ => merged(capture(postgres, "orders"), json!({ "snapshot.mode": "no_data" })),
+            }
         };
         drain(&site, &site.api, "bench.public.orders", config, rows)?;
         let megabytes = proc::peak_resident_megabytes(server.pids()?[0])?;

@@ -30,7 +30,7 @@ impl Mysql {
         )
     }
 
-    pub fn mysql() -> Result<Mysql> {
+    pub fn original() -> Result<Mysql> {
         let programs = toolchains::conda_programs("mysql", "interop/connectors/mysql.txt")?;
         let own = Mysql { server: Server::prepare()?, client: programs.join("mysql"), is_mariadb: false };
         own.program(programs.join("mysqld")).arg("--initialize-insecure").run(TIMEOUT)?;

@@ -18,12 +18,12 @@ use crate::{fail, reject};
 const LATEST_LASTS: Duration = Duration::from_secs(10);
 
 type Compiled = Arc<kasen_formats::Schema>;
+type SubjectAndSchema = (String, Option<Arc<Schema>>);
 
 pub struct Registered {
     kind: SchemaType,
     uses_latest: bool,
-    /// By subject and schema.
-    written: Recent<(String, Option<Arc<Schema>>), (i32, Compiled)>,
+    written: Recent<SubjectAndSchema, (i32, Compiled)>,
     written_since: Instant,
     by_id: Recent<i32, Compiled>,
     /// By id and message.

@@ -58,7 +58,7 @@ pub struct Archive {
 
 enum Object {
     Json(Vec<u8>),
-    Avro(avro::Container),
+    Avro(Box<avro::Container>),
     Parquet(parquet::Columns),
 }
 
@@ -277,7 +277,7 @@ impl Archive {
         let mut object = match (lot.objects.remove(&path), schema) {
             (Some(object), _) => object,
             (None, Some(schema)) if self.settings.text("format.class") == FORMATS[1] => {
-                Object::Avro(avro::Container::new(schema)?)
+                Object::Avro(avro::Container::new(schema)?.into())
             }
             (None, Some(schema)) if self.settings.text("format.class") == FORMATS[2] => {
                 Object::Parquet(parquet::Columns::new(schema)?)

@@ -142,7 +142,7 @@ pub fn databases(session: &mut Session) -> Result<()> {
     let mut others = vec![("mariadb", Mysql::mariadb()?)];
     others.extend(
         (session.full || session.only.contains("mysql"))
-            .then(Mysql::mysql)
+            .then(Mysql::original)
             .transpose()?
             .map(|it| ("mysql", it)),
     );

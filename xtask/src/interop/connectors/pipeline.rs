@@ -131,7 +131,7 @@ fn story(
                 match victim {
                     0 => source.restart()?,
                     2 => target.restart()?,
-                    node => cluster.nodes[(node + 1) / 2 + usize::from(node == 4) - 1]
+                    node => cluster.nodes[node.div_ceil(2) + usize::from(node == 4) - 1]
                         .spawn()
                         .and_then(|_| cluster.wait_until_ready())?,
                 }
