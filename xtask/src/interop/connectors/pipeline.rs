@@ -124,14 +124,14 @@ fn story(
                 tables.iter().map(|it| format!("{name}.{schema}.{it}")).collect::<Vec<_>>().join(",");
             site.api
                 .put("out", merged(merged(mirror_into(target, &topics, "${topic}"), routing), retries))?;
-            for victim in (0..rounds).flat_map(|_| 0..5) {
+            for victim in (0..rounds).flat_map(|_| 0..5_usize) {
                 // Each crash comes while changes are flowing.
                 let before = count(source)?;
                 eventually(|| count(target).and_then(|it| same(it > before, true))).with_context(context)?;
                 match victim {
                     0 => source.restart()?,
                     2 => target.restart()?,
-                    node => cluster.nodes[node.div_ceil(2) + usize::from(node == 4) - 1]
+                    node => cluster.nodes[node.saturating_sub(2)]
                         .spawn()
                         .and_then(|_| cluster.wait_until_ready())?,
                 }
