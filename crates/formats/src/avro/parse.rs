@@ -161,11 +161,11 @@ impl<'a> Parser<'a> {
     }
 }
 
-/// What a named type's definition says beside what it is called.
+/// The parts of a named type's definition that a second one must repeat.
 fn substance(definition: &Value) -> BTreeMap<&str, &Value> {
     let Value::Struct(members) = definition else { return BTreeMap::new() };
     let members = members.iter().map(|(key, value)| (&**key, value));
-    members.filter(|(key, _)| !["name", "namespace", "aliases", "doc"].contains(key)).collect()
+    members.filter(|(key, _)| !["name", "namespace", "aliases", "doc", "default"].contains(key)).collect()
 }
 
 fn symbols(definition: &Value) -> Result<Kind> {

@@ -45,6 +45,7 @@ pub fn run(session: &mut Session, lab: &mut Lab, name: &str, database: &dyn Data
         for (topic, expected) in [("i-polled", ["b", "a"]), ("t-polled", ["a", "b"]), ("b-polled", ["a", "b"])] {
             lab.expect(|| column(lab, topic, "note"), json!(expected))?;
         }
+        lab.expect(|| column(lab, "q", "loud"), json!(["A"]))?;
         lab.crash()?;
         // A row of the same time as the last is found only with the counter. One from the future waits.
         database.sql("INSERT INTO polled VALUES (3, '2020-01-01 00:00:00.000002', 'c', 0), (0, '2030-01-01', 'late', 0); \
