@@ -85,6 +85,8 @@ impl Layers {
 
     /// An error about the present value of `name`.
     pub fn invalid(&self, name: &str, remedy: impl fmt::Display) -> SettingsError {
+        // It may repeat a part of the value, and must stay one line.
+        let remedy = remedy.to_string().replace(char::is_control, " ");
         SettingsError::invalid(name, self.shown(name, self.text(name)), remedy)
     }
 

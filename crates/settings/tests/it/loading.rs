@@ -102,7 +102,7 @@ fn values_that_ask_for_nothing_missing_are_accepted() {
     let (_, notices) =
         load("cordoned.log.dirs=\ngroup.coordinator.rebalance.protocols=consumer, classic", &[]);
     assert!(
-        matches!(&notices[..], [Notice::Harmless(keys)] if keys == &["connect.file.roots"]),
+        matches!(&notices[..], [Notice::Harmless(keys)] if keys == &["cordoned.log.dirs"]),
         "{notices:?}"
     );
 }
