@@ -220,6 +220,8 @@ fn network_settings(program: Program, host: &Host, voters: &[SocketAddr]) -> Vec
     let mut lines = vec![format!("advertised.listeners=PLAINTEXT://{clients}")];
     if let Program::Kasen { .. } = program {
         lines.push(format!("http.listeners=http://{http}"));
+        // Or the balancer would move nothing on a machine whose own disk is nearly full.
+        lines.push("auto.balance.min.free.percent=0".to_owned());
     }
     if voters.is_empty() {
         lines.push(format!("listeners=PLAINTEXT://{clients}"));

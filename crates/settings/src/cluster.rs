@@ -48,6 +48,7 @@ pub struct BalancerSettings {
     pub tolerance_percent: u32,
     pub bytes_per_second: u64,
     pub max_moves: usize,
+    pub min_free_percent: u32,
     /// None if a broker is waited for however long it is down.
     pub dead_node_timeout: Option<Duration>,
 }
@@ -102,6 +103,7 @@ impl BalancerSettings {
             tolerance_percent: layers.get("auto.balance.tolerance.percent"),
             bytes_per_second: layers.get("auto.balance.throttled.rate"),
             max_moves: layers.get("auto.balance.max.moves"),
+            min_free_percent: layers.get("auto.balance.min.free.percent"),
             dead_node_timeout: layers.limit("auto.balance.dead.node.timeout.ms").map(Duration::from_millis),
         }
     }

@@ -18,8 +18,6 @@ use crate::storage::Disk;
 
 /// A disk that takes longer to tell its space counts as full.
 const SPACE_PATIENCE: Duration = Duration::from_secs(2);
-/// The part of each volume that the balancer leaves free.
-const RESERVE_PERCENT: u64 = 5;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ReportLoads {
@@ -66,8 +64,10 @@ pub async fn answer_surveys(broker: Arc<Broker>) {
             (key, Sample { bytes: log.size(), written, read: replica.take_served() })
         });
         let replicas = replicas.collect();
+        let reserve = view.settings.balancer.min_free_percent;
         drop(view);
-        let room = join_all(broker.storage.disks().into_iter().map(room_on)).await.into_iter().flatten();
+        let disks = broker.storage.disks().into_iter();
+        let room = join_all(disks.map(|disk| room_on(disk, reserve))).await.into_iter().flatten();
         // Directories may share a volume, and a new replica goes whole into one of them.
         let room = room.max().unwrap_or(0);
         let report = ReportLoads { node: broker.node_id, survey, elapsed, room, replicas };
@@ -85,7 +85,7 @@ fn written_since(log: &Log, from: Offset) -> u64 {
     (log.bytes_from(kept_from) as f64 * scale) as u64
 }
 
-async fn room_on(disk: Disk) -> Option<u64> {
+async fn room_on(disk: Disk, reserve_percent: u32) -> Option<u64> {
     let space = timeout(SPACE_PATIENCE, disk.directory?.space()).await.ok()?.ok()?;
-    Some(space.available.saturating_sub(space.total / 100 * RESERVE_PERCENT))
+    Some(space.available.saturating_sub(space.total / 100 * u64::from(reserve_percent)))
 }

@@ -88,6 +88,11 @@ pub(super) const SECTIONS: &[Section] = &[
                 .min(1)
                 .live()
                 .hidden().means("Replicas that the balancer fills at once on one broker; twice as many to empty a node"),
+            int("auto.balance.min.free.percent")
+                .default("5")
+                .between(0, 100)
+                .live()
+                .hidden().means("The part of each volume that the balancer leaves free"),
             long("auto.balance.dead.node.timeout.ms")
                 .default("1800000")
                 .min(-1)

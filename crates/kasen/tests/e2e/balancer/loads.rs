@@ -19,6 +19,18 @@ fn disks_are_evened_out_though_the_counts_are_even_already() {
 }
 
 #[test]
+fn a_broker_gets_nothing_that_would_leave_too_little_of_its_disk_free() {
+    const FREE: &str = "auto.balance.min.free.percent";
+    let cluster =
+        Cluster::builder().combined(&[1]).brokers(&[2]).set_all(ON_REQUEST).set(FREE, "100").start();
+    Orders::free(&cluster, &[&[1][..]; 4], &[]).write(&cluster, 1, 1000);
+    let moves = || run(&cluster[1], "balance --dry-run")["moves"].as_array().unwrap().len();
+    assert_eq!(moves(), 0);
+    cluster.set_broker_config(None, FREE, "0");
+    eventually("two moves are due", || moves() == 2);
+}
+
+#[test]
 fn partitions_that_are_written_much_are_parted() {
     let builder =
         Cluster::builder().combined(&[1]).brokers(&[2]).set("log.retention.check.interval.ms", "20");

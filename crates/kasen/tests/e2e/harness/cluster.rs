@@ -143,6 +143,8 @@ impl ClusterBuilder {
         node.set("process.roles", process_roles);
         node.set("controller.listener.names", "CONTROLLER");
         node.set("group.initial.rebalance.delay.ms", "0");
+        // Or the balancer would move nothing on a machine whose own disk is nearly full.
+        node.set("auto.balance.min.free.percent", "0");
         if let Some(count) = self.log_dirs {
             node.use_log_dirs(count);
         }
