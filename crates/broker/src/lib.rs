@@ -44,6 +44,7 @@ mod verification;
 mod view;
 mod watchdog;
 mod web;
+mod witnesses;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock, Weak};

@@ -21,6 +21,7 @@ use crate::view::View;
 
 pub const API: Api = Api::new(ApiKey::ListOffsets, 1..=11);
 
+const LATEST: i64 = -1;
 const FIRST_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
 /// Partitions of one request that are searched at once.
 const MAX_PARALLEL: usize = 32;
@@ -39,7 +40,7 @@ impl Query {
     fn parse(timestamp: i64, version: i16) -> Result<Query, ErrorCode> {
         match (timestamp, version) {
             (0.., _) => Ok(Query::ByTime(Sought::AtOrAfter(Timestamp(timestamp)))),
-            (-1, _) => Ok(Query::Latest),
+            (LATEST, _) => Ok(Query::Latest),
             (-2, _) => Ok(Query::Earliest),
             (-3, 7..) => Ok(Query::ByTime(Sought::MaxTimestamp)),
             (-4, 8..) => Ok(Query::EarliestLocal),
@@ -51,7 +52,8 @@ impl Query {
 }
 
 pub async fn handle(caller: &Caller, request: ListOffsetsRequest) -> ListOffsetsResponse {
-    let view = caller.broker.view();
+    let confirmed = caller.broker.confirmed_view(&ends_asked_for(&request)).await;
+    let (is_confirmed, view) = (confirmed.is_ok(), confirmed.unwrap_or_else(|_| caller.broker.view()));
     let isolation = Isolation::of_level(request.isolation_level);
     let mut mentions = BTreeMap::<_, usize>::new();
     for topic in &request.topics {
@@ -63,7 +65,7 @@ pub async fn handle(caller: &Caller, request: ListOffsetsRequest) -> ListOffsets
         Ok(ms @ 1..) => Duration::from_millis(ms),
         _ => view.settings.tiering.list_offsets_timeout,
     };
-    let lookup = Lookup { caller, view: &view, isolation, deadline: Instant::now() + patience };
+    let lookup = Lookup { caller, view: &view, is_confirmed, isolation, deadline: Instant::now() + patience };
     let (lookup, mut topics, mut asked) = (&lookup, Vec::new(), Vec::new());
     for (index, topic) in request.topics.iter().enumerate() {
         topics.push(ListOffsetsTopicResponse { name: topic.name.clone(), partitions: Vec::new() });
@@ -94,6 +96,14 @@ pub async fn handle(caller: &Caller, request: ListOffsetsRequest) -> ListOffsets
     ListOffsetsResponse { topics, throttle_time_ms: 0 }
 }
 
+fn ends_asked_for(request: &ListOffsetsRequest) -> Vec<(&str, i32)> {
+    let topics = request.topics.iter().flat_map(|topic| {
+        let ends = topic.partitions.iter().filter(|partition| partition.timestamp == LATEST);
+        ends.map(|partition| (topic.name.as_str(), partition.partition_index))
+    });
+    topics.collect()
+}
+
 fn response(
     partition_index: i32,
     outcome: Result<Option<RecordAt>, ErrorCode>,
@@ -114,6 +124,8 @@ fn response(
 struct Lookup<'a> {
     caller: &'a Caller,
     view: &'a View,
+    /// Otherwise another leader may have taken a log beyond its end here.
+    is_confirmed: bool,
     isolation: Isolation,
     /// For searches that need the store.
     deadline: Instant,
@@ -137,6 +149,7 @@ impl Lookup<'_> {
         let place = |offset, epoch| RecordAt { offset, timestamp: Timestamp::NONE, epoch };
         let at = |offset| place(offset, replica.log().epoch_at(offset).unwrap_or(LeaderEpoch::NONE));
         match query {
+            Query::Latest if !self.is_confirmed => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
             Query::Latest if may_understate_end => Err(not_yet),
             Query::Latest => Ok(Some(place(end, epoch))),
             Query::Earliest => Ok(Some(at(bounds.log_start))),

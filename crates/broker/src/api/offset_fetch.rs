@@ -9,8 +9,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kasen_coordinator::{CommittedOffset, Shard, TopicIds};
-use kasen_metadata::{Image, Topic};
+use kasen_coordinator::{CommittedOffset, Shard, TopicIds, partition_for};
+use kasen_metadata::{Image, OFFSETS_TOPIC, Topic};
 use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::offset_fetch_request::{OffsetFetchRequestGroup, OffsetFetchRequestTopics};
 use kasen_wire::messages::offset_fetch_response::{
@@ -20,6 +20,7 @@ use kasen_wire::messages::offset_fetch_response::{
 use kasen_wire::messages::{OffsetFetchRequest, OffsetFetchResponse};
 use kasen_wire::{ApiKey, ErrorCode, Offset, TopicId, TopicPartition};
 
+use crate::Broker;
 use crate::api::{Api, Caller};
 use crate::groups::offsets_of;
 
@@ -83,8 +84,9 @@ async fn fetch(
     request: &OffsetFetchRequestGroup,
     require_stable: bool,
 ) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
-    let (group, image) = (&request.group_id, caller.broker.view().image.clone());
+    let group = &request.group_id;
     caller.require(Operation::Describe, ResourceType::Group, group)?;
+    let image = confirmed_image(&caller.broker, group).await?;
     let wanted: Option<Vec<_>> = request.topics.as_ref().map(|topics| {
         let id = |topic: &OffsetFetchRequestTopics| (caller.version >= 10).then_some(topic.topic_id);
         let find = |topic: &OffsetFetchRequestTopics| {
@@ -114,6 +116,13 @@ async fn fetch(
         topics.retain(|topic| caller.may_quietly(Operation::Describe, ResourceType::Topic, &topic.name));
     }
     Ok(topics)
+}
+
+/// A coordinator that has been replaced would answer with old offsets.
+async fn confirmed_image(broker: &Broker, group: &str) -> Result<Arc<Image>, ErrorCode> {
+    let count = broker.view().image.topic(OFFSETS_TOPIC).ok_or(ErrorCode::NOT_COORDINATOR)?.partitions.len();
+    let view = broker.confirmed_view(&[(OFFSETS_TOPIC, partition_for(group, count as i32))]).await;
+    Ok(view.map_err(|_| ErrorCode::NOT_COORDINATOR)?.image.clone())
 }
 
 fn hide_unstable(

@@ -61,6 +61,7 @@ kinds! {
     1 => crate::transactions::Admit,
     2 => crate::watchdog::AskFates,
     3 => crate::services::ServiceCall,
+    4 => crate::witnesses::AskMetadataIndex,
 }
 
 impl Broker {

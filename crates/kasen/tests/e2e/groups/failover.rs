@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::thread;
 
 use kasen_wire::messages::elect_leaders_request::TopicPartitions;
+use kasen_wire::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 
 use super::*;
 
@@ -67,6 +68,28 @@ fn delete_refunds(cluster: &Cluster) {
         ..Default::default()
     };
     assert_eq!(cluster.call(5, &delete).responses[0].error_code, OK);
+}
+
+#[test]
+fn a_replaced_leader_that_is_cut_off_tells_neither_old_offsets_nor_an_old_end() {
+    // The second time it reaches its successor, and only the news of the election is kept from it.
+    for unreachable in [&[2, 3, 100][..], &[100]] {
+        let cluster = start_cluster(brokers(&[]).cuttable().short_timeouts(), &[]);
+        cluster.wait_for_isr(OFFSETS_TOPIC, 0, &[1, 2, 3]);
+        let (deposed, mut stale) = coordinator(&cluster, GROUP);
+        commit_patiently(&mut stale, "orders", 5);
+        unreachable.iter().filter(|&&id| id != deposed).for_each(|&id| cluster.cut(deposed, id));
+
+        let mut others = [deposed % 3 + 1, (deposed + 1) % 3 + 1].map(|id| cluster[id].connect());
+        eventually("a successor commits", || {
+            others.iter_mut().any(|it| commit(it, GROUP, "orders", 9) == OK)
+        });
+        assert_eq!(fetch_offsets(&mut stale, GROUP).error_code, ErrorCode::NOT_COORDINATOR);
+        let end = ListOffsetsPartition { timestamp: -1, ..Default::default() };
+        let topics = vec![ListOffsetsTopic { name: OFFSETS_TOPIC.into(), partitions: vec![end] }];
+        let ends = stale.call(7, &ListOffsetsRequest { topics, ..Default::default() });
+        assert_eq!(ends.topics[0].partitions[0].error_code, ErrorCode::NOT_LEADER_OR_FOLLOWER);
+    }
 }
 
 #[test]
