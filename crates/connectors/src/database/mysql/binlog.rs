@@ -150,7 +150,7 @@ impl Follower<'_> {
             Some(EventData::IncidentEvent(incident)) => {
                 fail!("the server says that its log has a gap: {}; {START_AFRESH}", incident.message())
             }
-            Some(EventData::TableMapEvent(map)) => self.learn(map)?,
+            Some(EventData::TableMapEvent(map)) => self.learn(map).await?,
             Some(EventData::RowsEvent(rows)) => {
                 self.seen += 1;
                 if self.seen > self.position.event {
@@ -200,13 +200,19 @@ impl Follower<'_> {
         Ok(())
     }
 
-    fn learn(&mut self, map: TableMapEvent<'_>) -> Result<()> {
+    async fn learn(&mut self, map: TableMapEvent<'_>) -> Result<()> {
         let name = TableName::new(&map.database_name(), &map.table_name());
         let is_known = self.tables.get(&name).is_some_and(|(known, ..)| *known == map);
         let is_chosen = is_known || self.capture.takes(&name);
         self.mapped.insert(map.table_id(), is_chosen.then(|| name.clone()));
         if is_chosen && !is_known {
             let (table, layout) = rows::describe(&map, &self.charsets, self.is_mariadb).within(&name)?;
+            // An altered table has a new id, so this comes before its first row even if it looks the same.
+            if self.is_mariadb && layout.may_be_disguised() {
+                // The log's own connection takes no queries.
+                let mut catalogue = Mysql::connect(&self.capture.login).await?;
+                self.capture.refuse_disguised(&mut catalogue, Some(&name)).await?;
+            }
             if !self.chosen.contains(&name) {
                 self.chosen.push(name.clone());
                 crate::database::check_topics(&self.chosen, TableName::to_string)?;

@@ -211,9 +211,24 @@ impl Capture {
                 tracing::warn!(connector, %table, key, "what a foreign key cascades to is not in the log, and makes no event");
             }
         }
-        let disguised = "SELECT table_schema, table_name, column_name, data_type, column_key FROM information_schema.columns \
-                         WHERE data_type IN ('uuid', 'inet4', 'inet6')";
-        for [schema, table, column, kind, key] in database.ask(disguised, &[]).await? {
+        self.refuse_disguised(database, None).await
+    }
+
+    /// Only the catalogue tells MariaDB's own types from `BINARY`. Without `only`, it looks at all chosen tables.
+    pub(super) async fn refuse_disguised(
+        &self,
+        database: &mut Mysql,
+        only: Option<&TableName>,
+    ) -> Result<()> {
+        let mut query = "SELECT table_schema, table_name, column_name, data_type, column_key \
+                         FROM information_schema.columns WHERE data_type IN ('uuid', 'inet4', 'inet6')"
+            .to_owned();
+        let mut parameters = Vec::new();
+        if let Some(table) = only {
+            query += " AND table_schema = ? AND table_name = ?";
+            parameters = vec![table.schema.as_deref(), Some(&*table.name)];
+        }
+        for [schema, table, column, kind, key] in database.ask(&query, &parameters).await? {
             let table = TableName::new(&schema, &table);
             if self.takes(&table) && (key == "PRI" || self.capturing.shows(&table, &column)) {
                 fail!(

@@ -132,6 +132,13 @@ pub fn describe(map: &TableMapEvent<'_>, charsets: &Charsets, is_mariadb: bool) 
 }
 
 impl Layout {
+    /// Whether a column is stored as MariaDB's `INET4`, `INET6` or `UUID` would be.
+    pub fn may_be_disguised(&self) -> bool {
+        self.0.iter().any(|it| {
+            it.kind == MYSQL_TYPE_STRING && it.form == Form::Bytes && matches!(it.metadata[..], [_, 4 | 16])
+        })
+    }
+
     /// One image of a row, which has all columns.
     pub fn read<'a>(&'a self, input: &mut ParseBuf<'a>) -> Result<Vec<Option<Vec<u8>>>> {
         let nulls: &[u8] = input.parse(self.0.len().div_ceil(8))?;
