@@ -28,6 +28,8 @@ use crate::host::Host;
 use crate::process::{Process, wait_for};
 
 pub const USER: &str = "kasen";
+/// A database's user who must show [`Server::client_identity`].
+pub const CERTIFIED_USER: &str = "certified";
 pub const PASSWORD: &str = "server-secret";
 
 /// A server's process, folder, ports and certificates.
@@ -38,7 +40,10 @@ pub struct Server {
     pub host: Host,
     /// Its key and certificate.
     identity: PathBuf,
+    /// A client's key and certificate, from the same authority.
+    pub client_identity: PathBuf,
     pub authority: PathBuf,
+    more_ports: Host,
     folder: TempDir,
 }
 
@@ -54,6 +59,8 @@ impl Server {
             process: None,
             host: Host::on_loopback()?,
             identity,
+            client_identity: authority.certify(CERTIFIED_USER, &[])?,
+            more_ports: Host::on_loopback()?,
             authority: authority.file,
             folder,
         })
@@ -65,6 +72,11 @@ impl Server {
 
     pub fn port(&self) -> u16 {
         self.host.clients.port()
+    }
+
+    /// Where a message broker demands a client's certificate.
+    pub fn mutual(&self) -> SocketAddr {
+        self.more_ports.clients
     }
 
     fn launch<T>(&mut self, mut is_ready: impl FnMut() -> Option<T>) -> Result<()> {

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Database, PASSWORD, Server, USER, shown};
+use super::{CERTIFIED_USER, Database, PASSWORD, Server, USER, shown};
 use crate::broker::TIMEOUT;
 use crate::process::Run;
 use crate::toolchains;
@@ -57,13 +57,16 @@ impl Mysql {
             format!("--socket={}", shown(&self.server.path("socket"))),
         ]);
         command.args([format!("--ssl-cert={identity}"), format!("--ssl-key={identity}")]);
+        command.arg(format!("--ssl-ca={}", shown(&self.server.authority)));
         self.server.command = command;
         self.launch()?;
         let grants = "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, LOCK TABLES, REPLICATION SLAVE, \
                  REPLICATION CLIENT";
         let setup = format!(
             "CREATE DATABASE shop CHARACTER SET utf8mb4; CREATE USER {USER} IDENTIFIED BY \
-                 '{PASSWORD}'; GRANT {grants} ON *.* TO {USER};"
+                 '{PASSWORD}'; GRANT {grants} ON *.* TO {USER}; \
+             CREATE USER {CERTIFIED_USER} IDENTIFIED BY '{PASSWORD}' REQUIRE SUBJECT '/CN={CERTIFIED_USER}'; \
+             GRANT {grants} ON *.* TO {CERTIFIED_USER};"
         );
         self.root().run_with_input(setup.as_bytes(), TIMEOUT).map(|_| self)
     }

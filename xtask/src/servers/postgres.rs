@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{Database, PASSWORD, Server, USER, shown};
+use super::{CERTIFIED_USER, Database, PASSWORD, Server, USER, shown};
 use crate::broker::TIMEOUT;
 use crate::process::Run;
 use crate::toolchains;
@@ -44,6 +44,12 @@ impl Postgres {
             USER,
         ]);
         initdb.arg("--pwfile").arg(password).arg(&data).run(TIMEOUT)?;
+        // The first rule that fits decides, so this user has no other way in.
+        let (rules, user) = (data.join("pg_hba.conf"), format!("all {CERTIFIED_USER} 127.0.0.1/32"));
+        fs::write(
+            &rules,
+            format!("hostssl {user} cert\nhost {user} reject\n{}", fs::read_to_string(&rules)?),
+        )?;
         let mut command = own.program("postgres");
         command.arg("-D").arg(data).args(["-h", "127.0.0.1", "-k", "", "-p", &own.server.port().to_string()]);
         // Its own ways of spelling values are not those that a connector needs.
@@ -57,8 +63,10 @@ impl Postgres {
         ];
         let files = ["ssl_cert_file", "ssl_key_file"].map(|key| format!("{key}={}", shown(&identity)));
         command.args(settings.map(str::to_owned).into_iter().chain(files).map(|it| format!("--{it}")));
+        command.arg(format!("--ssl_ca_file={}", shown(&own.server.authority)));
         own.server.command = command;
-        own.launch().map(|()| own)
+        own.launch()?;
+        own.sql(&format!("CREATE USER {CERTIFIED_USER} SUPERUSER")).map(|_| own)
     }
 
     /// It refuses to run as root.

@@ -1,4 +1,5 @@
-//! Mosquitto, RabbitMQ and ActiveMQ from Debian. Each has its plain listener on its host's first port, and TLS on `spare`.
+//! Mosquitto, RabbitMQ and ActiveMQ from Debian. Each has its plain listener on its host's first port, TLS on `spare`,
+//! and TLS with clients' certificates on [`Server::mutual`].
 
 use std::fs;
 use std::process::Command;
@@ -22,16 +23,20 @@ impl Mosquitto {
         let (users, file, identity) =
             (server.path("users"), server.path("mosquitto.conf"), shown(&server.identity));
         Command::new("mosquitto_passwd").args(["-c", "-b", &shown(&users), USER, PASSWORD]).run(TIMEOUT)?;
-        let (plain, secure) = (server.host.clients, server.host.spare);
+        let (plain, secure, mutual) = (server.host.clients, server.host.spare, server.mutual());
+        let tls = format!("certfile {identity}\nkeyfile {identity}");
         let listeners = format!(
-            "listener {} 127.0.0.1\nlistener {} 127.0.0.1\ncertfile {identity}\nkeyfile {identity}",
+            "listener {} 127.0.0.1\nlistener {} 127.0.0.1\n{tls}\n\
+             listener {} 127.0.0.1\n{tls}\ncafile {}\nrequire_certificate true",
             plain.port(),
-            secure.port()
+            secure.port(),
+            mutual.port(),
+            shown(&server.authority)
         );
         fs::write(&file, format!("password_file {}\nmax_queued_messages 0\n{listeners}\n", shown(&users)))?;
         server.command = Command::new("/usr/sbin/mosquitto");
         server.command.arg("-c").arg(file);
-        server.launch_on(&[plain, secure]).map(|()| Mosquitto(server))
+        server.launch_on(&[plain, secure, mutual]).map(|()| Mosquitto(server))
     }
 
     /// `mosquitto_pub` or `mosquitto_sub`.
@@ -79,6 +84,16 @@ impl RabbitMq {
                  {identity}\ndefault_user = {USER}\ndefault_pass = {PASSWORD}\n"
         );
         fs::write(server.path("rabbitmq.conf"), settings)?;
+        // Its settings give all listeners the same TLS, so a script adds this one once it has booted.
+        let (mutual, script) = (server.mutual(), shown(&server.path("mutual.erl")));
+        let listener = format!(
+            r#"rabbit_networking:start_ssl_listener({{"127.0.0.1", {}}}, [{{certfile, "{identity}"}}, {{keyfile, "{identity}"}},
+                 {{cacertfile, "{}"}}, {{verify, verify_peer}}, {{fail_if_no_peer_cert, true}}], 1).
+            "#,
+            mutual.port(),
+            shown(&server.authority)
+        );
+        fs::write(&script, listener)?;
         fs::write(server.path("plugins"), "[rabbitmq_stomp].\n")?;
         let mut command = Command::new("/usr/lib/rabbitmq/bin/rabbitmq-server");
         for (name, file) in [
@@ -96,11 +111,11 @@ impl RabbitMq {
         command.env("RABBITMQ_NODENAME", "kasen@localhost").current_dir(server.path(""));
         command.env(
             "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS",
-            "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
+            format!(r#"-start_epmd false -kernel inet_dist_use_interface {{127,0,0,1}} -eval {{ok,ok}}=file:script("{script}")"#),
         );
         server.command = command;
         let mut own = RabbitMq { server, _port_mapper: port_mapper };
-        own.server.launch_on(&[clients, spare, stomp]).map(|()| own)
+        own.server.launch_on(&[clients, spare, stomp, mutual]).map(|()| own)
     }
 
     pub fn stomp(&self) -> Result<Stomp> {
@@ -125,7 +140,12 @@ impl ActiveMq {
         let mut server = Server::prepare()?;
         let (Host { clients, spare, http: stomp, .. }, base, keys) =
             (&server.host, shown(&server.path("")), shown(&server.path("keys.p12")));
-        let addresses = [*clients, *spare, *stomp];
+        let (mutual, trusted) = (server.mutual(), shown(&server.path("trusted.p12")));
+        let addresses = [*clients, *spare, *stomp, mutual];
+        Command::new("/usr/bin/keytool")
+            .args(["-importcert", "-noprompt", "-storepass", "secret", "-keystore", &trusted, "-file"])
+            .arg(&server.authority)
+            .run(TIMEOUT)?;
         std::os::unix::fs::symlink(Jars::fetch("activemq-amqp-5.17")?.folder, server.path("lib"))?;
         Command::new("openssl")
             .args(["pkcs12", "-export", "-passout", "pass:secret", "-out", &keys, "-in"])
@@ -133,16 +153,20 @@ impl ActiveMq {
             .run(TIMEOUT)?;
         let settings = format!(
             r#"<beans xmlns="http://www.springframework.org/schema/beans" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
-                 xsi:schemaLocation="http://www.springframework.org/schema/beans http://www.springframework.org/schema/beans/spring-beans-2.0.xsd
-                                     http://activemq.apache.org/schema/core http://activemq.apache.org/schema/core/activemq-core.xsd">
+                 xsi:schemaLocation="http://www.springframework.org/schema/beans
+                                     http://www.springframework.org/schema/beans/spring-beans-2.0.xsd
+                                     http://activemq.apache.org/schema/core
+                                     http://activemq.apache.org/schema/core/activemq-core.xsd">
                <broker xmlns="http://activemq.apache.org/schema/core" useJmx="false" dataDirectory="{base}data">
                  <plugins><simpleAuthenticationPlugin><users>
                    <authenticationUser username="{USER}" password="{PASSWORD}" groups="users"/>
                  </users></simpleAuthenticationPlugin></plugins>
-                 <sslContext><sslContext keyStore="{keys}" keyStorePassword="secret" keyStoreType="PKCS12"/></sslContext>
+                 <sslContext><sslContext keyStore="{keys}" keyStorePassword="secret" keyStoreType="PKCS12"
+                   trustStore="{trusted}" trustStorePassword="secret" trustStoreType="PKCS12"/></sslContext>
                  <transportConnectors>
                    <transportConnector uri="amqp://{clients}"/>
                    <transportConnector uri="amqp+ssl://{spare}?transport.transformer=jms"/>
+                   <transportConnector uri="amqp+ssl://{mutual}?transport.transformer=jms&amp;transport.needClientAuth=true"/>
                    <transportConnector uri="stomp://{stomp}"/>
                  </transportConnectors>
                </broker></beans>"#

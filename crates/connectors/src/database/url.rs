@@ -30,8 +30,8 @@ pub struct Login {
     pub database: Option<String>,
     pub tls: TlsMode,
     pub files: tls::Files,
-    /// The settings to blame for the address and for the login.
-    pub keys: [&'static str; 2],
+    /// The settings to blame for the address, the login and the client's certificate.
+    pub keys: [&'static str; 3],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -140,7 +140,7 @@ impl Server {
             database: Some(database),
             tls: mode,
             files: mode.files(settings, tls::KEYS)?,
-            keys: [URL, "connection.password"],
+            keys: [URL, "connection.password", tls::KEYS[1]],
         }))
     }
 }

@@ -20,6 +20,7 @@ use kasen_connect::plugin::{About, Error, Explain, Result, Setting, Settings, Si
 use kasen_connect::{Inbox, Outbox, fail, reject};
 use tokio::net::TcpStream;
 
+use super::tls::Tls;
 use super::{WINDOW, address, commit_some, confirmed, message_id};
 use crate::{AS_THEY_ARE, TO_TOPIC, tls};
 
@@ -41,7 +42,7 @@ struct Broker {
     settings: Settings,
     host: String,
     port: u16,
-    tls: Option<Arc<rustls::ClientConfig>>,
+    tls: Tls,
 }
 
 /// The connection's socket, which is cut when this is dropped.
@@ -56,12 +57,7 @@ impl Drop for Line {
 impl Broker {
     fn new(settings: &Settings) -> Result<Broker> {
         let (host, port, uses_tls) = address(settings, URL, &[("amqp", 5672, false), ("amqps", 5671, true)])?;
-        Ok(Broker {
-            settings: settings.clone(),
-            host,
-            port,
-            tls: tls::client(settings, uses_tls)?.map(Arc::new),
-        })
+        Ok(Broker { settings: settings.clone(), host, port, tls: Tls::new(settings, uses_tls)? })
     }
 
     fn is_topic(&self) -> bool {
@@ -94,7 +90,7 @@ impl Broker {
             socket.set_nodelay(true)?;
             let socket = socket.into_std()?;
             let (line, socket) = (Line(socket.try_clone()?), TcpStream::from_std(socket)?);
-            let opened = match self.tls.clone().map(tokio_rustls::TlsConnector::from) {
+            let opened = match self.tls.config.clone().map(tokio_rustls::TlsConnector::from) {
                 Some(tls) => {
                     builder.open_with_stream(tls.connect(self.host.clone().try_into()?, socket).await?).await
                 }
@@ -102,10 +98,10 @@ impl Broker {
             };
             Ok((opened, line))
         };
-        let (opened, line) = confirmed(opening).await.of_setting(URL)?;
+        let (opened, line) = self.tls.blame(confirmed(opening).await, URL)?;
         let mut connection = match opened {
             Err(error @ OpenError::SaslError { .. }) => return Err(error).of_setting("activemq.username"),
-            opened => opened.of_setting(URL)?,
+            opened => self.tls.blame(opened, URL)?,
         };
         let session = Session::begin(&mut connection).await?;
         Ok((connection, session, line))

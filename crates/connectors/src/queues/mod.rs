@@ -7,6 +7,7 @@ pub mod amqp;
 pub mod mqtt;
 #[cfg(feature = "rabbitmq")]
 pub mod rabbitmq;
+mod tls;
 
 use std::time::Duration;
 

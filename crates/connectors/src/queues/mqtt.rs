@@ -12,6 +12,7 @@ use rumqttc::{
 };
 use tokio::sync::mpsc;
 
+use super::tls::Tls;
 use super::{WINDOW, address, commit_some, confirmed};
 use crate::template::Template;
 use crate::{AS_THEY_ARE, TO_TOPIC, tls};
@@ -32,7 +33,7 @@ struct Broker {
     settings: Settings,
     host: String,
     port: u16,
-    tls: Option<Arc<rustls::ClientConfig>>,
+    tls: Tls,
 }
 
 /// What the broker sends, up to a failure.
@@ -43,12 +44,7 @@ impl Broker {
         let schemes =
             [("tcp", 1883, false), ("mqtt", 1883, false), ("ssl", 8883, true), ("mqtts", 8883, true)];
         let (host, port, uses_tls) = address(settings, "mqtt.server.uri", &schemes)?;
-        Ok(Broker {
-            settings: settings.clone(),
-            host,
-            port,
-            tls: tls::client(settings, uses_tls)?.map(Arc::new),
-        })
+        Ok(Broker { settings: settings.clone(), host, port, tls: Tls::new(settings, uses_tls)? })
     }
 
     /// With an id, the broker keeps the session while the client is away.
@@ -69,7 +65,7 @@ impl Broker {
         self.settings
             .optional("mqtt.username")
             .map(|user| options.set_credentials(user, self.settings.text("mqtt.password")));
-        self.tls.clone().map(|it| options.set_transport(Transport::Tls(TlsConfiguration::Rustls(it))));
+        self.tls.config.clone().map(|it| options.set_transport(Transport::Tls(TlsConfiguration::Rustls(it))));
         // There is room for a whole window's requests, so that making them never waits for what is received.
         let ((client, mut events), (sender, packets)) =
             (AsyncClient::new(options, 2 * WINDOW), mpsc::channel(WINDOW));
@@ -78,7 +74,7 @@ impl Broker {
             Err(error @ ConnectionError::ConnectionRefused(_)) => {
                 return Err(error).of_setting("mqtt.username");
             }
-            connected => connected.of_setting("mqtt.server.uri")?,
+            connected => self.tls.blame(connected, "mqtt.server.uri")?,
         };
         // It ends at a failure, where the library would connect again and acknowledge by the old numbers.
         tokio::spawn(async move {

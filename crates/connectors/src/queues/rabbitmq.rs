@@ -14,6 +14,7 @@ use lapin::uri::AMQPUri;
 use lapin::{BasicProperties, Channel, Confirmation, Connection, ErrorKind, ExchangeKind};
 use serde_json::Value as Json;
 
+use super::tls::Tls;
 use super::{WINDOW, commit_some, confirmed};
 use crate::template::Template;
 use crate::{AS_THEY_ARE, TO_TOPIC, tls};
@@ -32,7 +33,7 @@ const SETTINGS: &[Setting] = &[
 
 struct Broker {
     uri: AMQPUri,
-    tls: Option<rustls::ClientConfig>,
+    tls: Tls,
 }
 
 fn short(text: &str) -> Result<ShortString> {
@@ -52,11 +53,11 @@ impl Broker {
         uri.authority.userinfo.username = settings.text("rabbitmq.username").to_owned();
         uri.authority.userinfo.password = settings.text("rabbitmq.password").to_owned();
         uri.query.heartbeat = Some(HEARTBEAT_SECONDS);
-        Ok(Broker { uri, tls: tls::client(settings, settings.text("rabbitmq.security.protocol") == "SSL")? })
+        Ok(Broker { uri, tls: Tls::new(settings, settings.text("rabbitmq.security.protocol") == "SSL")? })
     }
 
     async fn connect(&self) -> Result<(Connection, Channel)> {
-        let tls = self.tls.clone().map(RustlsConnector::from);
+        let tls = self.tls.config.as_deref().cloned().map(RustlsConnector::from);
         let dial = async move |uri: AMQPUri, runtime: async_rs::TokioRuntime| {
             let plain = AsyncTcpStream::connect(
                 &runtime,
@@ -75,7 +76,7 @@ impl Broker {
             Err(error) if matches!(error.kind(), ErrorKind::ProtocolError(_)) => {
                 return Err(error).of_setting("rabbitmq.username");
             }
-            connected => connected.of_setting("rabbitmq.host")?,
+            connected => self.tls.blame(connected, "rabbitmq.host")?,
         };
         let channel = connection.create_channel().await?;
         Ok((connection, channel))

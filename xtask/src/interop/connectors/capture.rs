@@ -4,9 +4,9 @@ use anyhow::{Context, Result, ensure};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{Lab, Session, bare_json, capture_of, eventually, jdbc, merged, mirror_into, same};
+use super::{Lab, Session, bare_json, capture_of, certified, eventually, jdbc, merged, mirror_into, same};
 use crate::process::Run;
-use crate::servers::{Database, Mysql, Postgres};
+use crate::servers::{CERTIFIED_USER, Database, Mysql, Postgres};
 
 /// Text that is too large for its row, even compressed.
 const LARGE: &str = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 1000) n)";
@@ -430,6 +430,50 @@ pub fn logins(lab: &Lab, name: &str, database: &dyn Database) -> Result<()> {
     lab.api.put("out", merged(mirror_into(database, &topic, &format!("{table}_copy")), secure))?;
     database.sql(&format!("INSERT INTO {table} VALUES (7)"))?;
     lab.expect(|| database.sql(&format!("SELECT id FROM {table}_copy")), "7")
+}
+
+/// A row goes through each of the three plugins, as a user who cannot log in without a certificate.
+pub fn client_certificates(lab: &Lab, name: &str, database: &dyn Database) -> Result<()> {
+    let (server, table) = (database.server(), format!("mutual_{name}"));
+    let (identity, usual) = (&server.client_identity, "ssl.certificate.location");
+    let (schema, key, shown) = match name {
+        "postgres" => (
+            "public",
+            "database.sslcert",
+            json!({ "database.sslcert": identity, "database.sslkey": identity }),
+        ),
+        _ => ("shop", usual, certified(server)),
+    };
+    database.sql(&format!("CREATE TABLE {table} (id int PRIMARY KEY)"))?;
+    let capture = merged(capture_of(database, &table, &table), json!({ "database.user": CERTIFIED_USER }));
+    lab.expect_refusal(capture.clone(), &[key, "client certificate"])?;
+    begin(lab, &table, merged(capture, shown))?;
+    let (copy, topic) = (format!("{table}_copy"), format!("{table}.{schema}.{table}"));
+    let polling = json!({
+        "table.whitelist": copy,
+        "mode": "incrementing",
+        "incrementing.column.name": "id",
+        "topic.prefix": "polled-",
+        "poll.interval.ms": 100,
+    });
+    database.sql(&format!("CREATE TABLE {copy} (id int PRIMARY KEY); INSERT INTO {table} VALUES (7);"))?;
+    let login = json!({
+        "connection.url": format!("{}?sslmode=verify-full", database.jdbc_url()),
+        "connection.user": CERTIFIED_USER,
+        "ssl.ca.location": server.authority,
+    });
+    for (own, base) in [
+        ("out", mirror_into(database, &topic, &copy)),
+        ("in", merged(jdbc(database, "jdbc-source"), polling)),
+    ] {
+        let config = merged(base, login.clone());
+        lab.expect_refusal(config.clone(), &[usual, "client certificate"])?;
+        lab.api.put(&format!("{table}-{own}"), merged(config, certified(server)))?;
+    }
+    lab.expect(
+        || Ok(lab.values(&format!("polled-{copy}"))?.pop().map(|mut it| it["payload"].take())),
+        Some(json!({ "id": 7 })),
+    )
 }
 
 /// The snapshot fails at its last row, after the others have been committed.

@@ -20,7 +20,7 @@ use super::Session;
 use super::expect::{eventually, same};
 use crate::broker::Broker;
 use crate::connectors::{Site, merged};
-use crate::servers::{Database, Mysql, PASSWORD, Postgres, USER};
+use crate::servers::{Database, Mysql, PASSWORD, Postgres, Server, USER};
 
 /// One node, which may read the servers' certificates.
 struct Lab {
@@ -97,6 +97,11 @@ fn bare_json() -> Value {
     json!({ "key.converter.schemas.enable": false, "value.converter.schemas.enable": false })
 }
 
+/// The settings that show the server's client certificate.
+fn certified(server: &Server) -> Value {
+    json!({ "ssl.certificate.location": server.client_identity, "ssl.key.location": server.client_identity })
+}
+
 /// The topics begin with `name`, and so does the slot.
 fn capture_of(database: &dyn Database, name: &str, tables: &str) -> Value {
     let mut config = merged(
@@ -158,6 +163,11 @@ pub fn databases(session: &mut Session) -> Result<()> {
             session,
             &format!("{name}: TLS is checked, and a bad login is refused by its setting"),
             |lab| capture::logins(lab, name, database),
+        );
+        lab.check(
+            session,
+            &format!("{name}: a client certificate is shown, and a missing one is named"),
+            |lab| capture::client_certificates(lab, name, database),
         );
         lab.check(session, &format!("{name}: an unfinished snapshot leaves no deleted row behind"), |lab| {
             capture::interrupted_snapshot(lab, name, database)

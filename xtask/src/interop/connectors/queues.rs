@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Lab, Session, merged, same};
+use super::{Lab, Session, certified, merged, same};
 use crate::broker::TIMEOUT;
 use crate::process::Run;
 use crate::servers::{ActiveMq, Mosquitto, PASSWORD, RabbitMq, Server, Stomp, USER};
@@ -21,6 +21,10 @@ struct Queue<'a> {
     sink: Value,
     /// The settings of the address and of the user, and that of the password.
     keys: [&'static str; 3],
+    /// The address of the listener that demands a client's certificate.
+    mutual: Value,
+    /// What makes the sink write to what the source reads.
+    back: Value,
     /// To what the source reads.
     send: &'a dyn Fn(&[String]) -> Result<()>,
 }
@@ -79,6 +83,25 @@ fn refuses(lab: &Lab, queue: &Queue<'_>) -> Result<()> {
     Ok(())
 }
 
+/// A record goes out through the sink, and comes back through the source.
+fn shows_certificate(lab: &Lab, queue: &Queue<'_>) -> Result<()> {
+    let [out, back] = ["out", "back"].map(|it| format!("{}-mutual-{it}", queue.name));
+    let source = merged(queue.source.clone(), json!({ "kafka.topic": back }));
+    let sink = merged(merged(queue.sink.clone(), queue.back.clone()), json!({ "topics": out }));
+    let produce = || lab.produce(&out, [("k".to_owned(), "certified".to_owned())]);
+    produce()?;
+    for (name, config) in [(&back, source), (&out, sink)] {
+        let config = merged(config, queue.mutual.clone());
+        lab.expect_refusal(
+            config.clone(),
+            &[queue.keys[0], "client certificate", "ssl.certificate.location"],
+        )?;
+        lab.api.put(name, merged(config, certified(queue.server)))?;
+    }
+    // What is sent before the subscription is not for it.
+    lab.expect(|| produce().and_then(|()| Ok(lab.texts(&back)?.iter().any(|it| it == "certified"))), true)
+}
+
 fn both_ways(
     session: &mut Session,
     lab: &mut Lab,
@@ -105,8 +128,13 @@ fn both_ways(
         "errors.deadletterqueue.topic.name": format!("{name}-dead"),
     });
     lab.check(session, &format!("{name}: records become messages, in order"), |lab| {
-        gives_all(lab, merged(queue.sink, dead))
+        gives_all(lab, merged(queue.sink.clone(), dead))
     });
+    lab.check(
+        session,
+        &format!("{name}: a client certificate is shown, and a missing one is named"),
+        |lab| shows_certificate(lab, &queue),
+    );
 }
 
 fn over_stomp(lab: &Lab, name: &str, config: Value, mut reader: Stomp) -> Result<()> {
@@ -147,6 +175,8 @@ fn mosquitto(session: &mut Session, lab: &mut Lab, broker: &Mosquitto) {
         source: json!({ "connector.class": "MqttSourceConnector", "mqtt.server.uri": uri, "mqtt.topics": "in/#" }),
         sink: json!({ "connector.class": "MqttSinkConnector", "mqtt.server.uri": uri, "mqtt.topic": "out/${key}" }),
         keys: ["mqtt.server.uri", "mqtt.username", "mqtt.password"],
+        mutual: json!({ "mqtt.server.uri": format!("ssl://{}", broker.0.mutual()) }),
+        back: json!({ "mqtt.topic": "in/back" }),
         send: &|bodies| {
             broker
                 .client("mosquitto_pub")
@@ -197,6 +227,8 @@ fn rabbitmq(session: &mut Session, lab: &mut Lab, broker: &RabbitMq) {
             json!({ "connector.class": "RabbitMQSinkConnector", "rabbitmq.routing.key": "${key}" }),
         ),
         keys: ["rabbitmq.host", "rabbitmq.username", "rabbitmq.password"],
+        mutual: json!({ "rabbitmq.port": broker.server.mutual().port() }),
+        back: json!({ "rabbitmq.routing.key": "in" }),
         send: &send,
     };
     both_ways(session, lab, queue, |lab, config| {
@@ -229,6 +261,8 @@ fn activemq(session: &mut Session, lab: &mut Lab, broker: &ActiveMq) {
                 "jms.forward.kafka.headers": true,
             }),
             keys: ["activemq.url", "activemq.username", "activemq.password"],
+            mutual: json!({ "activemq.url": format!("amqps://{}", broker.0.mutual()) }),
+            back: json!({ "jms.destination.name": address, "jms.destination.type": kind }),
             send: &|bodies| broker.stomp()?.send(&format!("/{kind}/in"), bodies),
         };
         both_ways(session, lab, queue, |lab, config| over_stomp(lab, name, config, broker.stomp()?));

@@ -87,7 +87,7 @@ impl Source for Capture {
             database: None,
             files: mode.files(settings, tls::KEYS)?,
             tls: mode,
-            keys: ["database.hostname", "database.password"],
+            keys: ["database.hostname", "database.password", tls::KEYS[1]],
         };
         if !settings.list("skipped.operations").iter().any(|it| it == "t") {
             return Err(settings

@@ -72,7 +72,12 @@ impl Mysql {
             }
         };
         let mut connection = match in_time(connecting).await.of_setting(keys[0])? {
-            Err(error) if matches!(code(&error), Some(1044 | 1045 | 1698)) => {
+            // The server does not tell a wrong password from a certificate that is missing or wrong.
+            Err(error) if code(&error) == Some(1045) => {
+                let hint = format!("if the user needs a client certificate, see also {}", keys[2]);
+                return Err(Error::setting(keys[1], format_args!("{}; {hint}", failure(error))));
+            }
+            Err(error) if matches!(code(&error), Some(1044 | 1698)) => {
                 return Err(failure(error)).of_setting(keys[1]);
             }
             connected => connected.map_err(failure).of_setting(keys[0])?,

@@ -106,7 +106,7 @@ impl Source for Capture {
             database: Some(settings.text("database.dbname").to_owned()),
             files: tls.files(settings, ["database.sslrootcert", "database.sslcert", "database.sslkey"])?,
             tls,
-            keys: ["database.hostname", "database.password"],
+            keys: ["database.hostname", "database.password", "database.sslcert"],
         };
         let (slot, capturing) =
             (Slot::new(settings, login)?, Capturing::new(settings, "postgresql", "schema", SOURCE_FIELDS)?);

@@ -75,7 +75,10 @@ impl Postgres {
         };
         let (client, connection) = match in_time(connecting).await.flatten().of_setting(login.keys[0])? {
             Err(error) if error.code().is_some_and(|it| it.code().starts_with("28")) => {
-                return Err(failure(error)).of_setting(login.keys[1]);
+                // A missing or wrong certificate has no code of its own.
+                let is_certificate =
+                    error.as_db_error().is_some_and(|it| it.message().contains("certificate"));
+                return Err(failure(error)).of_setting(login.keys[if is_certificate { 2 } else { 1 }]);
             }
             connected => connected.map_err(failure).of_setting(login.keys[0])?,
         };
