@@ -220,9 +220,17 @@ impl Sink for Publisher {
         settings: &[
             &[
                 Setting::text("rabbitmq.exchange", "Without it, the routing key names a queue."),
-                Setting::text("rabbitmq.routing.key", "`${topic}`, `${key}` and `${value.FIELD}` stand for the record's.").default("${topic}"),
+                Setting::text(
+                    "rabbitmq.routing.key",
+                    "`${topic}`, `${key}` and `${value.FIELD}` stand for the record's.",
+                )
+                .default("${topic}"),
                 Setting::text("rabbitmq.delivery.mode", "Messages outlast a restart of the broker.").one_of(&["PERSISTENT"]),
-                Setting::flag("rabbitmq.forward.kafka.headers", "Whether a message has its record's headers, but for `CC` and `BCC`, which would route it.").default("true"),
+                Setting::flag(
+                    "rabbitmq.forward.kafka.headers",
+                    "Whether a message has its record's headers, but for `CC` and `BCC`, which would route it.",
+                )
+                .default("true"),
             ],
             SETTINGS,
             tls::SETTINGS,

@@ -51,7 +51,14 @@ fn altered_table(lab: &Lab, database: &dyn Database, name: &str, schema: &str) -
                 .map(|it| if it[0] == "d" { it[1]["id"].clone() } else { it.clone() }),
         ))
     };
-    let expected = json!([["r", { "id": 1, "a": 1, "b": 1 }], ["c", { "id": 2, "a": null, "b": 2 }], 2, ["c", { "id": 3, "a": 3, "c": "c" }], 3, ["c", { "id": 4, "a": 3, "d": "c" }]]);
+    let expected = json!([
+        ["r", { "id": 1, "a": 1, "b": 1 }],
+        ["c", { "id": 2, "a": null, "b": 2 }],
+        2,
+        ["c", { "id": 3, "a": 3, "c": "c" }],
+        3,
+        ["c", { "id": 4, "a": 3, "d": "c" }],
+    ]);
     lab.expect(look, expected)
 }
 
@@ -108,29 +115,45 @@ pub fn of_postgres(session: &mut Session, lab: &mut Lab, postgres: &Postgres) {
     lab.check(session, "postgres: an unchanged large value never becomes null", |lab| {
         postgres.sql(&format!(
             "CREATE TABLE large (id int PRIMARY KEY, n int, body text NOT NULL, doc jsonb, days date[]); \
-             INSERT INTO large SELECT 1, 0, {LARGE}, to_jsonb({LARGE}), array(SELECT '2000-01-01'::date + (random() * 9999)::int FROM generate_series(1, 5000)); \
+             INSERT INTO large SELECT 1, 0, {LARGE}, to_jsonb({LARGE}), \
+             array(SELECT '2000-01-01'::date + (random() * 9999)::int FROM generate_series(1, 5000)); \
              CREATE TABLE large_copy (LIKE large INCLUDING ALL);"
         ))?;
         begin(lab, "large", capture_of(postgres, "large", "large"))?;
         lab.api.put("out", mirror_into(postgres, "large.public.large", "large_copy"))?;
-        let dump = |table: &str| postgres.sql(&format!("SELECT id, n, md5(body), md5(doc::text), md5(days::text) FROM {table}"));
-        for change in ["UPDATE large SET n = 1", "UPDATE large SET id = 2", "ALTER TABLE large REPLICA IDENTITY FULL; UPDATE large SET n = 2"] {
+        let dump = |table: &str| {
+            postgres.sql(&format!("SELECT id, n, md5(body), md5(doc::text), md5(days::text) FROM {table}"))
+        };
+        for change in [
+            "UPDATE large SET n = 1",
+            "UPDATE large SET id = 2",
+            "ALTER TABLE large REPLICA IDENTITY FULL; UPDATE large SET n = 2",
+        ] {
             postgres.sql(change).and_then(|_| lab.expect(|| dump("large_copy"), dump("large")?))?;
         }
         let events = lab.values("large.public.large")?;
-        let lengths = Vec::from_iter(events.iter().filter_map(|it| it["payload"]["after"]["body"].as_str().map(str::len)));
+        let lengths = Vec::from_iter(
+            events.iter().filter_map(|it| it["payload"]["after"]["body"].as_str().map(str::len)),
+        );
         same(lengths, [32_000, "__debezium_unavailable_value".len(), 32_000, 32_000])
     });
     lab.check(session, "postgres: the slot advances while the captured tables are idle, and what it retains is a metric", |lab| {
         postgres.sql("CREATE TABLE idle (id int PRIMARY KEY); CREATE TABLE busy (n int); CREATE DATABASE elsewhere;")?;
         begin(lab, "idle", capture_of(postgres, "idle", "idle"))?;
-        for place in ["INSERT INTO busy SELECT generate_series(1, 1000);", "\\c elsewhere\nCREATE TABLE far AS SELECT generate_series(1, 1000);"] {
+        for place in [
+            "INSERT INTO busy SELECT generate_series(1, 1000);",
+            "\\c elsewhere\nCREATE TABLE far AS SELECT generate_series(1, 1000);",
+        ] {
             let end = postgres.sql(&format!("{place} SELECT pg_current_wal_lsn()"))?;
             lab.expect(|| slot("idle", &format!("confirmed_flush_lsn >= '{end}'")), "t")?;
         }
         eventually(|| {
-            let metrics = crate::stores::curl()?.arg(format!("http://{}/metrics", lab.node.http)).run(super::super::expect::PATIENCE)?;
-            let reported = metrics.lines().find_map(|it| it.strip_prefix(r#"kasen_connector_retained_log_bytes{connector="idle",task="0"} "#));
+            let metrics = crate::stores::curl()?
+                .arg(format!("http://{}/metrics", lab.node.http))
+                .run(super::super::expect::PATIENCE)?;
+            let reported = metrics
+                .lines()
+                .find_map(|it| it.strip_prefix(r#"kasen_connector_retained_log_bytes{connector="idle",task="0"} "#));
             same(reported.context("there is no such metric")?, slot("idle", "pg_current_wal_lsn() - restart_lsn")?)
         })
     });
@@ -169,28 +192,51 @@ pub fn of_postgres(session: &mut Session, lab: &mut Lab, postgres: &Postgres) {
         lab.api.steer("lost", "resume").and_then(|()| lab.expect_failure("lost", &["slot lost is lost"]))
     });
     lab.check(session, "postgres: a partitioned table or a new one is captured, or fails by name", |lab| {
-  postgres.sql("CREATE TABLE tree (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE tree_leaf PARTITION OF tree DEFAULT; \
-                      CREATE PUBLICATION leaves FOR TABLE tree; CREATE TABLE \"注文\" (id int); CREATE TABLE \"顧客\" (id int);")?;
-  let config = |name, tables, mode| merged(merged(capture_of(postgres, name, tables), bare_json()), json!({
-      "publication.name": name,
-      "publication.autocreate.mode": mode,
-  }));
-  lab.api.put("leaves", config("leaves", "tree", "disabled"))?;
-  lab.expect_failure("leaves", &["public.tree is chosen", "publish_via_partition_root"])?;
-  lab.api.put("alike", config("alike", "注文|顧客", "filtered"))?;
-  lab.expect_failure("alike", &["public.注文 and public.顧客", "share a topic"])?;
-  let takers = [("root", "tree", "all_tables"), ("later", "tree|sprout", "filtered"), ("leaf", "tree_leaf", "filtered")];
-  takers.into_iter().try_for_each(|(name, tables, mode)| begin(lab, name, config(name, tables, mode)))?;
-  postgres.sql("CREATE TABLE sprout (id int PRIMARY KEY)")?;
-  lab.expect(|| postgres.sql("SELECT count(*) FROM pg_publication_tables WHERE pubname = 'later'"), "2")?;
-  postgres.sql("INSERT INTO tree VALUES (1); INSERT INTO sprout VALUES (1);")?;
-  let topics = ["root.public.tree", "later.public.tree", "later.public.sprout", "leaf.public.tree_leaf"];
-  topics.into_iter().try_for_each(|topic| lab.expect(|| changes(lab, topic), json!([["c", { "id": 1 }]])))
- });
+        postgres.sql(
+            "CREATE TABLE tree (id int PRIMARY KEY) PARTITION BY RANGE (id); \
+             CREATE TABLE tree_leaf PARTITION OF tree DEFAULT; \
+             CREATE PUBLICATION leaves FOR TABLE tree; \
+             CREATE TABLE \"注文\" (id int); CREATE TABLE \"顧客\" (id int);",
+        )?;
+        let config = |name, tables, mode| {
+            merged(
+                merged(capture_of(postgres, name, tables), bare_json()),
+                json!({
+                    "publication.name": name,
+                    "publication.autocreate.mode": mode,
+                }),
+            )
+        };
+        lab.api.put("leaves", config("leaves", "tree", "disabled"))?;
+        lab.expect_failure("leaves", &["public.tree is chosen", "publish_via_partition_root"])?;
+        lab.api.put("alike", config("alike", "注文|顧客", "filtered"))?;
+        lab.expect_failure("alike", &["public.注文 and public.顧客", "share a topic"])?;
+        let takers = [
+            ("root", "tree", "all_tables"),
+            ("later", "tree|sprout", "filtered"),
+            ("leaf", "tree_leaf", "filtered"),
+        ];
+        takers
+            .into_iter()
+            .try_for_each(|(name, tables, mode)| begin(lab, name, config(name, tables, mode)))?;
+        postgres.sql("CREATE TABLE sprout (id int PRIMARY KEY)")?;
+        lab.expect(
+            || postgres.sql("SELECT count(*) FROM pg_publication_tables WHERE pubname = 'later'"),
+            "2",
+        )?;
+        postgres.sql("INSERT INTO tree VALUES (1); INSERT INTO sprout VALUES (1);")?;
+        let topics =
+            ["root.public.tree", "later.public.tree", "later.public.sprout", "leaf.public.tree_leaf"];
+        topics
+            .into_iter()
+            .try_for_each(|topic| lab.expect(|| changes(lab, topic), json!([["c", { "id": 1 }]])))
+    });
     lab.check(session, "postgres: what is altered while the task is behind loses no large value, and makes no part of \
              a key", |lab| {
-  postgres.sql(&format!("CREATE TABLE behind (id int PRIMARY KEY, a text, b text); INSERT INTO behind VALUES (1, {LARGE}, {LARGE}); \
-                      CREATE TABLE behind_pair (a int, b int, PRIMARY KEY (a, b)); ALTER TABLE behind_pair REPLICA IDENTITY FULL;"))?;
+  postgres.sql(&format!("CREATE TABLE behind (id int PRIMARY KEY, a text, b text); \
+             INSERT INTO behind VALUES (1, {LARGE}, {LARGE}); \
+             CREATE TABLE behind_pair (a int, b int, PRIMARY KEY (a, b)); \
+             ALTER TABLE behind_pair REPLICA IDENTITY FULL;"))?;
   begin(lab, "behind", merged(capture_of(postgres, "behind", "behind.*"), bare_json()))?;
   lab.api.steer("behind", "pause")?;
   postgres.sql("UPDATE behind SET id = 2; UPDATE behind SET a = NULL; INSERT INTO behind_pair VALUES (1, 1); \
@@ -204,7 +250,8 @@ pub fn of_postgres(session: &mut Session, lab: &mut Lab, postgres: &Postgres) {
   lab.api.steer("behind", "resume").and_then(|()| lab.expect_failure("behind", &["public.behind.b", "REPLICA IDENTITY FULL"]))
  });
     lab.check(session, "postgres: publications, partitioned tables, truncations and the modes of snapshots", |lab| {
-        postgres.sql("CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE parted_low PARTITION OF parted DEFAULT; \
+        postgres.sql("CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY RANGE (id); \
+                      CREATE TABLE parted_low PARTITION OF parted DEFAULT; \
                       CREATE TABLE apart (id int PRIMARY KEY); INSERT INTO parted VALUES (1); INSERT INTO apart VALUES (1); \
                       CREATE PUBLICATION whole FOR TABLE parted WITH (publish_via_partition_root);")?;
         let config = |name, tables, more| merged(merged(capture_of(postgres, name, tables), bare_json()), more);

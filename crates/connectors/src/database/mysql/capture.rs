@@ -59,17 +59,41 @@ impl Source for Capture {
         summary: "Captures the changes of the tables of MySQL or MariaDB from the binary log, as Debezium's events.",
         is_exactly_once: true,
         settings: &[
-            &[Setting::text("time.precision.mode", "With `connect`, times end at milliseconds, and a finer one is a bad record.").one_of(&["adaptive_time_microseconds", "connect"])],
+            &[
+                Setting::text(
+                    "time.precision.mode",
+                    "With `connect`, times end at milliseconds, and a finer one is a bad record.",
+                )
+                .one_of(&["adaptive_time_microseconds", "connect"]),
+            ],
             events::SETTINGS,
             &[
                 Setting::number("database.port", 1..=65_535, "Its port.").default("3306"),
-                Setting::number("database.server.id", 1..=u32::MAX as i64, "An id that no server or other replica has.").required(),
-                Setting::text("database.ssl.mode", "Whether TLS is used, and what of the server is checked.").one_of(&["preferred", "disabled", "required", "verify_ca", "verify_identity"]),
+                Setting::number(
+                    "database.server.id",
+                    1..=u32::MAX as i64,
+                    "An id that no server or other replica has.",
+                )
+                .required(),
+                Setting::text(
+                    "database.ssl.mode",
+                    "Whether TLS is used, and what of the server is checked.",
+                )
+                .one_of(&["preferred", "disabled", "required", "verify_ca", "verify_identity"]),
                 Setting::list("database.include.list", "Regular expressions for databases."),
                 Setting::list("database.exclude.list", "Or those to leave out."),
                 Setting::text("snapshot.locking.mode", "Writers wait only while the snapshot begins.").one_of(&["minimal"]),
-                Setting::text("bigint.unsigned.handling.mode", "`BIGINT UNSIGNED` as int64, beyond which is a bad record, or as a decimal.").one_of(&["long", "precise"]),
-                Setting::list("skipped.operations", "Changes that make no event: creations, updates, deletions. A truncation never makes one.").one_of(&["c", "u", "d", "t"]).default("t"),
+                Setting::text(
+                    "bigint.unsigned.handling.mode",
+                    "`BIGINT UNSIGNED` as int64, beyond which is a bad record, or as a decimal.",
+                )
+                .one_of(&["long", "precise"]),
+                Setting::list(
+                    "skipped.operations",
+                    "Changes that make no event: creations, updates, deletions. A truncation never makes one.",
+                )
+                .one_of(&["c", "u", "d", "t"])
+                .default("t"),
                 Setting::text("include.schema.changes", "A change of a table shows in its events' schemas.").one_of(&["false"]),
                 Setting::refused("schema.history.*", "the log itself describes the tables, with binlog_row_metadata=FULL"),
             ],

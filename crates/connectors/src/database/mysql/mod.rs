@@ -113,7 +113,8 @@ impl Mysql {
     /// Each index that is unique, by its name, with its columns in order.
     async fn unique_columns(&mut self, table: &TableName) -> Result<Vec<[String; 2]>> {
         let query = "SELECT index_name, column_name FROM information_schema.statistics \
-                     WHERE table_schema = coalesce(?, database()) AND table_name = ? AND non_unique = 0 ORDER BY index_name, seq_in_index";
+                     WHERE table_schema = coalesce(?, database()) AND table_name = ? AND non_unique = 0 \
+                     ORDER BY index_name, seq_in_index";
         self.ask(query, &[table.schema.as_deref(), Some(&table.name)]).await
     }
 }
