@@ -21,6 +21,7 @@ mod listener;
 mod log_settings;
 mod markers;
 mod metrics;
+mod mirroring;
 mod outbox;
 mod peers;
 mod producer_ids;
@@ -59,6 +60,7 @@ use tokio_util::task::TaskTracker;
 
 pub use lifecycle::ShutdownError;
 pub use listener::Endpoint;
+pub use mirroring::{Alteration, Definition, MirrorStatus, Promotion, SavedTail};
 pub use readiness::NotReady;
 pub use recovery::{PlannedRecovery, RecoverError};
 pub use security::audit::AUDIT_TARGET;
@@ -87,6 +89,7 @@ pub struct Broker {
     compaction: compaction::Compaction,
     balancer: balancer::Balancer,
     tiering: tiering::Tiering,
+    mirroring: mirroring::Mirroring,
     groups: groups::Groups,
     transactions: transactions::Transactions,
     peers: peers::Links,

@@ -72,6 +72,7 @@ impl Broker {
             heartbeat::start(self, epoch);
             replication::start(self);
             tiering::start(self);
+            crate::mirroring::start(self);
             tokio::spawn(self.until_stopped(crate::watchdog::run(self.clone())));
             self.storage.open_replicas(epoch).await;
             self.phase.send_replace(Phase::CatchingUp);

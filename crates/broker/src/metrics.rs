@@ -136,6 +136,7 @@ impl Broker {
         );
         self.quotas.register_metrics(&mut registry);
         crate::balancer::register_metrics(self, &mut registry);
+        crate::mirroring::register_metrics(self, &mut registry);
         self.tiering.register_metrics(&view, &mut registry);
         let mut gauges =
             |name, help, samples| registry.register_collector(Box::new(Gauges { name, help, samples }));

@@ -161,6 +161,7 @@ impl Broker {
             peers: Default::default(),
             compaction: Default::default(),
             balancer: Default::default(),
+            mirroring: Default::default(),
             traffic: Default::default(),
             service_calls: Default::default(),
             judge: Default::default(),

@@ -77,7 +77,7 @@ fn open_transactions(broker: &Broker) -> Vec<Suspect> {
     let mut suspects = Vec::new();
     for topic in broker.view().topics.values() {
         for (replica, _) in topic.replicas() {
-            let Some(epoch) = replica.leader_epoch() else { continue };
+            let Some(epoch) = replica.leader_epoch().filter(|_| !replica.is_mirrored()) else { continue };
             let partition = &replica.log().id().partition;
             let destination = Destination { topic: topic.metadata.id, partition: partition.partition, epoch };
             let open = replica.log().open_transactions().into_iter();

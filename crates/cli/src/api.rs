@@ -49,6 +49,10 @@ impl fmt::Display for Passing {
     }
 }
 
+pub fn is_passing(error: &anyhow::Error) -> bool {
+    error.is::<Passing>()
+}
+
 /// The server's own words for what it will not do.
 #[derive(Debug)]
 pub struct Refused {

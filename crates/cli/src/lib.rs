@@ -9,6 +9,7 @@ mod connector;
 mod consume;
 mod format;
 mod group;
+mod mirror;
 mod output;
 mod produce;
 mod quota;
@@ -39,6 +40,8 @@ pub enum Command {
     Schema(Family<schema::Action>),
     /// Create, inspect and steer connectors
     Connector(Family<connector::Action>),
+    /// Copy another cluster at its own offsets, fail over, and go back
+    Mirror(Box<Family<mirror::Action>>),
     /// Run streaming SQL: a shell, a script, or tests
     Sql(Box<sql::Args>),
     /// Inspect transactions, and abort one that holds up readers
@@ -73,6 +76,7 @@ impl Command {
             Command::Group(args) => group::run(args).await,
             Command::Schema(args) => schema::run(args).await,
             Command::Connector(args) => connector::run(args).await,
+            Command::Mirror(args) => mirror::run(*args).await,
             Command::Sql(args) => sql::run(*args).await,
             Command::Transaction(args) => transaction::run(args).await,
             Command::Cluster(args) => cluster::run(args).await,

@@ -108,6 +108,11 @@ impl Client {
         connection.call(request, version, self.config().request_timeout).await
     }
 
+    /// Asks once about `topics`, or all if `None`, without creating any, and notes where the brokers are.
+    pub async fn ask_metadata(&self, topics: Option<&[&str]>) -> Result<MetadataResponse> {
+        self.metadata(topics, false).await
+    }
+
     /// Like `send_any`, for a request that may be repeated freely, so that a silent broker need not be waited for.
     pub(crate) async fn ask_around<R: Request>(
         &self,

@@ -47,6 +47,10 @@ pub enum Bug {
     OverlookStrays,
     /// A read from the bucket does not name the transactions that were aborted among its records.
     HideRemoteAborted,
+    /// A mirror goes on where it was, without comparing its last batch with the source's.
+    TrustTheSource,
+    /// A promotion leaves the source's transactions open.
+    PromoteWithOpenTransactions,
 }
 
 #[cfg(feature = "sim")]

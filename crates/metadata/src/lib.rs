@@ -8,6 +8,7 @@
 pub mod balance;
 pub mod controller;
 mod image;
+mod mirror;
 mod model;
 mod partition;
 mod partitions;
@@ -19,6 +20,9 @@ mod users;
 
 pub use controller::Decision;
 pub use image::Image;
+pub use mirror::{
+    Checkpoint, ClientProperties, CopyState, Mirror, Origin, Seam, Stage, Tail, is_local_setting,
+};
 pub use model::{
     BrokerDefaults, BrokerEpoch, BrokerInfo, Configs, DeletedTopic, Endpoint, Feature, FeatureRanges,
     HAS_STORE, METADATA_TOPIC, OFFSETS_TOPIC, SUPPORTED_FEATURES, TRANSACTIONS_TOPIC, Topic,

@@ -120,7 +120,7 @@ pub struct Feature {
 }
 
 /// The feature whose level says which records the quorum may write, and what they mean.
-pub(crate) const KASEN_VERSION: Feature = Feature { name: "kasen.version", min: 2, max: 5 };
+pub(crate) const KASEN_VERSION: Feature = Feature { name: "kasen.version", min: 2, max: 6 };
 /// The level of `kasen.version` from which every node understands transactions, the consumer group protocol
 /// and their records.
 pub(crate) const LEVEL_OF_TRANSACTIONS: i16 = 3;
@@ -128,6 +128,8 @@ pub(crate) const LEVEL_OF_TRANSACTIONS: i16 = 3;
 pub(crate) const LEVEL_OF_SECURITY: i16 = 4;
 /// Likewise for tiered storage, the balancer and schema validation.
 pub(crate) const LEVEL_OF_TIERING: i16 = 5;
+/// Likewise for mirrors.
+pub(crate) const LEVEL_OF_MIRRORS: i16 = 6;
 
 pub(crate) const TRANSACTION_VERSION: Feature = Feature { name: "transaction.version", min: 0, max: 2 };
 pub(crate) const GROUP_VERSION: Feature = Feature { name: "group.version", min: 0, max: 1 };

@@ -21,6 +21,6 @@ pub use replica::{
     Bounds, CopyError, Course, FollowerFetch, Guidance, Isolation, Mismatch, Position, Reader, Refusal,
     Replica, Report, Supply, Tenure, Tiering, Written,
 };
-pub use role::{Acks, Following, Leadership, Role};
+pub use role::{Acks, Following, Leadership, Role, Writer};
 pub use throttle::Throttle;
 pub use watch::Watch;

@@ -1,6 +1,8 @@
 //! What the metadata asks of a replica.
 
-use kasen_wire::{LeaderEpoch, NodeId};
+use std::sync::Arc;
+
+use kasen_wire::{LeaderEpoch, NodeId, Offset};
 
 /// Whose copies a producer waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +30,19 @@ pub struct Leadership {
     pub min_in_sync_replicas: usize,
     /// Followers outside the ISR are fed at the node's throttled rate.
     pub is_throttled: bool,
+    pub writer: Writer,
+}
+
+/// Who may write to a partition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Writer {
+    /// The producers before `from` were another cluster's, which gives out the same ids.
+    Clients {
+        from: Offset,
+    },
+    Mirror(Arc<str>),
+    /// Only the markers that abort what the source left open.
+    Promotion,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use kasen_settings::Entry;
+use kasen_mirror::{LINEAGE_KEY, lineage_entries};
+use kasen_settings::{Entry, Source};
 use kasen_wire::access::Operation;
 use kasen_wire::messages::describe_configs_request::DescribeConfigsResource;
 use kasen_wire::messages::describe_configs_response::{
@@ -53,12 +54,16 @@ pub async fn handle(caller: &Caller, request: DescribeConfigsRequest) -> Describ
         let keys: BTreeSet<&String> = resource.configuration_keys.iter().flatten().collect();
         let wanted =
             outcome.into_iter().flatten().filter(|entry| keys.is_empty() || keys.contains(&entry.name));
+        let mut configs = Vec::from_iter(wanted.map(|entry| describe(entry, &request)));
+        if !error_code.is_error() && keys.iter().any(|key| *key == LINEAGE_KEY) {
+            configs.extend(lineage(&view, resource));
+        }
         DescribeConfigsResult {
             error_code,
             error_message,
             resource_type: resource.resource_type,
             resource_name: resource.resource_name.clone(),
-            configs: wanted.map(|entry| describe(entry, &request)).collect(),
+            configs,
         }
     });
     DescribeConfigsResponse { results: results.collect(), throttle_time_ms: 0 }
@@ -75,6 +80,20 @@ fn entries(caller: &Caller, view: &View, resource: &DescribeConfigsResource) -> 
         Target::Group(name) => settings.describe_group(view.image.group_configs(name)),
         Target::Cluster => settings.describe_cluster_defaults(),
     })
+}
+
+fn lineage(view: &View, resource: &DescribeConfigsResource) -> Vec<DescribeConfigsResourceResult> {
+    let topic =
+        view.image.topic(&resource.resource_name).filter(|_| resource.resource_type == resource_type::TOPIC);
+    let entries = topic.into_iter().flat_map(|topic| lineage_entries(&view.image, topic));
+    let described = entries.map(|(name, value)| DescribeConfigsResourceResult {
+        name,
+        value: Some(value),
+        read_only: true,
+        config_source: Source::Topic.code(),
+        ..Default::default()
+    });
+    described.collect()
 }
 
 fn describe(entry: Entry, request: &DescribeConfigsRequest) -> DescribeConfigsResourceResult {

@@ -18,7 +18,7 @@ use kasen_wire::messages::offset_fetch_response::{
     OffsetFetchResponseTopic, OffsetFetchResponseTopics,
 };
 use kasen_wire::messages::{OffsetFetchRequest, OffsetFetchResponse};
-use kasen_wire::{ApiKey, ErrorCode, Offset, TopicId, TopicPartition};
+use kasen_wire::{ApiKey, ErrorCode, LeaderEpoch, Offset, TopicId, TopicPartition};
 
 use crate::Broker;
 use crate::api::{Api, Caller};
@@ -186,7 +186,7 @@ fn present(partition_index: i32, committed: &CommittedOffset) -> OffsetFetchResp
     OffsetFetchResponsePartitions {
         partition_index,
         committed_offset: committed.offset.0,
-        committed_leader_epoch: committed.leader_epoch.0,
+        committed_leader_epoch: committed.leader_epoch.max(LeaderEpoch::NONE).0,
         metadata: Some(committed.metadata.clone()),
         error_code: ErrorCode::NONE,
     }

@@ -88,6 +88,7 @@ kinds! {
     21 => SkipProducerIds,
     22 => crate::balancer::Unpin,
     23 => BeginPurge,
+    24 => crate::mirroring::ChangeMirror,
 }
 
 pub fn encode_request<R: ControllerRequest>(founding_id: Uuid, request: &R) -> Vec<u8> {

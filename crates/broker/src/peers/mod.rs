@@ -62,6 +62,8 @@ kinds! {
     2 => crate::watchdog::AskFates,
     3 => crate::services::ServiceCall,
     4 => crate::witnesses::AskMetadataIndex,
+    5 => crate::mirroring::AskProgress,
+    6 => crate::mirroring::CarryOffsets,
 }
 
 impl Broker {

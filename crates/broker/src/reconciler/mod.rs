@@ -223,6 +223,9 @@ impl Reconciler {
             self.note_topic_change(before.map(Arc::as_ref), after.map(Arc::as_ref));
         }
         self.to_review.extend(image.tier_changes(&earlier).filter(|key| self.locals.contains_key(key)));
+        for topic in image.origin_changes(&earlier) {
+            self.to_review.extend(self.locals.range((topic, 0)..=(topic, i32::MAX)).map(|(key, _)| key));
+        }
         self.to_review.append(&mut self.unremedied);
         let node = self.broker.node_id;
         self.is_sweep_due |= image

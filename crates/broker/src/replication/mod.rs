@@ -10,10 +10,10 @@ mod step;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use kasen_metadata::{Image, Topic};
-use kasen_replication::{Following, Leadership, PartitionKey, Proposals, Replica, Role, Throttle};
+use kasen_metadata::{CopyState, Image, Stage, Topic};
+use kasen_replication::{Following, Leadership, PartitionKey, Proposals, Replica, Role, Throttle, Writer};
 use kasen_settings::TopicSettings;
-use kasen_wire::NodeId;
+use kasen_wire::{NodeId, Offset, TopicId};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -55,6 +55,7 @@ pub fn role_of(image: &Image, node: NodeId, topic: &Topic, index: usize, setting
             in_sync_followers: others(&partition.isr),
             min_in_sync_replicas: image.min_isr(topic, partition),
             is_throttled: settings.leader_throttled.contains(index as i32, node.0),
+            writer: writer_of(image, topic.id, index as i32),
         })
     } else if partition.leader != NodeId::NONE && partition.replicas.contains(&node) {
         let is_in_sync = partition.isr.contains(&node);
@@ -63,6 +64,16 @@ pub fn role_of(image: &Image, node: NodeId, topic: &Topic, index: usize, setting
         Role::Follower(Following { leader: partition.leader, epoch, is_in_sync, is_throttled })
     } else {
         Role::Idle
+    }
+}
+
+fn writer_of(image: &Image, topic: TopicId, index: i32) -> Writer {
+    let Some(origin) = image.origin(topic) else { return Writer::Clients { from: Offset(0) } };
+    match (origin.stage, image.copy_state(topic, index)) {
+        (Stage::Mirrored, _) => Writer::Mirror(origin.mirror.as_str().into()),
+        (Stage::Promoting, _) => Writer::Promotion,
+        (Stage::Promoted, CopyState::Sealed(seam)) => Writer::Clients { from: seam.end },
+        (Stage::Promoted, _) => Writer::Clients { from: Offset(0) },
     }
 }
 

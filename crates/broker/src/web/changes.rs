@@ -61,8 +61,10 @@ pub fn status_of(code: ErrorCode) -> StatusCode {
         ErrorCode::TOPIC_AUTHORIZATION_FAILED | ErrorCode::CLUSTER_AUTHORIZATION_FAILED => {
             StatusCode::FORBIDDEN
         }
-        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::BROKER_ID_NOT_REGISTERED => StatusCode::NOT_FOUND,
-        ErrorCode::TOPIC_ALREADY_EXISTS => StatusCode::CONFLICT,
+        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+        | ErrorCode::BROKER_ID_NOT_REGISTERED
+        | ErrorCode::RESOURCE_NOT_FOUND => StatusCode::NOT_FOUND,
+        ErrorCode::TOPIC_ALREADY_EXISTS | ErrorCode::DUPLICATE_RESOURCE => StatusCode::CONFLICT,
         ErrorCode::THROTTLING_QUOTA_EXCEEDED => StatusCode::TOO_MANY_REQUESTS,
         code if code.is_retriable() => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::BAD_REQUEST,

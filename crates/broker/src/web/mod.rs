@@ -4,6 +4,7 @@ mod balance;
 mod bucket;
 mod changes;
 mod gate;
+mod mirrors;
 mod topics;
 
 use std::sync::{Arc, OnceLock};
@@ -48,14 +49,13 @@ impl Web {
                 topics::list,
             )
             .with(Route::post(topics::PATH, Access::AsVisitor, "Create a topic"), topics::create);
-        balance::add_to(bucket::add_to(routes))
+        balance::add_to(bucket::add_to(mirrors::add_to(routes)))
     }
 }
 
 async fn who_am_i(Extension(visitor): Extension<Visitor>) -> Json<Value> {
-    Json(
-        json!({ "principal": visitor.principal().as_str(), "node": gate::caller_of(&visitor).broker.node_id }),
-    )
+    let (principal, broker) = (visitor.principal().as_str(), &gate::caller_of(&visitor).broker);
+    Json(json!({ "principal": principal, "node": broker.node_id, "cluster": broker.cluster_id() }))
 }
 
 impl Health for Web {

@@ -1,5 +1,6 @@
 //! The groups of one partition of the offsets topic.
 
+mod carrying;
 mod offsets;
 
 use std::collections::{BTreeMap, BTreeSet};

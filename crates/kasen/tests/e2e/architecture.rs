@@ -8,7 +8,8 @@ use serde_json::Value;
 /// In each list a crate may use only those before it.
 const COMMON_GROUND: &[&str] =
     &["env", "wire", "properties", "settings", "net", "tls", "sasl", "http", "store", "client", "service"];
-const BROKER_SIDE: &[&str] = &["acl", "log", "tier", "metadata", "replication", "coordinator", "broker"];
+const BROKER_SIDE: &[&str] =
+    &["acl", "log", "tier", "metadata", "replication", "coordinator", "mirror", "broker"];
 const CLIENT_SIDE: &[&str] =
     &["formats", "registry", "connect", "connectors", "streams", "sql", "queries", "cli", "bench"];
 

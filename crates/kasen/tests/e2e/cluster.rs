@@ -242,9 +242,9 @@ fn features_that_kasen_lacks_cannot_be_finalized() {
                 .call(version, &UpdateFeaturesRequest { feature_updates: vec![key], ..Default::default() });
             (response.error_code, response.results.len())
         };
-        assert_eq!(update("kasen.version", 5), (ErrorCode::NONE, usize::from(version < 2)));
+        assert_eq!(update("kasen.version", 6), (ErrorCode::NONE, usize::from(version < 2)));
         for (feature, level) in
-            [("kasen.version", 0), ("kasen.version", 6), ("transaction.version", 3), ("share.version", 1)]
+            [("kasen.version", 0), ("kasen.version", 7), ("transaction.version", 3), ("share.version", 1)]
         {
             assert_eq!(update(feature, level), (ErrorCode::INVALID_UPDATE_VERSION, 0));
         }
@@ -254,6 +254,6 @@ fn features_that_kasen_lacks_cannot_be_finalized() {
         .call(4, &ApiVersionsRequest { client_software_name, client_software_version, ..Default::default() });
     let finalized: Vec<_> =
         versions.finalized_features.iter().map(|it| (&*it.name, it.max_version_level)).collect();
-    assert_eq!(finalized, [("group.version", 1), ("kasen.version", 5), ("transaction.version", 2)]);
+    assert_eq!(finalized, [("group.version", 1), ("kasen.version", 6), ("transaction.version", 2)]);
     assert!(versions.finalized_features_epoch >= 0);
 }

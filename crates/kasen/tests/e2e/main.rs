@@ -26,6 +26,7 @@ mod log;
 mod logging;
 mod membership;
 mod metrics;
+mod mirror;
 mod produce;
 mod quorum;
 mod quotas;

@@ -160,6 +160,11 @@ impl Log {
         self.state.lock().producers.knows(id)
     }
 
+    /// It changes no file, so it has to be repeated whenever the log is about to check a producer's batches again.
+    pub fn forget_producers_before(&self, offset: Offset) {
+        self.state.lock().producers.forget_before(offset);
+    }
+
     pub fn producers(&self) -> Vec<ProducerInfo> {
         let state = self.state.lock();
         state.producers.describe(&state.transactions)

@@ -148,6 +148,15 @@ impl Producers {
         self.known.len() < before
     }
 
+    /// Leaves each producer as if it had written nothing before `offset`.
+    pub fn forget_before(&mut self, offset: Offset) {
+        self.known.retain(|_, history| {
+            history.batches.retain(|batch| batch.last_offset >= offset);
+            history.unsequenced.retain(|batch| batch.last_offset >= offset);
+            !(history.batches.is_empty() && history.unsequenced.is_empty())
+        });
+    }
+
     /// Spares those with an open transaction.
     fn forget(&mut self, transactions: &Transactions, is_due: impl Fn(&History) -> bool) {
         let gone = self.known.extract_if(.., |id, history| is_due(history) && transactions.of(*id).is_none());

@@ -7,6 +7,7 @@ use kasen_wire::{ApiError, ErrorCode, LeaderEpoch, NodeId, ProducerId, TopicId, 
 
 use super::Decision;
 use super::features::{check_level, finalized, leave_format_1};
+use super::mirrors::check_mirrored_settings;
 use super::tiers::{check_tiering, doubt_tiers, note_switch};
 use super::topics::check_min_isr;
 use super::topics::check_validation;
@@ -43,12 +44,14 @@ pub fn raise_leader_epochs(image: &Image, least: &BTreeMap<TopicId, LeaderEpoch>
 pub fn set_configs(image: &Image, resource: ConfigResource, configs: Configs) -> Decision<()> {
     check_tiering(image, &configs)?;
     check_validation(image, &configs)?;
-    // A minimum that a reassignment left too high must not block changes to other settings.
     if let ConfigResource::Topic(id) = resource
         && let Some(topic) = image.topic_by_id(id)
-        && topic.configs.get(MIN_INSYNC_REPLICAS) != configs.get(MIN_INSYNC_REPLICAS)
     {
-        check_min_isr(&topic.name, &configs, &topic.partitions)?;
+        check_mirrored_settings(image, topic, &configs)?;
+        // A minimum that a reassignment left too high must not block changes to other settings.
+        if topic.configs.get(MIN_INSYNC_REPLICAS) != configs.get(MIN_INSYNC_REPLICAS) {
+            check_min_isr(&topic.name, &configs, &topic.partitions)?;
+        }
     }
     match image.configs(resource) {
         None => Err(ApiError::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "The topic does not exist.")),

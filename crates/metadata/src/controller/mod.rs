@@ -9,6 +9,7 @@ mod cluster;
 mod decommission;
 mod elections;
 mod features;
+mod mirrors;
 mod placement;
 mod reassignment;
 mod replicas;
@@ -33,6 +34,10 @@ pub use features::{
     FeatureUpdate, finish_upgrade, register_controller, unregister_controller, update_feature,
 };
 use kasen_wire::ApiError;
+pub use mirrors::{
+    Amendment, CopyChange, SourceTopic, alter_mirror, amend_mirror, begin_promotion, create_mirror,
+    cut_tails, delete_mirror, find_mirror, report_copies,
+};
 pub use reassignment::{Reassignment, reassign};
 pub use replicas::{IsrChange, ReplicaReport, ReplicaState, alter_partitions, report_replicas};
 pub use tiers::{TierChange, TierStep, begin_purge, change_tier, confirm_purge, restore_topic};

@@ -7,6 +7,7 @@ use kasen_wire::{ApiError, ErrorCode, NodeId, TopicId};
 
 use super::Decision;
 use super::features::check_level;
+use super::mirrors::check_not_mirrored;
 use super::placement::{Placer, assign, invalid_assignment};
 use super::tiers::check_tiering;
 use crate::balance::Mark;
@@ -164,6 +165,7 @@ pub fn add_partitions(
         let message = format!("{name} cannot grow: what it holds is found by its number of partitions.");
         return Err(ApiError::new(ErrorCode::INVALID_REQUEST, message));
     }
+    check_not_mirrored(image, topic, "add partitions")?;
     let (current, replicas) = (topic.partitions.len(), topic.replication_factor());
     let added = usize::try_from(total).unwrap_or(0).saturating_sub(current);
     if added == 0 {

@@ -56,6 +56,7 @@ impl Image {
                 self.remove_topic(deleted.id);
                 self.tiers.delete_topic(deleted.id);
                 self.balancing.delete_topic(deleted.id);
+                self.mirrors.delete_topic(deleted.id);
                 if !deleted.holders.is_empty() {
                     self.deleted_topics.insert(deleted.id, deleted.clone());
                 }
@@ -103,6 +104,11 @@ impl Image {
             DepartureChanged(node, None) => _ = self.balancing.departures.remove(node),
             LoadsWanted(survey) => self.balancing.survey = *survey,
             BalanceAsked(request) => self.balancing.request = *request,
+            MirrorSet(mirror) => self.mirrors.define(mirror),
+            MirrorDeleted(name) => self.mirrors.delete(name),
+            OriginSet(topic, origin) => self.mirrors.set_origin(*topic, origin),
+            CopyChanged(topic, partition, state) => self.mirrors.set_copy(*topic, *partition, state),
+            MirrorAclSeen { mirror, acl, is_created } => self.mirrors.note_acl(mirror, acl, *is_created),
         }
     }
 

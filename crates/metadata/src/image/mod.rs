@@ -3,6 +3,7 @@
 mod apply;
 mod balancing;
 mod elections;
+mod mirrors;
 mod tiers;
 
 use std::collections::BTreeMap;
@@ -51,6 +52,7 @@ pub struct Image {
     quotas: Quotas,
     tiers: tiers::Tiers,
     balancing: balancing::Balancing,
+    mirrors: mirrors::Mirrors,
 }
 
 /// Kafka's metrics turn dots into underscores, so it keeps names that differ only in those apart.
@@ -288,6 +290,7 @@ impl Image {
         records.extend(self.quotas.changes().map(QuotaChanged));
         records.extend(self.tiers.records());
         records.extend(self.balancing.records());
+        records.extend(self.mirrors.records());
         records
     }
 }

@@ -11,7 +11,10 @@ use kasen_wire::{LeaderEpoch, NodeId, ProducerId, TopicId, Uuid};
 use serde::{Deserialize, Serialize};
 
 use crate::balance::{Departure, Mark};
-use crate::{BrokerInfo, Configs, DecoyKey, DeletedTopic, FeatureRanges, Partition, Tiered, Topic};
+use crate::{
+    BrokerInfo, Configs, CopyState, DecoyKey, DeletedTopic, FeatureRanges, Mirror, Origin, Partition, Tiered,
+    Topic,
+};
 
 /// Variants are stored by position, so new ones go at the end, under a higher `RECORDS_VERSION`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -124,6 +127,17 @@ pub enum MetadataRecord {
     BalanceAsked(Option<u64>),
     /// The removal of a deleted topic's objects, which rules out restoring it.
     PurgeBegun(TopicId),
+    // Format 6, which is written from kasen.version 6.
+    MirrorSet(Arc<Mirror>),
+    MirrorDeleted(String),
+    OriginSet(TopicId, Arc<Origin>),
+    CopyChanged(TopicId, i32, CopyState),
+    /// `None` once the source no longer has it.
+    MirrorAclSeen {
+        mirror: String,
+        acl: Arc<Acl>,
+        is_created: Option<bool>,
+    },
 }
 
 /// What a broker that starts can promise about its logs.
@@ -169,6 +183,7 @@ impl MetadataRecord {
     fn format(&self) -> u8 {
         use MetadataRecord::*;
         match self {
+            MirrorSet(_) | MirrorDeleted(_) | OriginSet(..) | CopyChanged(..) | MirrorAclSeen { .. } => 6,
             TierChanged { .. } | ObjectsDoomed { .. } | PurgeBegun(_) => 5,
             PartitionsMarked { .. } | DepartureChanged(..) | LoadsWanted(_) | BalanceAsked(_) => 5,
             AclCreated(_) | AclDeleted(_) | CredentialSet { .. } | DecoyKeyChosen(_) | QuotaChanged(_) => 4,
@@ -178,7 +193,7 @@ impl MetadataRecord {
     }
 }
 
-const RECORDS_VERSION: u8 = 5;
+const RECORDS_VERSION: u8 = 6;
 
 /// Records that take effect together: a version byte, then the list in postcard's encoding.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -237,8 +252,8 @@ mod tests {
 
     #[test]
     fn newer_records_are_refused() {
-        let error = RecordBatch([6, 0].into()).records().unwrap_err();
-        assert_eq!(error.to_string(), "its records have format 6, but this Kasen reads up to format 5");
+        let error = RecordBatch([7, 0].into()).records().unwrap_err();
+        assert_eq!(error.to_string(), "its records have format 7, but this Kasen reads up to format 6");
     }
 
     #[test]

@@ -60,7 +60,7 @@ fn the_levels_rise_once_when_the_last_node_is_upgraded() {
 
     board.create(TRANSACTIONS_TOPIC, Layout::Counts { partitions: 1, replication_factor: 1 }).unwrap();
     board.start(2, |_| {});
-    assert_eq!(board.levels(), [5, 2, 1]);
+    assert_eq!(board.levels(), [6, 2, 1]);
     assert_eq!(board.image.topic(TRANSACTIONS_TOPIC).unwrap().configs["cleanup.policy"], "compact");
     assert_eq!(
         board.register(3, |it| it.features = older()).unwrap_err().code,
@@ -71,7 +71,7 @@ fn the_levels_rise_once_when_the_last_node_is_upgraded() {
 
     board.update("transaction.version", 1, true).unwrap();
     board.update("group.version", 0, true).unwrap();
-    assert_eq!(board.levels(), [5, 1, 0]);
+    assert_eq!(board.levels(), [6, 1, 0]);
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn the_version_follows_the_oldest_node_and_leaves_lowered_features_low() {
     board.play(Event::Fence(&[1])).unwrap();
     assert_eq!(board.levels(), [3, 2, 0]);
     board.start(1, |_| {});
-    assert_eq!(board.levels(), [5, 2, 0]);
+    assert_eq!(board.levels(), [6, 2, 0]);
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn a_level_is_finalized_only_when_every_node_supports_it() {
     assert!(board.update("group.version", 1, false).unwrap_err().contains("needs kasen.version 3"));
     board.update(VERSION, 3, false).unwrap();
     assert_eq!(board.image.features()[VERSION], 3);
-    assert_eq!(board.levels(), [5, 2, 1]);
+    assert_eq!(board.levels(), [6, 2, 1]);
 
     assert!(board.update("share.version", 0, true).unwrap_err().contains("does not have"));
     assert!(board.update("group.version", 0, false).unwrap_err().contains("downgrade"));

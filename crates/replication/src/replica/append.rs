@@ -108,10 +108,11 @@ impl Replica {
         let acks = if planted::has(Bug::AcknowledgeBeforeFollowers) { Acks::Leader } else { acks };
         let mut state = self.state.lock();
         let leader = state.standing.leader(epoch).map_err(epoch_ended)?;
-        if let Some(batch) = produced
-            && leader.is_taking_over(Instant::now)
-        {
-            self.refuse_overtaking(batch)?;
+        if let Some(batch) = produced {
+            leader.terms.writer.admit()?;
+            if leader.is_taking_over(Instant::now) {
+                self.refuse_overtaking(batch)?;
+            }
         }
         let terms = &leader.terms;
         if acks == Acks::All && !terms.has_enough_in_sync() {

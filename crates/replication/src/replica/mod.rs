@@ -4,6 +4,7 @@
 mod append;
 mod compaction;
 mod copy;
+mod mirror;
 mod read;
 mod retention;
 mod supply;
@@ -29,7 +30,7 @@ pub use self::read::{Bounds, Isolation, Mismatch, Reader};
 pub use self::supply::{FollowerFetch, Supply};
 pub use self::tiering::{Course, Tiering};
 use crate::leader::Leader;
-use crate::{Following, Leadership, PartitionKey, Proposal, Proposals, Role, Watch};
+use crate::{Following, Leadership, PartitionKey, Proposal, Proposals, Role, Watch, Writer};
 
 pub struct Replica {
     log: Arc<Log>,
@@ -230,6 +231,9 @@ impl Replica {
 
     fn heed_terms(&self, state: &mut State) {
         let Standing::Leading(Leader { terms, .. }) = &state.standing else { return };
+        if let Writer::Clients { from: from @ Offset(1..) } = terms.writer {
+            self.log.forget_producers_before(from);
+        }
         state.unconfirmed.take_if(|proposal| proposal.partition_epoch != terms.partition_epoch);
         // Only one change is asked for at a time, so another follower may have been waiting.
         if terms.in_sync_followers.len() < terms.followers.len() || state.unconfirmed.is_some() {

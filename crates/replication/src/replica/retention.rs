@@ -29,7 +29,7 @@ impl Replica {
     }
 
     fn permit_deletion(&self, state: &mut State, offset: Offset) -> Result<Offset, ErrorCode> {
-        state.standing.leader(LeaderEpoch::NONE)?;
+        state.standing.leader(LeaderEpoch::NONE)?.terms.writer.admit().map_err(|error| error.code)?;
         if !self.log.config().delete && self.log.config().compact {
             return Err(ErrorCode::POLICY_VIOLATION);
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kasen_log::{Gate, Order, Ticket};
 use kasen_wire::records::{Marker, Producer};
-use kasen_wire::{ApiError, ErrorCode, LeaderEpoch};
+use kasen_wire::{ApiError, ErrorCode, LeaderEpoch, Offset};
 
 use super::append::epoch_ended;
 use super::{Refusal, Replica, Written};
@@ -13,6 +13,7 @@ use crate::Acks;
 impl Replica {
     /// Whether the coordinator must be asked before `producer` writes here.
     pub fn transaction_gate(&self, producer: Producer) -> Result<Gate, ApiError> {
+        self.state.lock().standing.leader(LeaderEpoch::NONE).map_err(epoch_ended)?.terms.writer.admit()?;
         Ok(self.log.transaction_gate(producer, self.leading_epoch()?)?)
     }
 
@@ -34,6 +35,21 @@ impl Replica {
         marker: Marker,
         order: Order,
     ) -> Result<Written, Refusal> {
+        let admitted = self.state.lock().standing.leader(epoch).map_err(epoch_ended)?.terms.writer.admit();
+        match order {
+            // The transaction has no records here, or only in a tail that is to be saved and cut.
+            Order::Decided { .. } if admitted.is_err() => {
+                let none = Offset::NONE;
+                return Ok(Written {
+                    base_offset: none,
+                    last_offset: none,
+                    log_append_time: None,
+                    commit: None,
+                });
+            }
+            Order::Operator => admitted?,
+            Order::Decided { .. } | Order::Repair { .. } => {}
+        }
         let replica = self.clone();
         // A write that has begun must hold back the next role, and be committed, even if nobody waits for it.
         let task = tokio::spawn(async move {

@@ -106,6 +106,7 @@ impl Rig {
         for (index, replica) in self.replicas.iter().enumerate() {
             replica.set_role(if index == leader {
                 Role::Leader(Leadership {
+                    writer: kasen_replication::Writer::Clients { from: Offset(0) },
                     epoch,
                     partition_epoch: self.partition_epoch,
                     followers: others(&self.assigned),

@@ -130,15 +130,15 @@ fn numbers(records: &[ConsumerRecord]) -> Vec<i64> {
 }
 
 /// Bounds a loop that awaits a condition.
-struct Patience(Instant);
+pub struct Patience(Instant);
 
 impl Patience {
-    fn new() -> Patience {
+    pub fn new() -> Patience {
         Patience(Instant::now())
     }
 
     #[track_caller]
-    fn check(&self, what: &str) {
+    pub fn check(&self, what: &str) {
         assert!(self.0.elapsed() < DEADLINE, "gave up waiting until {what}");
     }
 

@@ -10,7 +10,7 @@ use super::*;
 use crate::configs::{FROM_TOPIC, assert_setting};
 
 const FEATURES: [&str; 3] = ["kasen.version", "transaction.version", "group.version"];
-pub const FULL_LEVELS: [i16; 3] = [5, 2, 1];
+pub const FULL_LEVELS: [i16; 3] = [6, 2, 1];
 const TRANSACTIONS: &str = "__transaction_state";
 
 const UPGRADE: i8 = 1;
@@ -50,7 +50,7 @@ fn every_node_shows_the_levels_and_none_lets_them_pass_what_the_nodes_support() 
     let cluster = with_brokers(&[1, 2]).start();
     for address in [cluster[1].address(), cluster[2].address(), cluster[CONTROLLER].controller_address()] {
         let mut connection = Connection::open(&address);
-        for (level, reason) in [(1, "node 100 supports levels 2 to 5"), (6, "2 to 5"), (2, "never lowered")] {
+        for (level, reason) in [(1, "node 100 supports levels 2 to 6"), (7, "2 to 6"), (2, "never lowered")] {
             let refused = update(&mut connection, "kasen.version", level, SAFE_DOWNGRADE);
             assert_eq!(refused.error_code, ErrorCode::INVALID_UPDATE_VERSION);
             assert_mentions(&refused.error_message.unwrap(), &[reason]);

@@ -15,7 +15,8 @@ use crate::harness::web::{Call, delete, get, post, put};
 use crate::harness::*;
 
 const TOPICS: &str = "/api/v1/topics";
-const EXAMPLES: [(&str, &str); 8] = [
+const EXAMPLES: [(&str, &str); 9] = [
+    ("{mirror}", "dr"),
     ("{connector}", "c"),
     ("{task}", "0"),
     ("{plugin}", "datagen"),
@@ -75,6 +76,17 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
             alter,
             [401, 403, 409],
         ),
+        (get("/api/v1/mirrors"), describe, [401, 403, 200]),
+        (get("/api/v1/mirrors/dr"), describe, [401, 403, 404]),
+        (
+            post("/api/v1/mirrors", json!({ "name": "dr", "source": "", "topics": "(" })),
+            alter,
+            [401, 403, 400],
+        ),
+        (post("/api/v1/mirrors/dr", json!({})), alter, [401, 403, 404]),
+        (post("/api/v1/mirrors/dr/promote", json!({})), alter, [401, 403, 404]),
+        (post("/api/v1/mirrors/dr/truncate", json!([])), alter, [401, 403, 404]),
+        (delete("/api/v1/mirrors/dr"), alter, [401, 403, 404]),
         (get("/subjects"), None, [401, 200, 200]),
         (get("/schemas"), None, [401, 200, 200]),
         (get("/schemas/types"), None, [401, 200, 200]),
@@ -194,6 +206,11 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
         ("Decommission", "Broker:7", "BROKER_ID_NOT_REGISTERED"),
         ("CancelDecommission", "Broker:7", "BROKER_ID_NOT_REGISTERED"),
         ("RestoreTopic", "Topic:orders", "TOPIC_ALREADY_EXISTS"),
+        ("CreateMirror", "Mirror:dr", "INVALID_REGULAR_EXPRESSION"),
+        ("AlterMirror", "Mirror:dr", "RESOURCE_NOT_FOUND"),
+        ("PromoteMirror", "Mirror:dr", "RESOURCE_NOT_FOUND"),
+        ("TruncateMirror", "Mirror:dr", "RESOURCE_NOT_FOUND"),
+        ("DeleteMirror", "Mirror:dr", "RESOURCE_NOT_FOUND"),
         ("RegisterSchema", "Subject:sales-value", "NONE"),
         ("AlterSchemaConfig", "Registry", "NONE"),
         ("DeleteSubject", "Subject:sales-value", "NONE"),

@@ -1,0 +1,56 @@
+//! Offsets that a mirror brings from the group's other cluster.
+
+use kasen_wire::{LeaderEpoch, Timestamp};
+
+use super::Shard;
+use crate::{CommittedOffset, Position, Record, Step};
+
+/// Tells these offsets from the ones committed here, whose epochs are never below -1.
+const CARRIED: LeaderEpoch = LeaderEpoch(-2);
+/// An offset that stands still is written again after this long, so that it is not about to expire at a promotion.
+const REFRESH_MS: i64 = 3_600_000;
+
+impl Shard {
+    /// Stores offsets as they were at `read_at`, unless the group is in use here, and says whether it is not. Each
+    /// comes with the time since which its topic is mirrored: earlier commits here are no sign of use.
+    pub fn carry_offsets(
+        &mut self,
+        group: &str,
+        read_at: Timestamp,
+        offsets: &[(Position<'_>, Timestamp)],
+        step: &mut Step,
+    ) -> bool {
+        let known = self.groups.get(group);
+        let stored =
+            |at: &Position| known?.offsets.get(&at.partition).filter(|it| it.topic_id == at.topic_id);
+        let is_own = |(at, since): &(Position, Timestamp)| {
+            stored(at).is_some_and(|it| it.leader_epoch != CARRIED && it.committed_at >= *since)
+        };
+        let has_members = known.is_some_and(|group| !group.membership.is_empty());
+        if has_members || self.pending.has_any(group) || offsets.iter().any(is_own) {
+            return false;
+        }
+        let is_news = |at: &&Position| {
+            stored(at).filter(|it| it.leader_epoch == CARRIED).is_none_or(|it| {
+                let age_ms = read_at.0.saturating_sub(it.committed_at.0);
+                age_ms >= 0 && (age_ms > REFRESH_MS || (it.offset, &*it.metadata) != (at.offset, at.metadata))
+            })
+        };
+        let id = std::sync::Arc::<str>::from(group);
+        let records = offsets.iter().map(|(at, _)| at).filter(is_news).map(|at| {
+            let fits = at.metadata.encode_utf16().count() <= step.config.max_offset_metadata;
+            let value = CommittedOffset {
+                offset: at.offset,
+                leader_epoch: CARRIED,
+                metadata: if fits { at.metadata.to_owned() } else { String::new() },
+                topic_id: at.topic_id,
+                committed_at: read_at,
+                expires_at: None,
+            };
+            Record::Offset { group: id.clone(), partition: at.partition.clone(), value: Some(value) }
+        });
+        let records = Vec::from_iter(records);
+        self.decide(step, |_, step| step.records.extend(records));
+        true
+    }
+}
