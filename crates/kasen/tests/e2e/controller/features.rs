@@ -62,7 +62,7 @@ fn every_node_shows_the_levels_and_none_lets_them_pass_what_the_nodes_support() 
 #[test]
 fn older_clients_see_every_finalized_level_but_no_range_from_0() {
     let node = Node::start();
-    for (version, ranges) in [(3, &[(2, 5)][..]), (4, &[(2, 5), (0, 2), (0, 1)])] {
+    for (version, ranges) in [(3, &[(2, 6)][..]), (4, &[(2, 5), (0, 2), (0, 1)])] {
         let shown = versions(&mut node.connect(), version);
         assert_eq!(
             Vec::from_iter(shown.supported_features.iter().map(|it| (it.min_version, it.max_version))),
@@ -88,9 +88,9 @@ fn a_level_that_was_lowered_stays_low_until_it_is_raised() {
 
     node.restart();
     let mut connection = node.connect();
-    assert_eq!(levels(&mut connection), [5, 1, 0]);
+    assert_eq!(levels(&mut connection), [6, 1, 0]);
     assert_eq!(update(&mut connection, "transaction.version", 2, UPGRADE).error_code, ErrorCode::NONE);
-    assert_eq!(levels(&mut connection), [5, 2, 0]);
+    assert_eq!(levels(&mut connection), [6, 2, 0]);
 }
 
 #[test]
