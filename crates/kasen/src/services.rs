@@ -20,6 +20,7 @@ pub struct Services {
     /// It validates records even where it is not served.
     registry: Arc<Registry>,
     serves_registry: bool,
+    serves_console: bool,
     connect: Option<Arc<kasen_connect::Service>>,
     sql: Option<Arc<kasen_queries::Service>>,
 }
@@ -38,6 +39,7 @@ impl Services {
             node: NodeId(settings.node_id),
             registry,
             serves_registry: settings.serves_registry,
+            serves_console: settings.serves_console,
             connect,
             sql,
         }
@@ -50,6 +52,12 @@ impl Services {
         if let Some(connect) = self.connect.clone() {
             routes = connect.add_routes(routes);
             web.add_metrics(move |registry| connect.add_metrics(registry));
+        }
+        if self.serves_console {
+            routes = kasen_console::add_routes(routes);
+        }
+        if let Some(sql) = self.sql.clone() {
+            web.add_metrics(move |registry| sql.add_metrics(registry));
         }
         self.sql.iter().fold(routes, |routes, sql| sql.add_routes(routes))
     }
@@ -80,6 +88,11 @@ impl Services {
             once_there_is(broker, SQL_TOPIC, move || sql.wake());
         }
         broker.answer_service_calls(answerers);
+        let (connect, sql) = (self.connect.clone(), self.sql.clone());
+        broker.monitor_with(Box::new(move |window| {
+            let failing = connect.iter().flat_map(|connect| connect.findings()).map(|finding| (finding, None));
+            failing.chain(sql.iter().flat_map(|sql| sql.findings(window))).collect()
+        }));
     }
 
     pub async fn stop(&self) {

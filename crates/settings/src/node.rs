@@ -41,6 +41,7 @@ pub struct Settings {
     pub membership: MembershipSettings,
     pub elections: ElectionSettings,
     pub balancer: BalancerSettings,
+    pub monitor: crate::MonitorSettings,
     pub replication: ReplicationSettings,
     pub network: NetworkSettings,
     pub fetch: FetchSettings,
@@ -52,6 +53,7 @@ pub struct Settings {
     pub transactions: TransactionSettings,
     pub http: HttpSettings,
     pub serves_registry: bool,
+    pub serves_console: bool,
     /// `None` if the node does not run that service.
     pub sql: Option<SqlSettings>,
     /// The same.
@@ -196,6 +198,7 @@ impl Settings {
             abandoned_log_dirs: layers.list("log.dirs.abandoned").into_iter().map(String::from).collect(),
             http: HttpSettings::read(&layers, &listeners)?,
             serves_registry: layers.list("services").contains(&"registry"),
+            serves_console: layers.list("services").contains(&"console"),
             sql: layers.list("services").contains(&"sql").then(|| SqlSettings {
                 query_memory_bytes: layers.get("sql.query.memory.bytes"),
                 max_persistent_queries: layers.get("sql.max.persistent.queries"),
@@ -212,6 +215,7 @@ impl Settings {
             membership: MembershipSettings::read(&layers),
             elections: ElectionSettings::read(&layers),
             balancer: BalancerSettings::read(&layers),
+            monitor: crate::MonitorSettings::read(&layers),
             replication: ReplicationSettings::read(&layers, &listeners),
             listeners,
             network: NetworkSettings::read(&layers),

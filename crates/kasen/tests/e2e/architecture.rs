@@ -11,7 +11,7 @@ const COMMON_GROUND: &[&str] =
 const BROKER_SIDE: &[&str] =
     &["acl", "log", "tier", "metadata", "replication", "coordinator", "mirror", "broker"];
 const CLIENT_SIDE: &[&str] =
-    &["formats", "registry", "connect", "connectors", "streams", "sql", "queries", "cli", "bench"];
+    &["formats", "registry", "connect", "connectors", "streams", "sql", "queries", "console", "cli", "bench"];
 
 /// Crates that must know less than their place above would let them, with all that they may use.
 const NARROW: &[(&str, &[&str])] = &[

@@ -59,7 +59,16 @@ pub(super) const SECTIONS: &[Section] = &[
                 .default("http://localhost:8080")
                 .hidden()
                 .means("http:// or https:// addresses; empty for none. Unset, a free port stands in if 8080 is taken"),
-            list("services").default("registry,connect,sql").one_of(&["registry", "connect", "sql"]).hidden().means("What the node serves over HTTP besides Kasen's own API. Topics are validated either way."),
+            list("services").default("registry,connect,sql,console").one_of(&["registry", "connect", "sql", "console"]).hidden().means("What the node serves over HTTP besides Kasen's own API. Topics are validated either way."),
+        ],
+    ),
+    honoured(
+        "Monitoring",
+        &[
+            long("monitor.interval.ms").default("5000").between(10, 3_600_000).hidden().means("Time between a node's samples of its traffic, lags and disks"),
+            long("monitor.window.ms").default("300000").between(150, 86_400_000).hidden().means("How long a fault must last to be a finding. Three times this much history is kept"),
+            long("monitor.disk.horizon.ms").default("86400000").min(0).hidden().means("A disk that will be full sooner than this is a finding"),
+            int("monitor.max.series").default("50000").min(1000).hidden().means("Most series of one metric in `/metrics`"),
         ],
     ),
     honoured(
