@@ -7,6 +7,7 @@ mod connectors;
 mod expect;
 #[cfg(target_os = "linux")]
 mod franz_go;
+mod guide;
 mod install;
 mod kcat;
 mod local;
