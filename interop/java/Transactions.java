@@ -49,8 +49,10 @@ final class Transactions {
     }
 
     private KafkaProducer<String, String> start(JsonNode request) {
-        Map<String, Object> settings =
-                Map.of("bootstrap.servers", bootstrap, "transactional.id", request.get("id").asText());
+        Map<String, Object> settings = Map.of(
+                "bootstrap.servers", bootstrap,
+                "transactional.id", request.get("id").asText(),
+                "transaction.timeout.ms", request.path("timeout_ms").asInt(60_000));
         var producer = new KafkaProducer<>(Access.with(settings), new StringSerializer(), new StringSerializer());
         producer.initTransactions();
         return producer;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use kasen_wire::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use kasen_wire::messages::{ApiVersionsRequest, SaslAuthenticateRequest, SaslHandshakeRequest};
 use kasen_wire::{Encoder, Request, decode_response, encode_request};
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
 
@@ -24,6 +24,9 @@ pub fn ask<R: Request>(address: SocketAddr, request: &R) -> Result<R::Response> 
 impl Broker {
     /// As [`ask`], and as the super user if the node is secured.
     pub fn ask<R: Request>(&self, request: &R) -> Result<R::Response> {
+        if self.is_old {
+            return Conversation::open(self.address)?.ask_in_common_version(request);
+        }
         let Some(security) = &self.security else { return ask(self.address, request) };
         let answer = Conversation::over_tls(self.address, &security.tls).and_then(|mut conversation| {
             conversation.log_in(User::Node)?;
@@ -71,7 +74,18 @@ impl Conversation {
     }
 
     pub fn ask<R: Request>(&mut self, request: &R) -> Result<R::Response> {
-        let (version, mut out) = (*R::VERSIONS.end(), Encoder::default());
+        self.ask_in(*R::VERSIONS.end(), request)
+    }
+
+    fn ask_in_common_version<R: Request>(&mut self, request: &R) -> Result<R::Response> {
+        let served = self.ask_in(0, &ApiVersionsRequest::default())?.api_keys;
+        let api = served.iter().find(|api| api.api_key == R::KEY as i16);
+        let newest = api.with_context(|| format!("{} is not served", R::KEY))?.max_version;
+        self.ask_in(newest.min(*R::VERSIONS.end()), request)
+    }
+
+    fn ask_in<R: Request>(&mut self, version: i16, request: &R) -> Result<R::Response> {
+        let mut out = Encoder::default();
         encode_request(&mut out, 0, version, "xtask", request);
         self.0.write_all(&out.bytes)?;
 

@@ -17,7 +17,7 @@ use rustix::process::Signal;
 use tempfile::TempDir;
 
 use crate::host::Host;
-use crate::jvm::Jars;
+use crate::jvm::{Jars, SHORT_LIVED};
 use crate::process::{Process, Run, wait_for};
 use crate::security::Security;
 use crate::workspace;
@@ -43,8 +43,16 @@ const KAFKA_ALONE: &[(&str, &str)] = &[
 
 #[derive(Clone, Copy)]
 pub enum Program<'a> {
-    Kasen { binary: &'a Path },
-    Kafka { jvm_flags: &'a [&'a str] },
+    Kasen {
+        binary: &'a Path,
+    },
+    Kafka {
+        jvm_flags: &'a [&'a str],
+    },
+    /// Apache Kafka 2.8.
+    OldKafka {
+        zookeeper: SocketAddr,
+    },
 }
 
 /// Dropping it kills the process and removes the data.
@@ -58,6 +66,8 @@ pub struct Broker {
     pub security: Option<Arc<Security>>,
     /// A lone Kasen node is not, and has no listener for the quorum.
     pub is_listed_as_voter: bool,
+    /// Whether it lacks the newest versions of requests.
+    pub is_old: bool,
     command: Command,
     // Declared before the folder, so that the process ends before its files go.
     process: Option<Process>,
@@ -90,7 +100,8 @@ impl Broker {
     ) -> Result<Self> {
         let folder = workspace::scratch()?;
         let file = folder.path().join(PROPERTIES);
-        let mut lines = vec![format!("node.id={id}"), format!("log.dirs={}/data", folder.path().display())];
+        let id_key = if let Program::OldKafka { .. } = program { "broker.id" } else { "node.id" };
+        let mut lines = vec![format!("{id_key}={id}"), format!("log.dirs={}/data", folder.path().display())];
         lines.extend(network_settings(program, &host, voters));
         lines.extend(settings.iter().map(|(key, value)| format!("{key}={value}")));
         fs::write(&file, lines.join("\n") + "\n")?;
@@ -103,6 +114,10 @@ impl Broker {
                 let java = jars.java(jvm_flags, "kafka.Kafka");
                 ("kafka", host.command(java.get_program(), java.get_args()))
             }
+            Program::OldKafka { .. } => {
+                let java = Jars::old_kafka()?.java(SHORT_LIVED, "kafka.Kafka");
+                ("kafka", host.command(java.get_program(), java.get_args()))
+            }
         };
         command.arg(file).current_dir(&folder);
         Ok(Self {
@@ -112,6 +127,7 @@ impl Broker {
             http: host.http,
             security: None,
             is_listed_as_voter: !voters.is_empty(),
+            is_old: matches!(program, Program::OldKafka { .. }),
             command,
             process: None,
             log_of_earlier_runs: String::new(),
@@ -204,6 +220,11 @@ impl Broker {
         self.address.to_string()
     }
 
+    /// The value for `--url`, unless the node is secured.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.http)
+    }
+
     /// Holds the node's settings and data, and is its working directory.
     pub fn folder(&self) -> &Path {
         self.folder.path()
@@ -223,14 +244,19 @@ fn network_settings(program: Program, host: &Host, voters: &[SocketAddr]) -> Vec
         // Or the balancer would move nothing on a machine whose own disk is nearly full.
         lines.push("auto.balance.min.free.percent=0".to_owned());
     }
+    let plain = format!("listeners=PLAINTEXT://{clients}");
     if voters.is_empty() {
-        lines.push(format!("listeners=PLAINTEXT://{clients}"));
+        lines.push(plain);
         return lines;
     }
     let quorum = match program {
         Program::Kasen { .. } => format!("voters={}", list(voters, |id, voter| format!("{id}@{voter}"))),
         // Kafka cannot add or remove the voters of a quorum that is listed by id.
         Program::Kafka { .. } => format!("bootstrap.servers={}", list(voters, |_, voter| voter.to_string())),
+        Program::OldKafka { zookeeper } => {
+            lines.extend([plain, format!("zookeeper.connect={zookeeper}")]);
+            return lines;
+        }
     };
     lines.extend([
         format!("listeners=PLAINTEXT://{clients},CONTROLLER://{controller}"),

@@ -1,5 +1,6 @@
 //! Several nodes of Kasen or of Apache Kafka, each of them both broker and controller.
 
+use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -26,6 +27,11 @@ impl Cluster {
     /// Prepares three Apache Kafka nodes on loopback.
     pub fn kafka(jvm_flags: &[&str], settings: &[(&str, &str)]) -> Result<Self> {
         Self::prepare(Program::Kafka { jvm_flags }, three_on_loopback()?, settings)
+    }
+
+    /// Prepares three brokers of Apache Kafka 2.8 on loopback.
+    pub fn old_kafka(zookeeper: SocketAddr, settings: &[(&str, &str)]) -> Result<Self> {
+        Self::prepare(Program::OldKafka { zookeeper }, three_on_loopback()?, settings)
     }
 
     pub fn of(lone: Broker) -> Self {

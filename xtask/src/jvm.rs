@@ -15,6 +15,12 @@ pub const SHORT_LIVED: &[&str] = &["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"
 /// Compiled into each of the programs in `interop/`.
 const COMMON: &str = "interop/common";
 
+/// For a folder of programs, the files of other folders that are compiled with it.
+const BORROWED: &[(&str, &[&str])] = &[(
+    "interop/mirror",
+    &["interop/chaos/Clients.java", "interop/chaos/Copier.java", "interop/java/Message.java"],
+)];
+
 /// The Java programs that kasen-streams is compared with.
 pub const STREAMS_PROGRAMS: &str = "interop/streams/java";
 
@@ -68,6 +74,11 @@ impl Jars {
         Self::fetch("kafka-4.4")
     }
 
+    /// Apache Kafka 2.8 and ZooKeeper.
+    pub fn old_kafka() -> Result<Self> {
+        Self::fetch("kafka-2.8")
+    }
+
     /// Kafka Streams 4.4, with its test driver.
     pub fn streams() -> Result<Self> {
         Self::fetch("streams-4.4")
@@ -117,6 +128,8 @@ impl Jars {
         if sources.starts_with("interop/") && sources != COMMON {
             files.extend(workspace::files(COMMON, "java")?);
         }
+        let borrowed = BORROWED.iter().filter(|(folder, _)| *folder == sources).flat_map(|(_, files)| *files);
+        files.extend(borrowed.map(|file| workspace::root().join(file)));
         let jars = self.folder.file_name().context("the jars' folder has no name")?.to_string_lossy();
         let inputs = [&files[..], &[workspace::cache(&format!("jars/{jars}.stamp"))]].concat();
         let folder = workspace::installed(&format!("classes/{jars}/{sources}"), &inputs, |folder| {

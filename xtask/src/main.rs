@@ -19,6 +19,7 @@ mod interrupt;
 mod jvm;
 mod lint;
 mod local;
+mod mirrors;
 #[cfg(target_os = "linux")]
 mod namespace;
 mod process;

@@ -12,6 +12,7 @@ mod install;
 mod kcat;
 mod local;
 mod logins;
+mod mirror;
 mod permissions;
 pub mod processing;
 #[cfg(target_os = "linux")]
@@ -71,6 +72,7 @@ const SUITES: &[Suite] = &[
     suite("objects", connectors::objects::run),
     suite("extension", connectors::extension::run),
     Suite { full_only: true, ..suite("debezium", connectors::debezium::run) },
+    suite("mirror", mirror::run),
     suite("cluster", local::run),
     #[cfg(target_os = "linux")]
     suite("recipe", recipe::run),
@@ -98,7 +100,7 @@ pub struct Args {
     /// The size of the clusters that the suites share [default: 3 for Kasen, 1 for Apache Kafka]
     #[arg(long, value_parser = PossibleValuesParser::new(["1", "3"]).try_map(|count| count.parse::<usize>()))]
     nodes: Option<usize>,
-    /// Of the client scenarios, franz-go's tests, the object stores, the connectors' checks and the differential test's APIs, only those with this in their name
+    /// Of the client scenarios, franz-go's tests, the object stores, the connectors' and the mirror's checks and the differential test's APIs, only those with this in their name
     #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     only: String,
     #[command(flatten)]

@@ -45,6 +45,8 @@ pub struct Session {
     pub full: bool,
     /// What the name of a scenario, an API or a test must contain.
     pub only: String,
+    /// The suites that were asked for by name.
+    named: Vec<String>,
     kasen: KasenBinary,
     setups: Vec<Setup>,
     shared: BTreeMap<Setup, Cluster>,
@@ -72,6 +74,7 @@ impl Session {
         Self {
             full: args.full,
             only: args.only,
+            named: args.suites,
             kasen: args.kasen,
             setups: resized(&usual, args.nodes),
             shared: BTreeMap::new(),
@@ -79,6 +82,24 @@ impl Session {
             passed: 0,
             failed: Vec::new(),
         }
+    }
+
+    /// Whether a suite is to run its slow parts too.
+    pub fn is_thorough_in(&self, suite: &str) -> bool {
+        self.full || self.named.iter().any(|name| name == suite)
+    }
+
+    /// Runs checks under a name of their own, unless `--only` leaves them out.
+    pub fn part(&mut self, name: &str, checks: impl FnOnce(&mut Self) -> Result<()>) {
+        if !name.contains(&self.only) {
+            return;
+        }
+        let suite = self.scope.clone();
+        self.scope = format!("{suite}, {name}");
+        if let Err(error) = checks(self) {
+            self.record("it runs to its end", Err(error));
+        }
+        self.scope = suite;
     }
 
     /// The program under test, built on first use.

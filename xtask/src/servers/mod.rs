@@ -2,10 +2,12 @@
 //! with its data when it is dropped.
 
 mod debezium;
+mod mirror_maker;
 mod mysql;
 mod postgres;
 mod queues;
 mod stomp;
+mod zookeeper;
 
 use std::fs::{self, Permissions};
 use std::net::{SocketAddr, TcpStream};
@@ -18,10 +20,12 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use self::debezium::Debezium;
+pub use self::mirror_maker::MirrorMaker;
 pub use self::mysql::Mysql;
 pub use self::postgres::Postgres;
 pub use self::queues::{ActiveMq, Mosquitto, RabbitMq};
 pub use self::stomp::Stomp;
+pub use self::zookeeper::ZooKeeper;
 use crate::broker::TIMEOUT;
 use crate::certificates::Authority;
 use crate::host::Host;
