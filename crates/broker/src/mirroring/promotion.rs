@@ -7,7 +7,7 @@ use std::time::Duration;
 use kasen_coordinator::Pattern;
 use kasen_metadata::{CopyState, Image, Mirror, Stage, Topic};
 use kasen_mirror::Source;
-use kasen_wire::{ApiError, ErrorCode, Offset, TopicPartition};
+use kasen_wire::{ApiError, ErrorCode, Offset, ProducerId, TopicPartition};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -124,7 +124,7 @@ impl Broker {
         let mut plan = self.follow_source(&source, mirror).await?;
         let topics = waiting();
         let names = names(&topics);
-        self.lag(mirror, &names, &BTreeMap::new()).await?;
+        self.lag(&source, mirror, &names, &BTreeMap::new()).await?;
         if let Some(topic) = names.difference(&plan.topics).next() {
             let message =
                 format!("The source does not show topic {topic} as it was; see `describe`, {BY_FORCE}.");
@@ -146,7 +146,7 @@ impl Broker {
         sleep(quiet).await;
         check_quiet().await?;
         let deadline = Instant::now() + PATIENCE;
-        while let Some(lag) = self.lag(mirror, &names, &ends).await? {
+        while let Some(lag) = self.lag(&source, mirror, &names, &ends).await? {
             if Instant::now() >= deadline {
                 return Err(not_yet(lag));
             }
@@ -160,13 +160,14 @@ impl Broker {
     /// What is missing, if anything. It fails if waiting would not help.
     async fn lag(
         &self,
+        source: &Source,
         mirror: &Mirror,
         topics: &BTreeSet<String>,
         ends: &BTreeMap<TopicPartition, Offset>,
     ) -> Result<Option<String>, ApiError> {
-        let mut lag = None;
+        let (mut lag, mut producers) = (None, BTreeSet::new());
         for status in self.describe_mirror(&mirror.name).await?.partitions {
-            let PartitionStatus { topic, partition, state, copied, source_end, reason, .. } = status;
+            let PartitionStatus { topic, partition, state, copied, source_end, reason, open, .. } = status;
             let at = TopicPartition::new(topic, partition);
             if !topics.contains(&*at.topic) {
                 continue;
@@ -174,6 +175,7 @@ impl Broker {
                 let message = format!("{at} has {state}; see `describe`, {BY_FORCE}.");
                 return Err(ApiError::new(ErrorCode::POLICY_VIOLATION, message));
             }
+            producers.extend(open.into_iter().map(ProducerId));
             let end = ends.get(&at).copied();
             if state != "copying" || copied != end || source_end != end {
                 let behind = end.zip(copied).map(|(end, copied)| format!("{} offsets behind", end - copied));
@@ -183,7 +185,23 @@ impl Broker {
                 )));
             }
         }
+        if lag.is_none() && !producers.is_empty() {
+            check_undecided(source, &producers).await?;
+        }
         Ok(lag)
+    }
+}
+
+/// A commit is acknowledged before its markers are written, so a transaction that is open in a quiet log may have been
+/// committed. A coordinator that is away lists nothing, so only its word that one is undecided allows the abort.
+async fn check_undecided(source: &Source, producers: &BTreeSet<ProducerId>) -> Result<(), ApiError> {
+    let Some(undecided) = source.undecided(producers).await? else { return Ok(()) };
+    match producers.difference(&undecided).next() {
+        None => Ok(()),
+        Some(producer) => Err(not_yet(format!(
+            "The source may have committed the open transaction of producer {producer}; wait for its markers, \
+             let the mirror's user describe its transactional id, {BY_FORCE}."
+        ))),
     }
 }
 

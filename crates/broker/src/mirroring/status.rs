@@ -49,6 +49,9 @@ pub struct PartitionStatus {
     pub lag_seconds: Option<u64>,
     pub reason: Option<String>,
     pub tail: Option<SavedTail>,
+    /// The producers whose transactions are open in the copy.
+    #[serde(skip)]
+    pub open: Vec<i64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -69,6 +72,7 @@ pub struct Reading {
     copied: Offset,
     progress: Progress,
     age: Option<Duration>,
+    open: Vec<i64>,
 }
 
 impl PeerRequest for AskProgress {
@@ -125,7 +129,9 @@ impl Broker {
         let readings = topics.flat_map(|topic| topic.replicas()).filter_map(|(replica, _)| {
             let progress = self.mirroring.board.progress(replica.key())?;
             let age = progress.current_at.map(|at| now.since(at));
-            Some((replica.key(), Reading { copied: replica.high_watermark(), progress, age }))
+            let copied = replica.high_watermark();
+            let open = replica.log().open_transactions().iter().map(|it| it.producer.id.0).collect();
+            Some((replica.key(), Reading { copied, progress, age, open }))
         });
         readings.collect()
     }
@@ -172,6 +178,7 @@ fn partitions(
                 lag_seconds: age.map(|age| if lag == Some(0) && age < FRESH { 0 } else { age.as_secs() }),
                 reason,
                 tail,
+                open: reading.map(|it| it.open.clone()).unwrap_or_default(),
             });
         }
     }

@@ -3,6 +3,7 @@
 mod groups;
 mod records;
 mod survey;
+mod transactions;
 
 use kasen_client::{Client, Config};
 use kasen_env::Env;
