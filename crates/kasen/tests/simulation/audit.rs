@@ -49,7 +49,7 @@ impl Stored {
 }
 
 /// The batches of a replica.
-fn segments(disk: &SimDisk, partition: &TopicPartition) -> Vec<u8> {
+pub fn segments(disk: &SimDisk, partition: &TopicPartition) -> Vec<u8> {
     segment_files(disk, partition).into_iter().flat_map(|path| disk.contents(path)).collect()
 }
 

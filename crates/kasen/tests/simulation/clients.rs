@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use crate::audit::{self, Log};
 use crate::group::Group;
 use crate::operator::Operator;
-use crate::plan::{self, DATA_PORT, Plan, Work};
+use crate::plan::{Plan, Work};
 use crate::readers::Readers;
 use crate::story::{Phase, Story};
 use crate::{admin, logs, owners, producers, tiering, transactions};
@@ -90,8 +90,7 @@ impl Topic {
 
 /// A client that gives up on a silent connection within a typical fault.
 pub fn connect(env: &Env, plan: Plan, name: &str) -> Client {
-    let brokers: Vec<_> = plan.brokers().map(|id| format!("{}:{DATA_PORT}", plan::host_name(id))).collect();
-    let mut config = ClientConfig::new(&brokers.join(","));
+    let mut config = ClientConfig::new(&plan.bootstrap_servers());
     config.client_id = name.to_owned();
     config.connect_timeout = Duration::from_millis(500);
     config.request_timeout = Duration::from_secs(1);

@@ -97,23 +97,34 @@ impl Run {
     pub fn make_trouble(&mut self) {
         let story = self.story.clone();
         let calm_at = self.world.elapsed() + story.plan.trouble;
-        let all = [ANYWHERE, if story.plan.is_alone() { &[] } else { IN_A_CLUSTER }].concat();
-        // A seed has only some kinds, since a power loss excuses losses that a kill must not cause.
-        let mut kinds: Vec<Fault> = all.iter().copied().filter(|_| story.random.one_in(2)).collect();
-        kinds.push(story.pick(&all));
-        kinds.extend(WITH_A_BUCKET.iter().filter(|_| story.plan.has_bucket));
-
+        let kinds = self.choose_faults();
         if let Some(plot) = story.plan.opening {
             self.wait(500..1000);
             self.stage(plot);
         }
         while self.world.elapsed() < calm_at {
-            if !story.plan.is_alone() && story.random.one_in(10) {
-                self.stage(story.pick(story.plan.work.plots(story.plan.has_bucket)));
-            } else {
-                self.inflict(story.pick(&kinds), self.victim());
-            }
+            self.strike(&kinds);
             self.wait(if story.plan.is_alone() { 50..1500 } else { 0..900 });
+        }
+    }
+
+    pub fn choose_faults(&self) -> Vec<Fault> {
+        let story = &self.story;
+        let all = [ANYWHERE, if story.plan.is_alone() { &[] } else { IN_A_CLUSTER }].concat();
+        // A seed has only some kinds, since a power loss excuses losses that a kill must not cause.
+        let mut kinds: Vec<Fault> = all.iter().copied().filter(|_| story.random.one_in(2)).collect();
+        kinds.push(story.pick(&all));
+        kinds.extend(WITH_A_BUCKET.iter().filter(|_| story.plan.has_bucket));
+        kinds
+    }
+
+    /// One fault of these kinds, or a plot.
+    pub fn strike(&mut self, kinds: &[Fault]) {
+        let story = self.story.clone();
+        if !story.plan.is_alone() && story.random.one_in(10) {
+            self.stage(story.pick(story.plan.work.plots(story.plan.has_bucket)));
+        } else {
+            self.inflict(story.pick(kinds), self.victim());
         }
     }
 
@@ -218,7 +229,8 @@ impl Run {
     }
 
     fn client_hosts(&self) -> impl Iterator<Item = &Host> {
-        self.workers.iter().map(|worker| &worker.host).chain([&self.clients])
+        let mirroring = self.other.iter().flat_map(|site| &site.nodes).map(|node| &node.host);
+        self.workers.iter().map(|worker| &worker.host).chain([&self.clients]).chain(mirroring)
     }
 
     fn some_routes(&self, id: NodeId) -> Vec<Route> {

@@ -13,6 +13,7 @@ mod faults;
 mod group;
 mod logs;
 mod member_timeouts;
+mod mirror;
 mod node;
 mod operator;
 mod owners;
@@ -79,6 +80,16 @@ fn tiered_transactions_keep_their_promises() {
 #[test]
 fn tiered_tables_keep_their_promises() {
     search::check(|seed| Plan::tiered(Work::Table, seed), 2, Event::WITH_A_TIERED_TABLE);
+}
+
+#[test]
+fn a_mirror_keeps_its_promises() {
+    search::check(Plan::mirrored, 3, Event::WITH_A_MIRROR);
+}
+
+#[test]
+fn a_mirror_replays_exactly() {
+    replay::check("a_mirror_replays_exactly", 1, Plan::mirrored);
 }
 
 #[test]

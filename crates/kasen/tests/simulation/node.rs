@@ -13,8 +13,8 @@ use kasen_wire::NodeId;
 use tokio::sync::watch;
 use tokio::task::spawn_local;
 
+use crate::logs;
 use crate::story::{Event, Story};
-use crate::{logs, plan};
 
 const USUAL_JOB_DELAY: Duration = Duration::from_millis(2);
 /// All that a full disk may end a process for. A node keeps a reserve, but a snapshot may be larger than that.
@@ -38,7 +38,7 @@ struct Process {
 
 impl Process {
     async fn main(self: Rc<Process>, env: Env, disk: SimDisk) {
-        logs::sign_as(&plan::host_name(self.id));
+        logs::sign_as(&self.story.plan.host_name(self.id));
         let crashes = disk.counters().crashes;
         let outcome = self.serve(env).await;
         if disk.counters().crashes == crashes {
@@ -55,6 +55,9 @@ impl Process {
         let serving = async {
             broker.join().await.map_err(|error| error.to_string())?;
             self.state.replace(State::Serving);
+            if self.story.plan.mirror.is_some() {
+                spawn_local(self.story.consoles.attend(self.id, Arc::clone(&broker)));
+            }
             Err(broker.failed().await)
         };
         let mut should_stop = self.should_stop.subscribe();
@@ -111,7 +114,7 @@ impl Node {
         let state = RefCell::new(State::Down { until: story.millis(0..100) });
         Node {
             id,
-            host: world.add_host(&plan::host_name(id)),
+            host: world.add_host(&story.plan.host_name(id)),
             story: story.clone(),
             process: Rc::new(Process {
                 id,
@@ -147,6 +150,11 @@ impl Node {
     /// Whether it counts as the one replica that may lose data.
     pub fn is_at_risk(&self) -> bool {
         self.story.plan.is_broker(self.id) && (self.is_threatened || self.has_bad_pages || self.is_recovering)
+    }
+
+    /// Whether its files hold what it believes, with no torn tail and no lost page.
+    pub fn has_sound_files(&self) -> bool {
+        self.is_serving() && !self.has_bad_pages && !self.may_have_lost_pages
     }
 
     /// As SIGTERM does.

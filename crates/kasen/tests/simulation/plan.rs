@@ -8,11 +8,13 @@ use kasen_settings::Settings;
 use kasen_wire::{NodeId, TopicPartition};
 
 use crate::clients::Topic;
+use crate::mirror::Course;
 use crate::plots::Plot;
 use crate::transactions::{SOURCE, table};
 
 pub const DATA_PORT: u16 = 9092;
 pub const CONTROL_PORT: u16 = 9093;
+const SITE: &str = "node";
 
 /// Background work comes round often enough to be interrupted in a run of seconds.
 const EVERYWHERE: &[(&str, &str)] = &[
@@ -35,7 +37,6 @@ const IN_A_CLUSTER: &[(&str, &str)] = &[
     ("min.insync.replicas", "2"),
     ("replica.selector.class", "org.apache.kafka.common.replica.RackAwareReplicaSelector"),
     ("controller.listener.names", "CONTROLLER"),
-    ("controller.quorum.voters", "1@node-1:9093,2@node-2:9093,3@node-3:9093"),
     ("controller.quorum.fetch.timeout.ms", "500"),
     ("controller.quorum.election.timeout.ms", "200"),
     ("broker.heartbeat.interval.ms", "200"),
@@ -122,6 +123,10 @@ pub enum Layout {
 pub struct Plan {
     pub seed: u64,
     pub work: Work,
+    /// What the names of the nodes' hosts begin with.
+    pub site: &'static str,
+    /// What becomes of a second cluster that mirrors this one.
+    pub mirror: Option<Course>,
     /// The topic whose first partition the plots are about.
     pub target: &'static str,
     pub layout: Layout,
@@ -141,10 +146,6 @@ pub struct Plan {
     pub tick: Duration,
 }
 
-pub fn host_name(node: NodeId) -> String {
-    format!("node-{node}")
-}
-
 pub fn rack(node: NodeId) -> String {
     format!("rack-{}", node.0 % 3)
 }
@@ -156,6 +157,8 @@ impl Plan {
         Plan {
             seed,
             work: Work::Records,
+            site: SITE,
+            mirror: None,
             target: Topic::Plain.name(),
             layout: Layout::Alone,
             log_dirs: &["/data"],
@@ -178,6 +181,8 @@ impl Plan {
         let plan = Plan {
             seed,
             work,
+            site: SITE,
+            mirror: None,
             layout: match random.below(8) {
                 0 => Layout::Separate,
                 1 | 2 => Layout::ExtraBroker,
@@ -216,6 +221,14 @@ impl Plan {
         }
     }
 
+    pub fn host_name(self, node: NodeId) -> String {
+        format!("{}-{node}", self.site)
+    }
+
+    pub fn bootstrap_servers(self) -> String {
+        Vec::from_iter(self.brokers().map(|id| format!("{}:{DATA_PORT}", self.host_name(id)))).join(",")
+    }
+
     pub fn focus(self) -> TopicPartition {
         TopicPartition::new(self.target, 0)
     }
@@ -243,7 +256,7 @@ impl Plan {
     }
 
     pub fn settings(self, node: NodeId) -> Settings {
-        let host = host_name(node);
+        let host = self.host_name(node);
         let data = self.is_broker(node).then(|| ("broker", format!("PLAINTEXT://{host}:{DATA_PORT}")));
         let control = (node.0 <= 3).then(|| ("controller", format!("CONTROLLER://{host}:{CONTROL_PORT}")));
         let (roles, listeners): (Vec<_>, Vec<_>) =
@@ -251,11 +264,14 @@ impl Plan {
         let (id, rack, roles, listeners) =
             (node.to_string(), rack(node), roles.join(","), listeners.join(","));
         let log_dirs = self.log_dirs.join(",");
+        let voters =
+            [1, 2, 3].map(|id| format!("{id}@{}:{CONTROL_PORT}", self.host_name(NodeId(id)))).join(",");
 
         let mut pairs =
             [EVERYWHERE, &[("node.id", &id), ("listeners", &listeners), ("log.dirs", &log_dirs)]].concat();
         if !self.is_alone() {
             pairs.extend([IN_A_CLUSTER, &[("process.roles", &roles), ("broker.rack", &rack)]].concat());
+            pairs.push(("controller.quorum.voters", &voters));
         }
         if self.work != Work::Records {
             pairs.extend(FOR_WORKERS);

@@ -6,6 +6,7 @@ use kasen_env::planted::Bug;
 use kasen_env::sim;
 use kasen_metadata::TRANSACTIONS_TOPIC;
 
+use crate::mirror::{Course, Loss};
 use crate::plan::{Plan, Work};
 use crate::plots::Plot;
 use crate::search::attempt;
@@ -173,4 +174,24 @@ fn hiding_aborts_in_the_bucket_is_caught() {
         tiered_openings(Work::Transactions, Plot::DeposedLeader),
         "an aborted read",
     );
+}
+
+/// The mirrors whose course `is_promising` picks, with no plots and few faults besides.
+fn mirrors(is_promising: fn(Course) -> bool) -> impl Iterator<Item = Plan> {
+    let plans = (0..).map(Plan::mirrored).filter(move |plan| plan.mirror.is_some_and(is_promising));
+    plans.map(|plan| {
+        let mirror = plan.mirror.map(|course| Course { goes_back: false, ..course });
+        Plan { trouble: Duration::from_millis(500), opening: None, mirror, ..plan }
+    })
+}
+
+#[test]
+fn trusting_the_source_is_caught() {
+    search(Bug::TrustTheSource, mirrors(|course| course.loss == Some(Loss::Unseen)), "copy of plain-0");
+}
+
+#[test]
+fn promoting_with_open_transactions_is_caught() {
+    let plans = mirrors(|course| course.leaves_open && course.loss.is_none());
+    search(Bug::PromoteWithOpenTransactions, plans, "transaction");
 }

@@ -242,7 +242,7 @@ impl Run {
         }
     }
 
-    fn await_focus(&mut self, condition: impl Fn(&Partition) -> bool) -> bool {
+    pub fn await_focus(&mut self, condition: impl Fn(&Partition) -> bool) -> bool {
         self.wait_until(REACTION, |run| condition(&run.story.focus()))
     }
 }

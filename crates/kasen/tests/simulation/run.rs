@@ -1,13 +1,15 @@
 //! One seed, from the first start to the audit.
 
 use std::collections::BTreeMap;
+use std::mem::swap;
 use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
-use kasen_env::sim::{Crash, Host, Trace, World};
+use kasen_env::sim::{Crash, Host, SimDisk, Trace, World};
 use kasen_wire::NodeId;
 
+use crate::mirror::Lookout;
 use crate::node::Node;
 use crate::plan::Plan;
 use crate::story::{Event, Phase, Story, promise};
@@ -32,27 +34,12 @@ pub fn run(plan: Plan, trace: &Trace) -> Outcome {
     world.network.set_max_latency(story.millis(0..30));
     let nodes = plan.nodes().map(|id| Node::new(id, &mut world, &story)).collect();
     let clients = world.add_host(clients::HOST);
-    let mut run = Run { world, nodes, clients, workers: Vec::new(), story: story.clone(), has_wiped: false };
-
-    run.disturb_founding();
-    run.expect("the nodes to start", Run::is_healthy);
-    let disks = run.nodes.iter().map(|node| (node.id, node.disk().clone())).collect();
-    run.world.start(&run.clients, clients::run(run.clients.env(), story.clone(), disks));
-    run.expect("the topics to be created", |_| story.phase.get() == Phase::Trouble);
-    run.make_trouble();
-
-    tracing::info!("the faults end");
-    run.world.network.heal();
-    story.bucket.heal();
-    run.nodes.iter_mut().for_each(|node| node.mend(&mut run.world));
-    story.phase.set(Phase::Calm);
-    run.expect("the clients to finish", |_| story.phase.get() == Phase::Restart);
-    run.expect("every replica to be in sync", Run::is_healthy);
-
-    run.restart_cold();
-    run.expect("every replica to be in sync after a restart", Run::is_healthy);
-    story.phase.set(Phase::Audit);
-    run.expect("the audit", |_| story.phase.get() == Phase::Done);
+    let (workers, has_wiped, other, lookout) = Default::default();
+    let mut run = Run { world, nodes, clients, workers, story: story.clone(), has_wiped, other, lookout };
+    match plan.mirror {
+        Some(course) => run.follow(course),
+        None => run.serve_clients(),
+    }
 
     for disk in run.nodes.iter().map(|node| node.disk().counters()) {
         story.count(Event::TornFile, disk.torn_files);
@@ -65,6 +52,14 @@ pub fn run(plan: Plan, trace: &Trace) -> Outcome {
     Outcome { events: story.events.take(), trace: trace.lines() }
 }
 
+/// A cluster that runs on, while the faults are aimed at another.
+pub struct Site {
+    pub nodes: Vec<Node>,
+    pub workers: Vec<Worker>,
+    pub story: Rc<Story>,
+    pub has_wiped: bool,
+}
+
 pub struct Run {
     pub world: World,
     /// By id.
@@ -74,9 +69,51 @@ pub struct Run {
     pub story: Rc<Story>,
     /// Two wiped voters could be a majority that has forgotten something.
     pub has_wiped: bool,
+    pub other: Option<Site>,
+    pub lookout: Option<Rc<Lookout>>,
 }
 
 impl Run {
+    fn serve_clients(&mut self) {
+        let story = self.story.clone();
+        self.disturb_founding();
+        self.expect("the nodes to start", Run::is_healthy);
+        self.world.start(&self.clients, clients::run(self.clients.env(), story.clone(), self.disks()));
+        self.expect("the topics to be created", |_| story.phase.get() == Phase::Trouble);
+        self.make_trouble();
+
+        tracing::info!("the faults end");
+        self.mend();
+        story.phase.set(Phase::Calm);
+        self.expect("the clients to finish", |_| story.phase.get() == Phase::Restart);
+        self.expect("every replica to be in sync", Run::is_healthy);
+
+        self.restart_cold();
+        self.expect("every replica to be in sync after a restart", Run::is_healthy);
+        story.phase.set(Phase::Audit);
+        self.expect("the audit", |_| story.phase.get() == Phase::Done);
+    }
+
+    pub fn mend(&mut self) {
+        self.world.network.heal();
+        self.story.bucket.heal();
+        self.nodes.iter_mut().for_each(|node| node.mend(&mut self.world));
+    }
+
+    /// Aims all that follows at the cluster of `story`.
+    pub fn turn_to(&mut self, story: &Rc<Story>) {
+        if let Some(other) = self.other.as_mut().filter(|other| Rc::ptr_eq(&other.story, story)) {
+            swap(&mut self.nodes, &mut other.nodes);
+            swap(&mut self.workers, &mut other.workers);
+            swap(&mut self.story, &mut other.story);
+            swap(&mut self.has_wiped, &mut other.has_wiped);
+        }
+    }
+
+    pub fn disks(&self) -> Vec<(NodeId, SimDisk)> {
+        self.nodes.iter().map(|node| (node.id, node.disk().clone())).collect()
+    }
+
     pub fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id.0 as usize - 1]
     }
@@ -96,10 +133,16 @@ impl Run {
             promise!(!logs::HAS_REPAIRED.get(), "a transaction hung until the watchdog ended it");
             logs::NOW.set(self.world.elapsed());
             self.story.bucket.advance(self.world.elapsed());
-            self.nodes.iter_mut().for_each(|node| node.supervise(&mut self.world));
-            self.workers
-                .extend(self.story.vacancies.take().into_iter().map(|job| Worker::new(job, &mut self.world)));
-            self.workers.iter_mut().for_each(|worker| worker.supervise(&mut self.world, &self.story));
+            let other = self.other.as_mut().map(|site| (&mut site.nodes, &mut site.workers, &site.story));
+            for (nodes, workers, story) in
+                [(&mut self.nodes, &mut self.workers, &self.story)].into_iter().chain(other)
+            {
+                nodes.iter_mut().for_each(|node| node.supervise(&mut self.world));
+                workers
+                    .extend(story.vacancies.take().into_iter().map(|job| Worker::new(job, &mut self.world)));
+                workers.iter_mut().for_each(|worker| worker.supervise(&mut self.world, story));
+                self.lookout.iter().for_each(|lookout| lookout.look(story, nodes, self.world.elapsed()));
+            }
         }
         true
     }
@@ -108,7 +151,7 @@ impl Run {
         self.wait_until(self.story.millis(millis), |_| false);
     }
 
-    fn expect(&mut self, what: &str, is_done: impl Fn(&Run) -> bool) {
+    pub fn expect(&mut self, what: &str, is_done: impl Fn(&Run) -> bool) {
         if !self.wait_until(PATIENCE, is_done) {
             let absent: Vec<_> =
                 self.nodes.iter().filter(|node| !node.is_serving()).map(|node| node.id).collect();
@@ -120,7 +163,7 @@ impl Run {
         }
     }
 
-    fn is_healthy(&self) -> bool {
+    pub fn is_healthy(&self) -> bool {
         let image = self.story.image.borrow();
         let mut partitions = image.topics().flat_map(|topic| &topic.partitions);
         self.nodes.iter().all(Node::is_serving)
@@ -129,7 +172,7 @@ impl Run {
     }
 
     /// Either way, what the page cache hid is gone: the audit reads what reached the disks or still will.
-    fn restart_cold(&mut self) {
+    pub fn restart_cold(&mut self) {
         if self.story.random.one_in(if self.story.plan.is_alone() { 2 } else { 4 }) {
             self.nodes.iter().for_each(Node::stop);
             while self.nodes.iter().any(|node| !node.is_down()) {

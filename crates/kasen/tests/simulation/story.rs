@@ -10,6 +10,7 @@ use kasen_env::sim::SimRandom;
 use kasen_metadata::{Election, Image, Partition};
 use kasen_wire::{NodeId, TopicPartition};
 
+use crate::mirror::Consoles;
 use crate::plan::Plan;
 use crate::tiering::Bucket;
 use crate::workers::Job;
@@ -57,6 +58,9 @@ events! {
         ModeSwitch, BucketCleared, TieredTopicDeleted;
     WITH_RETENTION: BucketTrimmed, DeposedDuringDeletion;
     WITH_A_TIERED_TABLE: BucketCompacted, DeposedDuringCompaction;
+    WITH_A_MIRROR: CopiedAcrossElection, CopiedByNewLeader, SitesSevered, OffsetCarried, CleanPromotion,
+        ForcedPromotion, PromotionRepeated, RecordLeftBehind, AbortedByPromotion, ProducerIdReused,
+        ProducerEpochUndercut, MarkersDelayed, CopyStopped, TailCut;
 }
 
 /// How long the clients may need for anything once the faults have ended.
@@ -91,6 +95,9 @@ pub struct Story {
     pub bucket: Arc<Bucket>,
     /// Those that the operator may switch.
     pub tiered_topics: RefCell<Vec<&'static str>>,
+    pub consoles: Consoles,
+    /// The partition that a plot has taken beyond the promise.
+    pub forfeited: RefCell<Option<TopicPartition>>,
 }
 
 impl Story {
@@ -107,6 +114,8 @@ impl Story {
             wanted_replicas: Cell::new(None),
             bucket: Bucket::new(plan.seed),
             tiered_topics: RefCell::default(),
+            consoles: Consoles::default(),
+            forfeited: RefCell::default(),
         }
     }
 
@@ -117,8 +126,12 @@ impl Story {
         self.image.replace(image);
         for (name, state) in self.partitions() {
             let is_clean = state.election != Election::Unclean;
-            promise!(is_clean, "{name} had an unclean election: {state:?}");
+            promise!(is_clean || self.has_forfeited(&name), "{name} had an unclean election: {state:?}");
         }
+    }
+
+    pub fn has_forfeited(&self, partition: &TopicPartition) -> bool {
+        self.forfeited.borrow().as_ref() == Some(partition)
     }
 
     pub fn partitions(&self) -> Vec<(TopicPartition, Arc<Partition>)> {

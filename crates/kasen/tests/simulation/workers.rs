@@ -26,13 +26,24 @@ pub async fn employ<S: 'static>(
     shared: &Rc<S>,
     main: impl AsyncFn(&S, &Env, &'static str) + Copy + 'static,
 ) {
+    let is_done = hire(story, name, shared, main);
+    story.until(|| is_done.get()).await;
+}
+
+/// The same without waiting. The flag says when it has returned.
+pub fn hire<S: 'static>(
+    story: &Story,
+    name: &'static str,
+    shared: &Rc<S>,
+    main: impl AsyncFn(&S, &Env, &'static str) + Copy + 'static,
+) -> Rc<Cell<bool>> {
     let (shared, is_done) = (shared.clone(), Rc::new(Cell::new(false)));
     let main = Box::new(move |env| {
         let shared = shared.clone();
         async move { main(&shared, &env, name).await }.boxed_local()
     });
     story.vacancies.borrow_mut().push(Job { name, main, is_done: is_done.clone() });
-    story.until(|| is_done.get()).await;
+    is_done
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,6 +64,12 @@ pub struct Worker {
 impl Worker {
     pub fn new(job: Job, world: &mut World) -> Worker {
         Worker { host: world.add_host(job.name), job, state: State::Down, changes_at: Duration::ZERO }
+    }
+
+    /// Ends it for good, in the middle of its work.
+    pub fn dismiss(&mut self, world: &mut World) {
+        world.crash(&self.host, Crash::Kill);
+        self.state = State::Retired;
     }
 
     /// Runs after every tick.

@@ -20,8 +20,8 @@ use kasen_env::Env;
 use kasen_env::sim::SimDisk;
 use kasen_metadata::OFFSETS_TOPIC;
 
-use self::ledger::{Ledger, Visible};
-use self::replica::Replica;
+pub use self::ledger::{Ledger, Verdict, Visible};
+pub use self::replica::Replica;
 use self::table::Table;
 use crate::audit::{self, Stored};
 use crate::clients::{self, persist};
@@ -35,16 +35,16 @@ const SINK: &str = "sink";
 /// The key of the last record in each partition.
 const LAST: &str = "last";
 
-fn partitions(topic: &str) -> impl Iterator<Item = TopicPartition> {
+pub fn partitions(topic: &str) -> impl Iterator<Item = TopicPartition> {
     (0..2).map(move |index| TopicPartition::new(topic, index))
 }
 
 /// What the workers of a run share.
-struct Workshop {
+pub struct Workshop {
     story: Rc<Story>,
     /// For copiers of the classic protocol.
     assignor: Assignor,
-    ledger: Ledger,
+    pub ledger: Ledger,
     table: Table,
     /// The partitions that keep every record, and what a reader that follows them closely has been given.
     seen: RefCell<Visible>,
@@ -65,14 +65,7 @@ pub async fn run(env: &Env, story: &Rc<Story>, disks: &[(NodeId, SimDisk)]) {
         clients::create(&admin, &tiering::tier(story, table::TOPIC, table::definition(story))).await;
     }
     let whole = topics.iter().flat_map(|topic| partitions(topic));
-    let workshop = Rc::new(Workshop {
-        story: story.clone(),
-        assignor: story.pick(&[Assignor::Range, Assignor::CooperativeSticky]),
-        ledger: Ledger::default(),
-        table: Table::default(),
-        seen: RefCell::new(whole.map(|partition| (partition, Default::default())).collect()),
-        is_over: Cell::new(false),
-    });
+    let workshop = Workshop::new(story, whole);
     // That creates the transactions topic, which needs three live brokers.
     workshop.producer(&client, "first", Duration::from_secs(1)).await;
     story.phase.set(Phase::Trouble);
@@ -98,6 +91,17 @@ pub async fn run(env: &Env, story: &Rc<Story>, disks: &[(NodeId, SimDisk)]) {
 }
 
 impl Workshop {
+    pub fn new(story: &Rc<Story>, whole: impl Iterator<Item = TopicPartition>) -> Rc<Workshop> {
+        Rc::new(Workshop {
+            story: story.clone(),
+            assignor: story.pick(&[Assignor::Range, Assignor::CooperativeSticky]),
+            ledger: Ledger::default(),
+            table: Table::default(),
+            seen: RefCell::new(whole.map(|partition| (partition, Default::default())).collect()),
+            is_over: Cell::new(false),
+        })
+    }
+
     /// Those that transactions write to.
     fn partitions(&self) -> Vec<TopicPartition> {
         let table = (self.story.plan.work == Work::Table).then(table::partition);
@@ -116,7 +120,7 @@ impl Workshop {
         self.is_over.set(true);
     }
 
-    async fn await_stability(&self, admin: &Admin, partitions: &[TopicPartition]) {
+    pub async fn await_stability(&self, admin: &Admin, partitions: &[TopicPartition]) {
         let offsets = |which| persist(async move || admin.list_offsets(partitions, which).await);
         let stability = async {
             loop {

@@ -86,6 +86,18 @@ impl Workshop {
         Ok(())
     }
 
+    /// Writes in a transaction that stays open until `name` is next used as an id.
+    pub async fn leave_open(&self, env: &Env, name: &'static str) {
+        let client = clients::connect(env, self.story.plan, name);
+        let mut producer = self.producer(&client, name, Duration::from_mins(10)).await;
+        if let Ok(mut attempt) = Attempt::begin(self, &mut producer).await
+            && self.fill(&mut attempt).await.is_ok()
+        {
+            // A transaction that is dropped would be aborted.
+            std::future::pending::<()>().await;
+        }
+    }
+
     /// Commits a record to every partition of the source.
     pub async fn write_last(&self, client: &Client) {
         let write = async || {
