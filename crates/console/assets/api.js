@@ -63,11 +63,13 @@ export function get(path, signal) {
 
 /** A plain link could not send the console's header, or show a refusal. @param {string} path @param {string} name */
 export async function download(path, name) {
+  const response = await request("GET", path);
   const link = document.createElement("a");
-  link.href = URL.createObjectURL(await (await request("GET", path)).blob());
+  link.href = URL.createObjectURL(await response.blob());
   link.download = name;
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+  return response.headers;
 }
 
 /** @param {unknown} error */

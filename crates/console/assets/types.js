@@ -38,11 +38,13 @@
  * @typedef {{ key: string, value: string | null, source: string, is_own: boolean }} Setting
  */
 /**
- * @typedef {{ format: string, text: string, bytes: number, schema_id: Figure, is_cut: boolean }} Payload
+ * @typedef {{ format: string, text: string, bytes: number, schema_id: Figure, is_cut: boolean,
+ *   note: string | null }} Payload
  * @typedef {{ partition: number, offset: number, timestamp: number, key: Payload | null,
  *   value: Payload | null, headers: { key: string, value: string | null }[],
  *   dead_letter_of: string | null }} TopicRecord
- * @typedef {{ records: TopicRecord[], scanned: number, next: string, is_at_end: boolean }} RecordPage
+ * @typedef {{ records: TopicRecord[], scanned: number, next: string, is_at_end: boolean,
+ *   is_cut: boolean }} RecordPage
  */
 /**
  * @typedef {{ id: string, state: string, type: string, members: number, topics: string[], lag: Figure,
@@ -65,7 +67,7 @@
 /**
  * @typedef {{ id: string, type: string, name: string, state: string | null }} FlowNode
  * @typedef {{ from: string, to: string }} FlowEdge
- * @typedef {{ nodes: FlowNode[], edges: FlowEdge[], omitted: number }} Flow
+ * @typedef {{ nodes: FlowNode[], edges: FlowEdge[], omitted: number, unavailable: string[] }} Flow
  */
 /**
  * @typedef {{ principal: string, host: string, permission: string, operation: string, resource_type: string,

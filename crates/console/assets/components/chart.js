@@ -88,7 +88,7 @@ export function chart(view, title, samples, format, series, base = 1000) {
               h("span", {}, value === 0 ? "0" : format(value)),
             ),
           ),
-          svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" }, drawing),
+          svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": true }, drawing),
           index >= 0 && h("span.crosshair", { style: { left: `${x(samples[index])}%` } }),
         );
   return h(

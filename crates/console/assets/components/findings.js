@@ -21,29 +21,32 @@ export function findingCard({ kind, severity, subject, title, evidence, remedy }
     h(
       "ul",
       { "aria-label": "Evidence" },
-      evidence.map((line) => h("li", {}, line)),
+      evidence.map((line) => h("li", {}, withCommands(line))),
     ),
-    h("p.remedy", {}, h("b", {}, "What to do"), " ", remedy),
+    h("p.remedy", {}, h("b", {}, "What to do"), " ", withCommands(remedy)),
     hasLink && link(pageOf[subject.type]?.(subject.name) ?? "/ui/", name, icon("arrow")),
   );
 }
 
-/** Follows the findings of one subject, or of all of a type, and returns what draws them. @param {View} view @param {string} type @param {string} [name] */
+/** The node puts commands in backticks. @param {string} text */
+function withCommands(text) {
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 === 1 ? h("code", {}, part) : part));
+}
+
+/** Follows the findings of one subject, or of all of a type. @param {View} view @param {string} type @param {string} [name] */
 export function watchFindings(view, type, name) {
   /** @type {{ value?: Findings }} */
   const answer = view.watch("/api/v1/findings", 5000);
-  return () => {
-    const own =
-      answer.value?.findings.filter(
-        ({ subject }) => subject.type === type && subject.name === (name ?? subject.name),
-      ) ?? [];
-    return (
-      own.length > 0 &&
-      h(
-        "section.card",
-        { key: `findings ${type}`, "aria-label": "Findings" },
-        own.map((it) => findingCard(it, false)),
-      )
+  const list = () =>
+    answer.value?.findings.filter(
+      ({ subject }) => subject.type === type && subject.name === (name ?? subject.name),
+    ) ?? [];
+  const render = () =>
+    list().length > 0 &&
+    h(
+      "section.card",
+      { key: `findings ${type}`, "aria-label": "Findings" },
+      list().map((it) => findingCard(it, false)),
     );
-  };
+  return { list, render };
 }

@@ -82,7 +82,7 @@ export function connectorPage(view) {
       actions: status.value && actions(status.value),
     }),
     loaded(status, (it) => [
-      findings(),
+      findings.render(),
       card("Tasks", taskTable(it)),
       card(
         "Topics",

@@ -1,10 +1,11 @@
 // How records flow from sources through topics and queries to sinks and groups.
 
+import { query } from "../api.js";
 import { icon } from "../components/icons.js";
 import { layOut } from "../components/layered-layout.js";
 import { empty, loaded } from "../components/states.js";
 import { searchBox } from "../components/table.js";
-import { muted, pageHeader, toneOf } from "../components/widgets.js";
+import { link, muted, notice, pageHeader, toneOf } from "../components/widgets.js";
 import { h, svg } from "../dom.js";
 import { count, words } from "../format.js";
 import { pageOf } from "../links.js";
@@ -20,8 +21,9 @@ const MAX_NODES = 300;
 
 /** @type {Page} */
 export function flowPage(view) {
+  const topic = view.get("topic");
   /** @type {Resource<Flow>} */
-  const answer = view.watch("/api/v1/flow", 5000);
+  const answer = view.watch(`/api/v1/flow${query({ topic })}`, 5000);
   /** @type {Resource<Findings>} */
   const findings = view.watch("/api/v1/findings", 5000);
   /** The node under the pointer or the focus. */
@@ -33,7 +35,7 @@ export function flowPage(view) {
   };
 
   /** @param {Flow} flow */
-  const graph = ({ nodes, edges, omitted }) => {
+  const graph = ({ nodes, edges, omitted, unavailable }) => {
     const needle = view.get("q").trim().toLowerCase();
     const found = lineage(
       nodes.filter((it) => it.name.toLowerCase().includes(needle)).map((it) => it.id),
@@ -56,6 +58,8 @@ export function flowPage(view) {
           searchBox("Search the flow", view.get("q"), (q) => view.set({ q })),
           muted(hidden > 0 ? `${count(hidden)} more are left out.` : "Point at a box to follow its records."),
         ),
+      unavailable.length > 0 &&
+        notice("warning", `These did not answer, and are missing: ${unavailable.join(", ")}.`),
       shown.length > 0
         ? h("div.canvas", {}, drawing(shown, edges, lit, findings.value, point))
         : nodes.length > 0
@@ -68,7 +72,11 @@ export function flowPage(view) {
     );
   };
   return () => [
-    pageHeader("Data flow", { about: "From sources, through topics and queries, to sinks and consumers." }),
+    pageHeader("Data flow", {
+      about: topic
+        ? [`What writes and reads ${topic}. `, link("/ui/flow", "Show everything")]
+        : "From sources, through topics and queries, to sinks and consumers.",
+    }),
     loaded(answer, graph),
   ];
 }

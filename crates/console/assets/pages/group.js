@@ -25,10 +25,8 @@ import { pageOf } from "../links.js";
 import { navigate } from "../view.js";
 
 /** @import { Values } from "../components/form.js" */
-/** @import { Figure, GroupDetails, GroupOffset, Member } from "../types.js" */
+/** @import { Figure, Finding, GroupDetails, GroupOffset, Member } from "../types.js" */
 /** @import { Page, Resource, View } from "../view.js" */
-
-const URGENT_SECONDS = 3600;
 
 /** @type {Page} */
 export function groupPage(view) {
@@ -50,8 +48,8 @@ export function groupPage(view) {
         ],
       }),
       loaded(answer, (it) => [
-        findings(),
-        figures(it),
+        findings.render(),
+        figures(it, findings.list()),
         h(
           "div.charts",
           {},
@@ -68,8 +66,8 @@ export function groupPage(view) {
   };
 }
 
-/** @param {GroupDetails} group */
-function figures({ lag, lag_seconds, members, offsets }) {
+/** @param {GroupDetails} group @param {Finding[]} findings */
+function figures({ lag, lag_seconds, members, offsets }, findings) {
   const times = offsets.flatMap((it) => it.expires_in_seconds ?? []);
   const left = times.length > 0 ? times.reduce((a, b) => Math.min(a, b)) : null;
   return stats([
@@ -80,7 +78,7 @@ function figures({ lag, lag_seconds, members, offsets }) {
       value: duration(left),
       note:
         left === null ? "Retention threatens no unread record" : "Before retention deletes unread records",
-      tone: left !== null && left < URGENT_SECONDS && "critical",
+      tone: findings.find((it) => it.kind.startsWith("unread_records"))?.severity,
     },
     { label: "Members", value: count(members), note: `On ${plural(offsets.length, "partition")}` },
   ]);
@@ -110,12 +108,7 @@ function offsetTable(view, offsets) {
       figureColumn("Committed", (it) => it.committed, nextRecords),
       figureColumn("End", (it) => it.end),
       figureColumn("Behind by", (it) => it.lag_seconds, duration),
-      figureColumn(
-        "Time left",
-        (it) => it.expires_in_seconds,
-        (left) =>
-          left !== null && left < URGENT_SECONDS ? badge(duration(left), "critical") : duration(left),
-      ),
+      figureColumn("Time left", (it) => it.expires_in_seconds, duration),
       figureColumn(
         "Lag",
         (it) => it.lag,

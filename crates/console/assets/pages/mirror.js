@@ -39,7 +39,7 @@ export function mirrorPage(view) {
       ],
     }),
     loaded(answer, (mirror) => [
-      findings(),
+      findings.render(),
       stats([
         { label: "Lag", value: count(mirror.lag), note: "Offsets not yet readable here" },
         {

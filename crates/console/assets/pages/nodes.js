@@ -35,8 +35,8 @@ export function nodesPage(view) {
   const clusterFindings = watchFindings(view, "cluster");
   return () => [
     pageHeader("Nodes", { about: "The brokers and controllers, and how evenly they share the work." }),
-    clusterFindings(),
-    findings(),
+    clusterFindings.render(),
+    findings.render(),
     loaded(cluster, ({ controller, nodes }) => [
       h("div.card", {}, nodeTable(view, nodes, controller, plan.value)),
       card(
@@ -154,7 +154,7 @@ function balancing(view, plan, progress) {
       none:
         !isMoving &&
         empty(
-          "good",
+          "node",
           "Nothing to move",
           plan.nodes.length > 1
             ? "The balancer has no move that would even out the brokers further."

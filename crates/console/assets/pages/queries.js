@@ -89,7 +89,7 @@ export function queryPage(view) {
         ],
       }),
       loaded(answer, ([{ queryDescription: query }]) => [
-        findings(),
+        findings.render(),
         query.queryErrors.map((it) => notice("critical", it.errorMessage)),
         card("Statement", codeBlock(colouredSql(query.statementText))),
         h(

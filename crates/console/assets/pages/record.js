@@ -4,7 +4,7 @@ import { call, url } from "../api.js";
 import { codeBlock, colouredJson, indentJson } from "../components/code.js";
 import { openDialog } from "../components/dialog.js";
 import { field, input } from "../components/form.js";
-import { badge, button, facts, link, muted, padded } from "../components/widgets.js";
+import { badge, button, facts, link, muted, notice, padded } from "../components/widgets.js";
 import { h } from "../dom.js";
 import { bytes, timestamp } from "../format.js";
 
@@ -61,7 +61,7 @@ export function recordDetails(view, topic, record, close) {
 /** @param {string} title @param {Payload | null} payload */
 function part(title, payload) {
   if (payload === null) return h("div.part", {}, h("div.row", {}, h("h3", {}, title), muted("null")));
-  const { format, text, schema_id, is_cut } = payload;
+  const { format, text, schema_id, is_cut, note } = payload;
   return h(
     "div.part",
     {},
@@ -74,6 +74,7 @@ function part(title, payload) {
       is_cut && badge("Cut short", "warning"),
       muted(bytes(payload.bytes)),
     ),
+    note && notice("warning", note),
     codeBlock(isStructured(payload) ? colouredJson(indentJson(text)) : text),
   );
 }

@@ -2,8 +2,8 @@
 
 import { download, get, messageOf, query, url } from "../api.js";
 import { colouredJson } from "../components/code.js";
-import { attempt } from "../components/dialog.js";
-import { field, input, select, valuesOf } from "../components/form.js";
+import { openDialog } from "../components/dialog.js";
+import { field, fieldRow, input, select, valuesOf } from "../components/form.js";
 import { empty, loaded } from "../components/states.js";
 import { grid } from "../components/table.js";
 import { badge, button, muted, notice } from "../components/widgets.js";
@@ -16,6 +16,7 @@ import { isStructured, recordDetails } from "./record.js";
 /** @import { Resource, View } from "../view.js" */
 
 const TAIL_LENGTH = 200;
+const MAX_EXPORTED = 10_000;
 const SUMMARY_LENGTH = 240;
 
 /** @param {TopicRecord} record */
@@ -45,16 +46,11 @@ export function recordsTab(view, name) {
     if (opener instanceof HTMLElement) opener.focus();
     open();
   };
-  /** @param {"csv" | "jsonl"} as */
-  const save = (as) =>
-    attempt(() =>
-      download(`${path}/export${query({ ...choice, limit: choice.limit || 50, as })}`, `${name}.${as}`),
-    );
   const toggleTail = () =>
     navigate(view.address({ live: isLive ? null : 1, from: null, cursor: null, open: null }));
 
   /** @param {RecordPage} answer */
-  const list = ({ records, scanned, next, is_at_end }) => {
+  const list = ({ records, scanned, next, is_at_end, is_cut }) => {
     opened ??= records.find((it) => positionOf(it) === view.get("open"));
     const shown = isNewestFirst ? records.toReversed() : records;
     const summary = `${plural(records.length, "record")}${isNewestFirst ? ", newest first" : ""}${scope.filter ? ` · ${count(scanned)} searched` : ""}`;
@@ -83,20 +79,18 @@ export function recordsTab(view, name) {
             {},
             tail
               ? button(tail.isHeld ? "Go on" : "Hold", tail.toggle, { look: "small" })
-              : [
-                  button("CSV", () => save("csv"), {
-                    look: "small",
-                    picture: "download",
-                    label: "Export as CSV",
-                  }),
-                  button("JSON lines", () => save("jsonl"), {
-                    look: "small",
-                    picture: "download",
-                    label: "Export as JSON lines",
-                  }),
-                ],
+              : button("Export", () => exportRecords(name, path, choice), {
+                  look: "small",
+                  picture: "download",
+                }),
           ),
         ),
+        is_cut &&
+          !tail &&
+          notice(
+            "warning",
+            "The node stopped at its limit for one search, so there may be more such records.",
+          ),
         tail?.fault && notice("warning", tail.fault),
         shown.length > 0
           ? recordTable(shown, opened, open)
@@ -287,4 +281,35 @@ function nothing(isLive, filter, isAtEnd) {
       ? "Try other text, or start from the oldest."
       : "The search has not reached the end yet. Go on with the later records.",
   );
+}
+
+/** @param {string} name @param {string} path @param {Record<string, string | undefined>} choice */
+function exportRecords(name, path, choice) {
+  openDialog({
+    title: "Export records",
+    action: "Download",
+    body: () => [
+      h("p", {}, "From the same place, and with the same filter, as the list."),
+      fieldRow(
+        field(
+          "Format",
+          select("as", [
+            ["csv", "CSV"],
+            ["jsonl", "JSON lines"],
+          ]),
+        ),
+        field(
+          "At most",
+          input("limit", { type: "number", min: 1, max: MAX_EXPORTED, value: 1000, required: true }),
+        ),
+      ),
+    ],
+    submit: async ({ as, limit }) => {
+      const headers = await download(`${path}/export${query({ ...choice, limit, as })}`, `${name}.${as}`);
+      if (headers.get("X-Kasen-Is-Cut") !== "true") return `Exported ${name}.${as}.`;
+      throw new Error(
+        "The file is saved, but ends early at one of the node's limits. kasen consume has none.",
+      );
+    },
+  });
 }

@@ -1,6 +1,7 @@
 // How evenly a topic's records spread, why, and how they would spread otherwise.
 
-import { query, url } from "../api.js";
+import { ApiError, get, query, url } from "../api.js";
+import { field, input, select, valuesOf } from "../components/form.js";
 import { empty, loaded } from "../components/states.js";
 import { figureColumn, plainTable, table } from "../components/table.js";
 import { button, card, link, meter, muted, notice, stats } from "../components/widgets.js";
@@ -25,9 +26,15 @@ const times = (skew) => `${skew?.toFixed(2)}×`;
 
 /** @type {import("./topic.js").Tab} */
 export function skewTab(view, name) {
+  const load = () => {
+    const choices = Object.fromEntries(
+      ["partitions", "hash", "key_field"].map((key) => [key, view.get(key)]),
+    );
+    return get(url`/api/v1/topics/${name}/skew` + query(choices), view.signal);
+  };
   /** It reads a sample of the topic, so it is not repeated unasked. @type {Resource<Report>} */
-  const answer = view.watch(url`/api/v1/topics/${name}/skew`, 0);
-  return () =>
+  const answer = view.watch(load, 0);
+  return () => [
     loaded(answer, (report) =>
       report.sampled === 0
         ? h("div.card", {}, empty("topic", "No records to sample", "Skew is measured on the newest records."))
@@ -62,9 +69,48 @@ export function skewTab(view, name) {
               ),
               card("Hottest keys", keyTable(name, report)),
             ),
-            card("How these records would spread", simulationTable(report)),
+            card("How these records would spread", [simulator(view), simulationTable(report)]),
           ],
-    );
+    ),
+    // A refusal may be about what was asked for, which must stay within reach.
+    answer.error instanceof ApiError && answer.error.status === 400 && h("div.card", {}, simulator(view)),
+  ];
+}
+
+/** @param {View} view */
+function simulator(view) {
+  /** @param {Event & { target: HTMLFormElement }} event */
+  const onsubmit = (event) => {
+    event.preventDefault();
+    view.set(valuesOf(event.target));
+    view.refresh();
+  };
+  return h(
+    "form.seek.padded",
+    { onsubmit },
+    field(
+      "Partition counts",
+      input("partitions", { placeholder: "Such as 12, 24", value: view.get("partitions") }),
+    ),
+    field(
+      "Hash",
+      select(
+        "hash",
+        [
+          ["", "As now"],
+          ["murmur2", "murmur2 (Java)"],
+          ["crc32", "crc32 (librdkafka)"],
+          ["fnv1a", "fnv1a (sarama)"],
+        ],
+        view.get("hash"),
+      ),
+    ),
+    field(
+      "Another field as the key",
+      input("key_field", { placeholder: "Such as customer.id", value: view.get("key_field") }),
+    ),
+    h("button.button", { type: "submit" }, "Simulate"),
+  );
 }
 
 /** @param {View} view @param {Report} report */

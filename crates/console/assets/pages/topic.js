@@ -53,6 +53,7 @@ export function topicPage(view) {
         badges: topic && [topicHealth(topic), topicMarks(topic)],
         actions: topic && [
           button("Delete", () => deleteTopic(topic), { look: "danger" }),
+          h("a.button", { href: url`/ui/flow?topic=${name}` }, "Data flow"),
           button("Produce", () => produce(view, topic), { look: "primary", picture: "plus" }),
         ],
       }),
@@ -67,7 +68,7 @@ function partitionsTab(view, name) {
   return (topic) => {
     const most = largest(topic.layout.map((it) => it.bytes));
     return [
-      findings(),
+      findings.render(),
       stats([
         { label: "Partitions", value: count(topic.partitions) },
         { label: "Replicas", value: count(topic.replication_factor) },

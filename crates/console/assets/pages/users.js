@@ -2,7 +2,7 @@
 
 import { call, url } from "../api.js";
 import { confirmDestruction, openDialog } from "../components/dialog.js";
-import { field, input, select } from "../components/form.js";
+import { field, input } from "../components/form.js";
 import { empty, loaded } from "../components/states.js";
 import { table } from "../components/table.js";
 import { badge, button, link, notice, pageHeader } from "../components/widgets.js";
@@ -84,14 +84,10 @@ function setPassword(view, others, user) {
         "Password",
         input("password", { type: "password", autocomplete: "new-password", required: true }),
       ),
-      field(
-        "Mechanism",
-        select("mechanism", ["SCRAM-SHA-512", "SCRAM-SHA-256"], user?.mechanisms[0]),
-        "Each mechanism has a password of its own.",
-      ),
+      h("p.muted", {}, "It works with SCRAM-SHA-256 and SCRAM-SHA-512."),
     ],
-    submit: async ({ name = user?.name, password, mechanism }) => {
-      await call("POST", "/api/v1/users", { name, password, mechanism });
+    submit: async ({ name = user?.name, password }) => {
+      await call("POST", "/api/v1/users", { name, password });
       view.refresh();
       return `Set the password of ${name}.`;
     },
