@@ -8,6 +8,7 @@ mod footprint;
 mod generator;
 mod growth;
 mod many_objects;
+mod mirror;
 mod outages;
 mod proc;
 mod processing;
@@ -118,6 +119,8 @@ enum Workload {
     Sql,
     /// Change capture from PostgreSQL beside Debezium, and connectors' memory
     Capture,
+    /// CPU per GB of a mirror, beside MirrorMaker 2
+    Mirror,
     /// The controller's decisions for 1,000 brokers and 200,000 partitions
     Controller,
 }
@@ -218,6 +221,7 @@ fn compare(args: &Args, workloads: &[Workload]) -> Result<()> {
             Workload::State => processing::state(&bench, &mut table)?,
             Workload::Nexmark => sql::throughput(&bench, &mut table)?,
             Workload::Capture => capture::measure(&bench, &mut table)?,
+            Workload::Mirror => mirror::measure(&bench, &mut table)?,
             Workload::Sql => sql::latency(&bench, &mut table)?,
             Workload::Growth => growth::measure(&bench, &mut table)?,
             Workload::Replay => {
