@@ -7,6 +7,7 @@ use indicatif::ProgressBar;
 use kasen_client::{
     Admin, Client, Consumer, ConsumerConfig, ConsumerRecord, Isolation, Offset, OffsetReset, Position,
 };
+use kasen_inspect::span::{UntilEnd, partitions_of, readable_spans, spans, unread};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::io::AsyncWriteExt;
@@ -15,7 +16,6 @@ use tokio::sync::Notify;
 
 use crate::format::{Format, Speller, Spelling, separator};
 use crate::output::{progress, write_error};
-use crate::span::{UntilEnd, partitions_of, readable_spans, spans, unread};
 use crate::target::{Target, connect};
 
 /// How long a write may go on after a signal. It counts as printed only if it ends.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kasen_formats::framing::Decoder;
-use kasen_formats::{SchemaType, Type, json, primitive, xml};
+use kasen_formats::{SchemaType, Type, Value, json, primitive, xml};
 
 use crate::Target;
 use crate::schema::registry::Registry;
@@ -92,7 +92,7 @@ pub enum Spelling<'a> {
 
 /// Makes stored keys or values printable.
 pub struct Speller {
-    format: Format,
+    pub format: Format,
     decoder: Option<Decoder<Registry>>,
 }
 
@@ -102,15 +102,22 @@ impl Speller {
         Ok(Speller { format, decoder: registry.map(|api| Decoder::new(Registry(api.into()), None)) })
     }
 
-    pub async fn spell<'a>(&mut self, bytes: &'a [u8]) -> Result<Spelling<'a>> {
-        let value = match (self.format, &mut self.decoder) {
+    /// `None` in the plain formats.
+    pub async fn decode(&mut self, bytes: &[u8]) -> Result<Option<Value>> {
+        Ok(Some(match (self.format, &mut self.decoder) {
             (_, Some(decoder)) => decoder.decode(bytes).await?,
             (Format::Json, _) => json::decode(bytes, &Type::Any)?,
             (Format::Xml, _) => xml::decode(bytes, &Type::Any)?,
             (format, _) if let Some(number) = format.primitive() => primitive::decode(bytes, &number)?,
-            (format, _) => return Ok(Spelling::Plain(format.write(bytes))),
-        };
-        Ok(Spelling::Json(json::encode(&value)))
+            _ => return Ok(None),
+        }))
+    }
+
+    pub async fn spell<'a>(&mut self, bytes: &'a [u8]) -> Result<Spelling<'a>> {
+        Ok(match self.decode(bytes).await? {
+            Some(value) => Spelling::Json(json::encode(&value)),
+            None => Spelling::Plain(self.format.write(bytes)),
+        })
     }
 }
 

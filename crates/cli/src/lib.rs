@@ -7,6 +7,7 @@ mod api;
 mod cluster;
 mod connector;
 mod consume;
+mod demo;
 mod format;
 mod group;
 mod mirror;
@@ -14,7 +15,6 @@ mod output;
 mod produce;
 mod quota;
 mod schema;
-mod span;
 mod sql;
 mod target;
 mod topic;
@@ -23,6 +23,7 @@ mod user;
 
 use anyhow::Result;
 
+pub use demo::Demo;
 pub use output::{Output, ReaderLeft, progress};
 pub use target::Target;
 

@@ -2,12 +2,12 @@
 
 use anyhow::{Result, ensure};
 use kasen_client::{Admin, Offset, ProducerId, Timestamp, TopicPartition, TransactionListing};
+use kasen_inspect::span::partitions_of;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::Family;
 use crate::output::{Output, commas, or_dash, table};
-use crate::span::partitions_of;
 
 const OPEN: &str = "Ongoing";
 

@@ -5,12 +5,12 @@ mod reset;
 
 use anyhow::Result;
 use kasen_client::{Admin, GroupListing};
+use kasen_inspect::span::partitions_of;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::Family;
 use crate::output::{Output, or_dash, table};
-use crate::span::partitions_of;
 
 #[derive(clap::Subcommand)]
 pub enum Action {

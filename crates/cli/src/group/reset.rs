@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
-use kasen_client::{Admin, Offset, OffsetSpec, Timestamp, TopicPartition};
+use anyhow::{Result, ensure};
+use kasen_client::{Admin, Offset, Timestamp, TopicPartition};
+use kasen_inspect::reset::{self, Destination, Move};
+use kasen_inspect::span::partitions_of;
 use serde::Serialize;
 
 use crate::output::{Output, count, or_dash, table};
-use crate::span::{partitions_of, spans};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("destination").required(true))]
@@ -54,42 +55,19 @@ struct Report<'a> {
     partitions: Vec<Move>,
 }
 
-#[derive(Serialize)]
-struct Move {
-    #[serde(flatten)]
-    partition: TopicPartition,
-    from: Option<Offset>,
-    to: Offset,
-}
-
 pub async fn run(admin: &Admin, args: Args, output: Output) -> Result<()> {
     let committed = admin.group_offsets(&args.group).await?;
     let partitions = args.partitions(admin, &committed).await?;
-    // The ends come first: a record that arrives after the search by time must not lie before them.
-    let spans = spans(admin, &partitions).await?;
-    let at_time = match args.to_datetime {
-        Some(time) => admin.list_offsets(&partitions, OffsetSpec::Time(time)).await?,
-        None => BTreeMap::new(),
+    let destination = match args {
+        Args { to_earliest: true, .. } => Destination::Earliest,
+        Args { to_offset: Some(offset), .. } => Destination::Offset(Offset(offset)),
+        Args { to_datetime: Some(time), .. } => Destination::Time(time),
+        Args { shift_by: Some(shift), .. } => Destination::Shift(shift),
+        _ => Destination::Latest,
     };
-    let mut moves = Vec::new();
-    for (partition, span) in spans {
-        let from = committed.get(&partition).copied();
-        let wanted = match args {
-            Args { to_earliest: true, .. } => span.start,
-            Args { to_offset: Some(offset), .. } => Offset(offset),
-            Args { shift_by: Some(shift), .. } => {
-                let from =
-                    from.with_context(|| format!("{partition} has no offset to shift; use --to-offset"))?;
-                Offset(from.0.saturating_add(shift))
-            }
-            _ => at_time.get(&partition).copied().unwrap_or(span.end),
-        };
-        moves.push(Move { partition, from, to: wanted.max(span.start).min(span.end) });
-    }
+    let moves = reset::plan(admin, &committed, &partitions, destination).await?;
     if !args.dry_run {
-        admin
-            .alter_group_offsets(&args.group, &moves.iter().map(|it| (it.partition.clone(), it.to)).collect())
-            .await?;
+        reset::commit(admin, &args.group, &moves).await?;
     }
     output.print(&Report { group: &args.group, dry_run: args.dry_run, partitions: moves }, render)
 }

@@ -4,33 +4,37 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use kasen_formats::files;
+use kasen_formats::files::{self, Encoding};
 use tokio::sync::mpsc;
 
-use super::{Args, Feed, Item};
+use super::{Feed, Item};
 use crate::format::Format;
 
 const READ_BYTES: usize = 64 << 10;
 
 /// What makes a record of a line.
-struct Layout {
-    format: Format,
-    key_separator: Option<String>,
-    null_marker: Option<String>,
-    skip_empty: bool,
+pub struct Layout {
+    pub format: Format,
+    pub key_separator: Option<String>,
+    pub null_marker: Option<String>,
+    pub skip_empty: bool,
 }
 
-pub fn read(args: &Args, format: Format, file: Option<&Path>, max_line_bytes: usize) -> Result<Feed> {
+pub fn read(
+    layout: Layout,
+    encoding: Option<&'static Encoding>,
+    file: Option<&Path>,
+    max_line_bytes: usize,
+) -> Result<Feed> {
+    let format = layout.format;
     ensure!(
-        format != Format::Raw || args.encoding.is_none(),
+        format != Format::Raw || encoding.is_none(),
         "--format raw sends bytes as they are; leave out --encoding"
     );
     let (name, mut input) = super::open(file)?;
     if format != Format::Raw {
-        input = Box::new(files::decoded(input, args.encoding));
+        input = Box::new(files::decoded(input, encoding));
     }
-    let (key_separator, null_marker) = (args.key_separator.clone(), args.null_marker.clone());
-    let layout = Layout { format, key_separator, null_marker, skip_empty: args.skip_empty };
     let (sender, receiver) = mpsc::channel(4);
     std::thread::spawn(move || {
         let (mut input, mut items) = (BufReader::with_capacity(READ_BYTES, input), Vec::new());

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use kasen_formats::files::{self, Encoding, Kind, Options};
-use kasen_formats::{Schema, Value, delimited, framing, json, primitive, xml};
+use kasen_formats::{Schema, Value, delimited, files, framing, json, primitive, xml};
 use tokio::sync::mpsc;
 
+use super::shape::Shape;
 use super::{Args, Feed, Item};
 use crate::format::Format;
 use crate::schema::registry::{Entry, Registry, if_found};
@@ -14,10 +14,6 @@ use crate::schema::registry::{Entry, Registry, if_found};
 #[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Loading records")]
 pub struct Loading {
-    /// What the input is [default: by the file's extension, and otherwise jsonl]
-    #[arg(long, value_enum, value_name = "KIND")]
-    pub input: Option<Input>,
-
     /// Take each record's key from this field
     #[arg(long, value_name = "NAME")]
     key_field: Option<String>,
@@ -42,59 +38,8 @@ pub struct Loading {
     #[arg(long, value_name = "NAME")]
     message: Option<String>,
 
-    /// What parts a CSV file's cells (\t for a tab) [default: whichever of , ; | or a tab does]
-    #[arg(long, value_name = "CHARACTER", value_parser = delimiter)]
-    delimiter: Option<u8>,
-
-    /// The line of a CSV file's header [default: the first that is more than a title]
-    #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(u64).range(1..))]
-    header_line: Option<u64>,
-
-    /// The name of an XML file's records [default: the children of the root]
-    #[arg(long, value_name = "NAME")]
-    element: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Input {
-    /// With a header row
-    Csv,
-    /// An array of records, or one record after another
-    Json,
-    /// One record after another, which may be arrays
-    Jsonl,
-    Xml,
-}
-
-pub fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
-    Encoding::for_label_no_replacement(label.as_bytes())
-        .ok_or("name an encoding such as shift_jis, windows-1252 or utf-16le")
-}
-
-fn delimiter(text: &str) -> Result<u8, &'static str> {
-    match text.replace("\\t", "\t").as_bytes() {
-        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
-        _ => Err("give one ASCII character, other than a quote or a line end"),
-    }
-}
-
-impl Loading {
-    fn kind(&self, file: Option<&Path>) -> Result<Kind> {
-        let extension = file.and_then(Path::extension).unwrap_or_default().to_string_lossy().to_lowercase();
-        let kind = match (self.input, &*extension) {
-            (Some(Input::Csv), _) | (None, "csv" | "tsv") => Kind::Csv,
-            (Some(Input::Json), _) | (None, "json") => Kind::Json,
-            (Some(Input::Xml), _) | (None, "xml") => Kind::Xml,
-            _ => Kind::JsonLines,
-        };
-        let is_for_csv = self.delimiter.is_some() || self.header_line.is_some();
-        ensure!(
-            kind == Kind::Csv || !is_for_csv,
-            "--delimiter and --header-line are for CSV; add --input csv"
-        );
-        ensure!(kind == Kind::Xml || self.element.is_none(), "--element is for XML; add --input xml");
-        Ok(kind)
-    }
+    #[command(flatten)]
+    pub shape: Shape,
 }
 
 struct Encoder {
@@ -160,10 +105,8 @@ pub async fn read(args: &Args, format: Format, file: Option<&Path>) -> Result<Fe
             "--key-separator, --null-marker and --skip-empty are for lines of text; for a key, use --key-field"
         );
     }
-    let (kind, (name, input)) = (loading.kind(file)?, super::open(file)?);
-    let (encoding, element) = (args.encoding, loading.element.clone());
-    let options =
-        Options { encoding, element, delimiter: loading.delimiter, header_line: loading.header_line };
+    let (kind, (name, input)) = (loading.shape.kind(file)?, super::open(file)?);
+    let options = loading.shape.options(args.encoding);
     let subject = loading.subject.clone().unwrap_or_else(|| format!("{topic}-value"));
     let keys = Encoder::new(
         loading.key_format.unwrap_or(Format::Text),

@@ -1,7 +1,8 @@
 //! `kasen produce`.
 
-mod lines;
+pub mod lines;
 mod loading;
+pub mod shape;
 
 use std::collections::VecDeque;
 use std::io::{IsTerminal, Read};
@@ -35,7 +36,7 @@ pub struct Args {
     format: Option<Format>,
 
     /// The input's encoding, unless it has a byte-order mark [default: UTF-8]
-    #[arg(long, value_name = "NAME", value_parser = loading::encoding)]
+    #[arg(long, value_name = "NAME", value_parser = shape::encoding)]
     encoding: Option<&'static Encoding>,
 
     /// Take what comes before the first SEPARATOR as the key (\t for a tab)
@@ -73,17 +74,17 @@ pub struct Args {
 }
 
 /// A record that is ready to send.
-struct Item {
+pub struct Item {
     line: u64,
-    key: Option<Vec<u8>>,
-    value: Option<Vec<u8>>,
+    pub key: Option<Vec<u8>>,
+    pub value: Option<Vec<u8>>,
 }
 
 /// Yields them as they become available, and ends after an error.
 type Feed = mpsc::Receiver<Result<Vec<Item>>>;
 
 /// The file, or standard input, with its name for messages.
-fn open(file: Option<&Path>) -> Result<(String, Box<dyn Read + Send>)> {
+pub fn open(file: Option<&Path>) -> Result<(String, Box<dyn Read + Send>)> {
     let Some(path) = file else { return Ok(("standard input".into(), Box::new(std::io::stdin()))) };
     let file = std::fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok((path.display().to_string(), Box::new(file)))
@@ -96,13 +97,15 @@ pub async fn run(args: Args) -> Result<()> {
     let max_line_bytes = config.producer.max_request_bytes.saturating_mul(2);
     let file = args.file.as_deref().filter(|path| path.as_os_str() != "-");
     let format =
-        args.format.unwrap_or(if args.loading.input.is_some() { Format::Json } else { Format::Text });
+        args.format.unwrap_or(if args.loading.shape.input.is_some() { Format::Json } else { Format::Text });
     let input = if format.is_plain() {
         ensure!(
             args.loading == Loading::default(),
             "the options for loading records need a --format such as json or avro"
         );
-        lines::read(&args, format, file, max_line_bytes)?
+        let (key_separator, null_marker) = (args.key_separator.clone(), args.null_marker.clone());
+        let layout = lines::Layout { format, key_separator, null_marker, skip_empty: args.skip_empty };
+        lines::read(layout, args.encoding, file, max_line_bytes)?
     } else {
         loading::read(&args, format, file).await?
     };

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use kasen_client::{Admin, ConfigSource, NodeId, Offset, OffsetSpec, PartitionDescription, Resource};
+use kasen_inspect::span::spans;
 use serde::Serialize;
 
 use crate::output::{Output, commas, or_dash, table};
-use crate::span::spans;
 
 #[derive(Serialize)]
 struct Topic {

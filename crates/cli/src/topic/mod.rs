@@ -11,7 +11,6 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::output::{Output, count, table};
-use crate::target::connect;
 use crate::{Family, key_value};
 
 #[derive(clap::Subcommand)]
@@ -40,7 +39,7 @@ pub enum Action {
         #[arg(long)]
         if_exists: bool,
     },
-    /// Show how evenly records are spread, and the most frequent keys
+    /// Show how evenly records are spread and why, and try other partition counts, hashes and keys
     Skew(skew::Args),
     /// Rebuild a tiered topic from the bucket alone, or list those that it holds
     Restore(restore::Args),
@@ -88,10 +87,7 @@ pub async fn run(Family { action, target, output }: Family<Action>) -> Result<()
         }
         Action::Alter(args) => alter(&admin.await?, args, output).await,
         Action::Delete { topic, if_exists } => delete(&admin.await?, &topic, if_exists, output).await,
-        Action::Skew(args) => {
-            let config = target.config()?;
-            skew::run(&connect(&config).await?, config.consumer, args, output).await
-        }
+        Action::Skew(args) => skew::run(&target, args, output).await,
         Action::Restore(args) => restore::run(&target.api()?, args, output).await,
     }
 }

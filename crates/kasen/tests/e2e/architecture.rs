@@ -10,8 +10,19 @@ const COMMON_GROUND: &[&str] =
     &["env", "wire", "properties", "settings", "net", "tls", "sasl", "http", "store", "client", "service"];
 const BROKER_SIDE: &[&str] =
     &["acl", "log", "tier", "metadata", "replication", "coordinator", "mirror", "broker"];
-const CLIENT_SIDE: &[&str] =
-    &["formats", "registry", "connect", "connectors", "streams", "sql", "queries", "console", "cli", "bench"];
+const CLIENT_SIDE: &[&str] = &[
+    "formats",
+    "registry",
+    "connect",
+    "connectors",
+    "streams",
+    "sql",
+    "queries",
+    "inspect",
+    "console",
+    "cli",
+    "bench",
+];
 
 /// Crates that must know less than their place above would let them, with all that they may use.
 const NARROW: &[(&str, &[&str])] = &[
@@ -25,6 +36,7 @@ const NARROW: &[(&str, &[&str])] = &[
     ("client", &["env", "wire", "properties", "net", "tls", "sasl"]),
     ("formats", &[]),
     ("streams", &["wire", "store", "client"]),
+    ("inspect", &["client", "formats"]),
     ("service", &["wire", "http", "client"]),
     ("connectors", &["env", "tls", "store", "client", "formats", "connect"]),
     ("sql", &["wire", "formats", "streams"]),

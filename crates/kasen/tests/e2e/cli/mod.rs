@@ -7,6 +7,7 @@ mod http;
 mod produce;
 mod quotas;
 mod schemas;
+mod skew;
 mod sql;
 mod status;
 mod transactions;

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use kasen_client::{
-    Admin, Client, Consumer, ConsumerRecord, Isolation, Offset, OffsetSpec, Position, TopicPartition,
+    Admin, Client, Consumer, ConsumerConfig, ConsumerRecord, Isolation, Offset, OffsetReset, OffsetSpec,
+    Position, TopicPartition,
 };
 
 /// Positions also move without records, over transaction markers and compacted gaps, so polls are short.
@@ -21,6 +22,15 @@ impl Span {
     /// Compaction and transaction markers make this more than the count of records.
     pub fn len(self) -> u64 {
         (self.end - self.start).try_into().unwrap_or(0)
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    /// The nearest offset from its start to its end.
+    pub fn clamp(self, offset: Offset) -> Offset {
+        offset.max(self.start).min(self.end)
     }
 }
 
@@ -71,7 +81,7 @@ impl UntilEnd {
         let mut remaining = 0;
         for partition in &assignment {
             let span = Span { start: consumer.position(partition).await?, end: self.end_of(partition) };
-            if span.len() == 0 {
+            if span.is_empty() {
                 consumer.pause(partition)?;
             }
             remaining += span.len();
@@ -106,4 +116,20 @@ pub fn unread(consumer: &mut Consumer, records: &[ConsumerRecord]) -> Result<()>
         consumer.seek(&record.partition, Position::At(record.offset))?;
     }
     Ok(())
+}
+
+/// A consumer at the start of each span.
+pub fn reader(
+    client: &Client,
+    mut config: ConsumerConfig,
+    spans: &BTreeMap<TopicPartition, Span>,
+) -> Result<Consumer> {
+    // Looking must not move a group that the settings happen to name.
+    (config.group_id, config.offset_reset) = (None, OffsetReset::Earliest);
+    let mut consumer = Consumer::new(client, config)?;
+    consumer.assign(spans.keys().cloned())?;
+    for (partition, span) in spans {
+        consumer.seek(partition, Position::At(span.start))?;
+    }
+    Ok(consumer)
 }
