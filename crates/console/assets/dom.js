@@ -41,7 +41,8 @@ function fill(element, classes, properties, children) {
     else if (name.startsWith("aria-")) element.setAttribute(name, String(value));
     else if (value !== false) element.setAttribute(name, value === true ? "" : String(value));
   }
-  if (classes.length > 0) element.classList.add(...classes);
+  // The selector's class comes first, since `patch` knows an element without a key by it.
+  if (classes.length > 0) element.setAttribute("class", [...classes, ...element.classList].join(" "));
   listen(element, own);
   for (const node of nodesOf(children)) element.append(node);
   return element;

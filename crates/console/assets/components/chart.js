@@ -126,5 +126,6 @@ function roundUp(value, base) {
   if (value <= 1) return 1;
   const unit = base ** Math.floor(Math.log(value) / Math.log(base));
   const step = unit * 10 ** Math.floor(Math.log10(value / unit));
-  return step * ([1, 2, 3, 4, 6, 8].find((factor) => factor * step >= value) ?? 10);
+  const top = step * ([1, 2, 3, 4, 6, 8].find((factor) => factor * step >= value) ?? 10);
+  return top >= unit * Math.min(base, 1000) ? unit * base : top;
 }

@@ -1,6 +1,7 @@
 // The lines that differ between two texts.
 
 import { h } from "../dom.js";
+import { colouredJson } from "./code.js";
 
 /** @typedef {{ change: "same" | "added" | "removed", text: string }} Line */
 
@@ -53,6 +54,6 @@ export function differenceBlock(lines) {
   return h(
     "pre.code.difference",
     { tabindex: 0 },
-    lines.map(({ change, text }) => h(tags[change], {}, `${text}\n`)),
+    lines.map(({ change, text }) => h(tags[change], {}, colouredJson(text), "\n")),
   );
 }

@@ -21,7 +21,7 @@ export const muted = (...children) => h("span.muted", {}, children);
 export function button(text, onclick, { look = "", picture, label, disabled } = {}) {
   return h(
     "button.button",
-    { key: "button", type: "button", class: look, onclick, disabled, "aria-label": label },
+    { type: "button", class: look, onclick, disabled, "aria-label": label },
     picture && icon(picture),
     text,
   );

@@ -14,8 +14,8 @@ import { pageOf } from "../links.js";
 /** @import { Findings, Flow, FlowEdge, FlowNode } from "../types.js" */
 /** @import { Page, Resource } from "../view.js" */
 
-const BOX = { width: 168, height: 52 };
-const [COLUMN, ROW, MARGIN] = [216, 76, 8];
+const BOX = { width: 196, height: 52 };
+const [COLUMN, ROW, MARGIN] = [248, 76, 8];
 /** More cannot be read, and the search finds the rest. */
 const MAX_NODES = 300;
 
@@ -113,7 +113,7 @@ function drawing(nodes, edges, lit, findings, point) {
     .sort((a, b) => a.place.column - b.place.column || a.place.y - b.place.y)
     .map(({ node, place }) => box(node, place, Boolean(lit && !lit.has(node.id)), findings, point));
   // It shrinks a little to fit, and beyond that scrolls.
-  const style = { maxWidth: `${width}px`, minWidth: `${width * 0.75}px` };
+  const style = { maxWidth: `${width}px`, minWidth: `${width * 0.7}px` };
   return svg(
     "svg.flow",
     { viewBox: `${-MARGIN} 0 ${width} ${height}`, style, role: "group", "aria-label": "Data flow" },

@@ -12,7 +12,7 @@ import { pageOf } from "../links.js";
 /** @import { Page, Resource, View } from "../view.js" */
 
 /** @param {Group} group */
-const isInternal = (group) => group.id.startsWith("_kasen-");
+export const isInternalGroup = (group) => group.id.startsWith("_kasen-");
 
 /** @type {Page} */
 export function groupsPage(view) {
@@ -27,11 +27,11 @@ export function groupsPage(view) {
   return () => [
     pageHeader("Groups", { about: "Who reads your topics, and how far behind they are." }),
     loaded(answer, ({ groups }) => {
-      const shown = groups.filter((it) => view.get("internal") || !isInternal(it));
+      const shown = groups.filter((it) => view.get("internal") || !isInternalGroup(it));
       return h(
         "div.card",
         {},
-        groupTable(view, shown, none(), internalSwitch(view, groups.filter(isInternal).length)),
+        groupTable(view, shown, none(), internalSwitch(view, groups.filter(isInternalGroup).length)),
       );
     }),
   ];

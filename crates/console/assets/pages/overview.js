@@ -4,15 +4,21 @@ import { chart } from "../components/chart.js";
 import { findingCard } from "../components/findings.js";
 import { icon } from "../components/icons.js";
 import { loaded } from "../components/states.js";
-import { badge, button, card, link, notice, pageHeader, stats } from "../components/widgets.js";
+import { badge, button, card, link, meter, notice, pageHeader, stats } from "../components/widgets.js";
 import { h } from "../dom.js";
 import { byteRate, bytes, compact, count, milliseconds, plural, rate } from "../format.js";
+import { pageOf } from "../links.js";
+import { isInternalGroup } from "./groups.js";
+import { isInternalTopic } from "./topics.js";
 
-/** @import { Findings, Overview } from "../types.js" */
+/** @import { Figure, Findings, Group, Overview, Topic } from "../types.js" */
 /** @import { Page, Resource, View } from "../view.js" */
 
 /** More would push the charts out of sight. */
 const FIRST_FINDINGS = 3;
+const RANKED = 3;
+/** These lists can be long. */
+const LIST_REFRESH_MS = 10_000;
 
 /** @type {Page} */
 export function overviewPage(view) {
@@ -20,16 +26,36 @@ export function overviewPage(view) {
   const overview = view.watch("/api/v1/overview", 2000);
   /** @type {Resource<Findings>} */
   const findings = view.watch("/api/v1/findings");
+  /** @type {Resource<{ groups: Group[] }>} */
+  const groups = view.watch("/api/v1/groups", LIST_REFRESH_MS);
+  /** @type {Resource<{ topics: Topic[] }>} */
+  const topics = view.watch("/api/v1/topics", LIST_REFRESH_MS);
   return () => [
     pageHeader("Overview", { badges: findings.value && overview.value && verdict(findings.value) }),
     loaded(overview, figures),
     h(
       "div.overview",
       {},
-      card(
-        "Findings",
-        loaded({ ...findings, error: !findings.value && findings.error }, (answer) =>
-          findingList(view, answer, Boolean(overview.value)),
+      h(
+        "div.stack",
+        {},
+        card(
+          "Findings",
+          loaded({ ...findings, error: !findings.value && findings.error }, (answer) =>
+            findingList(view, answer, Boolean(overview.value)),
+          ),
+        ),
+        ranking(
+          "Furthest behind",
+          "group",
+          count,
+          groups.value?.groups.filter((it) => !isInternalGroup(it)).map((it) => [it.id, it.lag]),
+        ),
+        ranking(
+          "Busiest topics",
+          "topic",
+          rate,
+          topics.value?.topics.filter((it) => !isInternalTopic(it)).map((it) => [it.name, it.records_in]),
         ),
       ),
       overview.value && charts(view, overview.value),
@@ -135,4 +161,21 @@ function charts(view, { history }) {
       "End to end": (it) => it.end_to_end_p99_ms,
     }),
   );
+}
+
+/** @param {string} title @param {"group" | "topic"} type @param {(value: Figure) => string} format @param {[string, Figure][]} entries */
+function ranking(title, type, format, entries = []) {
+  const top = entries
+    .filter(([, value]) => value)
+    .sort(([, a], [, b]) => Number(b) - Number(a))
+    .slice(0, RANKED);
+  const rows = top.map(([name, value]) =>
+    h(
+      "li",
+      { key: name },
+      link(pageOf[type](name), name),
+      meter(format(value), Number(value) / Number(top[0][1])),
+    ),
+  );
+  return top.length > 0 && card(title, h("ol.ranking", {}, rows), link(`/ui/${type}s`, `All ${type}s`));
 }

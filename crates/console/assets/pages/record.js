@@ -70,7 +70,7 @@ function part(title, payload) {
       {},
       h("h3", {}, title),
       badge(FORMAT_NAMES[format] ?? format),
-      schema_id !== null && badge(`Schema ${schema_id}`, "accent"),
+      schema_id !== null && badge(`Schema id ${schema_id}`, "accent"),
       is_cut && badge("Cut short", "warning"),
       muted(bytes(payload.bytes)),
     ),

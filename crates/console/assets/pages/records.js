@@ -64,7 +64,7 @@ export function recordsTab(view, name) {
           "div.toolbar",
           {},
           h(
-            "span.muted",
+            "span.row.muted",
             {},
             tail &&
               h(

@@ -245,7 +245,15 @@ function sourceList(sources, setText) {
         h(
           "dl.columns",
           {},
-          fields.map((it) => [h("dt", {}, it.name), h("dd", {}, it.sqlType, it.type === "KEY" && " KEY")]),
+          fields.map((it) => [
+            h("dt", {}, it.name),
+            h(
+              "dd",
+              { title: it.sqlType },
+              it.sqlType.replace(/(?<=^STRUCT<).*/s, "…>"),
+              it.type === "KEY" && " KEY",
+            ),
+          ]),
         ),
         button("Query it", () => setText(`SELECT * FROM ${quoted(name)} EMIT CHANGES;`), {
           look: "small",

@@ -34,7 +34,7 @@ export function settingsTab(view, name) {
             { title: "Key", value: (it) => it.key, look: "mono" },
             {
               title: "Value",
-              cell: (it) => [h("code", {}, it.value ?? ""), " ", muted(inWords(it.key, it.value))],
+              cell: (it) => [h("code", {}, it.value ?? ""), h("span.gloss", {}, inWords(it.key, it.value))],
               look: "wrap",
             },
             {

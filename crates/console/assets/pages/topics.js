@@ -15,7 +15,7 @@ import { navigate } from "../view.js";
 /** @import { Page, Resource } from "../view.js" */
 
 /** @param {Topic} topic */
-const isInternal = (topic) => topic.internal || topic.name.startsWith("_");
+export const isInternalTopic = (topic) => topic.internal || topic.name.startsWith("_");
 
 /** @param {Topic} topic */
 export function topicHealth({ offline_partitions: offline, under_replicated_partitions: behind }) {
@@ -25,7 +25,7 @@ export function topicHealth({ offline_partitions: offline, under_replicated_part
 
 /** @param {Topic} topic */
 export const topicMarks = (topic) => [
-  isInternal(topic) && badge("Internal"),
+  isInternalTopic(topic) && badge("Internal"),
   topic.mirror && badge("Mirrored", "accent"),
 ];
 
@@ -44,13 +44,13 @@ export function topicsPage(view) {
         {},
         table(
           view,
-          topics.filter((it) => view.get("internal") || !isInternal(it)),
+          topics.filter((it) => view.get("internal") || !isInternalTopic(it)),
           {
             name: "topics",
             key: (it) => it.name,
             search: (it) => it.name,
             sort: "Name",
-            tools: internalSwitch(view, topics.filter(isInternal).length),
+            tools: internalSwitch(view, topics.filter(isInternalTopic).length),
             none: empty(
               "topic",
               "No topics to show",
