@@ -1,6 +1,6 @@
 // The SQL editor, with the catalogue beside it and the results below.
 
-import { ApiError, messageOf } from "../api.js";
+import { ApiError, events, messageOf } from "../api.js";
 import { colouredSql } from "../components/code.js";
 import { confirmDestruction } from "../components/dialog.js";
 import { select } from "../components/form.js";
@@ -20,8 +20,9 @@ const KEPT_ROWS = 200;
 const MAX_ADDRESS_TEXT = 4000;
 const REDRAW_MS = 250;
 
-/** It outlasts a visit to another page. */
+/** It outlasts a visit to another page, but not the login. */
 let draft = "";
+events.addEventListener("unauthorized", () => (draft = ""));
 
 /** @type {Page} */
 export function sqlPage(view) {
