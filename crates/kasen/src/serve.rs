@@ -1,5 +1,6 @@
 //! `kasen serve`: a node from its start to its end.
 
+use std::future::{Pending, pending};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -52,7 +53,28 @@ fn key_and_value(text: &str) -> Result<(String, String)> {
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
+impl Args {
+    pub fn ephemeral(overrides: Vec<String>) -> Args {
+        Args { settings: SettingsArgs { file: None, overrides }, ephemeral: true, json: false }
+    }
+}
+
+/// The first of each kind.
+pub struct Addresses {
+    pub kafka: Option<String>,
+    pub http: Option<String>,
+}
+
 pub async fn run(args: Args, connectors: Vec<Plugin>) -> Result<()> {
+    run_during(args, connectors, None::<fn(Addresses) -> Pending<Result<()>>>).await
+}
+
+/// Any `work` begins once the node is ready, in place of its announcement, and the node ends with it.
+pub async fn run_during(
+    args: Args,
+    connectors: Vec<Plugin>,
+    work: Option<impl AsyncFnOnce(Addresses) -> Result<()>>,
+) -> Result<()> {
     // First, so that no signal can come between making the directory and being able to remove it.
     let mut stop = StopSignals::listen()?;
     let scratch = args.ephemeral.then(|| tempfile::TempDir::with_prefix("kasen-")).transpose();
@@ -89,17 +111,31 @@ pub async fn run(args: Args, connectors: Vec<Plugin>) -> Result<()> {
     services.start(broker);
     // Not earlier, so that a start that fails prints its one line and nothing else.
     notices.iter().for_each(log_notice);
-    announce(broker, &http, &data_dir, args.json || args.ephemeral);
-
-    tokio::select! {
+    let work = async {
+        let Some(work) = work else {
+            announce(broker, &http, &data_dir, args.json || args.ephemeral);
+            return pending().await;
+        };
+        work(Addresses {
+            kafka: kafka_addresses(broker).into_iter().next(),
+            http: http.urls().first().cloned(),
+        })
+        .await
+    };
+    let outcome = tokio::select! {
+        biased;
+        outcome = work => outcome,
         cause = broker.failed() => bail!(cause),
-        signal = stop.next() => tracing::info!(signal, "stopping"),
-    }
+        signal = stop.next() => {
+            tracing::info!(signal, "stopping");
+            Ok(())
+        }
+    };
     // Further signals are ignored, because wrappers such as `timeout` send one twice.
     services.stop().await;
     broker.shutdown().await?;
     tracing::info!("stopped");
-    scratch.map_or(Ok(()), |dir| dir.close().context("cannot remove the temporary directory"))
+    outcome.and(scratch.map_or(Ok(()), |dir| dir.close().context("cannot remove the temporary directory")))
 }
 
 impl SettingsArgs {
@@ -155,10 +191,12 @@ fn log_notice(notice: &Notice) {
     if notice.is_warning() { tracing::warn!("{notice}") } else { tracing::info!("{notice}") }
 }
 
+fn kafka_addresses(broker: &Broker) -> Vec<String> {
+    broker.endpoints().iter().map(|at| Address { host: at.host.clone(), port: at.port }.to_string()).collect()
+}
+
 fn announce(broker: &Broker, http: &Server, data_dir: &Path, as_json: bool) {
-    let endpoints = broker.endpoints();
-    let addresses: Vec<String> =
-        endpoints.iter().map(|at| Address { host: at.host.clone(), port: at.port }.to_string()).collect();
+    let (endpoints, addresses) = (broker.endpoints(), kafka_addresses(broker));
     let list = |all: &[String]| if all.is_empty() { "no address".to_owned() } else { all.join(" and ") };
     let (kafka, urls) = (list(&addresses), list(http.urls()));
     tracing::info!(
