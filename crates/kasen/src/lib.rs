@@ -16,11 +16,13 @@
 #![warn(missing_docs)]
 
 pub mod connect;
+mod demo;
 mod logging;
 mod recover;
 mod serve;
 mod services;
 pub mod sql;
+mod surroundings;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -42,6 +44,8 @@ pub struct Kasen {
 enum Command {
     /// Run a node
     Serve(serve::Args),
+    /// Run a temporary node with a live example, to look at in the console
+    Demo(demo::Args),
     #[command(flatten)]
     Cluster(kasen_cli::Command),
     /// Put a load on any Kafka-compatible cluster, and measure it
@@ -100,6 +104,7 @@ fn run(Kasen { connectors, functions }: Kasen, matches: &ArgMatches) -> Result<(
     }
     match Command::from_arg_matches(matches)? {
         Command::Serve(args) => block_on(serve::run(args, [kasen_connectors::all(), connectors].concat())),
+        Command::Demo(args) => block_on(demo::run(args, [kasen_connectors::all(), connectors].concat())),
         Command::Cluster(command) => block_on(command.run()),
         Command::Bench(args) => block_on(kasen_bench::run(args)),
         Command::Completions { shell } => {

@@ -15,12 +15,14 @@ use kasen_wire::NodeId;
 use kasen_wire::access::Principal;
 use kasen_wire::service_topics::{CONNECTORS_TOPIC, SQL_TOPIC};
 
+use crate::surroundings::Surroundings;
+
 pub struct Services {
     node: NodeId,
     /// It validates records even where it is not served.
     registry: Arc<Registry>,
     serves_registry: bool,
-    serves_console: bool,
+    console: Option<Arc<kasen_console::Service>>,
     connect: Option<Arc<kasen_connect::Service>>,
     sql: Option<Arc<kasen_queries::Service>>,
 }
@@ -35,11 +37,13 @@ impl Services {
         let sql = settings.sql.map(|it| {
             Arc::new(kasen_queries::Service::new(it, data_dir.join("sql"), registry.clone(), connect.clone()))
         });
+        let console =
+            settings.serves_console.then(|| Arc::new(kasen_console::Service::new(registry.clone())));
         Services {
             node: NodeId(settings.node_id),
             registry,
             serves_registry: settings.serves_registry,
-            serves_console: settings.serves_console,
+            console,
             connect,
             sql,
         }
@@ -53,8 +57,8 @@ impl Services {
             routes = connect.add_routes(routes);
             web.add_metrics(move |registry| connect.add_metrics(registry));
         }
-        if self.serves_console {
-            routes = kasen_console::add_routes(routes);
+        if let Some(console) = &self.console {
+            routes = console.add_routes(routes);
         }
         if let Some(sql) = self.sql.clone() {
             web.add_metrics(move |registry| sql.add_metrics(registry));
@@ -87,10 +91,18 @@ impl Services {
             answerers.insert("sql", Box::new(move |request| Box::pin(asked.clone().answer_peer(request))));
             once_there_is(broker, SQL_TOPIC, move || sql.wake());
         }
+        if let Some(console) = &self.console {
+            let (connect, sql) = (self.connect.clone(), self.sql.clone());
+            console.attach(
+                attachment("console"),
+                Arc::new(Surroundings { broker: broker.clone(), connect, sql }),
+            );
+        }
         broker.answer_service_calls(answerers);
         let (connect, sql) = (self.connect.clone(), self.sql.clone());
         broker.monitor_with(Box::new(move |window| {
-            let failing = connect.iter().flat_map(|connect| connect.findings()).map(|finding| (finding, None));
+            let failing =
+                connect.iter().flat_map(|connect| connect.findings()).map(|finding| (finding, None));
             failing.chain(sql.iter().flat_map(|sql| sql.findings(window))).collect()
         }));
     }

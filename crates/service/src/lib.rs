@@ -3,6 +3,7 @@
 
 mod host;
 mod ledger;
+mod stage;
 
 use std::fmt::{self, Display};
 use std::io;
@@ -10,6 +11,7 @@ use std::io;
 pub use host::{Attachment, Host};
 use kasen_client::Env;
 pub use ledger::{Contents, Ledger};
+pub use stage::{Stage, StageKind, Stages};
 use tokio::runtime::{Builder, Handle};
 
 /// A panic on a thread whose name starts so fails one piece of work, and need not end the node.

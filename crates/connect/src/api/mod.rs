@@ -4,6 +4,7 @@ mod definitions;
 mod offsets;
 mod plugins;
 mod routes;
+mod stages;
 mod status;
 
 use std::fmt::Display;

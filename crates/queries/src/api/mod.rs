@@ -8,6 +8,7 @@ mod listing;
 mod render;
 mod request;
 mod select;
+mod stages;
 mod statements;
 
 use std::sync::Arc;

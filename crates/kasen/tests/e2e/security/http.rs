@@ -15,7 +15,9 @@ use crate::harness::web::{Call, delete, get, post, put};
 use crate::harness::*;
 
 const TOPICS: &str = "/api/v1/topics";
-const EXAMPLES: [(&str, &str); 9] = [
+const EXAMPLES: [(&str, &str); 11] = [
+    ("{*path}", "topics"),
+    ("{topic}", "orders"),
     ("{mirror}", "dr"),
     ("{connector}", "c"),
     ("{task}", "0"),
@@ -55,6 +57,13 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
     let hook = json!({ "connector.class": "http-webhook", "kafka.topic": "posted" });
     let patch = |path| Call { method: "PATCH", ..post(path, json!({ "offsets": [] })) };
     let (reads, changes) = (settings(Operation::DescribeConfigs), settings(Operation::AlterConfigs));
+    let (orders, group) =
+        (|operation| Some((operation, "Topic:orders")), |operation| Some((operation, "Group:g")));
+    let letter = json!({ "partition": 0, "offset": 0, "to": "orders" });
+    let reset = json!({ "topic": "orders", "to": "latest" });
+    let rule = json!({
+        "principal": "User:dora", "permission": "Allow", "operation": "Read", "resource_type": "Group", "resource_name": "x",
+    });
     let rows = [
         (get("/live"), None, [200, 200, 200]),
         (get("/ready"), None, [200, 200, 200]),
@@ -76,6 +85,14 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
             alter,
             [401, 403, 409],
         ),
+        (get("/api/v1/overview"), describe, [401, 403, 200]),
+        (get("/api/v1/nodes"), describe, [401, 403, 200]),
+        (get("/api/v1/findings"), None, [401, 200, 200]),
+        (get("/api/v1/groups"), None, [401, 200, 200]),
+        (get("/api/v1/group"), None, [401, 400, 400]),
+        (get("/api/v1/topics/orders"), Some((Operation::Describe, "Topic:orders")), [401, 403, 200]),
+        (post("/api/v1/session", json!({})), None, [400, 400, 400]),
+        (delete("/api/v1/session"), None, [200, 200, 200]),
         (get("/api/v1/mirrors"), describe, [401, 403, 200]),
         (get("/api/v1/mirrors/dr"), describe, [401, 403, 404]),
         (
@@ -162,6 +179,37 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
         (patch("/connectors/c/offsets"), changes, [401, 403, 200]),
         (delete("/connectors/c/offsets"), changes, [401, 403, 200]),
         (delete("/connectors/c"), changes, [401, 403, 204]),
+        (get("/ui"), None, [200, 200, 200]),
+        (get("/ui/"), None, [200, 200, 200]),
+        (get("/ui/topics"), None, [200, 200, 200]),
+        (get("/api/v1/flow"), None, [401, 200, 200]),
+        (get("/api/v1/users"), describe, [401, 403, 200]),
+        (post("/api/v1/users", json!({ "name": "dora", "password": "x" })), alter, [401, 403, 200]),
+        (delete("/api/v1/users?name=dora"), alter, [401, 403, 200]),
+        (get("/api/v1/acls"), describe, [401, 403, 200]),
+        (post("/api/v1/acls", rule.clone()), alter, [401, 403, 200]),
+        (post("/api/v1/acls/delete", rule), alter, [401, 403, 200]),
+        (get("/api/v1/topics/orders/settings"), orders(Operation::DescribeConfigs), [401, 403, 200]),
+        (post("/api/v1/topics/orders/settings", json!({})), orders(Operation::AlterConfigs), [401, 403, 200]),
+        (
+            post("/api/v1/topics/orders/partitions", json!({ "count": 2 })),
+            orders(Operation::Alter),
+            [401, 403, 200],
+        ),
+        (
+            post("/api/v1/topics/orders/records", json!({ "partition": 0 })),
+            orders(Operation::Write),
+            [401, 403, 200],
+        ),
+        (get("/api/v1/topics/orders/records"), orders(Operation::Read), [401, 403, 200]),
+        (get("/api/v1/topics/orders/records/export"), orders(Operation::Read), [401, 403, 200]),
+        (get("/api/v1/topics/orders/skew"), orders(Operation::Read), [401, 403, 200]),
+        (post("/api/v1/topics/orders/records/resend", letter), orders(Operation::Read), [401, 403, 200]),
+        (get("/api/v1/group/members?id=g"), group(Operation::Describe), [401, 403, 404]),
+        (post("/api/v1/group/reset?id=g", reset), group(Operation::Read), [401, 403, 200]),
+        (delete("/api/v1/group?id=g"), group(Operation::Delete), [401, 403, 200]),
+        (delete("/api/v1/topics/orders"), orders(Operation::Delete), [401, 403, 200]),
+        (create("orders"), None, [401, 403, 201]),
     ];
     let (bucket, audit) = (tempfile::tempdir().unwrap(), AuditFile::new());
     let node =
@@ -182,7 +230,9 @@ fn every_route_meets_an_anonymous_a_denied_and_an_allowed_caller() {
             )
         })
     });
-    let listed = rows.iter().map(|(call, ..)| (call.method.to_owned(), call.path.to_owned()));
+    let listed = rows
+        .iter()
+        .map(|(call, ..)| (call.method.to_owned(), call.path.split('?').next().unwrap().to_owned()));
     assert_eq!(BTreeSet::from_iter(served), BTreeSet::from_iter(listed), "each route needs a row");
 
     let mut granted = Vec::new();
