@@ -12,8 +12,8 @@ use crate::workspace::{self, cache, root};
 
 pub fn run() -> Result<()> {
     let mut failed = Vec::new();
-    let linters: [(_, fn() -> _); 4] =
-        [("Go", go), ("Java", java), ("JavaScript", javascript), ("Python", python)];
+    let linters: [(_, fn() -> _); 5] =
+        [("Go", go), ("Java", java), ("JavaScript", javascript), ("Console", console), ("Python", python)];
     for (language, lint) in linters {
         match lint() {
             Ok(()) => println!("PASS {language}"),
@@ -56,6 +56,30 @@ fn javascript() -> Result<()> {
     let linter = |name: &str| Command::new(project.join("node_modules/.bin").join(name));
     linter("eslint").arg("--max-warnings=0").current_dir(&project).run(INSTALL_TIMEOUT)?;
     linter("tsc").current_dir(&project).run(INSTALL_TIMEOUT).map(drop)
+}
+
+/// The web console's source, and its tests.
+fn console() -> Result<()> {
+    let tests = toolchains::node_packages("console/lint", "interop/console", "--include=dev")?;
+    for (folder, files) in
+        [(root().join("crates/console"), "assets/**/*.{js,css,html}"), (tests.clone(), "*.js")]
+    {
+        let linter = |name: &str| {
+            let mut command = Command::new(tests.join("node_modules/.bin").join(name));
+            command.current_dir(&folder);
+            command
+        };
+        linter("prettier")
+            .args(["--check", files, "--config"])
+            .arg(tests.join("package.json"))
+            .run(INSTALL_TIMEOUT)?;
+        linter("eslint")
+            .args(["--max-warnings=0", "--config"])
+            .arg(tests.join("eslint.config.js"))
+            .run(INSTALL_TIMEOUT)?;
+        linter("tsc").run(INSTALL_TIMEOUT)?;
+    }
+    Ok(())
 }
 
 fn python() -> Result<()> {
