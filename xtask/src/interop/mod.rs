@@ -4,6 +4,7 @@ mod applications;
 mod client;
 mod clients;
 mod connectors;
+mod console;
 mod expect;
 #[cfg(target_os = "linux")]
 mod franz_go;
@@ -73,6 +74,7 @@ const SUITES: &[Suite] = &[
     suite("extension", connectors::extension::run),
     Suite { full_only: true, ..suite("debezium", connectors::debezium::run) },
     suite("mirror", mirror::run),
+    suite("console", console::run),
     suite("cluster", local::run),
     #[cfg(target_os = "linux")]
     suite("recipe", recipe::run),
