@@ -26,7 +26,11 @@ const positionOf = (record) => `${record.partition}-${record.offset}`;
 export function recordsTab(view, name) {
   const path = url`/api/v1/topics/${name}/records`;
   const [from, cursor, isLive] = [view.get("from"), view.get("cursor"), view.get("live") !== ""];
-  const scope = { partition: view.get("partition"), filter: view.get("filter") };
+  const scope = {
+    partition: view.get("partition"),
+    filter: view.get("filter"),
+    isolation: view.get("isolation"),
+  };
   const choice = { ...scope, limit: view.get("limit"), ...(cursor ? { cursor } : { from }) };
   const isNewestFirst = isLive || (!cursor && (from === "" || from === "newest"));
   const tail = isLive ? follow(view, path, scope) : undefined;
@@ -126,7 +130,7 @@ function seeker(view) {
   /** @param {Event & { target: HTMLFormElement }} event */
   const onsubmit = (event) => {
     event.preventDefault();
-    const { partition, filter, limit, offset, time } = valuesOf(event.target);
+    const { partition, filter, isolation, limit, offset, time } = valuesOf(event.target);
     const start =
       { newest: null, oldest: "oldest", offset, time: `@${new Date(time).getTime()}` }[mode] ?? null;
     const live = start === null ? view.get("live") : null;
@@ -134,6 +138,7 @@ function seeker(view) {
       view.address({
         partition,
         filter,
+        isolation,
         from: start,
         limit: limit === "50" ? null : limit,
         live,
@@ -193,6 +198,17 @@ function seeker(view) {
           placeholder: "Text in the key, the value or a header",
           value: view.get("filter"),
         }),
+      ),
+      field(
+        "Transactions",
+        select(
+          "isolation",
+          [
+            ["", "Committed"],
+            ["uncommitted", "Open and aborted too"],
+          ],
+          view.get("isolation"),
+        ),
       ),
       field("Limit", select("limit", ["50", "200", "500"], view.get("limit"))),
       h("button.button", { type: "submit" }, "Show"),
