@@ -31,6 +31,21 @@ export const checks = {
     await tab.named("heading", "Log in").waitFor();
   },
 
+  async "a node that the others cannot do without is not removed"(tab) {
+    await tab.open(secured, "/ui/topics");
+    await logIn(tab, "operator");
+    await tab.press("New topic");
+    await tab.submit("Create topic", { Name: "everywhere", Replicas: "3" });
+    await tab.follow("Nodes");
+    await tab.press("Remove node 3");
+    await tab.fill({ "Type 3 to confirm": "3" });
+    await tab.press("Remove node");
+    await tab.dialog
+      .getByRole("alert")
+      .getByText(/replica/)
+      .waitFor();
+  },
+
   async "a denied user is told so, and sees only what an ACL allows"(tab) {
     await tab.open(secured, "/ui/topics");
     await logIn(tab, "operator");
