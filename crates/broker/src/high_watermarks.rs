@@ -1,4 +1,4 @@
-//! The high watermarks that groups' lag is measured against, from whichever nodes lead the partitions.
+//! The high watermarks of partitions, from whichever nodes lead the partitions.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -13,7 +13,6 @@ use crate::view::View;
 
 const VERSION: i16 = 7;
 const LATEST: i64 = -1;
-/// Well within the time that Prometheus allows a scrape.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Broker {
@@ -60,7 +59,7 @@ impl Broker {
         });
         let request = ListOffsetsRequest { replica_id: -1, topics: topics.collect(), ..Default::default() };
         let mut frame = Encoder::default();
-        encode_request(&mut frame, 0, VERSION, "kasen-metrics", &request);
+        encode_request(&mut frame, 0, VERSION, "kasen-node", &request);
         let answer = self.link_to(address).exchange(&frame.bytes, TIMEOUT).await.ok()?;
         let (_, response) = decode_response::<ListOffsetsRequest>(answer, VERSION).ok()?;
         let offsets = response.topics.iter().flat_map(|topic| {

@@ -22,6 +22,7 @@ mod log_settings;
 mod markers;
 mod metrics;
 mod mirroring;
+mod monitor;
 mod outbox;
 mod peers;
 mod producer_ids;
@@ -61,6 +62,7 @@ use tokio_util::task::TaskTracker;
 pub use lifecycle::ShutdownError;
 pub use listener::Endpoint;
 pub use mirroring::{Alteration, Definition, MirrorStatus, Promotion, SavedTail};
+pub use monitor::Finder;
 pub use readiness::NotReady;
 pub use recovery::{PlannedRecovery, RecoverError};
 pub use security::audit::AUDIT_TARGET;
@@ -90,6 +92,7 @@ pub struct Broker {
     balancer: balancer::Balancer,
     tiering: tiering::Tiering,
     mirroring: mirroring::Mirroring,
+    monitor: monitor::Monitor,
     groups: groups::Groups,
     transactions: transactions::Transactions,
     peers: peers::Links,

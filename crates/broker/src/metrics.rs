@@ -12,10 +12,10 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::registry::Registry;
 
 use crate::Broker;
-use crate::groups::GroupOffsets;
+use crate::monitor::Measure;
 use crate::view::View;
 
-/// A group's id is repeated in two lines for each of its offsets, so longer ones are left out.
+/// A group's id is repeated in four lines for each of its offsets, so longer ones are left out.
 const MAX_GROUP_LABEL_BYTES: usize = 255;
 
 #[derive(Default)]
@@ -28,6 +28,11 @@ pub struct Traffic {
 }
 
 impl Traffic {
+    /// Requests, and the bytes received and sent.
+    pub fn totals(&self) -> [u64; 3] {
+        [&self.requests, &self.bytes_received, &self.bytes_sent].map(Counter::get)
+    }
+
     pub fn count_request(&self, bytes: usize) {
         self.requests.inc();
         self.bytes_received.inc_by(bytes as u64);
@@ -73,14 +78,9 @@ impl Broker {
     /// In the OpenMetrics text format, with those that are registered already.
     pub async fn metrics(&self, mut registry: Registry) -> String {
         let view = self.view();
-        let (reported, unreported): (Vec<_>, Vec<_>) = self
-            .groups
-            .committed_offsets()
-            .into_iter()
-            .partition(|of| of.group.len() <= MAX_GROUP_LABEL_BYTES);
-        let consumed =
-            reported.iter().flat_map(|group| &group.offsets).map(|(partition, _)| partition).collect();
-        let high_watermarks = self.high_watermarks(&view, consumed).await;
+        let groups = self.measure_groups(|_| true).await.into_iter();
+        let (reported, unreported): (Vec<_>, Vec<_>) =
+            groups.partition(|it| it.id.len() <= MAX_GROUP_LABEL_BYTES);
 
         let traffic = &self.traffic;
         registry.register("kasen_requests", "Kafka requests received", traffic.requests.clone());
@@ -230,33 +230,65 @@ impl Broker {
             holdbacks(&view),
         );
 
-        let (mut committed, mut lag) = (Vec::new(), Vec::new());
-        for GroupOffsets { group, offsets } in reported {
-            for (partition, Offset(offset)) in offsets {
-                let mut labels = partition_labels(&partition.topic, partition.partition);
-                labels.insert(0, ("consumergroup", group.clone()));
-                if let Some(Offset(end)) = high_watermarks.get(&partition) {
-                    lag.push((labels.clone(), end.saturating_sub(offset).max(0)));
-                }
-                committed.push((labels, offset));
-            }
-        }
+        let per_offset = |value: fn(Offset, Option<Measure>) -> Option<i64>| {
+            let offsets = reported.iter().flat_map(|group| {
+                let id = Arc::<str>::from(&*group.id);
+                group.offsets.iter().filter_map(move |it| {
+                    let mut labels = partition_labels(&it.partition.topic, it.partition.partition);
+                    labels.insert(0, ("consumergroup", id.clone()));
+                    Some((labels, value(it.committed, it.measure)?))
+                })
+            });
+            Vec::from_iter(offsets)
+        };
         gauges(
             "kasen_unreported_groups",
             "Groups whose id is too long for a label.",
             single(unreported.len()),
         );
-        gauges("kafka_consumergroup_current_offset", "The group's committed offset.", committed);
-        gauges("kafka_consumergroup_lag", "Records after the group's committed offset.", lag);
+        gauges(
+            "kafka_consumergroup_current_offset",
+            "The group's committed offset.",
+            per_offset(|offset, _| Some(offset.0)),
+        );
+        gauges(
+            "kafka_consumergroup_lag",
+            "Records that can be read after the group's committed offset.",
+            per_offset(|_, measure| Some(measure?.records.cast_signed())),
+        );
+        gauges(
+            "kasen_consumergroup_lag_seconds",
+            "The age of the first of them.",
+            per_offset(|_, measure| Some(measure?.age?.as_secs().cast_signed())),
+        );
+        gauges(
+            "kasen_consumergroup_retention_left_seconds",
+            "The time until retention may delete it.",
+            per_offset(|_, measure| Some(measure?.time_left?.as_secs().cast_signed())),
+        );
+        self.monitor.register_metrics(&view, &mut registry);
 
         let mut output = String::new();
         text::encode(&mut output, &registry).expect("writing to a string cannot fail");
-        output
+        bounded(&output, self.settings.monitor.max_series)
     }
 }
 
+/// Keeps the first series of each metric, and counts the rest in one more.
+fn bounded(text: &str, max_series: usize) -> String {
+    let (mut kept, mut series, mut omitted) = (String::with_capacity(text.len()), 0, 0);
+    for line in text.split_inclusive('\n').filter(|line| *line != "# EOF\n") {
+        series = if line.starts_with('#') { 0 } else { series + 1 };
+        if series <= max_series { kept += line } else { omitted += 1 }
+    }
+    kept + &format!(
+        "# HELP kasen_omitted_series Series beyond monitor.max.series.\n# TYPE kasen_omitted_series gauge\n\
+         kasen_omitted_series {omitted}\n# EOF\n"
+    )
+}
+
 /// A replica that a reassignment is still filling is not missed.
-fn is_under_replicated(partition: &Partition) -> bool {
+pub fn is_under_replicated(partition: &Partition) -> bool {
     partition.replicas.iter().any(|node| !partition.isr.contains(node) && !partition.adding.contains(node))
 }
 

@@ -162,6 +162,7 @@ impl Broker {
             compaction: Default::default(),
             balancer: Default::default(),
             mirroring: Default::default(),
+            monitor: Default::default(),
             traffic: Default::default(),
             service_calls: Default::default(),
             judge: Default::default(),

@@ -65,6 +65,11 @@ impl Target {
         Ok(Admin::new(&connect(&self.config()?).await?))
     }
 
+    /// Whether `--url` was given, or its default goes with that of the brokers.
+    pub(crate) fn has_url(&self) -> Result<bool> {
+        Ok(self.url.is_some() || !self.names_brokers(&self.read(&[])?.1))
+    }
+
     pub(crate) fn api(&self) -> Result<Api> {
         let (config, keys) = self.read(&[])?;
         ensure!(

@@ -1,5 +1,6 @@
-//! The metrics of this node's tasks.
+//! The metrics and findings of this node's tasks.
 
+use kasen_http::{Finding, Severity, SubjectKind};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -19,6 +20,24 @@ pub struct Meters {
 }
 
 impl Service {
+    pub fn findings(&self) -> Vec<Finding> {
+        let Some(Ok(node)) = self.running.get() else { return Vec::new() };
+        let failing = node.tasks.all().into_iter().filter_map(|slot| {
+            let (State::Failed(error), (connector, task)) = (slot.state(), &slot.id) else { return None };
+            Some(Finding {
+                severity: Severity::Critical,
+                kind: "connector_failing".to_owned(),
+                subject: SubjectKind::Connector.named(connector),
+                title: format!("Task {task} of connector {connector} is failing"),
+                evidence: vec![error],
+                remedy:
+                    "It is tried again by itself. Mend what it cannot reach or use, or change its settings."
+                        .to_owned(),
+            })
+        });
+        failing.collect()
+    }
+
     pub fn add_metrics(&self, registry: &mut Registry) {
         let Some(Ok(node)) = self.running.get() else { return };
         let [running, retained] = std::array::from_fn(|_| Family::<Labels, Gauge>::default());

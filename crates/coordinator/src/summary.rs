@@ -33,6 +33,9 @@ pub struct Summary {
     /// The protocol between the members and the coordinator.
     pub kind: &'static str,
     pub state: GroupState,
+    pub members: usize,
+    /// Its generation or epoch, which rises with each rebalance.
+    pub epoch: i32,
     /// What the members use the group for, such as `consumer` or `connect`.
     pub protocol_type: String,
 }

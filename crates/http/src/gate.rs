@@ -10,6 +10,7 @@ use kasen_wire::ErrorCode;
 use kasen_wire::access::{Operation, Principal, ResourceType};
 
 /// What a request offers to show who sent it.
+#[derive(Clone)]
 pub enum Proof {
     None,
     Password {

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::extract::{Extension, Request, State};
+use axum::extract::{Extension, MatchedPath, Request, State};
 use axum::http::header::{
     AUTHORIZATION, CACHE_CONTROL, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS, X_FRAME_OPTIONS,
 };
@@ -16,8 +16,11 @@ use parking_lot::Mutex;
 
 use crate::browser::Names;
 use crate::routes::{Access, error_response};
+use crate::session::{self, HasSession, Sessions};
 use crate::{Gate, Proof, Rejection, Route, Visitor};
 
+/// Its requests get no challenge, at which a browser would show a dialog of its own.
+const FROM_CONSOLE: &str = "x-kasen-console";
 const FROM_ELSEWHERE: &str = "a page from another origin may not call this node; for a proxy in front of \
                               it, add the proxy's name to http.allowed.hosts";
 const UNKNOWN_HOST: &str = "this node has no login, so it answers only to its own names; add the name in \
@@ -28,6 +31,7 @@ pub(crate) struct Door {
     pub demands_login: bool,
     pub names: Names,
     pub routes: Vec<Route>,
+    pub sessions: Sessions,
 }
 
 /// One connection.
@@ -36,6 +40,7 @@ pub(crate) struct Line {
     pub certificate: Option<Principal>,
     /// Whether its listener is on loopback only.
     pub is_local: bool,
+    pub is_tls: bool,
     pub last_login: Mutex<Option<Principal>>,
 }
 
@@ -45,21 +50,37 @@ pub(crate) async fn check(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let path = request.uri().path();
-    let access = door.routes.iter().find(|route| route.path == path).map(|route| route.access);
+    let path = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
+    let is_session = path == Some(session::PATH);
+    let access =
+        door.routes.iter().find(|it| Some(it.path) == path && it.method.is_safe()).map(|it| it.access);
     let mut response = if access == Some(Access::Public) && request.method().is_safe() {
         next.run(request).await
     } else if let Some(reason) = door.browser_objection(&line, &request, access) {
         tokio::time::sleep(door.gate.note_failure(line.peer, "none", reason)).await;
         error_response(StatusCode::FORBIDDEN, reason)
+    } else if is_session {
+        request.extensions_mut().insert(door.clone());
+        next.run(request).await
     } else {
-        match door.admit(&line, request.headers().get(AUTHORIZATION).cloned()).await {
+        let offered = request.headers().get(AUTHORIZATION).and_then(read_authorization);
+        let remembered = door.sessions.proof(request.headers()).filter(|_| offered.is_none());
+        let has_session = remembered.is_some();
+        match door.admit(&line, offered.or(remembered)).await {
             Ok(visitor) => {
+                if has_session {
+                    request.extensions_mut().insert(HasSession);
+                }
                 request.extensions_mut().insert(visitor);
                 next.run(request).await
             }
             Err(Rejection::Starting) => crate::health::not_ready("starting"),
-            Err(Rejection::Refused) => unauthorized(),
+            Err(Rejection::Refused) => {
+                if has_session {
+                    door.sessions.end(request.headers());
+                }
+                unauthorized(!request.headers().contains_key(FROM_CONSOLE))
+            }
         }
     };
     for (name, value) in
@@ -85,8 +106,7 @@ impl Door {
         (!any_host_will_do && self.names.is_for_unknown_host(request)).then_some(UNKNOWN_HOST)
     }
 
-    async fn admit(&self, line: &Line, authorization: Option<HeaderValue>) -> Result<Visitor, Rejection> {
-        let offered = authorization.as_ref().and_then(read_authorization);
+    async fn admit(&self, line: &Line, offered: Option<Proof>) -> Result<Visitor, Rejection> {
         let proof = offered.or(line.certificate.clone().map(Proof::Certificate)).unwrap_or(Proof::None);
         if self.demands_login && matches!(proof, Proof::None) {
             return Err(Rejection::Refused);
@@ -118,10 +138,13 @@ fn read_authorization(value: &HeaderValue) -> Option<Proof> {
 }
 
 /// The same for every cause, so that it does not show which users exist.
-fn unauthorized() -> Response {
+fn unauthorized(challenges: bool) -> Response {
     let message = "log in with a valid password (Basic), token (Bearer) or client certificate";
     let mut response = error_response(StatusCode::UNAUTHORIZED, message);
-    for challenge in ["Basic realm=\"Kasen\", charset=\"UTF-8\"", "Bearer realm=\"Kasen\""] {
+    for challenge in ["Basic realm=\"Kasen\", charset=\"UTF-8\"", "Bearer realm=\"Kasen\""]
+        .into_iter()
+        .filter(|_| challenges)
+    {
         response.headers_mut().append(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
     }
     response

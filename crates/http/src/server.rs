@@ -111,7 +111,8 @@ impl Server {
         let (router, routes) = crate::session::add_routes(routes).finish();
         let has_pages = routes.iter().any(|route| route.path == crate::LANDING_PAGE);
         let sessions = crate::session::Sessions::new();
-        let door = Door { gate: gate.clone(), demands_login: settings.demands_login, names, routes, sessions };
+        let door =
+            Door { gate: gate.clone(), demands_login: settings.demands_login, names, routes, sessions };
         let router = router.layer(from_fn_with_state(Arc::new(door), login::check));
         let router = if has_pages { crate::landing::add(router) } else { router };
 
@@ -177,7 +178,13 @@ async fn serve(mut socket: Box<dyn Socket>, peer: SocketAddr, entrance: Arc<Entr
             Err(_) => return,
         };
     }
-    let line = Arc::new(Line { peer, certificate, is_local: *is_local, is_tls: acceptor.is_some(), last_login: Default::default() });
+    let line = Arc::new(Line {
+        peer,
+        certificate,
+        is_local: *is_local,
+        is_tls: acceptor.is_some(),
+        last_login: Default::default(),
+    });
     let (router, tenure) = (TowerToHyperService::new(router.clone()), Tenure::default());
     let service = service_fn(|mut request: hyper::Request<_>| {
         // HTTP/2 names the host in the address alone.

@@ -14,6 +14,6 @@ mod source;
 
 pub use board::{Board, Progress};
 pub use copier::{Job, Work, copy};
-pub use lineage::{LINEAGE_KEY, lineage_entries};
+pub use lineage::{LINEAGE_KEY, acl_lineage_entries, lineage_entries};
 pub use plan::{Plan, Surroundings};
 pub use source::{GroupOffset, Source, SourceError, Survey};

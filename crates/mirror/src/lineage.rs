@@ -1,4 +1,4 @@
-//! How a cluster tells another where a topic came from: as settings that are listed only when asked for by name.
+//! How a cluster tells another where a topic or an ACL came from: as settings that are listed only when asked for by name.
 //! Each value is JSON, to which later versions may add.
 
 use kasen_metadata::{CopyState, Image, Seam, Stage, Topic};
@@ -18,10 +18,20 @@ pub struct Lineage {
     pub seams: Vec<Seam>,
 }
 
+fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("it is plain data")
+}
+
+/// Among the settings of the cluster.
+pub fn acl_lineage_entries(image: &Image) -> Vec<(String, String)> {
+    image
+        .carried_acls()
+        .enumerate()
+        .map(|(index, acl)| (format!("{LINEAGE_KEY}.{index}"), json(&acl)))
+        .collect()
+}
+
 pub fn lineage_entries(image: &Image, topic: &Topic) -> Vec<(String, String)> {
-    fn json(value: &impl Serialize) -> String {
-        serde_json::to_string(value).expect("it is plain data")
-    }
     let Some(origin) = image.origin(topic.id) else { return Vec::new() };
     let lineage = Lineage {
         cluster: origin.cluster.clone(),

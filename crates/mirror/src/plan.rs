@@ -46,6 +46,9 @@ pub struct Plan {
     pub topics: BTreeSet<String>,
     /// What is not carried, and why.
     pub notes: Vec<String>,
+    /// The notes, if there are such, on what should be carried but could not be read.
+    pub unread_topic: Option<String>,
+    pub unread_acls: Option<String>,
 }
 
 impl Plan {
@@ -76,12 +79,21 @@ impl Plan {
         plan.notes.extend(
             survey.unread.iter().map(|(name, error)| format!("Topic {name} is passed over: {error}")),
         );
+        plan.unread_topic = plan.notes.first().cloned();
+        if let Some(Err(error)) = survey.acls.as_ref().filter(|_| here.has_authorizer) {
+            plan.unread_acls = Some(format!(
+                "No topic is added while the ACLs cannot be read, unless with --no-acls: {error}"
+            ));
+            plan.notes.extend(plan.unread_acls.clone());
+        }
+        let waits_for_acls = plan.unread_acls.is_some();
+        let may_follow = |topic: &&SurveyedTopic| !waits_for_acls || image.topic(&topic.name).is_some();
         // Or a topic that was deleted here would come back from its own copy.
         let is_our_copy = |topic: &&SurveyedTopic| {
             topic.lineage.as_ref().is_some_and(|it| it.cluster == image.cluster_id() && !it.is_promoted)
         };
         let mut changed = Vec::new();
-        for topic in survey.topics.iter().filter(|topic| !is_our_copy(topic)) {
+        for topic in survey.topics.iter().filter(|topic| !is_our_copy(topic)).filter(may_follow) {
             let amendment = Amendment::Topic(plan.adapt(topic, image, here));
             let one = std::slice::from_ref(&amendment);
             let (records, mut outcomes) =
@@ -98,10 +110,14 @@ impl Plan {
             }
         }
         match &survey.acls {
-            Some(Ok(acls)) if acls.is_empty() || here.has_authorizer => plan.follow_acls(acls, mirror, image),
+            Some(Ok(acls)) if acls.is_empty() || here.has_authorizer => {
+                plan.follow_acls(acls, &survey.carried_acls, mirror, image)
+            }
             Some(Ok(_)) => plan.notes.push("ACLs are not carried, as this cluster has no authorizer".into()),
-            Some(Err(error)) => plan.notes.push(format!("ACLs are not carried: {error}")),
-            None => {}
+            Some(Err(error)) if !here.has_authorizer => {
+                plan.notes.push(format!("ACLs are not carried: {error}"))
+            }
+            Some(Err(_)) | None => {}
         }
         plan.amendments.extend(changed);
         Ok(plan)
@@ -177,8 +193,14 @@ impl Plan {
         self.notes.push(format!("The setting {key} of topic {} is not carried: {cause}", topic.name));
     }
 
-    /// Only the source's changes count, so that what is changed here stays, and nothing goes round in a circle.
-    fn follow_acls(&mut self, listed: &[AclCreation], mirror: &Mirror, image: &Image) {
+    /// Only the source's changes count, so that what is changed here stays.
+    fn follow_acls(
+        &mut self,
+        listed: &[AclCreation],
+        carried: &[(String, Acl)],
+        mirror: &Mirror,
+        image: &Image,
+    ) {
         let mut at_source = BTreeSet::new();
         for creation in listed {
             let (principal, name) = (&creation.principal, &creation.resource_name);
@@ -188,7 +210,17 @@ impl Plan {
                         "An ACL of {principal:?} on the cluster is not carried; grant it here by hand"
                     ));
                 }
-                Ok(acl) => drop(at_source.insert(acl)),
+                Ok(acl)
+                    if matches!(
+                        acl.kind,
+                        ResourceType::Topic | ResourceType::Group | ResourceType::TransactionalId
+                    ) =>
+                {
+                    at_source.insert(acl);
+                }
+                Ok(acl) => self
+                    .notes
+                    .push(format!("An ACL of {principal:?} on the {} {name:?} is not carried", acl.kind)),
                 Err(error) => {
                     self.notes.push(format!(
                         "An ACL of {principal:?} on {name:?} is not carried: {}",
@@ -198,6 +230,10 @@ impl Plan {
             }
         }
         self.notes.dedup();
+        // Or one that is revoked here would come back from its own copy.
+        for (_, acl) in carried.iter().filter(|(cluster, _)| cluster == image.cluster_id()) {
+            at_source.remove(acl);
+        }
         let seen = BTreeSet::from_iter(image.mirrored_acls(&mirror.name));
         let removed =
             seen.iter().filter(|acl| !at_source.contains(acl)).map(|&acl| Amendment::AclRemoved(acl.clone()));

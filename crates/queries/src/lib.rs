@@ -4,6 +4,7 @@
 mod api;
 mod book;
 mod cluster;
+mod observe;
 mod peers;
 mod pull;
 mod push;
@@ -34,6 +35,7 @@ pub struct Service {
     connectors: Option<Arc<kasen_connect::Service>>,
     attachment: OnceLock<Attachment>,
     running: OnceLock<Result<Arc<Node>>>,
+    samples: parking_lot::Mutex<observe::Samples>,
 }
 
 /// The service, once it runs.
@@ -80,6 +82,7 @@ impl Service {
             connectors,
             attachment: OnceLock::new(),
             running: OnceLock::new(),
+            samples: Default::default(),
         }
     }
 

@@ -8,6 +8,7 @@
 mod commit;
 mod leader;
 mod mailbox;
+mod meters;
 mod replica;
 mod role;
 mod throttle;
@@ -17,6 +18,7 @@ pub use commit::Commit;
 pub use kasen_log::{Gate, Order, Ticket};
 pub use leader::{IsrRules, Proposal};
 pub use mailbox::{Feed, Mailbox, PartitionKey, Proposals};
+pub use meters::Meters;
 pub use replica::{
     Bounds, CopyError, Course, FollowerFetch, Guidance, Isolation, Mismatch, Position, Reader, Refusal,
     Replica, Report, Supply, Tenure, Tiering, Written,

@@ -41,6 +41,8 @@ pub enum Writer {
         from: Offset,
     },
     Mirror(Arc<str>),
+    /// A mirror is taking over, and waits for the markers of the transactions that are open.
+    Takeover(Arc<str>),
     /// Only the markers that abort what the source left open.
     Promotion,
 }

@@ -15,6 +15,7 @@ mod key;
 mod layers;
 mod listeners;
 mod load;
+mod monitor;
 mod node;
 mod protocol;
 mod quorum;
@@ -40,6 +41,7 @@ pub use key::{Allowed, Key, Kind, Refusal, Support};
 pub use layers::Source;
 pub use listeners::{Address, Listener};
 pub use load::{Notice, Sources};
+pub use monitor::MonitorSettings;
 pub use node::{
     ConnectSettings, FetchSettings, LogSettings, LoggingSettings, NetworkSettings, OffsetSettings,
     QuotaSettings, Settings, SqlSettings, TopicPolicy,

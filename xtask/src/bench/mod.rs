@@ -3,6 +3,7 @@
 mod acls;
 mod capture;
 mod compaction;
+mod console;
 mod coordinators;
 mod footprint;
 mod generator;
@@ -121,6 +122,8 @@ enum Workload {
     Capture,
     /// CPU per GB of a mirror, beside MirrorMaker 2
     Mirror,
+    /// The console's pages and the metrics, with 10,000 topics and 2,000 groups
+    Console,
     /// The controller's decisions for 1,000 brokers and 200,000 partitions
     Controller,
 }
@@ -222,6 +225,7 @@ fn compare(args: &Args, workloads: &[Workload]) -> Result<()> {
             Workload::Nexmark => sql::throughput(&bench, &mut table)?,
             Workload::Capture => capture::measure(&bench, &mut table)?,
             Workload::Mirror => mirror::measure(&bench, &mut table)?,
+            Workload::Console => console::measure(&bench, &mut table)?,
             Workload::Sql => sql::latency(&bench, &mut table)?,
             Workload::Growth => growth::measure(&bench, &mut table)?,
             Workload::Replay => {

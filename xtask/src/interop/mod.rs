@@ -16,6 +16,7 @@ mod logins;
 mod mirror;
 mod permissions;
 pub mod processing;
+mod prometheus;
 #[cfg(target_os = "linux")]
 mod recipe;
 mod registry;
@@ -75,6 +76,7 @@ const SUITES: &[Suite] = &[
     Suite { full_only: true, ..suite("debezium", connectors::debezium::run) },
     suite("mirror", mirror::run),
     suite("console", console::run),
+    suite("prometheus", prometheus::run),
     suite("cluster", local::run),
     #[cfg(target_os = "linux")]
     suite("recipe", recipe::run),

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use kasen_mirror::{LINEAGE_KEY, lineage_entries};
+use kasen_mirror::{LINEAGE_KEY, acl_lineage_entries, lineage_entries};
 use kasen_settings::{Entry, Source};
 use kasen_wire::access::Operation;
 use kasen_wire::messages::describe_configs_request::DescribeConfigsResource;
@@ -56,7 +56,7 @@ pub async fn handle(caller: &Caller, request: DescribeConfigsRequest) -> Describ
             outcome.into_iter().flatten().filter(|entry| keys.is_empty() || keys.contains(&entry.name));
         let mut configs = Vec::from_iter(wanted.map(|entry| describe(entry, &request)));
         if !error_code.is_error() && keys.iter().any(|key| *key == LINEAGE_KEY) {
-            configs.extend(lineage(&view, resource));
+            configs.extend(lineage(caller, &view, resource));
         }
         DescribeConfigsResult {
             error_code,
@@ -82,11 +82,19 @@ fn entries(caller: &Caller, view: &View, resource: &DescribeConfigsResource) -> 
     })
 }
 
-fn lineage(view: &View, resource: &DescribeConfigsResource) -> Vec<DescribeConfigsResourceResult> {
-    let topic =
-        view.image.topic(&resource.resource_name).filter(|_| resource.resource_type == resource_type::TOPIC);
-    let entries = topic.into_iter().flat_map(|topic| lineage_entries(&view.image, topic));
-    let described = entries.map(|(name, value)| DescribeConfigsResourceResult {
+fn lineage(
+    caller: &Caller,
+    view: &View,
+    resource: &DescribeConfigsResource,
+) -> Vec<DescribeConfigsResourceResult> {
+    let entries = match (resource.resource_type, view.image.topic(&resource.resource_name)) {
+        (resource_type::TOPIC, Some(topic)) => lineage_entries(&view.image, topic),
+        (resource_type::BROKER, _) if caller.may_on_cluster(Operation::Describe) => {
+            acl_lineage_entries(&view.image)
+        }
+        _ => Vec::new(),
+    };
+    let described = entries.into_iter().map(|(name, value)| DescribeConfigsResourceResult {
         name,
         value: Some(value),
         read_only: true,

@@ -43,6 +43,7 @@ pub struct Appends {
     /// May be sent only once everything is committed.
     pub response: ProduceResponse,
     pub wants_response: bool,
+    pub began: Instant,
     version: i16,
     /// How long followers are waited for.
     timeout: Duration,
@@ -72,7 +73,7 @@ pub async fn handle(
     mut verdicts: Verdicts,
     retries: &mut Retries,
 ) -> Appends {
-    let mut commits = Vec::new();
+    let (began, mut commits) = (Instant::now(), Vec::new());
     let mut record_errors_left = MAX_RECORD_ERRORS;
     let mut responses = Vec::with_capacity(request.topic_data.len());
     for data in request.topic_data {
@@ -130,6 +131,7 @@ pub async fn handle(
     Appends {
         response: ProduceResponse { responses, ..Default::default() },
         wants_response: request.acks != 0,
+        began,
         version: caller.version,
         timeout: Duration::from_millis(request.timeout_ms.max(0).unsigned_abs().into()),
         commits,

@@ -51,17 +51,20 @@ impl ControllerRequest for ReportLoads {
 pub async fn answer_surveys(broker: Arc<Broker>) {
     let mut views = broker.views.subscribe();
     let (mut survey, mut measured_at, mut ends) = (0, None, BTreeMap::<PartitionKey, Offset>::new());
+    let mut served = BTreeMap::<PartitionKey, u64>::new();
     while let Ok(view) = views.wait_for(move |it| it.image.survey() != survey).await.map(|it| it.clone()) {
         survey = view.image.survey();
         let elapsed = measured_at.replace(Instant::now()).map_or(Duration::ZERO, |at| at.elapsed());
-        let earlier_ends = std::mem::take(&mut ends);
+        let (earlier_ends, earlier_served) = (std::mem::take(&mut ends), std::mem::take(&mut served));
         let replicas = view.replicas().map(|(replica, _)| {
             let (key, log, end) = (replica.key(), replica.log(), replica.log().offsets().end);
             ends.insert(key, end);
             let grown_from =
                 earlier_ends.get(&key).filter(|&&it| it < end && replica.leader_epoch().is_some());
             let written = grown_from.map_or(0, |&from| written_since(log, from));
-            (key, Sample { bytes: log.size(), written, read: replica.take_served() })
+            let total = *served.entry(key).or_insert(replica.meters().served());
+            let read = total.saturating_sub(earlier_served.get(&key).copied().unwrap_or(0));
+            (key, Sample { bytes: log.size(), written, read })
         });
         let replicas = replicas.collect();
         let reserve = view.settings.balancer.min_free_percent;

@@ -9,7 +9,7 @@ use kasen_wire::access::Operation;
 use kasen_wire::messages::extended::FetchRequest;
 use kasen_wire::messages::{ApiVersionsRequest, ProduceRequest};
 use kasen_wire::{ApiKey, Decoder, RequestHeader, decode_request};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{Client, Hangup};
 use crate::api::produce::Appends;
@@ -63,16 +63,20 @@ impl Client {
 
     async fn fetch(&mut self, reply_to: ReplyTo, request: FetchRequest) -> Result<Usage, Hangup> {
         self.settle().await?;
-        let is_from_follower = api::fetch::is_from_follower(&request);
+        let (is_from_follower, began) = (api::fetch::is_from_follower(&request), Instant::now());
         let Client { caller, connection, fetcher, throttle, outbox, .. } = self;
         let response = api::fetch::handle(caller, request, connection, fetcher, throttle, outbox);
         let response = Box::pin(response).await;
         self.outbox.put::<FetchRequest>(reply_to, &response);
+        if !is_from_follower {
+            self.note_latency(ApiKey::Fetch, began);
+        }
         Ok(if is_from_follower { Usage::OfNode } else { Usage::Fetched(self.outbox.len()) })
     }
 
     async fn answer(&mut self, key: ApiKey, reply_to: ReplyTo, body: Decoder) -> Result<Usage, Hangup> {
         self.settle().await?;
+        let began = Instant::now();
         let recalled = async {
             // A change may be committed already, and its handler must live to audit it.
             if audit::is_change(key) {
@@ -85,12 +89,17 @@ impl Client {
             answered = api::answer(&self.caller, key, reply_to, body, &mut self.outbox) => answered?,
             error = recalled => return Err(error.into()),
         }
+        self.note_latency(key, began);
         // The controller counts topic changes, and leaves the mute to this node.
         let throttle_ms = self.outbox.raise_throttle_time(0).unwrap_or(0);
         self.throttle.mute(Duration::from_millis(throttle_ms.unsigned_abs().into()));
         let is_of_nodes = key == ApiKey::WriteTxnMarkers
             || (key == ApiKey::AddPartitionsToTxn && reply_to.version >= FIRST_VERIFICATION_BY_BROKERS);
         Ok(if is_of_nodes { Usage::OfNode } else { Usage::Nothing })
+    }
+
+    fn note_latency(&self, api: ApiKey, began: Instant) {
+        self.caller.broker.monitor.latencies.of(api).observe(began.elapsed());
     }
 
     pub(super) fn is_from_node(&self, call: &Call) -> bool {
@@ -148,6 +157,7 @@ impl Client {
         &mut self,
         (reply_to, mut appends): (ReplyTo, Appends),
     ) -> Result<(), Hangup> {
+        self.note_latency(ApiKey::Produce, appends.began);
         if appends.wants_response {
             appends.hint_at_leaders(&self.caller);
             self.outbox.put::<ProduceRequest>(reply_to, &appends.response);

@@ -88,6 +88,7 @@ pub struct Fetch<'a> {
     downloads: BTreeMap<usize, remote::Download>,
     isolation: Isolation,
     may_use_followers: bool,
+    latencies: &'a crate::monitor::Latencies,
 }
 
 struct Source<'a> {
@@ -101,7 +102,7 @@ struct Source<'a> {
 impl<'a> Fetch<'a> {
     /// Permissions are checked here, on every fetch, so that a session does not outlast them.
     pub fn new(
-        caller: &Caller,
+        caller: &'a Caller,
         view: &View,
         wanted: &'a [Wanted],
         isolation: Isolation,
@@ -115,7 +116,13 @@ impl<'a> Fetch<'a> {
                 Source { wanted, replica, nearer: None, remote_until: None }
             }));
         }
-        Fetch { sources, downloads: BTreeMap::new(), isolation, may_use_followers }
+        Fetch {
+            sources,
+            downloads: BTreeMap::new(),
+            isolation,
+            may_use_followers,
+            latencies: &caller.broker.monitor.latencies,
+        }
     }
 
     /// Sends a consumer in `rack` to a follower there, for each partition whose leader is elsewhere.
@@ -243,7 +250,9 @@ impl<'a> Fetch<'a> {
             }
             Err(code) => Err(code.into()),
             Ok((slice, aborted)) => {
-                replica.note_served(slice.len());
+                if let Some(time) = replica.meters().note_read(from, slice.len()) {
+                    self.latencies.end_to_end.observe(time);
+                }
                 Ok(self.outcome(bounds, slice, aborted))
             }
         }

@@ -31,8 +31,8 @@ pub struct Groups {
 }
 
 pub struct GroupOffsets {
-    pub group: Arc<str>,
-    pub offsets: Vec<(TopicPartition, Offset)>,
+    pub summary: Summary,
+    pub offsets: Vec<(TopicPartition, TopicId, Offset)>,
 }
 
 pub enum Admission {
@@ -55,14 +55,16 @@ impl Groups {
     }
 
     /// For metrics, which may run slightly ahead of the log.
-    pub fn committed_offsets(&self) -> Vec<GroupOffsets> {
+    pub fn committed_offsets(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<GroupOffsets> {
         let mut all = Vec::new();
         for partition in self.shards.all() {
             partition.peek(|GroupMachine { shard, .. }, view| {
                 let topics = topic_ids(&view.image);
-                for Summary { id, .. } in shard.list() {
-                    let offsets = shard.offsets(&id, &topics).map(|(at, value)| (at.clone(), value.offset));
-                    all.push(GroupOffsets { offsets: offsets.collect(), group: id });
+                for summary in shard.list().filter(|summary| is_wanted(&summary.id)) {
+                    let offsets = shard.offsets(&summary.id, &topics);
+                    let offsets =
+                        offsets.map(|(at, value)| (at.clone(), value.topic_id, value.offset)).collect();
+                    all.push(GroupOffsets { offsets, summary });
                 }
             });
         }
@@ -80,6 +82,15 @@ impl Groups {
         change: impl FnOnce(&mut Shard, &mut Step) -> Result<T, ErrorCode>,
     ) -> Result<T, ErrorCode> {
         self.shards.of(group)?.call(Access::Write, |live, step| change(&mut live.shard, step)).await?
+    }
+
+    /// Like `change`, for a whole partition of the offsets topic.
+    pub async fn change_all(
+        &self,
+        index: i32,
+        change: impl FnOnce(&mut Shard, &mut Step),
+    ) -> Result<(), ErrorCode> {
+        self.shards.at(index)?.call(Access::Write, |live, step| change(&mut live.shard, step)).await
     }
 
     pub async fn read<T>(&self, group: &str, read: impl Fn(&Shard, TopicIds) -> T) -> Result<T, ErrorCode> {

@@ -86,9 +86,11 @@ impl Broker {
             }
             false => {
                 self.ask_controller(ChangeMirror::Create(mirror.clone())).await?;
-                // It exists now, and its steward goes on trying.
-                let plan = self.follow_source(&source, &mirror).await;
-                plan.unwrap_or_else(|error| Plan { notes: vec![error.message], ..Plan::default() })
+                match self.follow_source(&source, &mirror).await {
+                    // It exists now, and its steward goes on trying. But whoever reverses must learn of the tails.
+                    Err(error) if !mirror.reverses => Plan { notes: vec![error.message], ..Plan::default() },
+                    plan => plan?,
+                }
             }
         };
         plan.notes.extend(source.belongings().await);
@@ -103,6 +105,15 @@ impl Broker {
 
     pub async fn alter_mirror(&self, name: &str, change: Alteration) -> Result<(), ApiError> {
         let old = self.newest_mirror(name).await?;
+        let has_login = old.client.0.keys().any(|key| key.starts_with("sasl."));
+        if has_login
+            && change.client.is_none()
+            && change.source.as_ref().is_some_and(|source| *source != old.source)
+        {
+            return Err(invalid_request(
+                "A stored login is sent to no other address; give --source-config again.",
+            ));
+        }
         let is_rerouted = change.source.is_some() || change.client.is_some();
         let mirror = Mirror {
             source: change.source.unwrap_or(old.source),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use kasen_coordinator::{Position, partition_for};
 use kasen_metadata::{CopyState, Mirror, OFFSETS_TOPIC, Stage};
 use kasen_mirror::{GroupOffset, Source};
@@ -55,7 +55,44 @@ impl PeerRequest for CarryOffsets {
     }
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct RewindOffsets {
+    shards: Vec<i32>,
+    cuts: BTreeMap<(TopicId, i32), Offset>,
+}
+
+impl PeerRequest for RewindOffsets {
+    type Answer = ();
+
+    const TIMEOUT: Duration = Duration::from_secs(10);
+
+    async fn serve(&self, broker: &Arc<Broker>) -> Result<(), ApiError> {
+        let rewind =
+            |&index| broker.groups.change_all(index, |shard, step| shard.rewind_offsets(&self.cuts, step));
+        Ok(try_join_all(self.shards.iter().map(rewind)).await.map(drop)?)
+    }
+}
+
 impl Broker {
+    /// Of every group here.
+    pub(super) async fn rewind_groups(&self, cuts: BTreeMap<(TopicId, i32), Offset>) -> Result<(), ApiError> {
+        let mut by_coordinator = BTreeMap::<NodeId, Vec<i32>>::new();
+        for (index, shard) in
+            (0..).zip(self.quorum.image().topic(OFFSETS_TOPIC).iter().flat_map(|it| &it.partitions))
+        {
+            by_coordinator.entry(shard.leader).or_default().push(index);
+        }
+        for (node, shards) in by_coordinator {
+            self.ask_peer(node, &RewindOffsets { shards, cuts: cuts.clone() }).await.map_err(|error| {
+                ApiError::new(
+                    error.code,
+                    format!("Groups' offsets cannot be moved back to the cut: {}", error.message),
+                )
+            })?;
+        }
+        Ok(())
+    }
+
     /// Returns notes on what was left out. With `is_final`, only groups that are in use here may be.
     pub(super) async fn carry_groups(
         &self,
@@ -68,7 +105,15 @@ impl Broker {
             return Ok(Vec::new());
         }
         let read_at = self.now();
-        let (groups, unread) = source.group_offsets(is_final).await?;
+        let (mut groups, unread) = source.group_offsets(topics, is_final).await?;
+        if is_final && unread.is_empty() {
+            for (id, read) in self.group_topics().await {
+                if !groups.contains_key(&id) && read.iter().any(|topic| topics.contains(topic)) {
+                    let offsets = source.unlisted_offsets(&id, topics).await?;
+                    groups.insert(id, offsets);
+                }
+            }
+        }
         let mut failures = Vec::from_iter(unread.into_iter().map(ApiError::from));
         let groups = self.within_copies(groups, topics, &mut failures).await;
         let mut notes = Vec::new();

@@ -21,7 +21,7 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::definition::{Alteration, Definition};
-pub use self::groups::CarryOffsets;
+pub use self::groups::{CarryOffsets, RewindOffsets};
 pub use self::promotion::Promotion;
 pub use self::requests::ChangeMirror;
 pub use self::status::{AskProgress, MirrorStatus, SavedTail, register_metrics};

@@ -67,12 +67,12 @@ impl Broker {
         }
         let waiting = || chosen(&self.quorum.image(), &[Stage::Mirrored]);
         let (topics, notes) = match waiting() {
-            topics if topics.is_empty() => (topics, Vec::new()),
+            topics if topics.is_empty() && (mirror.is_promoted || pattern.is_some()) => (topics, Vec::new()),
             topics if promotion.force => {
                 let notes = self.take_last_offsets(&mirror, &topics).await;
                 (waiting(), notes)
             }
-            _ => self.catch_up(&mirror, waiting, Duration::from_millis(quiet_ms)).await?,
+            _ => self.catch_up(&mirror, waiting, pattern.is_none(), Duration::from_millis(quiet_ms)).await?,
         };
         let topics = topics.iter().map(|topic| topic.id).collect();
         self.ask_controller(ChangeMirror::Promote {
@@ -117,6 +117,7 @@ impl Broker {
         &self,
         mirror: &Mirror,
         waiting: impl Fn() -> Vec<Arc<Topic>>,
+        is_whole: bool,
         quiet: Duration,
     ) -> Result<(Vec<Arc<Topic>>, Vec<String>), ApiError> {
         let source = Source::new(mirror, &self.env)?;
@@ -129,6 +130,9 @@ impl Broker {
             let message =
                 format!("The source does not show topic {topic} as it was; see `describe`, {BY_FORCE}.");
             return Err(ApiError::new(ErrorCode::POLICY_VIOLATION, message));
+        }
+        if let Some(gap) = plan.unread_acls.as_ref().or(plan.unread_topic.as_ref().filter(|_| is_whole)) {
+            return Err(ApiError::new(ErrorCode::POLICY_VIOLATION, format!("{gap}; mend that, {BY_FORCE}.")));
         }
         let partitions = topics.iter().flat_map(|topic| {
             (0..topic.partitions.len() as i32).map(|index| TopicPartition::new(topic.name.clone(), index))

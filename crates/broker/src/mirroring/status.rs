@@ -116,6 +116,13 @@ impl Broker {
     /// The sender vouches that it has saved them.
     pub async fn cut_mirror_tails(&self, name: &str, tails: &[SavedTail]) -> Result<(), ApiError> {
         self.newest_mirror(name).await?;
+        let image = self.quorum.image();
+        let cuts = tails.iter().filter_map(|tail| {
+            let id = image.topic(&tail.topic).filter(|topic| image.mirror_of(topic.id) == Some(name))?.id;
+            let is_due = matches!(image.copy_state(id, tail.partition), CopyState::Diverged(it) if (it.common, it.end) == (tail.common, tail.end));
+            is_due.then_some(((id, tail.partition), tail.common))
+        });
+        self.rewind_groups(cuts.collect()).await?;
         for tails in tails.chunks(MAX_PARTITION_CHANGES) {
             let tails = tails.iter().map(|it| (it.topic.clone(), it.partition, it.common, it.end)).collect();
             self.ask_controller(ChangeMirror::Cut { name: name.to_owned(), tails }).await?;
@@ -155,7 +162,7 @@ fn partitions(
                 (Stage::Promoted, _) => ("promoted", None),
                 (Stage::Promoting, _) => ("promoting", trouble),
                 (_, CopyState::Stopped(reason)) => ("stopped", Some(reason.clone())),
-                (_, CopyState::Copying(_)) if trouble.is_some() => ("retrying", trouble),
+                (_, CopyState::Fresh | CopyState::Copying(_)) if trouble.is_some() => ("retrying", trouble),
                 _ => (copy.name(), trouble),
             };
             let tail = match (origin.stage, copy) {

@@ -64,6 +64,9 @@ kinds! {
     4 => crate::witnesses::AskMetadataIndex,
     5 => crate::mirroring::AskProgress,
     6 => crate::mirroring::CarryOffsets,
+    7 => crate::monitor::MeasureLags,
+    8 => crate::monitor::AskReading,
+    9 => crate::mirroring::RewindOffsets,
 }
 
 impl Broker {

@@ -222,7 +222,12 @@ impl Reconciler {
         for (before, after) in image.topic_changes(&earlier) {
             self.note_topic_change(before.map(Arc::as_ref), after.map(Arc::as_ref));
         }
-        self.to_review.extend(image.tier_changes(&earlier).filter(|key| self.locals.contains_key(key)));
+        self.to_review.extend(
+            image
+                .tier_changes(&earlier)
+                .chain(image.copy_changes(&earlier))
+                .filter(|key| self.locals.contains_key(key)),
+        );
         for topic in image.origin_changes(&earlier) {
             self.to_review.extend(self.locals.range((topic, 0)..=(topic, i32::MAX)).map(|(key, _)| key));
         }

@@ -70,6 +70,7 @@ pub fn role_of(image: &Image, node: NodeId, topic: &Topic, index: usize, setting
 fn writer_of(image: &Image, topic: TopicId, index: i32) -> Writer {
     let Some(origin) = image.origin(topic) else { return Writer::Clients { from: Offset(0) } };
     match (origin.stage, image.copy_state(topic, index)) {
+        (Stage::Mirrored, CopyState::Comparing(_)) => Writer::Takeover(origin.mirror.as_str().into()),
         (Stage::Mirrored, _) => Writer::Mirror(origin.mirror.as_str().into()),
         (Stage::Promoting, _) => Writer::Promotion,
         (Stage::Promoted, CopyState::Sealed(seam)) => Writer::Clients { from: seam.end },

@@ -72,6 +72,7 @@ impl Keeper {
                 Ok(false) | Err(Trouble::Overtaken | Trouble::Log(LogError::Closed)) => break,
                 Err(error) => {
                     shared.broker.tiering.failed_turns.inc();
+                    *shared.broker.tiering.last_failure.lock() = Some(error.to_string());
                     tracing::warn!(log = %replica.log().id(), %error, "tiering failed; will try again");
                     let next = pause.map_or(tiering.retry_backoff, |last| last * 2);
                     let next = *pause.insert(next.min(tiering.retry_backoff_max));

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use kasen_metadata::Tiered;
+use kasen_replication::Replica;
 use prometheus_client::registry::Registry;
 
 use super::Tiering;
@@ -19,16 +21,10 @@ impl Tiering {
             self.failed_turns.clone(),
         );
         let (mut lag, mut remote) = (BTreeMap::new(), BTreeMap::new());
-        for ((topic, partition), tiered) in view.image.tiered_partitions() {
-            let Ok(hosted) = view.topic_by_id(topic) else { continue };
-            let Some(replica) = hosted.replica(partition).ok().filter(|it| it.leader_epoch().is_some())
-            else {
-                continue;
-            };
-            let waiting =
-                replica.log().closed_segments().into_iter().filter(|it| it.end > tiered.next_offset());
-            *lag.entry(hosted.metadata.name.clone()).or_default() += waiting.map(|it| it.size).sum::<u64>();
-            *remote.entry(hosted.metadata.name.clone()).or_default() += tiered.bytes;
+        for (replica, tiered, waiting) in upload_lags(view) {
+            let topic = &replica.log().id().partition.topic;
+            *lag.entry(topic.clone()).or_default() += waiting;
+            *remote.entry(topic.clone()).or_default() += tiered.bytes;
         }
         let mut gauges = |name, help, by_topic: BTreeMap<Arc<str>, u64>| {
             let samples =
@@ -42,4 +38,14 @@ impl Tiering {
         );
         gauges("kasen_tier_remote_bytes", "The size of the records in the bucket.", remote);
     }
+}
+
+/// The tiered partitions that this node leads, with the bytes of their closed segments that are not in the bucket.
+pub fn upload_lags(view: &View) -> impl Iterator<Item = (&Replica, &Tiered, u64)> {
+    view.image.tiered_partitions().filter_map(|((topic, partition), tiered)| {
+        let replica =
+            view.topic_by_id(topic).ok()?.replica(partition).ok().filter(|it| it.leader_epoch().is_some())?;
+        let waiting = replica.log().closed_segments().into_iter().filter(|it| it.end > tiered.next_offset());
+        Some((&**replica, &**tiered, waiting.map(|it| it.size).sum()))
+    })
 }

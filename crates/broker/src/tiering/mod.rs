@@ -27,11 +27,13 @@ use crate::{Broker, StartError};
 
 /// A store that is down delays the start by no more than this.
 const PROBE_WITHIN: Duration = Duration::from_secs(5);
+pub use self::metrics::upload_lags;
 
 #[derive(Default)]
 pub struct Tiering {
     tier: Option<Arc<Tier>>,
     failed_turns: Counter,
+    last_failure: parking_lot::Mutex<Option<String>>,
 }
 
 impl Tiering {
@@ -59,6 +61,10 @@ impl Tiering {
         }
         let tier = Tier::new(env.clone(), store, tier_config(&settings.tiering));
         Ok(Tiering { tier: Some(tier), ..Tiering::default() })
+    }
+
+    pub fn last_failure(&self) -> Option<String> {
+        self.last_failure.lock().clone()
     }
 
     pub fn tier(&self) -> Option<&Arc<Tier>> {

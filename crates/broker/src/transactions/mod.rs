@@ -114,6 +114,18 @@ impl Transactions {
         census
     }
 
+    /// The ids whose transactions began before that time and have not ended.
+    pub fn open_since(&self, time: kasen_wire::Timestamp) -> Vec<(kasen_wire::ProducerId, String)> {
+        let mut open = Vec::new();
+        for partition in self.shards.all() {
+            partition.peek(|machine, _| {
+                let old = machine.shard.list().filter(|(_, it)| it.state.is_open() && it.started_at <= time);
+                open.extend(old.map(|(id, transaction)| (transaction.producer.id, id.to_string())));
+            });
+        }
+        open
+    }
+
     pub fn commits(&self) -> Counter {
         self.shared.commits.clone()
     }

@@ -5,13 +5,14 @@ mod bucket;
 mod changes;
 mod gate;
 mod mirrors;
+mod monitoring;
 mod topics;
 
 use std::sync::{Arc, OnceLock};
 
 use axum::Json;
 use axum::extract::Extension;
-use kasen_http::{Access, Health, Route, Routes, Visitor, health_routes};
+use kasen_http::{Access, HasSession, Health, Route, Routes, Visitor, health_routes};
 use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
 
@@ -22,12 +23,12 @@ type Register = dyn Fn(&mut Registry) + Send + Sync;
 #[derive(Default)]
 pub struct Web {
     broker: OnceLock<Arc<Broker>>,
-    service_metrics: OnceLock<Box<Register>>,
+    service_metrics: parking_lot::Mutex<Vec<Box<Register>>>,
 }
 
 impl Web {
     pub fn add_metrics(&self, register: impl Fn(&mut Registry) + Send + Sync + 'static) {
-        self.service_metrics.get_or_init(|| Box::new(register));
+        self.service_metrics.lock().push(Box::new(register));
     }
 
     pub fn attach(&self, broker: Arc<Broker>) -> &Arc<Broker> {
@@ -44,18 +45,19 @@ impl Web {
                 ),
                 who_am_i,
             )
-            .with(
-                Route::get(topics::PATH, Access::AsVisitor, "The topics that the caller may describe"),
-                topics::list,
-            )
             .with(Route::post(topics::PATH, Access::AsVisitor, "Create a topic"), topics::create);
-        balance::add_to(bucket::add_to(mirrors::add_to(routes)))
+        balance::add_to(bucket::add_to(mirrors::add_to(monitoring::add_to(routes))))
     }
 }
 
-async fn who_am_i(Extension(visitor): Extension<Visitor>) -> Json<Value> {
+async fn who_am_i(
+    Extension(visitor): Extension<Visitor>,
+    session: Option<Extension<HasSession>>,
+) -> Json<Value> {
     let (principal, broker) = (visitor.principal().as_str(), &gate::caller_of(&visitor).broker);
-    Json(json!({ "principal": principal, "node": broker.node_id, "cluster": broker.cluster_id() }))
+    Json(
+        json!({ "principal": principal, "node": broker.node_id, "cluster": broker.cluster_id(), "version": env!("CARGO_PKG_VERSION"), "has_session": session.is_some() }),
+    )
 }
 
 impl Health for Web {
@@ -65,7 +67,7 @@ impl Health for Web {
 
     async fn metrics(&self) -> Option<String> {
         let mut registry = Registry::default();
-        self.service_metrics.get().inspect(|register| register(&mut registry));
+        self.service_metrics.lock().iter().for_each(|register| register(&mut registry));
         Some(self.broker.get()?.metrics(registry).await)
     }
 }

@@ -8,13 +8,12 @@ use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use kasen_http::{Visitor, error_response};
-use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::CreateTopicsRequest;
 use kasen_wire::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::changes::{check_serving, status_of};
+use super::changes::status_of;
 use super::gate::caller_of;
 use crate::security::audit;
 
@@ -33,19 +32,6 @@ pub struct NewTopic {
     replication_factor: Option<i16>,
     #[serde(default)]
     configs: BTreeMap<String, String>,
-}
-
-pub async fn list(Extension(visitor): Extension<Visitor>) -> Response {
-    let caller = caller_of(&visitor);
-    if let Err(error) = check_serving(caller) {
-        return error_response(status_of(error.code), &error.message);
-    }
-    let image = caller.broker.quorum.image();
-    let visible = image
-        .topics()
-        .filter(|topic| caller.may_quietly(Operation::Describe, ResourceType::Topic, &topic.name));
-    let topics = visible.map(|topic| json!({ "name": &*topic.name, "partitions": topic.partitions.len() }));
-    Json(json!({ "topics": Value::from_iter(topics) })).into_response()
 }
 
 pub async fn create(

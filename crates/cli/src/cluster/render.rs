@@ -26,6 +26,7 @@ pub fn render(status: &Status) -> String {
         partition,
     ));
     sections.extend(list(["REASSIGNING", "ADDING", "REMOVING"], &status.reassignments, reassignment));
+    sections.extend(status.findings.render());
     sections.join("\n\n")
 }
 

@@ -24,6 +24,8 @@ pub struct Status {
     pub under_replicated: Vec<Partition>,
     pub reassignments: Vec<Reassignment>,
     pub problems: Vec<String>,
+    #[serde(flatten)]
+    pub findings: super::findings::Findings,
 }
 
 #[derive(Serialize)]
@@ -83,6 +85,7 @@ impl Status {
             under_replicated: Vec::new(),
             reassignments: Vec::new(),
             problems: Vec::new(),
+            findings: Default::default(),
         };
         // Without a quorum nobody can list them, which is no news.
         let moves = if status.note_quorum(quorum) { status.optional(moves) } else { None };

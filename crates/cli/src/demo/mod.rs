@@ -33,7 +33,7 @@ impl Demo {
         config.client_id = "kasen-demo".to_owned();
         let api = Arc::new(Api::new(url.parse()?, &config, Flags::default())?);
         let client = Client::new(config)?;
-        for (name, partitions) in [(shop::ORDERS, 6), (shop::PAGEVIEWS, 3)] {
+        for (name, partitions) in [(shop::ORDERS, shop::ORDER_PARTITIONS), (shop::PAGEVIEWS, 3)] {
             // A demo that is left running must not fill the disk.
             let topic = NewTopic::new(name).partitions(partitions).config("retention.ms", "3600000");
             Admin::new(&client).create_topic(&topic.config("segment.ms", "600000")).await?;

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 pub const ORDERS: &str = "orders";
+pub const ORDER_PARTITIONS: i32 = 6;
 pub const PAGEVIEWS: &str = "pageviews";
 
 const HOT_SHOP: &str = "megamart";
@@ -83,14 +84,10 @@ pub async fn take_orders(client: &Client, schema_id: i32) -> Result<()> {
 }
 
 pub async fn run_consumers(client: &Client) -> Result<()> {
-    let billing = ("billing", ORDERS, BILLING_TIME);
-    let members = [
-        billing,
-        billing,
-        billing,
-        ("shipping", ORDERS, Duration::ZERO),
-        ("analytics", PAGEVIEWS, Duration::ZERO),
-    ];
+    // One for each partition, since a consumer that is behind on one would leave its others waiting.
+    let billing = std::iter::repeat_n(("billing", ORDERS, BILLING_TIME), ORDER_PARTITIONS as usize);
+    let members =
+        billing.chain([("shipping", ORDERS, Duration::ZERO), ("analytics", PAGEVIEWS, Duration::ZERO)]);
     try_join_all(members.map(|(group, topic, time)| consume(client, group, topic, time))).await.map(drop)
 }
 

@@ -29,7 +29,14 @@ impl Classic {
             Phase::Completing { .. } => GroupState::CompletingRebalance,
             Phase::Stable { .. } => GroupState::Stable,
         };
-        Summary { id: self.id.clone(), kind: "classic", state, protocol_type: self.protocol_type.clone() }
+        Summary {
+            id: self.id.clone(),
+            kind: "classic",
+            state,
+            members: self.members.len(),
+            epoch: self.generation,
+            protocol_type: self.protocol_type.clone(),
+        }
     }
 
     pub fn describe(&self) -> Description {

@@ -39,7 +39,14 @@ impl Consumer {
         } else {
             GroupState::Reconciling
         };
-        Summary { id: self.id.clone(), kind: "consumer", state, protocol_type: CONSUMER.to_owned() }
+        Summary {
+            id: self.id.clone(),
+            kind: "consumer",
+            state,
+            members: self.members.len(),
+            epoch: self.epoch.map_or(0, |it| it.epoch),
+            protocol_type: CONSUMER.to_owned(),
+        }
     }
 
     pub fn describe(&self, catalog: &dyn Catalog) -> ConsumerDescription {

@@ -1,6 +1,8 @@
 //! Offsets that a mirror brings from the group's other cluster.
 
-use kasen_wire::{LeaderEpoch, Timestamp};
+use std::collections::BTreeMap;
+
+use kasen_wire::{LeaderEpoch, Offset, Timestamp, TopicId};
 
 use super::Shard;
 use crate::{CommittedOffset, Position, Record, Step};
@@ -11,6 +13,27 @@ const CARRIED: LeaderEpoch = LeaderEpoch(-2);
 const REFRESH_MS: i64 = 3_600_000;
 
 impl Shard {
+    /// Moves back the offsets that lie beyond where these partitions are cut, since other records will take their place.
+    pub fn rewind_offsets(&mut self, cuts: &BTreeMap<(TopicId, i32), Offset>, step: &mut Step) {
+        self.decide(step, |shard, step| {
+            for group in shard.groups.values() {
+                for (partition, stored) in &group.offsets {
+                    if let Some(&offset) =
+                        cuts.get(&(stored.topic_id, partition.partition)).filter(|cut| **cut < stored.offset)
+                    {
+                        let leader_epoch = stored.leader_epoch.min(LeaderEpoch::NONE);
+                        let value = Some(CommittedOffset { offset, leader_epoch, ..stored.clone() });
+                        step.records.push(Record::Offset {
+                            group: group.id.clone(),
+                            partition: partition.clone(),
+                            value,
+                        });
+                    }
+                }
+            }
+        });
+    }
+
     /// Stores offsets as they were at `read_at`, unless the group is in use here, and says whether it is not. Each
     /// comes with the time since which its topic is mirrored: earlier commits here are no sign of use.
     pub fn carry_offsets(
@@ -23,11 +46,14 @@ impl Shard {
         let known = self.groups.get(group);
         let stored =
             |at: &Position| known?.offsets.get(&at.partition).filter(|it| it.topic_id == at.topic_id);
-        let is_own = |(at, since): &(Position, Timestamp)| {
-            stored(at).is_some_and(|it| it.leader_epoch != CARRIED && it.committed_at >= *since)
+        let since = BTreeMap::from_iter(offsets.iter().map(|(at, since)| (at.topic_id, *since)));
+        let is_own = |it: &CommittedOffset| {
+            it.leader_epoch != CARRIED
+                && since.get(&it.topic_id).is_some_and(|since| it.committed_at >= *since)
         };
-        let has_members = known.is_some_and(|group| !group.membership.is_empty());
-        if has_members || self.pending.has_any(group) || offsets.iter().any(is_own) {
+        let is_used =
+            known.is_some_and(|group| !group.membership.is_empty() || group.offsets.values().any(is_own));
+        if is_used || self.pending.has_any(group) {
             return false;
         }
         let is_news = |at: &&Position| {

@@ -3,6 +3,7 @@
 mod aborted;
 mod admit;
 mod append;
+mod backlog;
 mod checkpoint;
 mod compaction;
 mod flush;
@@ -33,6 +34,7 @@ use kasen_wire::{LeaderEpoch, Offset, Timestamp, TopicId, TopicPartition};
 use parking_lot::{Condvar, Mutex, RwLock};
 
 pub use self::append::Appended;
+pub use self::backlog::{Backlog, Expiry};
 use self::checkpoint::Leftovers;
 pub use self::compaction::{Advance, Cleanliness, Clearance, Round, Turn};
 pub use self::compaction::{

@@ -102,6 +102,11 @@ impl Transactions {
             .fold(high_watermark, Ord::min)
     }
 
+    /// Whether no transaction has ever ended here.
+    pub fn is_unused(&self) -> bool {
+        self.longest == 0
+    }
+
     pub fn of(&self, producer: ProducerId) -> Option<&OpenTransaction> {
         self.open.get(&producer)
     }

@@ -120,6 +120,21 @@ impl Image {
         self.mirrors.acls.get(mirror)?.get(acl).copied()
     }
 
+    /// The ACLs that mirrors have created here, each with the cluster that it came from.
+    pub fn carried_acls(&self) -> impl Iterator<Item = (&str, &Acl)> {
+        self.mirrors().flat_map(|mirror| {
+            let seen = self.mirrors.acls.get(&mirror.name).into_iter().flatten();
+            seen.filter(|(_, is_created)| **is_created).map(|(acl, _)| (&*mirror.source_cluster, &**acl))
+        })
+    }
+
+    /// The partitions whose [`CopyState`] differs from `earlier`.
+    pub fn copy_changes<'a>(&'a self, earlier: &'a Image) -> impl Iterator<Item = (TopicId, i32)> {
+        earlier.mirrors.copies.diff(&self.mirrors.copies).map(|change| match change {
+            DiffItem::Add(key, _) | DiffItem::Update { new: (key, _), .. } | DiffItem::Remove(key, _) => *key,
+        })
+    }
+
     /// The topics whose [`Origin`] differs from `earlier`.
     pub fn origin_changes<'a>(&'a self, earlier: &'a Image) -> impl Iterator<Item = TopicId> {
         earlier.mirrors.origins.diff(&self.mirrors.origins).map(|change| match change {

@@ -59,6 +59,12 @@ async fn seal(task: &Task) -> Result<CopyState> {
 
 async fn find_tail(task: &Task, seam: Seam) -> Result<CopyState> {
     let Job { replica, epoch, .. } = &task.job;
+    // Its producer may yet be told that it has committed, and then its records must be saved as such.
+    if let Some(open) = replica.log().open_transactions().first() {
+        let message =
+            format!("it waits for the transaction of producer {} to end or time out", open.producer.id);
+        return Err(ApiError::new(ErrorCode::CONCURRENT_TRANSACTIONS, message));
+    }
     replica.established(*epoch).await?;
     let _turn = task.shared.comparisons.acquire().await;
     let (source, log, partition) = (task.shared.source()?, replica.log(), task.partition());

@@ -1,11 +1,11 @@
 //! The offsets that the source's groups have committed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use kasen_wire::messages::{ListGroupsRequest, OffsetFetchRequest};
-use kasen_wire::{NodeId, Offset, TopicPartition};
+use kasen_wire::messages::{FindCoordinatorRequest, ListGroupsRequest, OffsetFetchRequest};
+use kasen_wire::{ErrorCode, NodeId, Offset, TopicPartition};
 
 use super::{Result, Source, SourceError, check};
 
@@ -24,6 +24,7 @@ impl Source {
     /// With what could not be read. `must_be_stable` refuses offsets that an open transaction may yet replace.
     pub async fn group_offsets(
         &self,
+        topics: &BTreeSet<String>,
         must_be_stable: bool,
     ) -> Result<(BTreeMap<String, Vec<GroupOffset>>, Vec<SourceError>)> {
         let brokers = self.metadata(Some(&[])).await?.brokers;
@@ -36,7 +37,7 @@ impl Source {
                 .into_iter()
                 .map(|group| group.group_id)
                 .filter(|id| !id.starts_with(SERVICE_PREFIX));
-            let reads = Vec::from_iter(ids.map(|id| self.offsets_of(broker, id, must_be_stable)));
+            let reads = Vec::from_iter(ids.map(|id| self.offsets_of(broker, id, topics, must_be_stable)));
             Ok(stream::iter(reads).buffered(REQUESTS_AT_ONCE).collect::<Vec<_>>().await)
         });
         let (mut groups, mut failures) = (BTreeMap::new(), Vec::new());
@@ -51,10 +52,22 @@ impl Source {
         Ok((groups, failures))
     }
 
+    /// The stable offsets of a group that may be missing from the lists, as those of a coordinator that is away are.
+    pub async fn unlisted_offsets(&self, id: &str, topics: &BTreeSet<String>) -> Result<Vec<GroupOffset>> {
+        let request = FindCoordinatorRequest { key: id.to_owned(), ..Default::default() };
+        let found = self.client.send_any(&request, ..=3).await?;
+        if id.starts_with(SERVICE_PREFIX) || found.error_code == ErrorCode::GROUP_AUTHORIZATION_FAILED {
+            return Ok(Vec::new());
+        }
+        check(format_args!("group {id:?}"), found.error_code)?;
+        Ok(self.offsets_of(NodeId(found.node_id), id.to_owned(), topics, true).await?.1)
+    }
+
     async fn offsets_of(
         &self,
         broker: NodeId,
         id: String,
+        topics: &BTreeSet<String>,
         require_stable: bool,
     ) -> Result<(String, Vec<GroupOffset>)> {
         let request =
@@ -62,7 +75,7 @@ impl Source {
         let response = self.client.send(broker, &request, 2..=7).await?;
         check(format_args!("group {id:?}"), response.error_code)?;
         let mut offsets = Vec::new();
-        for topic in response.topics {
+        for topic in response.topics.into_iter().filter(|topic| topics.contains(&topic.name)) {
             for it in topic.partitions {
                 check(format_args!("group {id:?}"), it.error_code)?;
                 offsets.extend((it.committed_offset >= 0).then(|| GroupOffset {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use kasen_acl::Acl;
 use kasen_client::{Admin, QuotaEntity};
 use kasen_wire::messages::create_acls_request::AclCreation;
 use kasen_wire::messages::describe_configs_request::DescribeConfigsResource;
@@ -13,6 +14,7 @@ use crate::lineage::{LINEAGE_KEY, Lineage};
 
 const TOPICS_AT_ONCE: usize = 500;
 const TOPIC_RESOURCE: i8 = 2;
+const BROKER_RESOURCE: i8 = 4;
 const SET_ON_TOPIC: i8 = 1;
 /// In every field of an ACL filter.
 const ANY: i8 = 1;
@@ -23,6 +25,8 @@ pub struct Survey {
     pub(crate) unread: Vec<(String, SourceError)>,
     /// `None` if they were not asked for.
     pub(crate) acls: Option<Result<Vec<AclCreation>>>,
+    /// Those that its own mirrors brought, each with its cluster.
+    pub(crate) carried_acls: Vec<(String, Acl)>,
 }
 
 pub struct SurveyedTopic {
@@ -42,7 +46,8 @@ pub struct Setting {
 
 impl Source {
     pub async fn survey(&self, is_chosen: impl Fn(&str) -> bool, with_acls: bool) -> Result<Survey> {
-        let mut survey = Survey { topics: Vec::new(), unread: Vec::new(), acls: None };
+        let mut survey =
+            Survey { topics: Vec::new(), unread: Vec::new(), acls: None, carried_acls: Vec::new() };
         let mut chosen = self.metadata(None).await?.topics;
         chosen.retain(|topic| topic.name.as_deref().is_some_and(&is_chosen) && !topic.partitions.is_empty());
         chosen.sort_by(|a, b| a.name.cmp(&b.name));
@@ -74,6 +79,10 @@ impl Source {
         }
         if with_acls {
             survey.acls = Some(self.acls().await);
+            match self.carried_acls().await {
+                Ok(carried) => survey.carried_acls = carried,
+                Err(error) => survey.acls = Some(Err(error)),
+            }
         }
         Ok(survey)
     }
@@ -119,6 +128,20 @@ impl Source {
             (result.resource_name, check("its settings", result.error_code).map(|()| settings.collect()))
         });
         Ok(results.collect())
+    }
+
+    /// A source that refuses to tell counts as having none.
+    async fn carried_acls(&self) -> Result<Vec<(String, Acl)>> {
+        let configuration_keys = Some(vec![LINEAGE_KEY.to_owned()]);
+        let resources = vec![DescribeConfigsResource {
+            resource_type: BROKER_RESOURCE,
+            resource_name: String::new(),
+            configuration_keys,
+        }];
+        let response =
+            self.client.send_any(&DescribeConfigsRequest { resources, ..Default::default() }, ..).await?;
+        let entries = response.results.into_iter().flat_map(|result| result.configs);
+        Ok(entries.filter_map(|entry| serde_json::from_str(&entry.value?).ok()).collect())
     }
 
     async fn acls(&self) -> Result<Vec<AclCreation>> {

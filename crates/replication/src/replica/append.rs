@@ -96,6 +96,9 @@ impl Replica {
     ) -> Result<Written, Refusal> {
         let append = self.begin_append(epoch, acks, Some(batch))?;
         let appended = self.log.append_transactional(batch, append.epoch, ticket).await?;
+        if !appended.duplicate {
+            self.meters.note_written(batch.len(), appended.last_offset);
+        }
         self.finish_append(append, appended)
     }
 

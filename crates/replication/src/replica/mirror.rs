@@ -17,7 +17,7 @@ impl Writer {
     pub(super) fn admit(&self) -> Result<(), ApiError> {
         match self {
             Writer::Clients { .. } => Ok(()),
-            Writer::Mirror(name) => Err(ApiError::new(
+            Writer::Mirror(name) | Writer::Takeover(name) => Err(ApiError::new(
                 ErrorCode::POLICY_VIOLATION,
                 format!(
                     "the topic is read-only, as mirror '{name}' copies it; write to the source, or promote it"
@@ -34,7 +34,8 @@ impl Writer {
 impl Replica {
     /// Whether it leads a partition whose transactions are another cluster's.
     pub fn is_mirrored(&self) -> bool {
-        matches!(&self.state.lock().standing, Standing::Leading(leader) if leader.terms.writer.admit().is_err())
+        let Standing::Leading(leader) = &self.state.lock().standing else { return false };
+        matches!(leader.terms.writer, Writer::Mirror(_) | Writer::Promotion)
     }
 
     /// Stores batches at their own offsets. They must carry `epoch`.
@@ -47,6 +48,7 @@ impl Replica {
         let base_offset = self.log.offsets().end;
         let copied = self.log.append_replicated(batches, epoch).await?;
         let (last_offset, must_sync) = (copied.end + -1, copied.must_sync);
+        self.meters.note_written(copied.bytes, last_offset);
         let appended =
             Appended { base_offset, last_offset, log_append_time: None, duplicate: false, must_sync };
         self.finish_append(append, appended).map(drop).map_err(|refusal| refusal.error)

@@ -13,8 +13,6 @@ mod transact;
 
 use std::cmp::Ordering;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use kasen_env::planted::{self, Bug};
 use kasen_log::{Clearance, Log, LogError};
@@ -30,15 +28,14 @@ pub use self::read::{Bounds, Isolation, Mismatch, Reader};
 pub use self::supply::{FollowerFetch, Supply};
 pub use self::tiering::{Course, Tiering};
 use crate::leader::Leader;
-use crate::{Following, Leadership, PartitionKey, Proposal, Proposals, Role, Watch, Writer};
+use crate::{Following, Leadership, Meters, PartitionKey, Proposal, Proposals, Role, Watch, Writer};
 
 pub struct Replica {
     log: Arc<Log>,
     proposals: Proposals,
     /// Taken before any lock of the log.
     state: Mutex<State>,
-    /// Bytes that consumers have read since they were last counted.
-    served: AtomicU64,
+    meters: Meters,
 }
 
 struct State {
@@ -160,7 +157,7 @@ impl Replica {
             log,
             proposals: proposals.clone(),
             state: Mutex::new(state),
-            served: AtomicU64::new(0),
+            meters: Meters::default(),
         })
     }
 
@@ -172,12 +169,8 @@ impl Replica {
         (self.log.id().topic_id, self.log.id().partition.partition)
     }
 
-    pub fn note_served(&self, bytes: usize) {
-        self.served.fetch_add(bytes as u64, Relaxed);
-    }
-
-    pub fn take_served(&self) -> u64 {
-        self.served.swap(0, Relaxed)
+    pub fn meters(&self) -> &Meters {
+        &self.meters
     }
 
     /// The earlier role ends at once. The new one begins when the earlier one's writes have ended.

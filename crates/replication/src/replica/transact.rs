@@ -8,7 +8,7 @@ use kasen_wire::{ApiError, ErrorCode, LeaderEpoch, Offset};
 
 use super::append::epoch_ended;
 use super::{Refusal, Replica, Written};
-use crate::Acks;
+use crate::{Acks, Writer};
 
 impl Replica {
     /// Whether the coordinator must be asked before `producer` writes here.
@@ -35,9 +35,13 @@ impl Replica {
         marker: Marker,
         order: Order,
     ) -> Result<Written, Refusal> {
-        let admitted = self.state.lock().standing.leader(epoch).map_err(epoch_ended)?.terms.writer.admit();
+        let writer = self.state.lock().standing.leader(epoch).map_err(epoch_ended)?.terms.writer.clone();
+        let is_open =
+            || self.log.open_transactions().iter().any(|open| open.producer.id == marker.producer.id);
+        let admitted =
+            if matches!(writer, Writer::Takeover(_)) && is_open() { Ok(()) } else { writer.admit() };
         match order {
-            // The transaction has no records here, or only in a tail that is to be saved and cut.
+            // The transaction has no records here.
             Order::Decided { .. } if admitted.is_err() => {
                 let none = Offset::NONE;
                 return Ok(Written {

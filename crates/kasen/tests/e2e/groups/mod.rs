@@ -3,7 +3,7 @@
 mod admin;
 mod consumer;
 mod durability;
-mod failover;
+pub mod failover;
 mod limits;
 mod membership;
 mod offsets;

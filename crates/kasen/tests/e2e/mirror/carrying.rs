@@ -197,3 +197,32 @@ fn two_clusters_that_mirror_each_other_send_nothing_back() {
     eventually("east has looked again", || east.connect().partition("sign", 0).is_some());
     assert!(east.connect().partition(TOPIC, 0).is_none());
 }
+
+#[test]
+fn the_next_steward_goes_on_and_replicas_are_cut_to_the_brokers_here() {
+    let (source, mut here) =
+        (site(3), Cluster::builder().controllers(&[100]).brokers(&[1, 2]).set_all(SETTINGS).start());
+    source.create_topic(TOPIC, &[&[1, 2, 3]], &[("min.insync.replicas", "3")]);
+    source.create_topic("__private", &[&[1]], &[]);
+    source.produce(TOPIC, 0, &["a", "b"]);
+    assert_eq!(mirror(&here, &source)["topics"], json!([TOPIC]));
+    assert_eq!(
+        (here.partition(TOPIC, 0).replicas.len(), setting(&here, TOPIC, "min.insync.replicas")),
+        (2, Some("2".into()))
+    );
+    here.set_topic_config(TOPIC, "min.insync.replicas", "1");
+    let_the_steward_pass(&here, &source, "billing");
+    here.wait_for_isr("__consumer_offsets", 0, &[1, 2]);
+
+    here.kill(1);
+    commit(&source, "billing", 2);
+    source.set_topic_config(TOPIC, "retention.ms", "-1");
+    eventually("the offset follows", || committed(&here, "billing") == Some(2));
+    eventually("the setting follows", || setting(&here, TOPIC, "retention.ms").as_deref() == Some("-1"));
+    assert_eq!(setting(&here, TOPIC, "min.insync.replicas").unwrap(), "1");
+
+    commit(&here, "billing", 0);
+    await_note(&here, "dr", &["\"billing\" is in use here"]);
+    with_admin(&here, async |admin| admin.delete_group("billing").await.unwrap());
+    eventually("it follows again", || committed(&here, "billing") == Some(2));
+}

@@ -75,3 +75,21 @@ fn deleting_a_mirror_keeps_what_was_promoted() {
     assert_mentions(&mirror(&here, &source)["not_carried"].to_string(), &["Topic orders is refused"]);
     assert_eq!(here.read_values(TOPIC, 0), ["a", "b"]);
 }
+
+#[test]
+fn the_number_and_the_size_of_definitions_are_limited() {
+    let (source, here) = sites();
+    let create = |name: String, client: Value| {
+        let definition = json!({
+            "name": name, "source": source.bootstrap(), "topics": name, "client": client, "interval_ms": 3_600_000, "schemas": false,
+        });
+        post("/api/v1/mirrors", definition).on(&here[1])
+    };
+    let huge = json!({ "client.id": "x".repeat(256 << 10) });
+    assert_mentions(&create("huge".into(), huge).body, &["may take 262144 bytes"]);
+    for index in 0..100 {
+        let answer = create(format!("m{index}"), json!({}));
+        assert!(answer.status < 300, "{}", answer.body);
+    }
+    assert_mentions(&create("more".into(), json!({})).body, &["keeps 100 mirrors"]);
+}

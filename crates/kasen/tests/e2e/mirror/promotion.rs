@@ -28,7 +28,7 @@ fn it_is_refused_while_the_source_is_written_to_and_then_waits_for_the_last_reco
 
     await_copy(&here, &source, TOPIC, 0);
     run(&here, "alter dr --throttle 50000");
-    let last = (0..10).map(|_| source.produce(TOPIC, 0, &[&"x".repeat(10_000)])).last().unwrap();
+    let last = (0..10).map(|_| source.produce(TOPIC, 0, &[&"x".repeat(10_000)])).max().unwrap();
     with_admin(&source, async |admin| admin.add_partitions(TOPIC, 2).await.unwrap());
     source.produce(TOPIC, 1, &["new"]);
     commit(&source, "billing", last + 1);
@@ -80,7 +80,7 @@ fn the_sources_transactions_stay_open_until_they_are_aborted_and_its_producers_a
         source[1].connect().produce(TOPIC, 0, from(9000 + id, id as i16 % 2 * 5, "theirs"));
     }
     // Its id is the first that either cluster gives out, and its epoch is ahead.
-    let mut foreign = (0..3).map(|_| Txn::init(&source, "app", Protocol::Old)).last().unwrap();
+    let mut foreign = Vec::from_iter((0..3).map(|_| Txn::init(&source, "app", Protocol::Old))).remove(2);
     let mut own = Txn::init(&here, "app", Protocol::Old);
     assert_eq!((own.producer_id, own.epoch), (foreign.producer_id, 0));
     foreign.send(&source, TOPIC, 0, &["open"]);
@@ -117,4 +117,108 @@ fn the_sources_transactions_stay_open_until_they_are_aborted_and_its_producers_a
         committed_values(&here, TOPIC, 0),
         [&["theirs"; 4][..], &["committed"], &["ours"; 4]].concat()
     );
+}
+
+#[test]
+fn an_open_commit_on_another_topic_holds_up_nothing_and_force_takes_a_live_sources_offsets() {
+    use kasen_wire::messages::TxnOffsetCommitRequest;
+    use kasen_wire::messages::txn_offset_commit_request::{
+        TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
+    };
+    let (source, here) = sites();
+    for topic in ["first", "other"] {
+        source.create_topic(topic, &[&[1]], &[]);
+    }
+    source.produce(TOPIC, 0, &["a", "b"]);
+    commit(&source, "billing", 1);
+    let producer = Txn::init(&source, "app", Protocol::Old);
+    assert_eq!(producer.try_add_group(&source, "billing"), ErrorCode::NONE);
+    let partitions = vec![TxnOffsetCommitRequestPartition::default()];
+    let pending = TxnOffsetCommitRequest {
+        transactional_id: "app".into(),
+        group_id: "billing".into(),
+        producer_id: producer.producer_id,
+        producer_epoch: producer.epoch,
+        topics: vec![TxnOffsetCommitRequestTopic { name: "other".into(), partitions, ..Default::default() }],
+        ..Default::default()
+    };
+    assert_eq!(source.call(3, &pending).topics[0].partitions[0].error_code, ErrorCode::NONE);
+    run(
+        &here,
+        &format!("create dr --source {} --topics first|orders --interval-ms 3600000", source.bootstrap()),
+    );
+    assert_eq!(run(&here, "promote dr --topics first --quiet-ms 0")["topics"], json!(["first"]));
+
+    await_copy(&here, &source, TOPIC, 0);
+    commit(&source, "billing", 2);
+    let promoted = run(&here, "promote dr --force");
+    let is_silent = promoted["notes"].to_string().contains("did not answer");
+    assert!(is_silent || committed(&here, "billing") == Some(2), "{promoted}");
+    assert_eq!(run(&here, "promote dr")["topics"], json!(["first", TOPIC]));
+}
+
+#[test]
+fn a_promotion_that_waits_for_a_replica_outlasts_a_restart_and_one_that_waits_for_records_times_out() {
+    let (source, mut here) = (
+        site(1),
+        Cluster::builder()
+            .controllers(&[100])
+            .brokers(&[1, 2])
+            .set("default.replication.factor", "2")
+            .start(),
+    );
+    source.create_topic(TOPIC, &[&[1]], &[]);
+    let mut producer = Txn::init(&source, "app", Protocol::V2);
+    for value in ["open", "never copied"] {
+        producer.send(&source, TOPIC, 0, &[&value.repeat(100)]);
+    }
+    run(&here, &format!("create dr {} .* --throttle 1", of(&source)));
+    await_status(&here, "dr", "it has one batch", |status| status["partitions"][0]["copied"] == 1);
+    assert_mentions(
+        &refusal(&here, "promote dr --quiet-ms 0 --timeout 0"),
+        &["1 offsets behind", "--timeout"],
+    );
+
+    here.set_topic_config(TOPIC, "min.insync.replicas", "2");
+    here.kill(1);
+    here.wait_for_isr(TOPIC, 0, &[2]);
+    let mut interrupted = Process::spawn(kasen().args([
+        "mirror",
+        "promote",
+        "dr",
+        "--force",
+        "--url",
+        here[2].http_url().unwrap(),
+    ]));
+    await_status(&here, "dr", "it has begun", |status| status["state"] == "promoting");
+    interrupted.signal(rustix::process::Signal::KILL);
+    here.kill(2);
+    here.restart_all(&[1, 2]);
+    await_status(&here, "dr", "it ends by itself", |status| status["state"] == "promoted");
+    assert_eq!(here.produce(TOPIC, 0, &["own"]), 2);
+    assert_eq!(committed_values(&here, TOPIC, 0), ["own"]);
+}
+
+#[test]
+fn it_waits_for_the_offsets_of_a_group_whose_coordinator_is_away() {
+    let source = Cluster::builder().combined(&[1]).brokers(&[2]).short_timeouts().set_all(SETTINGS);
+    let (mut source, here) = (source.set("offsets.topic.replication.factor", "1").start(), site(1));
+    source.create_topic("__consumer_offsets", &[&[2]], &[("cleanup.policy", "compact")]);
+    source.create_topic(TOPIC, &[&[1]], &[]);
+    source.produce(TOPIC, 0, &["a", "b"]);
+    commit(&source, "billing", 1);
+    mirror(&here, &source);
+    eventually("the offset is carried", || committed(&here, "billing") == Some(1));
+    run(&here, "alter dr --interval-ms 3600000");
+    commit(&source, "billing", 2);
+    source.stop(2);
+    eventually("the source lists one broker", || source[1].metric("kafka_brokers") == 1);
+    assert_mentions(
+        &refusal(&here, "promote dr --quiet-ms 0 --timeout 0"),
+        &["billing", "COORDINATOR_NOT_AVAILABLE"],
+    );
+
+    source.restart(2);
+    run(&here, "promote dr --quiet-ms 0");
+    assert_eq!(committed(&here, "billing"), Some(2));
 }

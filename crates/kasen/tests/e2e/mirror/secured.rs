@@ -86,6 +86,23 @@ fn tls_and_a_login_reach_the_source_and_no_credential_is_ever_shown() {
     shown += &refusal(&here, &format!("alter dr --source-config {}", config("wrong-secret")));
     shown +=
         &post(MIRRORS, json!({ "name": "x", "client": login("admin", "admin-secret") })).on(&here[1]).body;
+    shown += &refusal(&here, &format!("alter dr --source localhost:{}", source.port()));
+    assert_mentions(&shown, &["sent to no other address"]);
+    // A user with no more rights than the manual lists takes over, by SCRAM.
+    for (operation, resource) in [
+        (Operation::Read, "Topic:orders"),
+        (Operation::DescribeConfigs, "Topic:orders"),
+        (Operation::Describe, "Group:*"),
+        (Operation::Describe, "Cluster:kafka-cluster"),
+    ] {
+        allow(&mut admin, "dave", operation, resource);
+    }
+    let scram = authority.file(format!(
+        "security.protocol=SASL_SSL\nssl.truststore.type=PEM\nssl.truststore.location={}\nsasl.mechanism=SCRAM-SHA-512\nsasl.jaas.config={}",
+        authority.truststore,
+        login("dave", "dave-secret").replace("plain.Plain", "scram.Scram")
+    ));
+    shown += &text(&here, &format!("alter dr --source localhost:{} --source-config {scram}", source.port()));
     here.kill(1);
     here.restart(1);
     admin.produce(TOPIC, 0, batch(&["b"]));
@@ -136,4 +153,49 @@ fn acls_follow_the_sources_changes_until_a_promotion_and_those_made_here_stay() 
         (json!("bare"), json!("other"), json!(false));
     assert_eq!(post(MIRRORS, definition).by("admin").on(&here).json()["topics"], json!(["other"]));
     assert_eq!(acls(&here), ["alice billing", "carol *", "dave late"]);
+}
+
+fn mirror_as(user: &str, here: &Node, source: &Node, interval_ms: u32) -> Value {
+    let jaas = login(user, &format!("{user}-secret"));
+    let client =
+        json!({ "security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN", "sasl.jaas.config": jaas });
+    let definition = json!({ "name": "dr", "source": source.address(), "topics": ".*", "client": client, "interval_ms": interval_ms });
+    post(MIRRORS, definition).by("admin").on(here).json()
+}
+
+#[test]
+fn no_topic_comes_without_the_acls_that_deny_it() {
+    let (source, here) = (node_with(&[]), node_with(&[]));
+    let mut admin = log_in(&source.address(), "admin");
+    admin.create_topic(TOPIC, 1, &[]);
+    allow(&mut admin, "alice", Operation::All, "Topic:orders");
+    let denial = kasen_wire::messages::create_acls_request::AclCreation {
+        permission_type: 2,
+        ..acl("bob", Operation::All, "Topic:orders")
+    };
+    admin.call(3, &CreateAclsRequest { creations: vec![denial] });
+    allow(&mut log_in(&here.address(), "admin"), "bob", Operation::All, "Topic:*");
+
+    let created = mirror_as("alice", &here, &source, 100);
+    assert_eq!(created["topics"], json!([]));
+    assert_mentions(&created["not_carried"].to_string(), &["ACLs cannot be read", "--no-acls"]);
+    assert_mentions(
+        &post("/api/v1/mirrors/dr/promote", json!({})).by("admin").on(&here).body,
+        &["ACLs cannot be read"],
+    );
+    allow(&mut admin, "alice", Operation::Describe, "Cluster:kafka-cluster");
+    eventually("the topic is here", || get("/api/v1/topics/orders").by("admin").on(&here).status == 200);
+    assert_eq!(get("/api/v1/topics/orders").by("bob").on(&here).status, 403);
+}
+
+#[test]
+fn an_acl_that_is_revoked_does_not_come_back_from_a_cluster_that_carried_it() {
+    let (east, west) = (node_with(&[]), node_with(&[]));
+    allow(&mut log_in(&east.address(), "admin"), "alice", Operation::Read, "Group:billing");
+    allow(&mut log_in(&west.address(), "admin"), "bob", Operation::Read, "Group:returns");
+    mirror_as("admin", &west, &east, 3_600_000);
+    assert_eq!(acls(&west), ["alice billing", "bob returns"]);
+    revoke(&east, "alice");
+    mirror_as("admin", &east, &west, 100);
+    assert_eq!(acls(&east), ["bob returns"]);
 }

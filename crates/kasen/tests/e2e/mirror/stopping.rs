@@ -37,14 +37,21 @@ fn a_source_that_loses_records_in_an_unclean_election_stops_the_partition() {
         source.produce(TOPIC, 0, lost);
         await_copy(&here, &source, TOPIC, 0);
 
-        here.stop(1);
+        // With nothing rewritten, the mirror may as well be running.
+        if !rewritten.is_empty() {
+            here.stop(1);
+        }
         source.kill(1);
         source.restart(2);
         source.wait_for_leader(TOPIC, 0, 2);
         rewritten.iter().for_each(|value| _ = source.produce(TOPIC, 0, &[value]));
-        here.restart(1);
+        if !rewritten.is_empty() {
+            here.restart(1);
+        }
         assert_stops(&mut here, &source, TOPIC, &[reason]);
-        assert_eq!(here.read_values(TOPIC, 0), [&["common"], lost].concat());
+        run(&here, "promote dr --force");
+        here.produce(TOPIC, 0, &["own"]);
+        assert_eq!(here.read_values(TOPIC, 0), [&["common"], lost, &["own"]].concat());
     }
 }
 

@@ -76,13 +76,14 @@ pub fn begin_promotion(
 /// Each partition comes with the offsets that its sender has saved, which must be its tail.
 pub fn cut_tails(image: &Image, name: &str, tails: &[(String, i32, Offset, Offset)]) -> Decision<()> {
     find_mirror(image, name)?;
-    let mut records = Vec::new();
+    let (mut records, mut cut) = (Vec::new(), BTreeSet::new());
     for &(ref topic, index, common, end) in tails {
         let own = image.topic(topic).filter(|topic| image.mirror_of(topic.id) == Some(name));
         let id = own.ok_or_else(|| refusal(format!("Mirror '{name}' does not copy a topic '{topic}'.")))?.id;
         match image.copy_state(id, index) {
             CopyState::Diverged(tail) if (tail.common, tail.end) == (common, end) => {
                 records.push(MetadataRecord::CopyChanged(id, index, CopyState::Cutting(*tail)));
+                cut.insert(id);
             }
             CopyState::Diverged(tail) => {
                 let (common, end) = (tail.common, tail.end);
@@ -93,6 +94,8 @@ pub fn cut_tails(image: &Image, name: &str, tails: &[(String, i32, Offset, Offse
             _ => {}
         }
     }
+    // Followers notice a cut only if the tail is of earlier epochs.
+    records.extend(cut.into_iter().filter_map(|id| image.topic_by_id(id)).map(|topic| next_epoch(topic)));
     Ok((records, ()))
 }
 
