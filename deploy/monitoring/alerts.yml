@@ -57,6 +57,13 @@ groups:
         annotations:
           summary: The balancer has been moving partitions for hours
           description: 'A move cannot catch up, or its broker is down: see `kasen cluster balance`.'
+      - alert: KasenSeriesOmitted
+        expr: kasen_omitted_series > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} leaves {{ $value }} series out of its metrics'
+          description: Raise monitor.max.series, or delete topics and groups that are no longer used.
   - name: kasen-storage
     rules:
       - alert: KasenDiskFilling

@@ -10,9 +10,10 @@ use kasen_client::{Bytes, ErrorCode, Operation, ResourceType, TopicPartition};
 use kasen_http::Visitor;
 use kasen_inspect::span::partitions_of;
 use kasen_wire::access::CLUSTER_NAME;
+use kasen_wire::service_topics::is_internal;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::SemaphorePermit;
+use tokio::sync::OwnedSemaphorePermit;
 
 use crate::{MAX_READERS, Node, Refusal, Result};
 
@@ -30,6 +31,20 @@ pub struct Call {
 
 pub fn answer(body: impl Serialize) -> Result<Response> {
     Ok(Json(body).into_response())
+}
+
+/// A body that keeps its reader's places until it has been sent, so that stalled downloads cannot pile up.
+pub fn holding(places: OwnedSemaphorePermit, text: String) -> Bytes {
+    struct Held {
+        text: String,
+        _places: OwnedSemaphorePermit,
+    }
+    impl AsRef<[u8]> for Held {
+        fn as_ref(&self) -> &[u8] {
+            self.text.as_bytes()
+        }
+    }
+    Bytes::from_owner(Held { text, _places: places })
 }
 
 pub fn check_length(what: &str, text: &str) -> Result<()> {
@@ -54,6 +69,17 @@ impl Call {
         self.require(operations, ResourceType::Topic, &self.topic)
     }
 
+    /// One slip in a form must not cost the cluster its schemas, queries or connectors.
+    pub fn spare_internal_topic(&self) -> Result<()> {
+        match is_internal(&self.topic) {
+            true => Err(Refusal::bad(format_args!(
+                "the topic {} is internal to the cluster, and the console leaves it alone",
+                self.topic
+            ))),
+            false => Ok(()),
+        }
+    }
+
     /// A denial is not audited.
     pub fn sees(&self, kind: ResourceType, name: &str) -> bool {
         self.visitor.may_quietly(Operation::Describe, kind, name)
@@ -63,12 +89,12 @@ impl Call {
         self.visitor.may_quietly(operation, ResourceType::Cluster, CLUSTER_NAME)
     }
 
-    /// Checks what Fetch and ListOffsets need, and takes a place among the node's readers.
-    pub fn begin_reading(&self) -> Result<SemaphorePermit<'_>> {
+    /// Checks what Fetch and ListOffsets need, and takes places among the node's readers.
+    pub fn begin_reading(&self, places: u32) -> Result<OwnedSemaphorePermit> {
         self.require_on_topic(&[Operation::Read, Operation::Describe])?;
-        self.node.readers.try_acquire().map_err(|_| {
+        self.node.readers.clone().try_acquire_many_owned(places).map_err(|_| {
             let message =
-                format!("this node is reading records for {MAX_READERS} requests already; try again soon");
+                format!("this node's {MAX_READERS} places for reading records are taken; try again soon");
             Refusal::new(StatusCode::TOO_MANY_REQUESTS, message)
         })
     }

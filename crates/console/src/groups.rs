@@ -5,6 +5,7 @@ use axum::response::Response;
 use itertools::Itertools;
 use kasen_client::{Offset, Operation, ResourceType, Timestamp};
 use kasen_inspect::reset::{self, Destination};
+use kasen_wire::service_topics::QUERY_PREFIX;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -34,6 +35,27 @@ enum Goal {
 fn group<'a>(call: &'a Call, operations: &[Operation]) -> Result<&'a str> {
     let id = call.named("id")?;
     call.require(operations, ResourceType::Group, id).map(|()| id)
+}
+
+/// The group of a sink or a paused query has no members to protect it, and its offsets must agree with what was written.
+async fn spare_pipeline(call: &Call, id: &str) -> Result<()> {
+    let refusal =
+        |owner, remedy| Refusal::new(StatusCode::CONFLICT, format!("the group belongs to {owner}; {remedy}"));
+    if id.starts_with(QUERY_PREFIX) {
+        return Err(refusal("a query", "it goes when the query is terminated"));
+    } else if id.starts_with("connect-") {
+        for (_, stages) in
+            call.node.surroundings.stages(call.visitor.clone()).into_iter().filter(|it| it.0 == "connectors")
+        {
+            if stages.await.map_err(Refusal::unavailable)?.iter().any(|it| it.group.as_deref() == Some(id)) {
+                return Err(refusal(
+                    "a sink",
+                    "stop the connector, and change its offsets with `kasen connector`",
+                ));
+            }
+        }
+    }
+    Ok(())
 }
 
 pub async fn members(call: Call) -> Result<Response> {
@@ -69,6 +91,7 @@ pub async fn reset(call: Call) -> Result<Response> {
     let (id, admin) = (group(&call, &needs)?, &call.node.admin);
     let Reset { topic, partitions, to, value, dry_run } = call.body()?;
     call.require(&needs, ResourceType::Topic, &topic)?;
+    spare_pipeline(&call, id).await?;
     let destination = match (to, value) {
         (Goal::Earliest, _) => Destination::Earliest,
         (Goal::Latest, _) => Destination::Latest,
@@ -91,6 +114,7 @@ pub async fn reset(call: Call) -> Result<Response> {
 
 pub async fn delete(call: Call) -> Result<Response> {
     let id = group(&call, &[Operation::Delete])?;
+    spare_pipeline(&call, id).await?;
     call.audited(
         "DeleteGroups",
         format!("Group:{id}"),

@@ -45,7 +45,7 @@ struct Node {
     surroundings: Arc<dyn Surroundings>,
     runtime: Handle,
     admin: Admin,
-    readers: Semaphore,
+    readers: Arc<Semaphore>,
 }
 
 impl Service {
@@ -69,7 +69,7 @@ impl Service {
                 surroundings: surroundings.clone(),
                 admin: Admin::new(&connect(link)?),
                 runtime: kasen_service::start_runtime(1).map_err(Refusal::unavailable)?,
-                readers: Semaphore::new(MAX_READERS),
+                readers: Semaphore::new(MAX_READERS).into(),
             }))
         };
         self.running.get_or_init(start).clone()

@@ -15,7 +15,7 @@ const MAX_KEYS: usize = 1000;
 const MAX_KEY_FIELDS: usize = 4;
 
 pub async fn report(call: Call) -> Result<Response> {
-    let _place = call.begin_reading()?;
+    let _place = call.begin_reading(1)?;
     let size = call.number("sample", 1..=MAX_SCAN_RECORDS)?.unwrap_or(DEFAULT_SAMPLE);
     let top = call.number("top", 0..=MAX_KEYS)?.unwrap_or(10);
     let alternatives = alternatives(&call)?;

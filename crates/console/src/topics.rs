@@ -63,6 +63,7 @@ pub async fn delete(call: Call) -> Result<Response> {
     // As in Kafka, a right to delete on the cluster covers every topic.
     let is_covered = call.has_on_cluster(Operation::Delete);
     call.require_on_topic(if is_covered { &[] } else { &[Operation::Delete, Operation::Describe] })?;
+    call.spare_internal_topic()?;
     let outcome = call.node.admin.delete_topic(&call.topic).await;
     call.audited("DeleteTopics", resource(&call), String::new(), outcome)?;
     answer(json!({ "topic": call.topic }))

@@ -58,7 +58,7 @@ impl Service {
         for (id, state) in node.instances.all() {
             match state {
                 State::Starting => {}
-                State::Failed(error) => found.push((failure(&id, error), None)),
+                State::Failed(_) => found.push((failure(&id), None)),
                 State::Running(instance) => {
                     let mut own = earlier.remove(&id).unwrap_or_default();
                     own.push_back((Instant::now(), instance.application.metrics().operators));
@@ -83,13 +83,14 @@ impl Service {
     }
 }
 
-fn failure(query: &str, error: String) -> Finding {
+/// Its error may quote a record, which those who see findings need not be allowed to read.
+fn failure(query: &str) -> Finding {
     Finding {
         severity: Severity::Critical,
         kind: "query_failing".to_owned(),
         subject: SubjectKind::Query.named(query),
         title: format!("Query {query} is failing"),
-        evidence: vec![error],
+        evidence: vec![format!("It has stopped with an error, which `EXPLAIN {query};` and its page show")],
         remedy: "It is tried again by itself, and loses nothing. Mend the cause, or end it with TERMINATE."
             .to_owned(),
     }

@@ -20,5 +20,5 @@ pub use catalogue::Found;
 pub use compact::Rules;
 pub use error::TierError;
 pub use format::{Home, Label, Pointer, Summary};
-pub use read::Fetched;
+pub use read::{Fetched, Holder};
 pub use tier::{Tier, TierConfig};

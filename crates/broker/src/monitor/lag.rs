@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use kasen_log::{Backlog, Log};
+use kasen_log::{Backlog, Expiry, Log};
 use kasen_replication::{PartitionKey, Replica};
-use kasen_wire::{ApiError, LeaderEpoch, NodeId, Offset};
+use kasen_wire::{ApiError, LeaderEpoch, NodeId, Offset, Timestamp};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use crate::Broker;
 use crate::peers::PeerRequest;
@@ -18,6 +18,8 @@ use crate::peers::PeerRequest;
 /// Of log that is read for one offset, and for all those of one request.
 const MAX_BYTES_FOR_ONE: usize = 4 << 20;
 const MAX_BYTES_FOR_ALL: usize = 32 << 20;
+/// For all that one request asks of the bucket's manifests.
+const BUCKET_PATIENCE: Duration = Duration::from_millis(300);
 const KEPT_UNASKED: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -45,9 +47,10 @@ impl PeerRequest for MeasureLags {
 
     async fn serve(&self, broker: &Arc<Broker>) -> Result<Self::Answer, ApiError> {
         let (view, mut allowance, mut measures) = (broker.view(), MAX_BYTES_FOR_ALL, Vec::new());
+        let deadline = Instant::now() + BUCKET_PATIENCE;
         for &((topic, index), offset) in &self.0 {
             measures.push(match view.topic_by_id(topic).and_then(|topic| topic.replica(index)) {
-                Ok(replica) => broker.measure(replica, offset, &mut allowance).await,
+                Ok(replica) => broker.measure(replica, offset, &mut allowance, deadline).await,
                 Err(_) => None,
             });
             tokio::task::coop::consume_budget().await;
@@ -113,7 +116,29 @@ impl Broker {
         measures
     }
 
-    async fn measure(&self, replica: &Replica, offset: Offset, allowance: &mut usize) -> Option<Measure> {
+    /// The time of the records around an offset in the bucket, and when they expire.
+    async fn ask_bucket(
+        &self,
+        replica: &Replica,
+        offset: Offset,
+        end: Offset,
+    ) -> Option<(Timestamp, Expiry)> {
+        let pointer = crate::tiering::pointer(&self.quorum.image(), replica.key())?;
+        let (holder, log) = (self.tiering.tier()?.holder(&pointer, offset).await.ok()??, replica.log());
+        let uploaded: u64 = log.closed_segments().iter().filter(|it| it.base < end).map(|it| it.size).sum();
+        let (config, after) = (log.config(), holder.bytes_after + log.size().saturating_sub(uploaded));
+        let at = config.retention_time.map(|time| holder.newest_time + time);
+        let after_bytes = config.retention_bytes.map(|bytes| bytes.saturating_sub(after));
+        Some((holder.time, if config.delete { Expiry { at, after_bytes } } else { Expiry::default() }))
+    }
+
+    async fn measure(
+        &self,
+        replica: &Replica,
+        offset: Offset,
+        allowance: &mut usize,
+        deadline: Instant,
+    ) -> Option<Measure> {
         let ((_, bounds), log) = (replica.leader_bounds(LeaderEpoch::NONE).ok()?, replica.log());
         let (start, end) = (bounds.log_start, bounds.high_watermark);
         let from = offset.max(bounds.local_start);
@@ -135,7 +160,17 @@ impl Broker {
                 is_at_risk: false,
             });
         }
-        let (config, expiry) = (log.config(), log.expiry(from));
+        let bucket_end =
+            self.quorum.image().tiered(replica.key().0, replica.key().1).map(|tiered| tiered.end);
+        let (first_time, expiry) = match bucket_end.filter(|end| offset.max(start) < *end) {
+            None => (backlog.first_time, log.expiry(from)),
+            Some(end) => {
+                let asked = timeout_at(deadline, self.ask_bucket(replica, offset.max(start), end)).await;
+                let (time, expiry) = asked.ok().flatten().unzip();
+                (if in_bucket > 0 { time } else { backlog.first_time }, expiry.unwrap_or_default())
+            }
+        };
+        let config = log.config();
         let by_time = expiry.at.map(|at| at.since(now));
         let pace = self.monitor.history.lock().bytes_per_second(replica.key());
         let by_size =
@@ -149,7 +184,7 @@ impl Broker {
             start,
             end,
             records,
-            age: backlog.first_time.filter(|time| time.0 >= 0).map(|time| now.since(time)),
+            age: first_time.filter(|time| time.0 >= 0).map(|time| now.since(time)),
             time_left: by_time.into_iter().chain(by_size).min(),
             is_at_risk: is_late || is_crowded,
         })

@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use kasen_http::Finding;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
 pub use self::groups::GroupReading;
@@ -35,6 +36,16 @@ pub struct Monitor {
     backlogs: lag::Cache,
     history: Mutex<History>,
     finder: OnceLock<Finder>,
+    panoramas: Panoramas,
+}
+
+/// Each makes every broker read its whole history, so further ones wait.
+struct Panoramas(Semaphore);
+
+impl Default for Panoramas {
+    fn default() -> Panoramas {
+        Panoramas(Semaphore::new(8))
+    }
 }
 
 #[derive(Default)]

@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 use kasen_http::Finding;
 use kasen_log::Log;
 use kasen_replication::PartitionKey;
+use kasen_settings::TopicSettings;
 use kasen_wire::{ApiKey, Offset, Timestamp};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
@@ -100,12 +101,9 @@ impl Node {
             let (key, log) = (replica.key(), replica.log());
             let (size, Some(disk)) = (log.size(), self.disks.get_mut(directory)) else { continue };
             disk.stored_bytes += size;
+            let Some(topic) = view.image.topic_by_id(key.0) else { continue };
             // One that is being filled stops growing when it has caught up.
-            let is_in_sync = view
-                .image
-                .topic_by_id(key.0)
-                .and_then(|it| it.partition(key.1))
-                .is_some_and(|it| it.isr.contains(&broker.node_id));
+            let is_in_sync = topic.partition(key.1).is_some_and(|it| it.isr.contains(&broker.node_id));
             if size == 0 || !is_in_sync {
                 continue;
             }
@@ -119,7 +117,7 @@ impl Node {
                 growths[directory].push(findings::disks::Growth {
                     log: log.id().partition.clone(),
                     pace,
-                    room: room(log, pace),
+                    room: room(log, &view.settings.topic(&topic.configs), pace),
                 });
             }
             self.sizes.insert(key, sizes);
@@ -153,12 +151,16 @@ impl Node {
 }
 
 /// How much more a log can grow at that pace before retention holds it level.
-fn room(log: &Log, pace: f64) -> f64 {
-    let config = log.config();
-    let by_time = config.retention_time.map(|time| pace * time.as_secs_f64());
-    let kept =
-        by_time.into_iter().chain(config.retention_bytes.map(|bytes| bytes as f64)).filter(|_| config.delete);
-    (kept.fold(f64::INFINITY, f64::min) + config.segment_bytes as f64 - log.size() as f64).max(0.0)
+fn room(log: &Log, topic: &TopicSettings, pace: f64) -> f64 {
+    let (time, bytes) = match &topic.tiering {
+        tiering if tiering.enabled && !tiering.copy_disabled => {
+            (tiering.local_retention, tiering.local_retention_bytes)
+        }
+        _ if topic.delete => (topic.retention, topic.retention_bytes),
+        _ => (None, None),
+    };
+    let kept = time.map(|time| pace * time.as_secs_f64()).into_iter().chain(bytes.map(|bytes| bytes as f64));
+    (kept.fold(f64::INFINITY, f64::min) + log.config().segment_bytes as f64 - log.size() as f64).max(0.0)
 }
 
 impl Broker {

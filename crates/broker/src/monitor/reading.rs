@@ -164,6 +164,7 @@ impl Panorama {
 
 impl Broker {
     pub(crate) async fn panorama(&self, question: &AskReading) -> Panorama {
+        let _turn = self.monitor.panoramas.0.acquire().await;
         let brokers = self.live_brokers();
         let answers = join_all(brokers.iter().map(|&node| self.ask_peer(node, question))).await;
         let mut all = Panorama {
@@ -193,16 +194,18 @@ impl Broker {
         all
     }
 
-    /// The gravest first, with the brokers that did not answer.
-    pub(crate) async fn findings(&self) -> (Vec<Finding>, Vec<NodeId>) {
+    /// The gravest first, with the brokers that did not answer. They name only the transactional ids that `shows` allows.
+    pub(crate) async fn findings(&self, shows: impl Fn(&str) -> bool) -> (Vec<Finding>, Vec<NodeId>) {
         let all = self.panorama(&AskReading { topics: Choice::All, groups: Choice::None }).await;
         let (image, readings) = (self.quorum.image(), || all.nodes.values());
         let far_behind = BTreeSet::from_iter(readings().flat_map(|reading| &reading.far_behind));
         let told = readings().flat_map(|reading| &reading.findings);
         let holding = told.filter(|(_, group)| group.as_ref().is_none_or(|group| far_behind.contains(group)));
         let mut found = Vec::from_iter(holding.map(|(finding, _)| finding.clone()));
-        let owners =
-            BTreeMap::from_iter(readings().flat_map(|reading| reading.transactional_ids.iter().cloned()));
+        let owners = BTreeMap::from_iter(
+            readings()
+                .flat_map(|reading| reading.transactional_ids.iter().filter(|(_, id)| shows(id)).cloned()),
+        );
         found.extend(findings::transactions::examine(
             readings().flat_map(|reading| &reading.holdups),
             &owners,

@@ -102,7 +102,8 @@ async fn overview(Extension(visitor): Extension<Visitor>) -> Answer {
 async fn findings(Extension(visitor): Extension<Visitor>) -> Answer {
     let caller = caller_of(&visitor);
     check_serving(caller).map_err(|error| error_response(status_of(error.code), &error.message))?;
-    let (mut findings, silent) = caller.broker.findings().await;
+    let (mut findings, silent) =
+        caller.broker.findings(|id| sees(&visitor, ResourceType::TransactionalId, id)).await;
     let sees_cluster = sees(&visitor, ResourceType::Cluster, CLUSTER_NAME);
     // A group's evidence names its topics.
     let groups = match sees_cluster {

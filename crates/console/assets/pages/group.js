@@ -76,8 +76,7 @@ function figures({ lag, lag_seconds, members, offsets }, findings) {
     {
       label: "Time left",
       value: duration(left),
-      note:
-        left === null ? "Retention threatens no unread record" : "Before retention deletes unread records",
+      note: lag === 0 ? "Nothing is unread" : "Before retention deletes unread records",
       tone: findings.find((it) => it.kind.startsWith("unread_records"))?.severity,
     },
     { label: "Members", value: count(members), note: `On ${plural(offsets.length, "partition")}` },

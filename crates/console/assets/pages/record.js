@@ -88,7 +88,8 @@ function resend(topic, { partition, offset, dead_letter_of }) {
       h(
         "p",
         {},
-        "Its bytes are written unchanged, so everybody who reads that topic gets them again. The dead letter stays here.",
+        "Its bytes are written unchanged, so everybody who reads that topic gets them again. The dead letter stays here. " +
+          "In a compacted topic they replace any newer value of the key.",
       ),
       field("To the topic", input("to", { value: dead_letter_of, required: true })),
     ],

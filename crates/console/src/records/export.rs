@@ -7,15 +7,17 @@ use itertools::Itertools;
 
 use super::choice::Choice;
 use super::page::{self, Room, Row};
-use crate::call::Call;
+use crate::call::{Call, holding};
 use crate::{Refusal, Result};
 
 const ROOM: Room = Room { records: 10_000, text_bytes: 64 << 20, part_bytes: usize::MAX };
+/// It holds as much memory as several pages.
+const PLACES: u32 = 8;
 /// The mark makes spreadsheets read it as UTF-8.
 const CSV_HEAD: &str = "\u{feff}partition,offset,timestamp,key,value,headers,key_format,value_format\r\n";
 
 pub async fn export(call: Call) -> Result<Response> {
-    let _place = call.begin_reading()?;
+    let places = call.begin_reading(PLACES)?;
     let extension = call.parameter("as").unwrap_or("csv");
     let (content_type, head, line): (_, _, fn(&Row) -> String) = match extension {
         "csv" => ("text/csv; charset=utf-8", CSV_HEAD, csv_line),
@@ -30,10 +32,10 @@ pub async fn export(call: Call) -> Result<Response> {
         (HeaderName::from_static("x-kasen-is-cut"), page.is_cut.to_string()),
     ];
     let body = page.records.into_iter().fold(head.to_owned(), |body, row| body + &line(&row));
-    Ok((headers, body).into_response())
+    Ok((headers, holding(places, body)).into_response())
 }
 
-fn json(value: &impl serde::Serialize) -> String {
+pub fn json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("a row has only text and numbers")
 }
 
@@ -45,10 +47,17 @@ fn csv_line(row: &Row) -> String {
     format!("{},{},{},{texts},{headers},{formats}\r\n", row.partition, row.offset, row.timestamp.0)
 }
 
-/// An apostrophe keeps a spreadsheet from taking it for a formula. One that the text begins with gets another, so
-/// that a program can always take the first away.
+/// An apostrophe keeps a spreadsheet from taking text for a formula. It also goes after each semicolon, tab and line
+/// break, where one that expects other separators begins a cell. One that is there already gets another, so that a
+/// program can always take the first away.
 fn cell(text: &str) -> String {
-    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    let guard = if is_formula || text.starts_with(['\t', '\r', '\n', '\'']) { "'" } else { "" };
-    format!("\"{guard}{}\"", text.replace('"', "\"\""))
+    let guarded = text.split_inclusive([';', '\t', '\r', '\n']).enumerate().flat_map(|(index, piece)| {
+        let start =
+            piece.trim_start_matches(|letter: char| letter.is_whitespace() || (index > 0 && letter == '"'));
+        let is_formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+        let needs_guard =
+            is_formula || piece.starts_with('\'') || (index == 0 && piece.starts_with(['\t', '\r', '\n']));
+        [if needs_guard { "'" } else { "" }, piece]
+    });
+    format!("\"{}\"", String::from_iter(guarded).replace('"', "\"\""))
 }

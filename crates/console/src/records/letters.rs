@@ -46,7 +46,7 @@ pub fn origin(record: &ConsumerRecord) -> Option<Origin<'_>> {
 }
 
 pub async fn resend(call: Call) -> Result<Response> {
-    let _place = call.begin_reading()?;
+    let _place = call.begin_reading(1)?;
     let Resend { partition, offset, to } = call.body()?;
     let letter = fetch(&call, partition, offset).await?;
     let origin = origin(&letter);

@@ -9,7 +9,8 @@ mod sending;
 
 use std::time::Duration;
 
-use axum::response::Response;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
 use choice::Choice;
 pub use export::export;
 use kasen_client::{ConsumerConfig, Isolation};
@@ -17,7 +18,7 @@ pub use letters::resend;
 use page::Room;
 pub use sending::produce;
 
-use crate::call::{Call, answer};
+use crate::call::{Call, holding};
 use crate::{Refusal, Result};
 
 /// What one request may read.
@@ -28,8 +29,9 @@ pub const MAX_SCAN_TIME: Duration = Duration::from_secs(5);
 const ROOM: Room = Room { records: 1000, text_bytes: 16 << 20, part_bytes: 64 << 10 };
 
 pub async fn browse(call: Call) -> Result<Response> {
-    let _place = call.begin_reading()?;
-    answer(page::read(&call, Choice::read(&call, ROOM.records)?, ROOM).await?)
+    let place = call.begin_reading(1)?;
+    let page = page::read(&call, Choice::read(&call, ROOM.records)?, ROOM).await?;
+    Ok(([(CONTENT_TYPE, "application/json")], holding(place, export::json(&page))).into_response())
 }
 
 /// For reading up to an end that is known.

@@ -45,6 +45,7 @@ enum Format {
 
 pub async fn produce(call: Call) -> Result<Response> {
     call.require_on_topic(&[Operation::Write])?;
+    call.spare_internal_topic()?;
     let draft: Draft = call.body()?;
     // A producer would create the topic, which the visitor may have no right to.
     call.partitions(&call.topic, draft.partition.as_ref().map(std::slice::from_ref)).await?;

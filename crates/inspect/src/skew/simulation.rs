@@ -32,11 +32,15 @@ pub struct Simulation {
     pub spread: Vec<u64>,
 }
 
+/// Of the partition count, where none is named.
+const GROWTHS: [usize; 3] = [1, 2, 4];
+
 impl Alternatives {
     pub fn check(&self) -> Result<()> {
         let is_sound = self.partitions.iter().all(|count| (1..=MAX_PARTITIONS).contains(count));
         ensure!(is_sound, "a simulation may have from 1 to {MAX_PARTITIONS} partitions");
-        let count = self.layouts(1, Hash::Murmur2).len() * (1 + self.key_fields.len());
+        let counts = if self.partitions.is_empty() { GROWTHS.len() } else { self.partitions.len() };
+        let count = counts.saturating_mul(self.hashes.len().max(1)).saturating_mul(1 + self.key_fields.len());
         ensure!(
             count <= MAX_SIMULATIONS,
             "that makes {count} simulations, and the limit is {MAX_SIMULATIONS}; name fewer partition counts, hashes or fields"
@@ -46,7 +50,8 @@ impl Alternatives {
 
     /// Left open, they are the present ones, more partitions, and the other hashes.
     pub(super) fn layouts(&self, count: usize, hash: Hash) -> Vec<(usize, Hash)> {
-        let more = [count, count * 2, count * 4].into_iter().filter(|it| *it <= MAX_PARTITIONS.max(count));
+        let more =
+            GROWTHS.into_iter().map(|times| count * times).filter(|it| *it <= MAX_PARTITIONS.max(count));
         let counts = if self.partitions.is_empty() { more.collect() } else { self.partitions.clone() };
         let hashes = if self.hashes.is_empty() { &[hash] } else { &*self.hashes };
         let mut layouts =

@@ -81,11 +81,10 @@ impl Log {
         !self.config.load().compact && self.state.lock().transactions.is_unused()
     }
 
-    /// Nothing is known of a tiered log, whose retention is the bucket's.
+    /// Of a tiered log, ask only about offsets that the bucket does not have yet.
     pub fn expiry(&self, offset: Offset) -> Expiry {
         let (config, state) = (self.config.load(), self.state.lock());
-        let Some((holder, later)) =
-            state.segments_from(offset).split_first().filter(|_| config.delete && !config.is_tiered)
+        let Some((holder, later)) = state.segments_from(offset).split_first().filter(|_| config.delete)
         else {
             return Expiry::default();
         };

@@ -4,6 +4,7 @@ mod ahead;
 mod block;
 mod cache;
 mod entries;
+mod holder;
 mod index;
 mod loans;
 mod memory;
@@ -20,6 +21,7 @@ use kasen_wire::Offset;
 use kasen_wire::records::batches;
 
 pub(crate) use self::cache::Cache;
+pub use self::holder::Holder;
 use self::index::Place;
 pub(crate) use self::index::overlap;
 use self::memory::Content;

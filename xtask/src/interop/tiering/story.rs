@@ -46,6 +46,9 @@ const ABORTED: Range<i64> = 51..100;
 const FIRST: Range<i64> = 101..900;
 const SECOND: Range<i64> = 900..1600;
 
+/// A marker has the broker's time, and would answer a lookup if it were later than the records after it.
+const AHEAD_MS: i64 = 1_800_000;
+
 type Step<'a> = (&'static str, fn(&mut Story<'a>) -> Result<()>);
 
 #[derive(Clone, Copy)]
@@ -169,7 +172,9 @@ impl Story<'_> {
             "local.retention.bytes": "1",
         });
         self.client.create_topic(TABLE, 1, configs)?;
-        let (old, mut new) = (self.events(0..200), self.events(200..350));
+        let (mut old, mut new) = (self.events(0..200), self.events(200..350));
+        // Compaction would wait for their time to come.
+        old.iter_mut().chain(&mut new).for_each(|record| record.timestamp -= AHEAD_MS);
         for (record, replaced) in new.iter_mut().zip(&old[..50]) {
             record.key.clone_from(&replaced.key);
         }
@@ -221,7 +226,7 @@ impl Story<'_> {
     }
 
     fn time_of(&self, offset: i64) -> i64 {
-        self.began + 10 * offset
+        self.began + AHEAD_MS + 10 * offset
     }
 
     /// Each has a key of its own.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kasen_http::{Finding, Severity, SubjectKind};
-use kasen_wire::TopicPartition;
+use kasen_wire::{Offset, TopicPartition};
 
 use super::{count, first_few, time};
 use crate::monitor::GroupReading;
@@ -145,8 +145,9 @@ fn storm(group: &GroupReading, standings: &[Standing], span: Duration) -> Option
 
 fn expiring(group: &GroupReading) -> Option<Finding> {
     let measured = || group.offsets.iter().filter_map(|offset| Some((offset, offset.measure?)));
-    let lost =
-        measured().filter(|(offset, measure)| offset.committed < measure.start).map(|(offset, measure)| {
+    let lost = measured()
+        .filter(|(offset, measure)| (Offset(0)..measure.start).contains(&offset.committed))
+        .map(|(offset, measure)| {
             format!(
                 "{} now starts at offset {}, and the group is at {}",
                 offset.partition, measure.start, offset.committed

@@ -107,3 +107,24 @@ fn acls_are_listed_created_and_deleted() {
     acl["operation"] = "Any".into();
     refused(post("/api/v1/acls/delete", acl).by("admin").on(&node), 400, "operation must be one of");
 }
+
+#[test]
+fn the_clusters_own_topics_and_its_pipelines_groups_are_left_alone() {
+    let node = shop(1);
+    let config = json!({ "connector.class": "file-sink", "topics": "orders", "file": "out" });
+    ok(post("/connectors", json!({ "name": "report", "config": config })).on(&node));
+    refused(
+        post("/api/v1/topics/_kasen-connect/records", json!({ "value": "v" })).on(&node),
+        400,
+        "internal",
+    );
+    refused(web::delete("/api/v1/topics/_kasen-connect").on(&node), 400, "internal");
+    let reset = |id| {
+        post(&format!("/api/v1/group/reset?id={id}"), json!({ "topic": "orders", "to": "latest" })).on(&node)
+    };
+    for (id, owner) in [("connect-report", "a sink"), ("_kasen-sql-query-Q", "a query")] {
+        refused(reset(id), 409, owner);
+        refused(web::delete(&format!("/api/v1/group?id={id}")).on(&node), 409, owner);
+    }
+    ok(reset("connect-elsewhere"));
+}

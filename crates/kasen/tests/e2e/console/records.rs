@@ -173,12 +173,15 @@ fn what_is_produced_is_shown_in_its_format() {
 #[test]
 fn an_export_holds_no_formula() {
     let node = shop(1);
-    let records = ["=1+1", " @x", "a,\"b\"\nc", "'q", ""].map(|it| TestRecord::keyed("-1", it).at(5));
+    let records =
+        ["=1+1", " @x", "a,\"b\"\nc", "'q", "", "x;=1;\"+2\n@y"].map(|it| TestRecord::keyed("-1", it).at(5));
     node.connect().produce("orders", 0, TestBatch::of(records).build());
     let export = |kind| get(&format!("{RECORDS}/export?as={kind}")).on(&node);
     let answer = export("csv");
     assert_mentions(&answer.head, &["attachment; filename=\"orders.csv\"", "x-kasen-is-cut: false"]);
-    let cells = ["\"'=1+1\"", "\"' @x\"", "\"a,\"\"b\"\"\nc\"", "\"''q\"", "\"\""].into_iter().enumerate();
+    let cells = ["\"'=1+1\"", "\"' @x\"", "\"a,\"\"b\"\"\nc\"", "\"''q\"", "\"\"", "\"x;'=1;'\"\"+2\n'@y\""]
+        .into_iter()
+        .enumerate();
     let expected =
         Vec::from_iter(cells.map(|(offset, cell)| format!("0,{offset},5,\"'-1\",{cell},,text,text")));
     assert_eq!(Vec::from_iter(answer.body.split_terminator("\r\n").skip(1)), expected);
@@ -261,4 +264,27 @@ fn only_so_many_requests_read_at_once() {
     });
     assert_eq!(statuses, [429]);
     assert_eq!(texts(&browse(&node, "")), json!(["v"]));
+}
+
+#[test]
+fn a_download_keeps_its_places_until_it_is_read() {
+    use std::io::{Read, Write};
+    let node = shop(1);
+    // More than the sockets' buffers take.
+    (0..20).for_each(|_| _ = node.connect().produce("orders", 0, batch(&[&"x".repeat(900_000)])));
+    let stall = |_| {
+        let mut socket =
+            std::net::TcpStream::connect(node.http_url().unwrap().trim_start_matches("http://")).unwrap();
+        write!(socket, "GET {RECORDS}/export?as=jsonl&from=oldest HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            .unwrap();
+        let mut status = [0; 12];
+        socket.read_exact(&mut status).unwrap();
+        assert_eq!(&status, b"HTTP/1.1 200");
+        socket
+    };
+    let stalled = Vec::from_iter((0..4).map(stall));
+    let page = || get(&format!("{RECORDS}?limit=1")).on(&node);
+    refused(page(), 429, "32 places");
+    drop(stalled);
+    eventually("there is room again", || page().status == 200);
 }

@@ -9,6 +9,7 @@ fn assert_stops(here: &mut Cluster, source: &Cluster, topic: &str, reason: &[&st
     let status = await_status(here, "dr", "it has stopped", stopped);
     let partition = status["partitions"].as_array().unwrap().iter().find(|it| it["topic"] == topic).unwrap();
     assert_mentions(partition["reason"].as_str().unwrap(), reason);
+    assert_mentions(&get("/api/v1/findings").on(&here[1]).body, &["mirror_stopped", &format!("{topic}-0: ")]);
     let before = here.read_all(topic, 0);
     here.kill(1);
     put_keys(source, topic, &[("later", Some("1")); 20]);

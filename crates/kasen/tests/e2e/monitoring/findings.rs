@@ -223,8 +223,12 @@ fn a_steady_topic_that_jumps_or_stops_is_named() {
 
 #[test]
 fn a_disk_that_fills_is_named_with_its_time_unless_retention_holds_it() {
-    let cluster =
-        with_orders(&[("monitor.disk.horizon.ms", &i64::MAX.to_string())], &[("retention.ms", "-1")]);
+    let bucket = tempfile::tempdir().unwrap();
+    let (url, horizon) = (format!("file://{}", bucket.path().display()), i64::MAX.to_string());
+    let cluster = with_orders(
+        &[("monitor.disk.horizon.ms", &horizon), ("remote.storage.url", &url)],
+        &[("retention.ms", "-1")],
+    );
     meanwhile(steadily(&cluster, TOPIC, 10_000), || {
         assert_mentions(
             &await_finding(&cluster, "disk_filling", "1"),
@@ -235,6 +239,12 @@ fn a_disk_that_fills_is_named_with_its_time_unless_retention_holds_it() {
         });
         cluster.set_topic_config(TOPIC, "segment.bytes", "1048576");
         cluster.set_topic_config(TOPIC, "retention.bytes", "1000000");
+        await_none(&cluster, "disk_filling");
+
+        cluster.set_topic_config(TOPIC, "retention.bytes", "-1");
+        await_finding(&cluster, "disk_filling", "1");
+        cluster.set_topic_config(TOPIC, "remote.storage.enable", "true");
+        cluster.set_topic_config(TOPIC, "local.retention.bytes", "1000000");
         await_none(&cluster, "disk_filling");
     });
 }

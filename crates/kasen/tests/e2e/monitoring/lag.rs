@@ -75,3 +75,35 @@ fn a_backlog_too_long_to_read_is_exact_if_it_is_plain_and_close_otherwise() {
     assert_eq!(lag(&cluster, "plain", 3).0, 997);
     assert!((480..=520).contains(&lag(&cluster, TOPIC, 0).0));
 }
+
+#[test]
+fn records_in_the_bucket_have_their_age_and_their_time_left() {
+    let bucket = tempfile::tempdir().unwrap();
+    let url = format!("file://{}", bucket.path().display());
+    let cluster = watched(&[("remote.storage.url", &url), ("remote.log.manager.task.interval.ms", "20")]);
+    let configs = [
+        ("remote.storage.enable", "true"),
+        ("internal.segment.bytes", "200"),
+        ("local.retention.bytes", "1"),
+        ("retention.ms", "36000000"),
+    ];
+    cluster.create_topic(TOPIC, &[&[1]], &configs);
+    for hours in [8, 6, 4, 0] {
+        let record = hours_ago(hours, TestRecord::new("x".repeat(100)));
+        cluster[1].connect().produce(TOPIC, 0, TestBatch::of([record]).build());
+    }
+    let local_bytes = || cluster[1].metric("kasen_log_size_bytes{topic=\"orders\",partition=\"0\"}");
+    eventually("only the last is local", || local_bytes() < 200);
+    for (offset, hours) in [(0, 8), (2, 4), (3, 0)] {
+        commit(&cluster, "billing", TOPIC, 0, offset);
+        retry("the manifest is read", || {
+            let shown = &api(&cluster, "group?id=billing")["offsets"][0];
+            let hours_of =
+                |field: &str| shown[field].as_f64().map(|seconds| (seconds / 3600.0).round() as i64);
+            let figures = (shown["lag"].as_i64(), hours_of("lag_seconds"), hours_of("expires_in_seconds"));
+            (figures == (Some(4 - offset), Some(hours), Some(10 - hours)))
+                .then_some(())
+                .ok_or(shown.to_string())
+        });
+    }
+}

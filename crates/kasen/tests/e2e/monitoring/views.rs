@@ -142,3 +142,25 @@ fn a_metric_has_a_bounded_number_of_series() {
     );
     assert!(metrics.ends_with("\nkasen_omitted_series 12\n# EOF\n"), "{}", &metrics[metrics.len() - 100..]);
 }
+
+#[test]
+fn a_finding_names_a_transactional_id_only_to_those_who_may_describe_it() {
+    use kasen_client::{Client, ClientConfig, ProducerConfig, Record, Sasl, TransactionalProducer};
+    let (node, runtime) = (node_with(WATCHFUL), tokio::runtime::Runtime::new().unwrap());
+    let mut admin = log_in(&node.address(), "admin");
+    admin.create_topic(TOPIC, 1, &[]);
+    allow(&mut admin, "alice", Operation::Describe, "Topic:orders");
+    let (mut login, mut config) = (ClientConfig::new(&node.address()), ProducerConfig::default());
+    (login.sasl, config.transactional_id) =
+        (Some(Sasl::plain("admin", "admin-secret")), Some("payroll".into()));
+    let _entered = runtime.enter();
+    let client = Client::new(login).unwrap();
+    let mut producer = runtime.block_on(TransactionalProducer::start(&client, config)).unwrap();
+    let transaction = runtime.block_on(producer.begin()).unwrap();
+    runtime.block_on(transaction.send(Record::new(TOPIC).value("open"))).unwrap();
+
+    let shown = |user| get("/api/v1/findings").by(user).on(&node).body;
+    eventually("it is named", || shown("admin").contains("payroll"));
+    let seen = shown("alice");
+    assert!(seen.contains("long_transaction") && !seen.contains("payroll"), "{seen}");
+}

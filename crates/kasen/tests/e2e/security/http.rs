@@ -350,7 +350,9 @@ fn a_bad_topic_gets_an_error_that_names_the_cause() {
     }
     let body = json!({ "name": "a", "partitions": 3 }).to_string();
     assert_eq!(Call { body, ..create("") }.on(&node).status, 201);
-    assert_eq!(get(TOPICS).on(&node).json(), json!({ "topics": [{ "name": "a", "partitions": 3 }] }));
+    let listed = get(TOPICS).on(&node).json();
+    let topics = listed["topics"].as_array().unwrap().iter().map(|it| json!([it["name"], it["partitions"]]));
+    assert_eq!(Value::from_iter(topics), json!([["a", 3]]));
 }
 
 #[test]

@@ -109,7 +109,7 @@ fn a_request_cannot_grow_into_much_more_than_it_is() {
 
 #[test]
 fn a_record_that_leads_to_too_much_fails_its_query_alone() {
-    let node = node_with_orders(&[("sql.query.memory.bytes", "4194304")]);
+    let node = node_with_orders(&[("sql.query.memory.bytes", "4194304"), ("monitor.interval.ms", "50")]);
     let select = |count| {
         format!(
             "SELECT id, EXPLODE(GENERATE_SERIES(1, {count})) AS n, '{}' AS text FROM orders",
@@ -123,6 +123,7 @@ fn a_record_that_leads_to_too_much_fails_its_query_alone() {
         &["leads to more than the 4194304 bytes"],
     );
     await_states(&node, json!(["ERROR", "RUNNING"]));
+    eventually("it is a finding", || web::get("/api/v1/findings").on(&node).body.contains("query_failing"));
     run(&node, &format!("CREATE OR REPLACE STREAM many AS {};", select("2")));
     await_rows(&node, "SELECT n FROM many;", json!([[1], [2]]));
 }
