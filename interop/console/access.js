@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { secured } from "./nodes.js";
+import { eventually, secured } from "./nodes.js";
 
 /** @param {import("./browser.js").Tab} tab @param {string} user */
 async function logIn(tab, user, password = `${user}-secret`) {
@@ -44,6 +44,20 @@ export const checks = {
       .getByRole("alert")
       .getByText(/replica/)
       .waitFor();
+  },
+
+  async "balancing asks first, and then spreads a topic"(tab) {
+    await tab.open(secured, "/ui/nodes");
+    await logIn(tab, "operator");
+    await tab.row("Controller").waitFor();
+    await tab.page.request.post(`${secured.url}/api/v1/balance/unpin`, { data: { topic: "lopsided" } });
+    await tab.page.reload();
+    await tab.press("Balance now");
+    await tab.submit("Balance");
+    await eventually("the topic has several leaders", async () => {
+      const { layout } = await (await tab.page.request.get(`${secured.url}/api/v1/topics/lopsided`)).json();
+      return layout.some((/** @type {{ leader: number }} */ it) => it.leader > 1);
+    });
   },
 
   async "a denied user is told so, and sees only what an ACL allows"(tab) {

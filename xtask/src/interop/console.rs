@@ -3,7 +3,9 @@
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
+use kasen_wire::messages::CreateTopicsRequest;
+use kasen_wire::messages::create_topics_request::{CreatableReplicaAssignment, CreatableTopic};
 use serde::Deserialize;
 
 use super::Session;
@@ -30,9 +32,10 @@ pub fn run(session: &mut Session) -> Result<()> {
 
     let open = Broker::kasen(&binary, WATCHFUL)?.start()?;
     let bare = Broker::kasen(&binary, &[("services", "console")])?.start()?;
-    let mut secured = Cluster::kasen(&binary, REPLICATED)?;
+    let mut secured = Cluster::kasen(&binary, &[REPLICATED, &[("auto.balance.enable", "false")]].concat())?;
     secured.secure()?;
     let mut secured = secured.start()?;
+    create_lopsided_topic(&secured.nodes[0])?;
 
     let mut script = Command::new("node");
     script.arg(project.join("run.js")).arg(&session.only).env("KASEN", &binary);
@@ -46,4 +49,19 @@ pub fn run(session: &mut Session) -> Result<()> {
         session.record(&check, if faults.is_empty() { Ok(()) } else { Err(anyhow!(faults.join("\n"))) });
     }
     secured.ensure_running()
+}
+
+/// For the balancer to spread.
+fn create_lopsided_topic(node: &Broker) -> Result<()> {
+    let here = |partition_index| CreatableReplicaAssignment { partition_index, broker_ids: vec![node.id] };
+    let topic = CreatableTopic {
+        name: "lopsided".into(),
+        num_partitions: -1,
+        replication_factor: -1,
+        assignments: (0..12).map(here).collect(),
+        ..Default::default()
+    };
+    let answer = node.ask(&CreateTopicsRequest { topics: vec![topic], ..Default::default() })?;
+    ensure!(!answer.topics[0].error_code.is_error(), "the topic was refused: {answer:?}");
+    Ok(())
 }

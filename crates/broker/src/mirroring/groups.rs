@@ -21,6 +21,7 @@ type Offsets = Vec<(TopicId, i32, Offset, String)>;
 #[derive(Serialize, Deserialize)]
 pub struct CarryOffsets {
     read_at: Timestamp,
+    is_final: bool,
     /// Of the sender's metadata, which the coordinator waits for.
     index: u64,
     groups: Vec<(String, Offsets)>,
@@ -47,7 +48,9 @@ impl PeerRequest for CarryOffsets {
                 }));
             broker
                 .groups
-                .change(group, |shard, step| Ok(shard.carry_offsets(group, self.read_at, &positions, step)))
+                .change(group, |shard, step| {
+                    Ok(shard.carry_offsets(group, self.read_at, self.is_final, &positions, step))
+                })
                 .await
         };
         let carrying = Vec::from_iter(self.groups.iter().map(carry));
@@ -93,18 +96,18 @@ impl Broker {
         Ok(())
     }
 
-    /// Returns notes on what was left out. With `is_final`, only groups that are in use here may be.
+    /// Returns notes on what was left out. With the copies' `final_ends`, only groups that are in use here may be.
     pub(super) async fn carry_groups(
         &self,
         source: &Source,
         mirror: &Mirror,
         topics: &BTreeSet<String>,
-        is_final: bool,
+        final_ends: Option<&BTreeMap<TopicPartition, Offset>>,
     ) -> Result<Vec<String>, ApiError> {
         if !mirror.carries_groups || topics.is_empty() {
             return Ok(Vec::new());
         }
-        let read_at = self.now();
+        let (read_at, is_final) = (self.now(), final_ends.is_some());
         let (mut groups, unread) = source.group_offsets(topics, is_final).await?;
         if is_final && unread.is_empty() {
             for (id, read) in self.group_topics().await {
@@ -115,7 +118,7 @@ impl Broker {
             }
         }
         let mut failures = Vec::from_iter(unread.into_iter().map(ApiError::from));
-        let groups = self.within_copies(groups, topics, &mut failures).await;
+        let groups = self.within_copies(groups, topics, final_ends, &mut failures).await;
         let mut notes = Vec::new();
         if !groups.is_empty() {
             self.create_offsets_topic().await?;
@@ -129,7 +132,8 @@ impl Broker {
         }
         for (&node, groups) in &by_coordinator {
             for groups in groups.chunks(GROUPS_AT_ONCE) {
-                let request = CarryOffsets { read_at, index: image.index(), groups: groups.to_vec() };
+                let request =
+                    CarryOffsets { read_at, is_final, index: image.index(), groups: groups.to_vec() };
                 let outcomes = match self.ask_peer(node, &request).await {
                     Ok(outcomes) => outcomes,
                     Err(error) => {
@@ -167,6 +171,7 @@ impl Broker {
         &self,
         mut groups: BTreeMap<String, Vec<GroupOffset>>,
         topics: &BTreeSet<String>,
+        final_ends: Option<&BTreeMap<TopicPartition, Offset>>,
         failures: &mut Vec<ApiError>,
     ) -> Vec<(String, Offsets)> {
         let view = self.view();
@@ -176,7 +181,11 @@ impl Broker {
         };
         groups.values_mut().for_each(|offsets| offsets.retain(|it| copied_id(&it.partition).is_some()));
         let partitions = BTreeSet::from_iter(groups.values().flatten().map(|it| &it.partition));
-        let ends = self.high_watermarks(&view, partitions.clone()).await;
+        let ends = match final_ends {
+            // A new leader's high watermark may be lower for a moment.
+            Some(ends) => ends,
+            None => &self.high_watermarks(&view, partitions.clone()).await,
+        };
         failures.extend(partitions.into_iter().find(|partition| !ends.contains_key(partition)).map(
             |partition| {
                 ApiError::new(

@@ -103,9 +103,8 @@ impl Broker {
     }
 
     async fn take_last_offsets(&self, mirror: &Mirror, topics: &[Arc<Topic>]) -> Vec<String> {
-        let carry = async {
-            self.carry_groups(&Source::new(mirror, &self.env)?, mirror, &names(topics), false).await
-        };
+        let carry =
+            async { self.carry_groups(&Source::new(mirror, &self.env)?, mirror, &names(topics), None).await };
         let notes = timeout(FORCED_PATIENCE, carry).await.ok().and_then(Result::ok);
         notes.unwrap_or_else(|| {
             vec!["The source did not answer, so groups keep the offsets that were last carried".into()]
@@ -156,7 +155,7 @@ impl Broker {
             }
             sleep(POLL).await;
         }
-        plan.notes.extend(self.carry_groups(&source, mirror, &names, true).await?);
+        plan.notes.extend(self.carry_groups(&source, mirror, &names, Some(&ends)).await?);
         check_quiet().await?;
         Ok((topics, super::steward::abridged(plan.notes)))
     }

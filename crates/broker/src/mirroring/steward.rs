@@ -25,7 +25,7 @@ pub async fn run(broker: Arc<Broker>, mirror: Arc<Mirror>) {
         let round = async {
             let source = source.as_ref().map_err(Clone::clone)?;
             let mut plan = broker.follow_source(source, &mirror).await?;
-            let notes = broker.carry_groups(source, &mirror, &plan.topics, false).await?;
+            let notes = broker.carry_groups(source, &mirror, &plan.topics, None).await?;
             plan.notes.extend(notes);
             Ok::<_, ApiError>(plan.notes)
         };

@@ -35,11 +35,13 @@ impl Shard {
     }
 
     /// Stores offsets as they were at `read_at`, unless the group is in use here, and says whether it is not. Each
-    /// comes with the time since which its topic is mirrored: earlier commits here are no sign of use.
+    /// comes with the time since which its topic is mirrored: earlier commits here are no sign of use. The final
+    /// ones, of a promotion, replace the others whatever the nodes' clocks say.
     pub fn carry_offsets(
         &mut self,
         group: &str,
         read_at: Timestamp,
+        is_final: bool,
         offsets: &[(Position<'_>, Timestamp)],
         step: &mut Step,
     ) -> bool {
@@ -59,7 +61,8 @@ impl Shard {
         let is_news = |at: &&Position| {
             stored(at).filter(|it| it.leader_epoch == CARRIED).is_none_or(|it| {
                 let age_ms = read_at.0.saturating_sub(it.committed_at.0);
-                age_ms >= 0 && (age_ms > REFRESH_MS || (it.offset, &*it.metadata) != (at.offset, at.metadata))
+                (is_final || age_ms >= 0)
+                    && (age_ms > REFRESH_MS || (it.offset, &*it.metadata) != (at.offset, at.metadata))
             })
         };
         let id = std::sync::Arc::<str>::from(group);
@@ -70,7 +73,9 @@ impl Shard {
                 leader_epoch: CARRIED,
                 metadata: if fits { at.metadata.to_owned() } else { String::new() },
                 topic_id: at.topic_id,
-                committed_at: read_at,
+                committed_at: stored(at)
+                    .filter(|it| it.leader_epoch == CARRIED)
+                    .map_or(read_at, |it| it.committed_at.max(read_at)),
                 expires_at: None,
             };
             Record::Offset { group: id.clone(), partition: at.partition.clone(), value: Some(value) }

@@ -62,7 +62,7 @@ fn every_node_shows_the_levels_and_none_lets_them_pass_what_the_nodes_support() 
 #[test]
 fn older_clients_see_every_finalized_level_but_no_range_from_0() {
     let node = Node::start();
-    for (version, ranges) in [(3, &[(2, 6)][..]), (4, &[(2, 5), (0, 2), (0, 1)])] {
+    for (version, ranges) in [(3, &[(2, 6)][..]), (4, &[(2, 6), (0, 2), (0, 1)])] {
         let shown = versions(&mut node.connect(), version);
         assert_eq!(
             Vec::from_iter(shown.supported_features.iter().map(|it| (it.min_version, it.max_version))),

@@ -112,6 +112,6 @@ fn a_group_id_over_255_bytes_is_counted_in_the_metrics_but_not_named() {
         assert_eq!(commit(&mut admin, group, topic, 1), OK);
     }
     let (_, metrics) = node.http_get("/metrics");
-    assert_eq!((metrics.matches(&longest).count(), metrics.matches(&too_long).count()), (2, 0));
+    assert_eq!((metrics.matches(&longest).count(), metrics.matches(&too_long).count()), (3, 0));
     assert_eq!(node.metric("kasen_unreported_groups"), 1);
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use kasen_wire::access::Operation;
 use kasen_wire::messages::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::audit::AuditFile;
 use super::tokens::issuer::{Issuer, Key, MODULE, claims, encode};
