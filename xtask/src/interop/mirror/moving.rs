@@ -141,7 +141,8 @@ fn compare(session: &mut Session, sites: &Sites, reader: &mut Reader) -> Result<
 
 fn go_on(session: &mut Session, sites: &Sites, reader: &mut Reader, mut past: Past) -> Result<()> {
     let [written, copied] = ["ledger", "copies"].map(|topic| reader.read(&sites.kasen, topic, COMMITTED));
-    let (written, copied) = (written?.records.len(), copied?.records.len());
+    let (written, inherited) = (written?.records.len(), copied?);
+    let copied = inherited.records.len();
     ensure!(0 < copied && copied < written, "the copier moves after {copied} of {written} records");
 
     let (mut writers, _copier) =
@@ -166,7 +167,8 @@ fn go_on(session: &mut Session, sites: &Sites, reader: &mut Reader, mut past: Pa
         "a transactional producer moves with no gap and no duplicate",
         is_whole(&ledger, &past.acknowledged),
     );
-    let is_exact = (0..PARTITIONS).try_for_each(|it| same_items(&copies.keys(it), &ledger.keys(it)));
+    let is_exact =
+        (0..PARTITIONS).try_for_each(|it| goes_on(inherited.keys(it), &copies.keys(it), &ledger.keys(it)));
     session.record("so does a loop that consumes and produces in transactions", is_exact);
 
     driver.join_committed("reader", "ledger")?;
@@ -178,6 +180,13 @@ fn go_on(session: &mut Session, sites: &Sites, reader: &mut Reader, mut past: Pa
         driver.leave("reader").and(same_items(&past.consumed, &ledger.records)),
     );
     Ok(())
+}
+
+/// What Kafka committed is taken as it is, since the copy was compared with it: a killed Kafka 2.8 can repeat records.
+fn goes_on<'a>(mut inherited: Vec<&'a str>, copies: &[&str], ledger: &[&'a str]) -> Result<()> {
+    let last = ledger.iter().position(|key| Some(key) == inherited.last());
+    inherited.extend(&ledger[last.context("the last copy made on Kafka is not in the ledger")? + 1..]);
+    same_items(copies, &inherited)
 }
 
 /// A transaction whose writer never heard the outcome may be there too, but then in every partition.
