@@ -26,6 +26,8 @@ fn the_last_replica_standing_loses_its_unsynced_records_and_none_is_lost() {
 
     cluster.spawn(1);
     cluster.spawn(3);
+    // Until the controller has noticed, node 1's earlier run is still listed, and still leads.
+    cluster.wait_for_partition(TOPIC, 0, "node 1 has left the ISR", |state| state.isr.is_empty());
     cluster.wait_for_brokers(&[1, 3]);
     let state = cluster.partition(TOPIC, 0);
     assert_eq!((state.leader, state.isr, state.elr), (-1, vec![], vec![2]));
