@@ -10,7 +10,7 @@ import { button, notice } from "./widgets.js";
 /** @import { Values } from "./form.js" */
 
 /** @param {string} text @param {"good" | "critical"} tone */
-export function toast(text, tone = "good") {
+function toast(text, tone = "good") {
   const message = h("div.toast", { class: tone }, icon(tone), text);
   document.getElementById("toasts")?.append(message);
   setTimeout(() => message.remove(), tone === "good" ? 5000 : 12_000);

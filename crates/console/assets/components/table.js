@@ -2,10 +2,11 @@
 
 import { h } from "../dom.js";
 import { count } from "../format.js";
+import { pageOf } from "../links.js";
 import { checkbox } from "./form.js";
 import { icon } from "./icons.js";
 import { empty } from "./states.js";
-import { button } from "./widgets.js";
+import { button, link } from "./widgets.js";
 
 /** @import { Child } from "../dom.js" */
 /** @import { View } from "../view.js" */
@@ -23,6 +24,17 @@ const collator = new Intl.Collator("en", { numeric: true });
 export function figureColumn(title, value, format = count) {
   return { title, value, cell: (row) => format(value(row), row), look: "number" };
 }
+
+/** Names that lead to their pages. @template T @param {string} title @param {(row: T) => string} name @param {(name: string) => string} page @returns {Column<T>} */
+export function nameColumn(title, name, page) {
+  return { title, value: name, cell: (row) => link(page(name(row)), name(row)), look: "name" };
+}
+
+/** Sorting by the topic also puts its partitions in order. @type {Column<{ topic: string, partition: number }>[]} */
+export const partitionColumns = [
+  { ...nameColumn("Topic", (it) => it.topic, pageOf.topic), value: (it) => `${it.topic} ${it.partition}` },
+  figureColumn("Partition", (it) => it.partition),
+];
 
 /**
  * @template T

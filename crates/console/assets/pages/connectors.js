@@ -4,8 +4,8 @@ import { ApiError, call, get, url } from "../api.js";
 import { attempt, openDialog } from "../components/dialog.js";
 import { field, fieldRow, input, select, textArea } from "../components/form.js";
 import { empty, loaded } from "../components/states.js";
-import { table } from "../components/table.js";
-import { button, link, muted, pageHeader, stateBadge } from "../components/widgets.js";
+import { nameColumn, table } from "../components/table.js";
+import { button, muted, pageHeader, stateBadge } from "../components/widgets.js";
 import { h } from "../dom.js";
 import { UNKNOWN, words } from "../format.js";
 import { pageOf } from "../links.js";
@@ -52,12 +52,7 @@ export function connectorsPage(view) {
             "Connect a database, files, an object store, a message queue or HTTP, with nothing else to deploy.",
           ),
           columns: [
-            {
-              title: "Name",
-              value: (it) => it.status.name,
-              cell: ({ status }) => link(pageOf.connector(status.name), status.name),
-              look: "name",
-            },
+            nameColumn("Name", (it) => it.status.name, pageOf.connector),
             { title: "Type", value: (it) => words(it.status.type) },
             {
               title: "Plugin",

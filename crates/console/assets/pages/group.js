@@ -6,7 +6,7 @@ import { confirmDestruction, openDialog } from "../components/dialog.js";
 import { watchFindings } from "../components/findings.js";
 import { field, fieldRow, input, select } from "../components/form.js";
 import { empty, loaded } from "../components/states.js";
-import { figureColumn, plainTable, table } from "../components/table.js";
+import { figureColumn, partitionColumns, plainTable, table } from "../components/table.js";
 import {
   badge,
   button,
@@ -21,7 +21,6 @@ import {
 } from "../components/widgets.js";
 import { h } from "../dom.js";
 import { UNKNOWN, compact, count, duration, largest, plural, words } from "../format.js";
-import { pageOf } from "../links.js";
 import { navigate } from "../view.js";
 
 /** @import { Values } from "../components/form.js" */
@@ -97,13 +96,7 @@ function offsetTable(view, offsets) {
     sort: "Topic",
     none: empty("topic", "No committed offsets", "Lag is known once the group commits."),
     columns: [
-      {
-        title: "Topic",
-        value: (it) => `${it.topic} ${it.partition}`,
-        cell: (it) => link(pageOf.topic(it.topic), it.topic),
-        look: "name",
-      },
-      figureColumn("Partition", (it) => it.partition),
+      ...partitionColumns,
       figureColumn("Committed", (it) => it.committed, nextRecords),
       figureColumn("End", (it) => it.end),
       figureColumn("Behind by", (it) => it.lag_seconds, duration),

@@ -5,11 +5,10 @@ import { confirmDestruction } from "../components/dialog.js";
 import { watchFindings } from "../components/findings.js";
 import { checkbox } from "../components/form.js";
 import { empty, loaded } from "../components/states.js";
-import { figureColumn, table } from "../components/table.js";
-import { button, card, link, padded, pageHeader, stats } from "../components/widgets.js";
+import { figureColumn, partitionColumns, table } from "../components/table.js";
+import { button, card, padded, pageHeader, stats } from "../components/widgets.js";
 import { h } from "../dom.js";
 import { byteRate, count, duration, plural } from "../format.js";
-import { pageOf } from "../links.js";
 import { navigate } from "../view.js";
 import { mirrorState } from "./mirrors.js";
 
@@ -69,13 +68,7 @@ function partitionTable(view, { partitions }) {
     sort: "Topic",
     none: empty("mirror", "No topic is copied yet", "Those that match appear here once the source has them."),
     columns: [
-      {
-        title: "Topic",
-        value: (it) => `${it.topic} ${it.partition}`,
-        cell: (it) => link(pageOf.topic(it.topic), it.topic),
-        look: "name",
-      },
-      figureColumn("Partition", (it) => it.partition),
+      ...partitionColumns,
       {
         title: "State",
         value: (it) => it.state,

@@ -4,8 +4,8 @@ import { call } from "../api.js";
 import { openDialog } from "../components/dialog.js";
 import { checkbox, field, fieldRow, input, pairsOf, textArea } from "../components/form.js";
 import { empty, loaded } from "../components/states.js";
-import { figureColumn, table } from "../components/table.js";
-import { button, facts, few, link, padded, pageHeader, stateBadge } from "../components/widgets.js";
+import { figureColumn, nameColumn, table } from "../components/table.js";
+import { button, facts, few, padded, pageHeader, stateBadge } from "../components/widgets.js";
 import { h } from "../dom.js";
 import { duration } from "../format.js";
 import { pageOf } from "../links.js";
@@ -42,12 +42,7 @@ export function mirrorsPage(view) {
             "Use one to move from Apache Kafka, or to keep a standby cluster. Consumers can change over and go on where they were.",
           ),
           columns: [
-            {
-              title: "Name",
-              value: (it) => it.name,
-              cell: (it) => link(pageOf.mirror(it.name), it.name),
-              look: "name",
-            },
+            nameColumn("Name", (it) => it.name, pageOf.mirror),
             { title: "State", value: (it) => it.state, cell: (it) => mirrorState(it.state) },
             { title: "Source", value: (it) => it.source, look: "mono wrap" },
             { title: "Topics", value: (it) => it.topics, look: "mono wrap" },

@@ -4,18 +4,8 @@ import { call, url } from "../api.js";
 import { attempt, confirmDestruction, openDialog } from "../components/dialog.js";
 import { watchFindings } from "../components/findings.js";
 import { empty, loaded } from "../components/states.js";
-import { figureColumn, plainTable, table } from "../components/table.js";
-import {
-  badge,
-  button,
-  card,
-  link,
-  meter,
-  muted,
-  notice,
-  pageHeader,
-  stateBadge,
-} from "../components/widgets.js";
+import { figureColumn, nameColumn, plainTable, table } from "../components/table.js";
+import { badge, button, card, meter, muted, notice, pageHeader, stateBadge } from "../components/widgets.js";
 import { h } from "../dom.js";
 import { byteRate, bytes, count, duration, plural, words } from "../format.js";
 import { pageOf } from "../links.js";
@@ -161,12 +151,7 @@ function balancing(view, plan, progress) {
             : "Balancing begins when the cluster has a second broker.",
         ),
       columns: [
-        {
-          title: "Topic",
-          value: (it) => it.topic,
-          cell: (it) => link(pageOf.topic(it.topic), it.topic),
-          look: "name",
-        },
+        nameColumn("Topic", (it) => it.topic, pageOf.topic),
         figureColumn("Partition", (it) => it.partition),
         { title: "Replicas", cell: (it) => `${it.from.join(", ")} → ${it.to.join(", ")}` },
         { title: "Reason", value: (it) => words(it.reason) },

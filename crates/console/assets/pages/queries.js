@@ -4,7 +4,7 @@ import { codeBlock, colouredSql } from "../components/code.js";
 import { attempt, confirmDestruction } from "../components/dialog.js";
 import { watchFindings } from "../components/findings.js";
 import { empty, loaded } from "../components/states.js";
-import { table } from "../components/table.js";
+import { nameColumn, table } from "../components/table.js";
 import { button, card, facts, link, notice, padded, pageHeader, stateBadge } from "../components/widgets.js";
 import { h } from "../dom.js";
 import { execute, quoted } from "../ksql.js";
@@ -46,12 +46,7 @@ export function queriesPage(view) {
               ".",
             ]),
             columns: [
-              {
-                title: "Query",
-                value: (it) => it.id,
-                cell: (it) => link(pageOf.query(it.id), it.id),
-                look: "name",
-              },
+              nameColumn("Query", (it) => it.id, pageOf.query),
               { title: "State", value: (it) => it.state, cell: (it) => stateBadge(it.state) },
               {
                 title: "Writes to",

@@ -4,8 +4,8 @@ import { call, url } from "../api.js";
 import { openDialog } from "../components/dialog.js";
 import { field, fieldRow, input, select, textArea } from "../components/form.js";
 import { empty, loaded } from "../components/states.js";
-import { figureColumn, table } from "../components/table.js";
-import { badge, button, link, pageHeader } from "../components/widgets.js";
+import { figureColumn, nameColumn, table } from "../components/table.js";
+import { badge, button, pageHeader } from "../components/widgets.js";
 import { h } from "../dom.js";
 import { pageOf } from "../links.js";
 import { navigate } from "../view.js";
@@ -43,12 +43,7 @@ export function schemasPage(view) {
             `Register one here, or give your serializers schema.registry.url=${location.origin}.`,
           ),
           columns: [
-            {
-              title: "Subject",
-              value: (it) => it.subject,
-              cell: (it) => link(pageOf.schema(it.subject), it.subject),
-              look: "name",
-            },
+            nameColumn("Subject", (it) => it.subject, pageOf.schema),
             { title: "Type", value: typeOf, cell: (it) => badge(typeOf(it)) },
             figureColumn("Version", (it) => it.version),
             figureColumn("Schema id", (it) => it.id, String),
