@@ -3,11 +3,13 @@
 //! One task decides and never waits for a disk or the controller. It hands such work to other tasks, and
 //! hears of the outcome as an [`Event`]. Each file here adds the methods for one job.
 
+mod changes;
 mod damage;
 mod health;
 mod local;
 mod moves;
 mod opening;
+mod publishing;
 mod reports;
 mod sweep;
 
@@ -29,7 +31,7 @@ use self::local::{Local, State};
 use self::reports::Owed;
 use crate::Broker;
 use crate::log_settings::{directory_config, log_config};
-use crate::view::{HostedTopic, Hosting, View};
+use crate::view::View;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const SLOWEST_RETRY: Duration = Duration::from_secs(60);
@@ -217,64 +219,6 @@ impl Reconciler {
         self.locals.insert(key, local);
     }
 
-    fn follow(&mut self, image: Arc<Image>) {
-        let earlier = std::mem::replace(&mut self.view.image, image.clone());
-        for (before, after) in image.topic_changes(&earlier) {
-            self.note_topic_change(before.map(Arc::as_ref), after.map(Arc::as_ref));
-        }
-        self.to_review.extend(
-            image
-                .tier_changes(&earlier)
-                .chain(image.copy_changes(&earlier))
-                .filter(|key| self.locals.contains_key(key)),
-        );
-        for topic in image.origin_changes(&earlier) {
-            self.to_review.extend(self.locals.range((topic, 0)..=(topic, i32::MAX)).map(|(key, _)| key));
-        }
-        self.to_review.append(&mut self.unremedied);
-        let node = self.broker.node_id;
-        self.is_sweep_due |= image
-            .deleted_topics()
-            .any(|topic| topic.holders.contains(&node) && !self.owed.borrow().removals.contains(&topic.id));
-        self.owed.send_if_modified(|owed| owed.forget_confirmed(&image, node));
-
-        let (cluster, own) = (image.default_broker_configs(), image.broker_configs(node));
-        if (cluster, own) != (earlier.default_broker_configs(), earlier.broker_configs(node)) {
-            self.view.settings = Arc::new(self.view.settings.with_dynamic(cluster, own));
-            self.configured.clear();
-            self.to_review.extend(self.locals.keys());
-            self.configure_directories();
-        } else if image.has_transactions() != earlier.has_transactions() {
-            self.configure_directories();
-        }
-    }
-
-    fn note_topic_change(&mut self, before: Option<&Topic>, after: Option<&Topic>) {
-        let Some(id) = after.or(before).map(|topic| topic.id) else { return };
-        let is_reconfigured = before.map(|topic| &topic.configs) != after.map(|topic| &topic.configs);
-        if is_reconfigured {
-            self.configured.remove(&id);
-        }
-        match (before, after) {
-            (Some(deleted), None) => {
-                self.view.topics.remove(&deleted.name);
-                self.destinations.retain(|(topic, _), _| *topic != id);
-            }
-            _ => drop(self.to_publish.entry(id).or_default()),
-        }
-        let none = kasen_metadata::Partitions::default();
-        let [old, new] = [before, after].map(|topic| topic.map_or(&none, |topic| &topic.partitions));
-        // New settings concern every partition.
-        for index in new.differences(if is_reconfigured && after.is_some() { &none } else { old }) {
-            let versions = [old.get(index), new.get(index)];
-            let is_ours =
-                versions.iter().flatten().any(|partition| partition.replicas.contains(&self.broker.node_id));
-            if is_ours && self.is_hosting() {
-                self.to_review.insert((id, index as i32));
-            }
-        }
-    }
-
     fn is_hosting(&self) -> bool {
         matches!(self.phase, Phase::Opening(_) | Phase::Serving)
     }
@@ -311,46 +255,6 @@ impl Reconciler {
         self.sweep_if_due();
         for (topic, index) in ours.into_iter().chain(others) {
             self.to_publish.entry(topic).or_default().push(index);
-        }
-    }
-
-    fn has_changes_to_show(&self) -> bool {
-        // A start opens thousands of logs, and nobody is served before the last.
-        let is_starting = matches!(self.phase, Phase::Opening(_)) && !self.unsettled.is_empty();
-        !is_starting && (!self.to_publish.is_empty() || self.view.is_deleting != self.is_deleting())
-    }
-
-    fn is_deleting(&self) -> bool {
-        self.lanes.iter().any(Lane::is_clearing)
-    }
-
-    fn publish(&mut self) {
-        for (id, changed) in std::mem::take(&mut self.to_publish) {
-            let Some(topic) = self.view.image.topic_by_id(id).cloned() else { continue };
-            let earlier = self.view.topics.get(&topic.name);
-            let mut partitions = earlier.map(|hosted| hosted.partitions.clone()).unwrap_or_default();
-            partitions.resize(topic.partitions.len(), Hosting::Elsewhere);
-            for index in changed {
-                partitions[index as usize] =
-                    self.locals.get(&(id, index)).map_or(Hosting::Elsewhere, Local::hosting);
-            }
-            let (name, validation) = (topic.name.clone(), topic.validation());
-            self.view.topics.insert(name, Arc::new(HostedTopic { metadata: topic, partitions, validation }));
-        }
-        self.view.is_creating = self.unsettled.iter().any(|key| self.locals[key].is_being_created());
-        self.view.is_deleting = self.is_deleting();
-        self.broker.views.publish(self.view.clone());
-    }
-
-    fn tell_if_settled(&mut self) {
-        let is_settled = self.is_hosting() && self.unsettled.is_empty();
-        self.broker.storage.set_settled(is_settled);
-        if is_settled
-            && !self.view.is_deleting
-            && let Phase::Opening(opened) = std::mem::replace(&mut self.phase, Phase::Serving)
-        {
-            // The start may have been given up.
-            let _ = opened.send(());
         }
     }
 
