@@ -27,8 +27,10 @@ mod queues;
 mod template;
 mod tls;
 
+use kasen_connect::Outbox;
 use kasen_connect::convert::{BYTES, STRING};
-use kasen_connect::plugin::{Plugin, Setting};
+use kasen_connect::plugin::{Explain, Plugin, Result, Setting};
+use serde::de::DeserializeOwned;
 
 /// For connectors that carry messages without looking into them.
 const AS_THEY_ARE: &[Setting] = &[
@@ -81,7 +83,12 @@ pub fn all() -> Vec<Plugin> {
 
 /// For a source that is exactly once only in other configurations.
 #[cfg(any(feature = "http", feature = "mysql", feature = "postgres"))]
-fn may_repeat(settings: &kasen_connect::plugin::Settings, cause: &str) -> kasen_connect::plugin::Result<()> {
+fn may_repeat(settings: &kasen_connect::plugin::Settings, cause: &str) -> Result<()> {
     const KEY: &str = "exactly.once.support";
     if settings.text(KEY) == "required" { Err(settings.fault(KEY, cause)) } else { Ok(()) }
+}
+
+/// A user can change a position through the API, so it may have another form than the one that was stored.
+fn stored_position<T: DeserializeOwned>(outbox: &Outbox, partition: &serde_json::Value) -> Result<Option<T>> {
+    outbox.position(partition).cloned().map(serde_json::from_value).transpose().within("its offset")
 }

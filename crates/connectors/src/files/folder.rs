@@ -207,12 +207,7 @@ impl Folder {
         let Some(file) = open(&path)? else { return Ok(()) };
         let metadata = file.metadata()?;
         let (size, changed_at) = (metadata.len(), modified(&metadata));
-        let stored = outbox
-            .position(&partition)
-            .cloned()
-            .map(serde_json::from_value::<Mark>)
-            .transpose()
-            .within("its offset")?;
+        let stored = crate::stored_position::<Mark>(outbox, &partition)?;
         let mut mark = match stored {
             Some(mark) if (mark.size, mark.modified) == (size, changed_at) => mark,
             _ if metadata.modified()?.elapsed().is_ok_and(|age| age < self.least_age) => return Ok(()),

@@ -60,8 +60,7 @@ impl Source for Follow {
     }
 
     async fn run(self, outbox: &mut Outbox) -> Result<()> {
-        let stored = outbox.position(&self.partition).cloned().map(serde_json::from_value);
-        let mut mark: Mark = stored.transpose().within("its offset")?.unwrap_or_default();
+        let mut mark: Mark = crate::stored_position(outbox, &self.partition)?.unwrap_or_default();
         let (mut file, mut buffer) = (self.locate(outbox, &mut mark).await?, Vec::new());
         let mut read_at = Instant::now();
         loop {

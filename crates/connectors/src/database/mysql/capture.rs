@@ -131,12 +131,7 @@ impl Source for Capture {
 
     async fn run(self, outbox: &mut Outbox) -> Result<()> {
         let (mut database, partition) = (Mysql::connect(&self.login).await?, self.capturing.partition());
-        let stored = outbox
-            .position(&partition)
-            .cloned()
-            .map(serde_json::from_value::<Position>)
-            .transpose()
-            .within("its offset")?;
+        let stored = crate::stored_position::<Position>(outbox, &partition)?;
         let server = Some(self.inspect(&mut database).await?);
         if stored.as_ref().is_some_and(|it| it.server.is_some() && it.server != server) {
             fail!("this is another server than before, whose log has other places; {}", binlog::START_AFRESH);

@@ -102,12 +102,7 @@ impl Poll {
             ),
             None => (json!({ "query": "query" }), prefix.to_owned()),
         };
-        let stored = outbox
-            .position(&partition)
-            .cloned()
-            .map(serde_json::from_value)
-            .transpose()
-            .within("its offset")?;
+        let stored = crate::stored_position(outbox, &partition)?;
         let mut mark: Mark = stored.unwrap_or_default();
         let latest = if clocks.is_empty() { None } else { Some(self.latest(database).await?) };
         if let (None, Some(latest), Ok(initial)) =

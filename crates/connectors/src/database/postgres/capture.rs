@@ -1,7 +1,7 @@
 //! Change capture from PostgreSQL: its settings, and the first snapshot.
 
 use kasen_connect::data::{Kind, Value};
-use kasen_connect::plugin::{About, Explain, Result, Setting, Settings, Source};
+use kasen_connect::plugin::{About, Result, Setting, Settings, Source};
 use kasen_connect::{Outbox, fail};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -124,12 +124,7 @@ impl Source for Capture {
     async fn run(self, outbox: &mut Outbox) -> Result<()> {
         let (mut database, partition) =
             (Postgres::connect(&self.slot.login).await?, self.capturing.partition());
-        let stored = outbox
-            .position(&partition)
-            .cloned()
-            .map(serde_json::from_value::<Position>)
-            .transpose()
-            .within("its offset")?;
+        let stored = crate::stored_position::<Position>(outbox, &partition)?;
         if !self.capturing.streams && stored.as_ref().is_some_and(|it| !it.snapshot) {
             return Ok(());
         }
