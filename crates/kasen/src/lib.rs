@@ -111,7 +111,10 @@ fn run(Kasen { connectors, functions }: Kasen, matches: &ArgMatches) -> Result<(
             // The generator would panic on a closed pipe.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut command_line(), "kasen", &mut script);
-            Ok(io::stdout().write_all(&script)?)
+            match io::stdout().write_all(&script) {
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+                written => Ok(written?),
+            }
         }
     }
 }
