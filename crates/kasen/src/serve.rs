@@ -11,7 +11,7 @@ use kasen_broker::{Broker, Certificates, Web};
 use kasen_connect::plugin::Plugin;
 use kasen_env::Env;
 use kasen_http::{Limits, Server};
-use kasen_settings::{Address, Files, HTTP_LISTENER, Notice, Settings, Sources};
+use kasen_settings::{Address, CONTAINER_FILE, Files, HTTP_LISTENER, Notice, Settings, Sources};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::timeout;
@@ -44,6 +44,10 @@ pub struct SettingsArgs {
     /// Set one setting; may be repeated
     #[arg(long = "override", value_name = "KEY=VALUE")]
     overrides: Vec<String>,
+    /// Take the defaults of Kafka's image: every interface, /var/lib/kafka/data, and any
+    /// server.properties in /mnt/shared/config
+    #[arg(long)]
+    container: bool,
 }
 
 /// Not left to clap, whose error would repeat what may be a secret.
@@ -55,7 +59,8 @@ fn key_and_value(text: &str) -> Result<(String, String)> {
 
 impl Args {
     pub fn ephemeral(overrides: Vec<String>) -> Args {
-        Args { settings: SettingsArgs { file: None, overrides }, ephemeral: true, json: false }
+        let settings = SettingsArgs { file: None, overrides, container: false };
+        Args { settings, ephemeral: true, json: false }
     }
 }
 
@@ -152,12 +157,16 @@ impl SettingsArgs {
         let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
         let overrides: Vec<_> =
             self.overrides.iter().map(|text| key_and_value(text)).collect::<Result<_>>()?;
+        // A mounted file that cannot be looked at is an error, since it may be what secures the node.
+        let mounted = Some(PathBuf::from(CONTAINER_FILE))
+            .filter(|file| self.container && file.try_exists().unwrap_or(true));
         let sources = Sources {
-            file: self.file.as_ref().map(read).transpose()?.unwrap_or_default(),
+            file: self.file.as_ref().or(mounted.as_ref()).map(read).transpose()?.unwrap_or_default(),
             environment: std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect(),
             overrides: preset.into_iter().chain(overrides).collect(),
         };
         let files = Files { read: |path| std::fs::read(path), real_path: |path| std::fs::canonicalize(path) };
+        let sources = if self.container { sources.in_container(files)? } else { sources };
         Ok(Settings::load_with(&sources, files)?)
     }
 }

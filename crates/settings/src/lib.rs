@@ -8,6 +8,7 @@
 pub mod catalogue;
 mod change;
 mod cluster;
+mod container;
 mod describe;
 mod group;
 mod http;
@@ -25,6 +26,7 @@ mod security_checks;
 mod tiering;
 mod topic;
 mod transaction;
+mod variables;
 
 use std::collections::BTreeMap;
 
@@ -32,6 +34,7 @@ use kasen_properties::{error, providers};
 
 pub use change::{Change, Resource, Scope, alter, validate_live_values};
 pub use cluster::{BalancerSettings, ElectionSettings, MembershipSettings, ReplicationSettings};
+pub use container::CONTAINER_FILE;
 pub use describe::{Entry, Synonym};
 pub use error::SettingsError;
 pub use group::{Assignor, ConsumerGroupSettings, GroupSettings, MigrationPolicy};

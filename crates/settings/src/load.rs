@@ -7,7 +7,7 @@ use crate::catalogue::{BROKER, broker_key, canonical_name};
 use crate::error::excerpt;
 use crate::layers::Layers;
 use crate::secret::HIDDEN;
-use crate::security::JAVA_PROPERTIES;
+use crate::variables::Variables;
 use crate::{Files, Overrides, Settings, SettingsError, Support, read_properties, resolve_references};
 
 /// Each source wins over the one before it.
@@ -71,20 +71,6 @@ impl fmt::Display for Notice {
     }
 }
 
-/// How the variables start that Kafka's images and scripts keep for the JVM and its logging.
-const JVM_VARIABLES: &[&str] = &[
-    "KAFKA_DEBUG",
-    "KAFKA_GC_",
-    "KAFKA_HEAP_",
-    "KAFKA_HOME",
-    "KAFKA_JMX_",
-    "KAFKA_JVM_",
-    "KAFKA_LOG4J_",
-    "KAFKA_OPTS",
-    "KAFKA_TOOLS_",
-    "KAFKA_VERSION",
-];
-
 impl Settings {
     pub fn load(sources: &Sources) -> Result<(Settings, Vec<Notice>), SettingsError> {
         Settings::load_with(sources, Files::NONE)
@@ -94,18 +80,8 @@ impl Settings {
     pub fn load_with(sources: &Sources, files: Files) -> Result<(Settings, Vec<Notice>), SettingsError> {
         let mut given = read_properties(&sources.file)?;
         let mut notices = Vec::from_iter(drop_fragments(&mut given));
-        let mut harmless = Vec::new();
-        // In order, so that KAFKA_CLUSTER_ID wins over CLUSTER_ID wherever they stand.
-        for (variable, value) in sources.environment.iter().cloned().collect::<Overrides>() {
-            let options = if variable == "KAFKA_OPTS" { java_properties(&value) } else { Vec::new() };
-            if !options.is_empty() {
-                given.extend(options);
-            } else if JVM_VARIABLES.iter().any(|start| variable.starts_with(start)) {
-                harmless.push(variable);
-            } else if let Some(name) = setting_for(&variable) {
-                given.push((name, value));
-            }
-        }
+        let Variables { settings, mut harmless } = Variables::read(&sources.environment, files)?;
+        given.extend(settings);
         given.extend(sources.overrides.iter().cloned());
         let mut given: Overrides =
             given.into_iter().map(|(name, text)| (canonical_name(&name), text)).collect();
@@ -171,18 +147,4 @@ fn drop_fragments(pairs: &mut Vec<(String, String)>) -> Option<Notice> {
         "the settings file has a line {place} that sets nothing; write KEY=VALUE, and end a line with a \
          backslash to continue its value"
     )))
-}
-
-/// The settings among the `-Dname=value` options for a JVM.
-fn java_properties(options: &str) -> Vec<(String, String)> {
-    let pairs = options.split_whitespace().filter_map(|option| option.strip_prefix("-D")?.split_once('='));
-    let known = pairs.filter(|(name, _)| JAVA_PROPERTIES.contains(name));
-    // A second `=` tells Java to read no other file.
-    known.map(|(name, path)| (name.to_owned(), path.trim_start_matches('=').to_owned())).collect()
-}
-
-/// Kafka's image spells `.` as `_`, `_` as `__` and `-` as `___`.
-fn setting_for(variable: &str) -> Option<String> {
-    let name = if variable == "CLUSTER_ID" { variable } else { variable.strip_prefix("KAFKA_")? };
-    Some(name.to_lowercase().replace('_', ".").replace("...", "-").replace("..", "_"))
 }

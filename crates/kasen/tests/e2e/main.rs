@@ -23,6 +23,7 @@ mod ephemeral;
 mod fetch;
 mod groups;
 mod http;
+mod image_variables;
 mod log;
 mod logging;
 mod membership;

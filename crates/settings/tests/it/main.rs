@@ -3,6 +3,7 @@
 mod catalogue;
 mod changes;
 mod cluster;
+mod container;
 mod describe;
 mod groups;
 mod loading;
