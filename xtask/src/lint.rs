@@ -1,4 +1,4 @@
-//! `cargo xtask lint`: the usual linter for each language other than Rust.
+//! `cargo xtask lint`: the usual linter for each language other than Rust, and the policy for crates.
 
 use std::fs;
 use std::process::Command;
@@ -12,8 +12,14 @@ use crate::workspace::{self, cache, root};
 
 pub fn run() -> Result<()> {
     let mut failed = Vec::new();
-    let linters: [(_, fn() -> _); 5] =
-        [("Go", go), ("Java", java), ("JavaScript", javascript), ("Console", console), ("Python", python)];
+    let linters: [(_, fn() -> _); 6] = [
+        ("Go", go),
+        ("Java", java),
+        ("JavaScript", javascript),
+        ("Console", console),
+        ("Python", python),
+        ("Crates", crates),
+    ];
     for (language, lint) in linters {
         match lint() {
             Ok(()) => println!("PASS {language}"),
@@ -23,8 +29,23 @@ pub fn run() -> Result<()> {
             }
         }
     }
+    println!("NOT RUN Advisories: `cargo deny check advisories` needs to download their database");
     ensure!(failed.is_empty(), "the linters found faults in {}", failed.join(", "));
     Ok(())
+}
+
+/// The parts of `deny.toml` that depend on nothing but the lock file.
+fn crates() -> Result<()> {
+    let mut deny =
+        Command::new(toolchains::conda_programs("cargo-deny", "interop/cargo-deny.txt")?.join("cargo-deny"));
+    deny.current_dir(root()).args([
+        "--workspace",
+        "--locked",
+        "check",
+        "--deny=warnings",
+        "--hide-inclusion-graph",
+    ]);
+    deny.args(["licenses", "bans", "sources"]).run(INSTALL_TIMEOUT).map(drop)
 }
 
 fn go() -> Result<()> {

@@ -57,7 +57,7 @@ enum Task {
     Fuzz(fuzz::Args),
     /// Run other people's clients and tools against the real binary
     Interop(interop::Args),
-    /// Check the Go, Java, JavaScript and Python sources with their usual linters
+    /// Check the Go, Java, JavaScript and Python sources with their usual linters, and the crates against deny.toml
     Lint,
 }
 
