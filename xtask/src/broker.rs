@@ -136,12 +136,6 @@ impl Broker {
         })
     }
 
-    /// Gives the process another working directory than the node's own folder.
-    pub fn working_in(mut self, directory: &Path) -> Self {
-        self.command.current_dir(directory);
-        self
-    }
-
     /// They win over the earlier ones, from the next start.
     pub fn add_settings(&self, settings: &[(&str, String)]) -> Result<()> {
         let mut file = File::options().append(true).open(self.folder().join(PROPERTIES))?;

@@ -12,6 +12,7 @@ mod cluster_state;
 mod codegen;
 mod conformance;
 mod connectors;
+mod dist;
 mod fuzz;
 mod host;
 mod interop;
@@ -24,6 +25,8 @@ mod mirrors;
 mod namespace;
 mod process;
 mod rest;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod security;
 mod servers;
 mod stability;
@@ -53,6 +56,8 @@ enum Task {
     Codegen(codegen::Args),
     /// Run a folder of public test cases
     Conformance(conformance::Args),
+    /// Make a release archive in target/dist
+    Dist(dist::Args),
     /// Fuzz the message codec and the batch scanner
     Fuzz(fuzz::Args),
     /// Run other people's clients and tools against the real binary
@@ -70,6 +75,7 @@ fn main() -> Result<ExitCode> {
         Task::Cluster(args) => local::run(args)?,
         Task::Codegen(args) => codegen::run(args)?,
         Task::Conformance(args) => conformance::run(args)?,
+        Task::Dist(args) => dist::run(args)?,
         Task::Fuzz(args) => fuzz::run(args)?,
         Task::Interop(args) => return interop::run(args),
         Task::Lint => lint::run()?,

@@ -55,12 +55,24 @@ pub fn conda_programs(name: &str, list: &str) -> Result<PathBuf> {
 
 /// The interpreter of a virtual environment that holds the packages in `interop/python/NAME.txt`.
 pub fn python(name: &str) -> Result<PathBuf> {
-    let inputs = workspace::files("interop/python", "txt")?;
-    let environment = workspace::installed(&format!("python/{name}"), &inputs, |folder| {
+    // These lists include each other.
+    virtual_environment(
+        name,
+        &format!("interop/python/{name}.txt"),
+        &workspace::files("interop/python", "txt")?,
+    )
+}
+
+/// The same for a `list` elsewhere in the checkout, which includes no other.
+pub fn python_with(name: &str, list: &str) -> Result<PathBuf> {
+    virtual_environment(name, list, &[root().join(list)])
+}
+
+fn virtual_environment(name: &str, list: &str, inputs: &[PathBuf]) -> Result<PathBuf> {
+    let environment = workspace::installed(&format!("python/{name}"), inputs, |folder| {
         Command::new("python3").args(["-m", "venv"]).arg(folder).run(INSTALL_TIMEOUT)?;
         let mut pip = Command::new(folder.join("bin/pip"));
-        pip.args(["install", "--no-deps", "--requirement"])
-            .arg(root().join(format!("interop/python/{name}.txt")));
+        pip.args(["install", "--no-deps", "--requirement"]).arg(root().join(list));
         pip.run(INSTALL_TIMEOUT).map(drop)
     })?;
     Ok(environment.join("bin/python"))

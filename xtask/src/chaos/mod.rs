@@ -1,7 +1,7 @@
 //! `cargo xtask chaos`: three real nodes and real clients under kills, pauses and network partitions.
 
 mod history;
-mod network;
+pub mod network;
 mod run;
 mod schedule;
 mod segments;

@@ -5,10 +5,13 @@ mod client;
 mod clients;
 mod connectors;
 mod console;
+#[cfg(target_os = "linux")]
+mod deploy;
 mod expect;
 #[cfg(target_os = "linux")]
 mod franz_go;
 mod guide;
+#[cfg(target_os = "linux")]
 mod install;
 mod kcat;
 mod local;
@@ -80,10 +83,13 @@ const SUITES: &[Suite] = &[
     suite("cluster", local::run),
     #[cfg(target_os = "linux")]
     suite("recipe", recipe::run),
+    #[cfg(target_os = "linux")]
+    suite("deploy", deploy::run),
     suite("settings", settings::run),
     suite("codec", wire::codec),
     Suite { full_only: true, ..suite("differential", wire::differential) },
     Suite { full_only: true, ..suite("permissions", permissions::run) },
+    #[cfg(target_os = "linux")]
     Suite { full_only: true, ..suite("install", install::run) },
 ];
 
@@ -104,7 +110,7 @@ pub struct Args {
     /// The size of the clusters that the suites share [default: 3 for Kasen, 1 for Apache Kafka]
     #[arg(long, value_parser = PossibleValuesParser::new(["1", "3"]).try_map(|count| count.parse::<usize>()))]
     nodes: Option<usize>,
-    /// Of the client scenarios, franz-go's tests, the object stores, the connectors' and the mirror's checks and the differential test's APIs, only those with this in their name
+    /// Of the client scenarios, franz-go's tests, the object stores, the connectors' and the mirror's checks, the parts of `deploy` and `install` and the differential test's APIs, only those with this in their name
     #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     only: String,
     #[command(flatten)]
