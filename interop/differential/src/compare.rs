@@ -2,18 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
-use std::ops::RangeInclusive;
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use kasen_wire::ApiKey;
-use kasen_wire::messages::ApiVersionsRequest;
 use wildmatch::WildMatch;
 
-use crate::connection::{Connection, frame};
 use crate::normalise::Facts;
 use crate::probe::Transcript;
-use crate::scenarios;
+use crate::{advertised, scenarios};
 
 const DELIBERATE: &str = include_str!("../deliberate.txt");
 
@@ -21,11 +18,10 @@ const DELIBERATE: &str = include_str!("../deliberate.txt");
 type Differences = BTreeMap<String, Vec<i16>>;
 
 pub fn run(kasen: SocketAddr, kafka: SocketAddr, only: &str) -> Result<()> {
-    let (ours, theirs) = (advertised(kasen)?, advertised(kafka)?);
+    let ours = advertised::ask(kasen)?;
+    advertised::compare(&ours, &advertised::ask(kafka)?)?;
     let (mut differences, mut answers) = (Differences::new(), 0);
     for (&api, versions) in ours.iter().filter(|(api, _)| api.name().contains(only)) {
-        let expected = theirs.get(&api);
-        ensure!(expected == Some(versions), "{api}: Kasen advertises {versions:?}, Kafka {expected:?}");
         for version in versions.clone() {
             let found = match run_on_both(kasen, kafka, api, version) {
                 Ok([ours, theirs]) => {
@@ -59,15 +55,6 @@ fn api_named(name: &str) -> Result<ApiKey> {
         .copied()
         .find(|api| api.name() == name)
         .with_context(|| format!("{name} is not an API"))
-}
-
-fn advertised(broker: SocketAddr) -> Result<BTreeMap<ApiKey, RangeInclusive<i16>>> {
-    let mut connection = Connection::open(broker)?;
-    connection.send(&frame(0, &ApiVersionsRequest::default()))?;
-    let response = connection.receive::<ApiVersionsRequest>(0)?.context("ApiVersions was hung up on")?;
-    let known =
-        |key| ApiKey::from_i16(key).with_context(|| format!("{broker} advertises the unknown API {key}"));
-    response.api_keys.iter().map(|api| Ok((known(api.api_key)?, api.min_version..=api.max_version))).collect()
 }
 
 fn run_on_both(kasen: SocketAddr, kafka: SocketAddr, api: ApiKey, version: i16) -> Result<[Transcript; 2]> {

@@ -1,5 +1,6 @@
 //! Checks Kasen's protocol against Apache Kafka's. `cargo xtask interop differential codec` runs it.
 
+mod advertised;
 mod codec;
 mod compare;
 mod connection;

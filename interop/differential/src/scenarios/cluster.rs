@@ -31,7 +31,7 @@ pub fn api_versions(probe: &mut Probe) -> Result<()> {
     ];
     for (index, (case, request)) in cases.iter().enumerate() {
         probe.check_with(case, request, |response| {
-            // Every API's range is compared before its own scenario runs, and the features once is enough.
+            // Every API's range is compared before any scenario runs, and the features once is enough.
             response.api_keys.retain(|api| api.api_key == ApiKey::ApiVersions.code());
             if index > 0 {
                 (response.supported_features, response.finalized_features) = Default::default();
