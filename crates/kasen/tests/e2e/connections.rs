@@ -58,7 +58,7 @@ fn every_api_is_served_in_kafkas_whole_range() {
             "{key:?}"
         );
     }
-    // The versions by which older librdkafka switches codecs, idempotence, groups and time lookup on.
+    // The versions by which older librdkafka switches codecs, idempotence, groups, time lookup and SASL on.
     use ApiKey::*;
     let needed = [
         (Produce, 0),
@@ -68,6 +68,9 @@ fn every_api_is_served_in_kafkas_whole_range() {
         (Fetch, 10),
         (InitProducerId, 0),
         (ListOffsets, 1),
+        (SaslHandshake, 0),
+        (SaslHandshake, 1),
+        (SaslAuthenticate, 0),
     ];
     let for_groups = [(FindCoordinator, 0), (JoinGroup, 0), (SyncGroup, 0), (Heartbeat, 0), (LeaveGroup, 0)];
     for (key, version) in needed.into_iter().chain(for_groups).chain([(OffsetCommit, 2), (OffsetFetch, 1)]) {

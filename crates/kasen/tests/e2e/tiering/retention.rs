@@ -97,6 +97,26 @@ fn retention_by_time_empties_the_disk_first_and_the_bucket_later() {
     assert_eq!(cluster.read_values(TOPIC, 0), numbered(50..end));
 }
 
+/// Debezium's schema history asks for it, and adding it to a time overflows.
+#[test]
+fn the_longest_retention_keeps_records_in_the_bucket_and_on_the_disk() {
+    let bucket = Bucket::directory();
+    let cluster = bucket.lone().start();
+    let longest = &*i64::MAX.to_string();
+    let configs =
+        [("retention.ms", longest), ("local.retention.ms", longest), ("local.retention.bytes", "-2")];
+    create_tiered(&cluster, TOPIC, &[&[1]], &configs);
+    fill_aged(&cluster, &[100_000, 1, 0]);
+    wait_until_uploaded(&cluster, TOPIC, 0, 20);
+    wait_for_a_turn(&cluster);
+    assert_eq!(list_offset(&cluster, TOPIC, 0, EARLIEST_LOCAL), 0);
+
+    cluster.set_topic_config(TOPIC, "local.retention.bytes", "1");
+    wait_until_offloaded(&cluster, TOPIC, 0, 20);
+    wait_for_a_turn(&cluster);
+    assert_eq!(cluster.read_values(TOPIC, 0), numbered(0..30));
+}
+
 fn fill_and_offload_by_size(cluster: &Cluster) -> i64 {
     cluster.set_topic_config(TOPIC, "retention.ms", "-1");
     cluster.set_topic_config(TOPIC, "local.retention.bytes", "1");

@@ -250,15 +250,19 @@ fn without_its_coordinator_a_write_is_retried_and_the_next_cannot_overtake_it() 
 
 #[test]
 fn a_fenced_producer_is_told_of_its_epoch_in_every_version() {
-    let node = with_topic(Node::start());
+    let node = Node::start();
+    let topic_id = node.connect().create_topic(TOPIC, 2, &[]);
     let mut zombie = Txn::init(&node, "t", Protocol::Old);
     zombie.send(&node, TOPIC, 0, &["fenced"]);
     Txn::init(&node, "t", Protocol::Old);
     // The first partition knows from the marker, and the second must ask.
-    for (version, (index, sequence)) in (3..=12).flat_map(|version| [(version, (0, 1)), (version, (1, 0))]) {
+    for (version, (index, sequence)) in (3..=13).flat_map(|version| [(version, (0, 1)), (version, (1, 0))]) {
+        let mut request = write(&zombie, index, sequence);
+        request.topic_data[0].topic_id = topic_id;
         assert_eq!(
-            send(&node, version, &write(&zombie, index, sequence)),
-            Err(ErrorCode::INVALID_PRODUCER_EPOCH)
+            send(&node, version, &request),
+            Err(ErrorCode::INVALID_PRODUCER_EPOCH),
+            "version {version}"
         );
     }
 }
