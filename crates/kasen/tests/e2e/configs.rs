@@ -31,7 +31,7 @@ pub const FROM_BROKER: i8 = 2;
 pub const FROM_CLUSTER: i8 = 3;
 pub const FROM_FILE: i8 = 4;
 pub const FROM_DEFAULT: i8 = 5;
-const FROM_GROUP: i8 = 8;
+pub const FROM_GROUP: i8 = 8;
 
 pub fn alteration(resources: &[(Resource, &[Change])]) -> IncrementalAlterConfigsRequest {
     let config = |&(key, config_operation, value): &Change| incremental::AlterableConfig {

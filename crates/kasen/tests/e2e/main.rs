@@ -41,6 +41,7 @@ mod settings;
 mod shutdown;
 mod sql;
 mod start;
+mod stored_data;
 mod streams;
 mod tiering;
 mod topics;

@@ -30,13 +30,13 @@ fn node() -> Node {
 }
 
 /// Within the node's own `connect.file.roots`. Its folder is made.
-fn file(node: &Node, name: &str) -> PathBuf {
+pub fn file(node: &Node, name: &str) -> PathBuf {
     let path = node.data_dir().join("files").join(name);
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     path
 }
 
-fn append(path: &std::path::Path, text: impl AsRef<[u8]>) {
+pub fn append(path: &std::path::Path, text: impl AsRef<[u8]>) {
     fs::File::options().append(true).create(true).open(path).unwrap().write_all(text.as_ref()).unwrap();
 }
 
@@ -65,7 +65,7 @@ fn expect(answer: Answer, status: u16) -> Value {
 }
 
 #[track_caller]
-fn configure(node: &Node, name: &str, config: Value) {
+pub fn configure(node: &Node, name: &str, config: Value) {
     let answer = put(&format!("/connectors/{name}/config"), config).on(node);
     assert!([200, 201].contains(&answer.status), "{}", answer.body);
 }
@@ -119,7 +119,7 @@ fn text(bytes: &Option<bytes::Bytes>) -> String {
     String::from_utf8_lossy(bytes.as_deref().unwrap_or(b"null")).into_owned()
 }
 
-fn texts(node: &Node, topic: &str) -> Vec<String> {
+pub fn texts(node: &Node, topic: &str) -> Vec<String> {
     records(&node.address(), topic).iter().map(|it| text(&it.value)).collect()
 }
 

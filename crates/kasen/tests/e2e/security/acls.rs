@@ -221,7 +221,7 @@ fn a_change_is_in_effect_on_the_node_that_answered_it() {
     }
 }
 
-fn snapshot_has(node: &Node, text: &str) -> bool {
+pub fn snapshot_has(node: &Node, text: &str) -> bool {
     let journal = std::fs::read(node.metadata_dir().join("__cluster_metadata/quorum.journal")).unwrap();
     let length = u32::from_be_bytes(journal[12..16].try_into().unwrap()) as usize;
     String::from_utf8_lossy(&journal[..length]).contains(text)

@@ -26,7 +26,7 @@ impl Transport for Connection {
     }
 }
 
-fn log_in(address: &str, user: &str, password: &str) -> io::Result<Connection> {
+pub fn log_in(address: &str, user: &str, password: &str) -> io::Result<Connection> {
     let values = [("sasl.username", user), ("sasl.password", password)].into_iter().collect();
     let credentials = Credentials::new(&kasen_env::Env::os(), Sha256.name(), &values).unwrap();
     let mut connection = Connection::try_open(address)?;

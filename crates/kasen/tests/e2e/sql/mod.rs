@@ -45,7 +45,7 @@ fn accepted(answer: Answer) -> Value {
 
 /// The last statement's answer.
 #[track_caller]
-fn run(node: &Node, statements: &str) -> Value {
+pub fn run(node: &Node, statements: &str) -> Value {
     accepted(request("/ksql", statements).on(node)).as_array().unwrap().last().cloned().unwrap_or_default()
 }
 
@@ -84,7 +84,7 @@ fn rows(node: &Node, query: &str) -> Value {
 }
 
 #[track_caller]
-fn await_rows(node: &Node, query: &str, expected: Value) {
+pub fn await_rows(node: &Node, query: &str, expected: Value) {
     retry(&format!("{query} gives {:.300}", expected.to_string()), || {
         let found = rows_of(request("/query", query).on(node))?;
         if found == expected { Ok(()) } else { Err(format!("{:.300}", found.to_string())) }
