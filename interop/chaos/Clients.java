@@ -22,6 +22,7 @@ import org.apache.kafka.common.serialization.StringSerializer;
 record Clients(String bootstrap, boolean olderProtocol) {
     private static final int REQUEST_TIMEOUT_MS = 2_000;
     static final Duration POLL = Duration.ofMillis(200);
+    static final double SLOWDOWN = Double.parseDouble(System.getenv().getOrDefault("INTEROP_SLOWDOWN", "1"));
 
     /** Runs each task on a thread of its own, and passes on the lines of input until they end. */
     static void run(List<Runnable> tasks, Consumer<String> obey) {
@@ -48,8 +49,8 @@ record Clients(String bootstrap, boolean olderProtocol) {
         return ThreadLocalRandom.current().nextInt(from, below);
     }
 
-    static void rest(int millis) {
-        LockSupport.parkNanos(Duration.ofMillis(millis).toNanos());
+    static void rest(double millis) {
+        LockSupport.parkNanos((long) (millis * 1e6));
     }
 
     static List<TopicPartition> partitions(KafkaConsumer<?, ?> consumer, String topic) {

@@ -29,7 +29,7 @@ record Copier(Clients clients, String transactionalId) implements Runnable {
                     if (!records.isEmpty()) {
                         clients.transact(() -> copy(records, consumer, producer));
                     }
-                    Clients.rest(50);
+                    Clients.rest(50 * Clients.SLOWDOWN);
                 }
             } catch (KafkaException | IllegalStateException error) {
                 Clients.survive(error);

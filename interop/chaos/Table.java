@@ -25,7 +25,7 @@ final class Table {
     void write() {
         var producer = clients.producer("table");
         int step = 0;
-        for (boolean inDoubt = false; writing || inDoubt; Clients.rest(50)) {
+        for (boolean inDoubt = false; writing || inDoubt; Clients.rest(50 * Clients.SLOWDOWN)) {
             try {
                 if (step % 3 == 0 && step > LIFETIME) {
                     abortMischief(producer, step);
@@ -87,7 +87,7 @@ final class Table {
                         }
                     });
                     Clients.report("scanned", records.count());
-                    Clients.rest(200);
+                    Clients.rest(200 * Clients.SLOWDOWN);
                 }
             }
         }

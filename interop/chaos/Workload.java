@@ -5,7 +5,6 @@ import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
-import java.util.concurrent.locks.LockSupport;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
@@ -15,7 +14,7 @@ import org.apache.kafka.common.serialization.StringSerializer;
 /** An idempotent producer and a group of two consumers, for `cargo xtask chaos`. See ../README.md. */
 public final class Workload {
     private static final String VALUE = "x".repeat(200);
-    private static final Duration BETWEEN_SENDS = Duration.ofMillis(2);
+    private static final double MILLIS_BETWEEN_SENDS = 2 * Clients.SLOWDOWN;
 
     private final String bootstrap;
     private final String topic;
@@ -68,7 +67,7 @@ public final class Workload {
                     }
                     report("acknowledged", place.partition(), place.offset(), key);
                 });
-                LockSupport.parkNanos(BETWEEN_SENDS.toNanos());
+                Clients.rest(MILLIS_BETWEEN_SENDS);
             }
         }
         System.out.println("flushed");

@@ -36,6 +36,8 @@ final class Writer implements Runnable {
                 producer.close(Duration.ZERO);
                 producer = clients.producer(transactionalId);
             }
+            // A transaction has 50 ms of rest in it, on average. More there would bring it near its timeout.
+            Clients.rest(50 * (Clients.SLOWDOWN - 1));
         }
         Clients.report("flushed");
     }

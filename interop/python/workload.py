@@ -12,7 +12,7 @@ from access import LIBRDKAFKA
 
 BOOTSTRAP, TOPIC, PARTITIONS, NAME = sys.argv[1:]
 VALUE = b"x" * 200
-SECONDS_BETWEEN_SENDS = 0.002
+SECONDS_BETWEEN_SENDS = 0.002 * float(os.environ.get("INTEROP_SLOWDOWN", "1"))
 
 flushing = threading.Event()
 output = threading.Lock()

@@ -64,6 +64,9 @@ enum Task {
     Interop(interop::Args),
     /// Check the Go, Java, JavaScript and Python sources with their usual linters, and the crates against deny.toml
     Lint,
+    /// Check that three nodes with everything on lose nothing, and leak nothing, in an hour of faults
+    #[cfg(target_os = "linux")]
+    Soak(chaos::soak::Args),
 }
 
 fn main() -> Result<ExitCode> {
@@ -79,6 +82,8 @@ fn main() -> Result<ExitCode> {
         Task::Fuzz(args) => fuzz::run(args)?,
         Task::Interop(args) => return interop::run(args),
         Task::Lint => lint::run()?,
+        #[cfg(target_os = "linux")]
+        Task::Soak(args) => chaos::soak::run(args)?,
     }
     Ok(ExitCode::SUCCESS)
 }

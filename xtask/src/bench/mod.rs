@@ -11,7 +11,7 @@ mod growth;
 mod many_objects;
 mod mirror;
 mod outages;
-mod proc;
+pub mod proc;
 mod processing;
 mod quotas;
 mod replay;

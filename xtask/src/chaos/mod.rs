@@ -5,6 +5,7 @@ pub mod network;
 mod run;
 mod schedule;
 mod segments;
+pub mod soak;
 mod topic;
 mod transactional;
 mod workload;
@@ -50,14 +51,47 @@ pub struct Args {
     kasen: KasenBinary,
 }
 
-pub fn run(mut args: Args) -> Result<()> {
-    let seed = args.seed.unwrap_or_else(|| rand::random::<u32>().into());
+/// What differs between a run of chaos and a soak.
+struct Setup<'a> {
+    command: &'a str,
+    secured: bool,
+    /// Besides [`SETTINGS`].
+    settings: &'a [(&'a str, &'a str)],
+    /// Divides the rate of the clients' writes.
+    slowdown: f64,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let seed = announce(args.seed);
+    let setup = Setup { command: "chaos", secured: args.secured, settings: &[], slowdown: 1.0 };
+    let outcome = conduct(&setup, args.kasen, |run| {
+        schedule::plan(seed, Duration::from_secs(args.seconds))
+            .try_for_each(|round| run.play(&round, None))?;
+        Ok([run.finish()?, schedule::missing(&run.inflicted)].concat())
+    });
+    let secured = if args.secured { " --secured" } else { "" };
+    outcome.with_context(|| format!("the run with --seed {seed}{secured} failed"))?;
+    println!("PASS");
+    Ok(())
+}
+
+fn announce(seed: Option<u64>) -> u64 {
+    let seed = seed.unwrap_or_else(|| rand::random::<u32>().into());
     println!("seed {seed}");
+    seed
+}
+
+/// Starts the nodes and the clients, and hands them to `story`, which returns all that it found amiss.
+fn conduct(
+    setup: &Setup,
+    mut kasen: KasenBinary,
+    story: impl FnOnce(&mut Run) -> Result<Vec<String>>,
+) -> Result<()> {
     interrupt::catch()?;
     toolchains::debian_program("ip", "iproute2")?;
     let network = Network::create(&NODES)?;
     // Whatever needs a download comes first, since nothing leads out of that network.
-    let binary = args.kasen.path()?;
+    let binary = kasen.path()?;
     let (jars, older_java) = (Jars::kafka()?, Jars::fetch("clients-3.9")?);
     let java = jars.compile("interop/chaos")?;
     let commands = Client::ALL.into_iter().map(|client| Ok((client, workload::command(client, &java)?)));
@@ -65,15 +99,14 @@ pub fn run(mut args: Args) -> Result<()> {
     network.enter()?;
 
     let hosts = NODES.map(|node| network.host(node)).into();
-    let mut cluster =
-        Cluster::prepare(Program::Kasen { binary: &binary }, hosts, &[REPLICATED, SETTINGS].concat())?;
-    if args.secured {
+    let settings = [REPLICATED, SETTINGS, setup.settings].concat();
+    let mut cluster = Cluster::prepare(Program::Kasen { binary: &binary }, hosts, &settings)?;
+    if setup.secured {
         cluster.secure()?;
     }
     let mut run = Run::new(&network, cluster);
-    let outcome = run.begin(commands, &java, &older_java).and_then(|()| {
-        schedule::plan(seed, Duration::from_secs(args.seconds)).try_for_each(|round| run.play(&round))?;
-        let findings = run.finish()?;
+    let outcome = run.begin(commands, &java, &older_java, setup.slowdown).and_then(|()| {
+        let findings = story(&mut run)?;
         ensure!(
             findings.is_empty(),
             "{} findings:\n{}",
@@ -83,14 +116,11 @@ pub fn run(mut args: Args) -> Result<()> {
         Ok(())
     });
     if outcome.is_err() {
-        let folder = workspace::cache("chaos-failure");
+        let folder = workspace::cache(&format!("{}-failure", setup.command));
         match run.save_evidence(&folder) {
             Ok(()) => eprintln!("The logs and data of the run are in {}", folder.display()),
             Err(error) => eprintln!("The logs and data of the run could not be kept: {error:#}"),
         }
     }
-    let secured = if args.secured { " --secured" } else { "" };
-    outcome.with_context(|| format!("the run with --seed {seed}{secured} failed"))?;
-    println!("PASS");
-    Ok(())
+    outcome
 }

@@ -31,12 +31,12 @@ const ROUNDS_PER_CLIENT_KILL: usize = 3;
 
 pub struct Run<'a> {
     network: &'a Network,
-    cluster: Cluster,
+    pub cluster: Cluster,
     workloads: Vec<Workload>,
     /// From the beginning of the run.
     transactional: Option<transactional::Workloads<'a>>,
     rounds: usize,
-    inflicted: Vec<Fault>,
+    pub inflicted: Vec<Fault>,
 }
 
 impl<'a> Run<'a> {
@@ -57,6 +57,7 @@ impl<'a> Run<'a> {
         commands: Vec<(Client, Command)>,
         java: &'a Classes,
         older_java: &'a Jars,
+        slowdown: f64,
     ) -> Result<()> {
         self.cluster.spawn()?;
         self.cluster.wait_until_ready()?;
@@ -68,13 +69,14 @@ impl<'a> Run<'a> {
         self.retry("the other topics", |run| transactional::create_topics(&run.cluster.nodes[0]))?;
         for (client, command) in commands {
             self.retry("a group", |run| topic::rewind_group(&run.cluster, topic_id, &format!("{client:?}")))?;
-            self.workloads.push(Workload::start(client, command, &access)?);
+            self.workloads.push(Workload::start(client, command, &access, slowdown)?);
         }
-        self.transactional = Some(transactional::Workloads::start(java, older_java, access)?);
+        self.transactional = Some(transactional::Workloads::start(java, older_java, access, slowdown)?);
         self.await_progress()
     }
 
-    pub fn play(&mut self, round: &Round) -> Result<()> {
+    /// The `spared` node gets every fault but a kill.
+    pub fn play(&mut self, round: &Round, spared: Option<u8>) -> Result<()> {
         self.rounds += 1;
         if self.rounds.is_multiple_of(ROUNDS_PER_CLIENT_KILL) {
             self.replace_writers()?;
@@ -82,6 +84,10 @@ impl<'a> Run<'a> {
         let leader = self.retry("the quorum's leader", |run| run.cluster.quorum())?.leader;
         let mut ranked = NODES;
         ranked.sort_by_key(|&node| i32::from(node) != leader);
+        let mut round = round.clone();
+        if let Some(rank) = ranked.iter().position(|&node| Some(node) == spared) {
+            round.spare(rank);
+        }
         for fault in &round.faults {
             let (node, Fault { action, hold, .. }) = (ranked[fault.rank], fault);
             say(&format!("{action:?} node {node} for {hold:.1?}, with node {leader} leading the quorum"));
@@ -164,7 +170,6 @@ impl<'a> Run<'a> {
         let (figures, more) = self.transactional().judge(&self.cluster)?;
         say(&figures);
         findings.extend(more);
-        findings.extend(schedule::missing(&self.inflicted));
         findings.extend((handovers == 0).then(|| "no partition changed its leader".to_owned()));
         let panicked = self.cluster.nodes.iter().filter(|node| node.log().contains("panicked at"));
         findings.extend(panicked.map(|node| format!("node {} panicked", node.id)));
@@ -232,7 +237,7 @@ impl<'a> Run<'a> {
     }
 
     /// Repeats `attempt` on a healed cluster until it succeeds. A node or a client that ends is a failure.
-    fn retry<T>(&mut self, what: &str, attempt: impl Fn(&Self) -> Result<T>) -> Result<T> {
+    pub fn retry<T>(&mut self, what: &str, attempt: impl Fn(&Self) -> Result<T>) -> Result<T> {
         let mut last_error: Option<Error> = None;
         let outcome = wait_for(what, PATIENCE, || {
             last_error = None;
@@ -250,7 +255,7 @@ impl<'a> Run<'a> {
         })
     }
 
-    fn rest_until(&mut self, time: Instant) -> Result<()> {
+    pub fn rest_until(&mut self, time: Instant) -> Result<()> {
         wait_for("time to pass", Duration::MAX, || {
             self.listen().map(|()| (Instant::now() >= time).then_some(()))
         })
@@ -263,6 +268,6 @@ impl<'a> Run<'a> {
 }
 
 /// With the time of day in UTC, as in the nodes' logs.
-fn say(text: &str) {
+pub fn say(text: &str) {
     println!("{} {text}", jiff::Timestamp::now().strftime("%T%.3f"));
 }

@@ -46,7 +46,7 @@ pub struct Fault {
 }
 
 /// Faults that pile up on different nodes and are then healed together.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Round {
     pub faults: Vec<Fault>,
     /// The least time until the next round.
@@ -54,6 +54,23 @@ pub struct Round {
 }
 
 impl Round {
+    /// Turns a kill away from this rank: to another node, or into a pause if those are killed too.
+    pub fn spare(&mut self, spared: usize) {
+        let is_killed = |rank| self.faults.iter().any(|fault| (fault.action, fault.rank) == (Kill, rank));
+        if !is_killed(spared) {
+            return;
+        }
+        let stand_in = RANKS.into_iter().find(|&rank| !is_killed(rank));
+        for fault in &mut self.faults {
+            match stand_in {
+                Some(other) if fault.rank == spared => fault.rank = other,
+                Some(other) if fault.rank == other => fault.rank = spared,
+                None if fault.rank == spared => fault.action = Pause,
+                _ => {}
+            }
+        }
+    }
+
     fn length(&self) -> Duration {
         self.faults.iter().map(|fault| fault.hold).sum::<Duration>() + self.calm
     }
@@ -84,6 +101,13 @@ pub fn missing(inflicted: &[Fault]) -> Vec<String> {
         }
     }
     missing
+}
+
+/// The kinds of fault that are not among these, whomever they struck.
+pub fn missing_kinds(inflicted: &[Fault]) -> Vec<String> {
+    let missing =
+        KINDS.iter().filter(|(_, actions)| !inflicted.iter().any(|it| actions.contains(&it.action)));
+    missing.map(|(kind, _)| format!("{kind} never struck")).collect()
 }
 
 struct Dice(Xoshiro256PlusPlus);
@@ -135,6 +159,23 @@ mod tests {
     fn a_seed_gives_one_schedule_however_long_the_run() {
         assert!(faults(7, 600).starts_with(&faults(7, 60)));
         assert_ne!(faults(7, 60), faults(8, 60));
+    }
+
+    #[test]
+    fn a_spared_node_is_never_killed_and_the_others_still_are() {
+        for spared in RANKS {
+            let mut inflicted = Vec::new();
+            for mut round in plan(7, Duration::from_hours(1)) {
+                round.spare(spared);
+                let struck = RANKS.map(|rank| round.faults.iter().filter(|it| it.rank == rank).count());
+                assert!(struck.iter().all(|&count| count <= 1), "{round:?}");
+                inflicted.extend(round.faults);
+            }
+            assert!(!inflicted.iter().any(|fault| (fault.action, fault.rank) == (Kill, spared)));
+            assert_eq!(missing_kinds(&inflicted[..8]), [""; 0]);
+            inflicted.retain(|fault| fault.action != Kill);
+            assert_eq!(missing_kinds(&inflicted), ["kill -9 never struck"]);
+        }
     }
 
     #[test]

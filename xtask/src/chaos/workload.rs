@@ -11,6 +11,9 @@ use crate::security::Access;
 use crate::talker::Talker;
 use crate::{toolchains, workspace};
 
+/// The variable whose value divides the rate of a program's writes.
+pub const SLOWDOWN: &str = "INTEROP_SLOWDOWN";
+
 /// The offset after the highest one seen in each partition.
 pub type Ends = [usize; PARTITIONS];
 
@@ -38,8 +41,8 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub fn start(client: Client, mut command: Command, access: &Access) -> Result<Self> {
-        access.grant(&mut command).args([
+    pub fn start(client: Client, mut command: Command, access: &Access, slowdown: f64) -> Result<Self> {
+        access.grant(&mut command).env(SLOWDOWN, slowdown.to_string()).args([
             &access.bootstrap,
             NAME,
             &PARTITIONS.to_string(),

@@ -15,6 +15,7 @@ use self::owners::SEATS;
 use self::replay::Entry;
 use self::table::TABLE;
 use super::segments;
+use super::workload::SLOWDOWN;
 use crate::broker::Broker;
 use crate::cluster::Cluster;
 use crate::jvm::{Classes, Jars};
@@ -46,6 +47,7 @@ pub struct Workloads<'a> {
     classes: &'a Classes<'a>,
     older_client: &'a Jars,
     access: Access,
+    slowdown: f64,
     witnesses: Talker,
     victims: Option<Talker>,
     kills: usize,
@@ -58,14 +60,21 @@ pub struct Workloads<'a> {
 }
 
 impl<'a> Workloads<'a> {
-    pub fn start(classes: &'a Classes, older_client: &'a Jars, access: Access) -> Result<Self> {
-        let witnesses =
-            Talker::spawn(access.grant(&mut classes.program("Witnesses")).arg(&access.bootstrap))?;
+    pub fn start(
+        classes: &'a Classes,
+        older_client: &'a Jars,
+        access: Access,
+        slowdown: f64,
+    ) -> Result<Self> {
+        let mut command = classes.program("Witnesses");
+        access.grant(&mut command).env(SLOWDOWN, slowdown.to_string()).arg(&access.bootstrap);
+        let witnesses = Talker::spawn(&mut command)?;
         let (ledger, owners, table, log_of_the_dead) = Default::default();
         let mut workloads = Self {
             classes,
             older_client,
             access,
+            slowdown,
             witnesses,
             victims: None,
             kills: 0,
@@ -86,7 +95,7 @@ impl<'a> Workloads<'a> {
             true => self.classes.program_on(self.older_client, "Victims"),
             false => self.classes.program("Victims"),
         };
-        self.access.grant(&mut command).args([
+        self.access.grant(&mut command).env(SLOWDOWN, self.slowdown.to_string()).args([
             &self.access.bootstrap,
             &self.kills.to_string(),
             &is_older.to_string(),
