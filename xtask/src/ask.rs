@@ -77,6 +77,15 @@ impl Conversation {
         self.ask_in(*R::VERSIONS.end(), request)
     }
 
+    /// The first half of [`Conversation::ask`], for a caller that keeps many connections busy.
+    pub fn send<R: Request>(&mut self, request: &R) -> Result<()> {
+        self.send_in(*R::VERSIONS.end(), request)
+    }
+
+    pub fn receive<R: Request>(&mut self) -> Result<R::Response> {
+        self.receive_in::<R>(*R::VERSIONS.end())
+    }
+
     fn ask_in_common_version<R: Request>(&mut self, request: &R) -> Result<R::Response> {
         let served = self.ask_in(0, &ApiVersionsRequest::default())?.api_keys;
         let api = served.iter().find(|api| api.api_key == R::KEY as i16);
@@ -85,10 +94,17 @@ impl Conversation {
     }
 
     fn ask_in<R: Request>(&mut self, version: i16, request: &R) -> Result<R::Response> {
+        self.send_in(version, request)?;
+        self.receive_in::<R>(version)
+    }
+
+    fn send_in<R: Request>(&mut self, version: i16, request: &R) -> Result<()> {
         let mut out = Encoder::default();
         encode_request(&mut out, 0, version, "xtask", request);
-        self.0.write_all(&out.bytes)?;
+        Ok(self.0.write_all(&out.bytes)?)
+    }
 
+    fn receive_in<R: Request>(&mut self, version: i16) -> Result<R::Response> {
         let mut size = [0; 4];
         self.0.read_exact(&mut size)?;
         let mut frame = vec![0; u32::from_be_bytes(size) as usize];

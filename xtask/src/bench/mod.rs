@@ -16,6 +16,7 @@ mod processing;
 mod quotas;
 mod replay;
 mod saturation;
+mod scale;
 mod schemas;
 mod server;
 mod spread_topic;
@@ -124,6 +125,8 @@ enum Workload {
     Mirror,
     /// The console's pages and the metrics, with 10,000 topics and 2,000 groups
     Console,
+    /// Ten times the connections, partitions, groups and producer ids
+    Scale,
     /// The controller's decisions for 1,000 brokers and 200,000 partitions
     Controller,
 }
@@ -226,6 +229,7 @@ fn compare(args: &Args, workloads: &[Workload]) -> Result<()> {
             Workload::Capture => capture::measure(&bench, &mut table)?,
             Workload::Mirror => mirror::measure(&bench, &mut table)?,
             Workload::Console => console::measure(&bench, &mut table)?,
+            Workload::Scale => scale::measure(&bench, &mut table)?,
             Workload::Sql => sql::latency(&bench, &mut table)?,
             Workload::Growth => growth::measure(&bench, &mut table)?,
             Workload::Replay => {

@@ -92,7 +92,7 @@ impl Spread {
 }
 
 /// With at least three significant digits, down to a thousandth.
-fn number(value: f64) -> String {
+pub fn number(value: f64) -> String {
     let decimals = (2.0 - value.log10().floor()).clamp(0.0, 3.0) as usize;
     format!("{value:.decimals$}")
 }
