@@ -257,6 +257,39 @@ fn connections_over_a_limit_are_closed_until_there_is_room() {
 
 #[cfg(target_os = "linux")]
 #[test]
+fn five_thousand_connections_are_served_at_once() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    assert!(maximum.is_none_or(|files| files >= 8192), "raise the hard limit on open files to 8,192");
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+
+    let node = Node::start();
+    let mut writer = node.connect();
+    writer.create_topic("t", 1, &[]);
+    let mut fetch = fetch_request("t", 0, 0);
+    fetch.max_wait_ms = DEADLINE.as_millis() as i32;
+    let wait = |_| {
+        let mut reader = node.connect();
+        // So that the listener's backlog never overflows, which would cost a second each time.
+        assert!(is_served(&mut reader));
+        (reader.send(12, &fetch), reader)
+    };
+    let waiting = Vec::from_iter((0..5_000).map(wait));
+    assert_eq!(node.metric("kasen_connections"), 5_001);
+
+    writer.produce("t", 0, batch(&["for all"]));
+    let mut readers = Vec::new();
+    for (pending, mut reader) in waiting {
+        assert_eq!(values(&records_of(&reader.receive(pending).responses[0].partitions[0])), ["for all"]);
+        readers.push(reader);
+    }
+    for (offset, reader) in (1..).zip(&mut readers) {
+        assert_eq!(reader.produce("t", 0, batch(&["from each"])), offset);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn a_declared_size_reserves_no_memory() {
     let node = Node::with(&[("socket.request.max.bytes", "1000000000")]);
     let peak_kib = || -> u64 {
