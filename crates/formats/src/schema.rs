@@ -7,7 +7,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{fail, shortened};
-use crate::{MAX_SCHEMA_BYTES, Outline, Result, Type, Value, avro, json, json_schema, protobuf};
+use crate::{Error, MAX_SCHEMA_BYTES, Outline, Result, Type, Value, avro, json, json_schema, protobuf};
 
 /// Of all that one schema refers to, directly or not.
 const MAX_DEPENDENCY_BYTES: usize = 8 << 20;
@@ -68,6 +68,13 @@ impl Schema {
         let text = text.trim_start_matches('\u{feff}');
         match kind {
             SchemaType::Avro => avro::Schema::parse(text, dependencies).map(Schema::Avro),
+            // A descriptor can have names and values that no text has, and it is as text that a schema is stored.
+            SchemaType::Protobuf if protobuf::is_descriptor(text) => {
+                let text = protobuf::Schema::parse(text, dependencies)?.text(false);
+                Schema::parse(kind, &text, dependencies).map_err(|error| {
+                    Error::new(format_args!("the descriptor has no valid .proto text: {error}"))
+                })
+            }
             SchemaType::Protobuf => protobuf::Schema::parse(text, dependencies).map(Schema::Protobuf),
             SchemaType::Json => json_schema::Schema::parse(text, dependencies).map(Schema::Json),
         }

@@ -17,6 +17,7 @@ pub use compatibility::compare;
 use known::Known;
 use prost::encoding::WireType;
 use prost_reflect::{Cardinality, FileDescriptor, Kind};
+pub(crate) use source::is_descriptor;
 
 use crate::avro::{read_long, write_long};
 use crate::error::{fail, shortened};

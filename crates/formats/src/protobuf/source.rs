@@ -36,9 +36,17 @@ fn longest_name(messages: &[DescriptorProto]) -> usize {
     messages.iter().map(|it| 1 + it.name().len() + longest_name(&it.nested_type)).max().unwrap_or(0)
 }
 
+/// No definition in text is without a space, a semicolon or a brace.
+fn descriptor(text: &str) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(text.trim()).ok()
+}
+
+pub(crate) fn is_descriptor(text: &str) -> bool {
+    descriptor(text).is_some()
+}
+
 fn parse(name: &str, text: &str) -> Result<File> {
-    // No definition in text is without a space, a semicolon or a brace.
-    let Ok(mut descriptor) = BASE64_STANDARD.decode(text.trim()) else {
+    let Some(mut descriptor) = descriptor(text) else {
         check_nesting(text)?;
         let file = File::from_source(name, text).map_err(located)?;
         // Confluent's converters have written these options without the import.
@@ -50,11 +58,16 @@ fn parse(name: &str, text: &str) -> Result<File> {
     if descriptor.is_empty() {
         fail!("it is empty");
     }
-    // The last name wins. Decoding and encoding it would drop custom options.
+    // The last name wins. Decoding and encoding it would drop custom options. A field that is cut short swallows it.
     prost::encoding::string::encode(NAME_FIELD, &name.to_owned(), &mut descriptor);
-    let Ok(file) = File::decode_file_descriptor_proto(&descriptor[..]) else {
+    let Some(file) = File::decode_file_descriptor_proto(&descriptor[..]).ok().filter(|it| it.name() == name)
+    else {
         fail!("it is neither the text of a .proto file nor a descriptor in base64");
     };
+    // The library would panic while it words this error.
+    if !matches!(file.file_descriptor_proto().syntax.as_deref(), None | Some("proto2" | "proto3")) {
+        fail!("the descriptor's syntax is neither proto2 nor proto3");
+    }
     if has_raw_options(&file.file_descriptor_proto().transcode_to_dynamic()) {
         fail!("the descriptor has options that no compiler has interpreted");
     }

@@ -101,9 +101,8 @@ fn bracketed(settings: &[String]) -> String {
 fn default_json_name(name: &str) -> String {
     let mut words = name.split('_');
     let first = words.next().unwrap_or_default().to_owned();
-    words
-        .filter(|word| !word.is_empty())
-        .fold(first, |name, word| name + &word[..1].to_uppercase() + &word[1..])
+    let parted = words.map(|word| word.split_at(word.ceil_char_boundary(1)));
+    parted.fold(first, |name, (initial, rest)| name + &initial.to_uppercase() + rest)
 }
 
 impl Printer {
