@@ -110,13 +110,18 @@ impl Tier {
     }
 
     pub(crate) async fn load_root(&self, pointer: &Pointer) -> Result<Root, TierError> {
-        self.load(&pointer.path()).await
+        let path = pointer.path();
+        let root: Root = self.load(&path).await?;
+        if !root.is_sound() {
+            return Err(TierError::damaged(&path, "its offsets or sizes are impossible"));
+        }
+        Ok(root)
     }
 
     pub(crate) async fn load_page(&self, home: &Home, reference: &PageRef) -> Result<Page, TierError> {
         let path = home.path(reference.name);
         let page: Page = self.load(&path).await?;
-        if page.reference(reference.name, reference.size).as_ref() != Some(reference) {
+        if !page.is_sound() || page.reference(reference.name, reference.size).as_ref() != Some(reference) {
             return Err(TierError::damaged(&path, "it is not the page that the manifest describes"));
         }
         Ok(page)

@@ -3,6 +3,7 @@
 mod manifest;
 mod names;
 mod object;
+mod soundness;
 
 use bytes::Bytes;
 use kasen_log::format::{self, Unreadable};
