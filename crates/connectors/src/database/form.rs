@@ -72,13 +72,17 @@ pub enum Decimals {
     Double,
 }
 
+fn unfit(text: &str) -> Error {
+    Error::record(format_args!("{:?} cannot be carried in its type", &text[..text.floor_char_boundary(60)]))
+}
+
 fn parsed<T: FromStr>(text: &str) -> Result<T> {
-    text.parse().map_err(|_| {
-        Error::record(format_args!(
-            "{:?} cannot be carried in its type",
-            &text[..text.floor_char_boundary(60)]
-        ))
-    })
+    text.parse().map_err(|_| unfit(text))
+}
+
+/// No server writes an exponent, with which a few bytes could stand for any number of digits.
+fn decimal(text: &str) -> Result<BigDecimal> {
+    if text.contains(['e', 'E']) { Err(unfit(text)) } else { parsed(text) }
 }
 
 impl Form {
@@ -150,7 +154,7 @@ impl Form {
             Form::Text | Form::Named(_) | Form::Enum(_) => Value::String(text.to_owned()),
             Form::Boolean | Form::Bits(1) => Value::Boolean(matches!(text, "t" | "1")),
             Form::Int16 | Form::Int32 | Form::Year => Value::Int(parsed(text)?),
-            Form::Unsigned64 if modes.has_precise_unsigned => Value::Decimal(parsed(text)?),
+            Form::Unsigned64 if modes.has_precise_unsigned => Value::Decimal(parsed::<u64>(text)?.into()),
             Form::Unsigned64 => Value::Long(parsed(text).map_err(|_| {
                 Error::record(format_args!(
                     "{text} is beyond int64; set bigint.unsigned.handling.mode=precise"
@@ -164,12 +168,12 @@ impl Form {
             }
             Form::Decimal(_) if modes.decimals == Decimals::Text => Value::String(text.to_owned()),
             Form::Decimal(_) if modes.decimals == Decimals::Double => Value::Double(parsed(text)?),
-            Form::Decimal(Some((_, scale))) => Value::Decimal(parsed::<BigDecimal>(text)?.with_scale(*scale)),
+            Form::Decimal(Some((_, scale))) => Value::Decimal(decimal(text)?.with_scale(*scale)),
             // As Debezium has it: without the zeros that end a fraction.
             Form::Decimal(None) if text.contains('.') => {
-                variable_decimal(&parsed(text.trim_end_matches('0').trim_end_matches('.'))?)
+                variable_decimal(&decimal(text.trim_end_matches('0').trim_end_matches('.'))?)
             }
-            Form::Decimal(None) => variable_decimal(&parsed(text)?),
+            Form::Decimal(None) => variable_decimal(&decimal(text)?),
             Form::Bytea => Value::Bytes(hex::decode(text.trim_start_matches("\\x")).of_record()?),
             Form::Bits(count) => bits(text, *count)?,
             Form::Date if let Some(side) = infinity() => Value::Int([i32::MAX, i32::MIN][side]),
@@ -208,7 +212,7 @@ pub fn civil(text: &str) -> Result<DateTime> {
         return parsed(text);
     };
     // The year before 1 is 0.
-    match 1 - parsed::<i32>(year)? {
+    match 1 - i32::from(parsed::<u16>(year)?) {
         0 => parsed(&format!("0000-{rest}")),
         year => parsed(&format!("{year:07}-{rest}")),
     }
@@ -229,17 +233,22 @@ pub fn civil_text(date: Date, time: Option<Time>) -> String {
 fn clock_micros(text: &str) -> Result<i64> {
     let (sign, rest) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
     let (whole, fraction) = rest.split_once('.').unwrap_or((rest, ""));
-    let seconds =
-        whole.split(':').try_fold(0, |total, part| Result::Ok(60 * total + parsed::<i64>(part)?))?;
-    Ok(sign * (seconds * 1_000_000 + parsed::<i64>(&format!("{fraction:0<6}"))?))
+    if fraction.len() > 6 || whole.matches(':').count() > 2 {
+        return Err(unfit(text));
+    }
+    let seconds = whole
+        .split(':')
+        .try_fold(0, |total, part| Result::Ok(60 * total + i128::from(parsed::<u64>(part)?)))?;
+    let micros = seconds * 1_000_000 + i128::from(parsed::<u32>(&format!("{fraction:0<6}"))?);
+    (sign * micros).try_into().map_err(|_| unfit(text))
 }
 
 /// The same moment of the day, in UTC.
 fn zoned_time(text: &str) -> Result<Value> {
     let (clock, offset) = text.split_at(text.find(['+', '-']).unwrap_or(text.len()));
     let padding = ":00".repeat(2usize.saturating_sub(offset.matches(':').count()));
-    let micros =
-        clock_micros(clock)? - clock_micros(&format!("{}{padding}", offset.trim_start_matches('+')))?;
+    let offset = clock_micros(&format!("{}{padding}", offset.trim_start_matches('+')))?;
+    let micros = clock_micros(clock)?.checked_sub(offset).ok_or_else(|| unfit(text))?;
     Ok(Value::String(format!(
         "{}Z",
         Time::midnight().wrapping_add(jiff::SignedDuration::from_micros(micros))
@@ -258,7 +267,7 @@ fn bits(text: &str, count: u32) -> Result<Value> {
 fn interval(text: &str, as_text: bool) -> Result<Value> {
     let (mut parts, mut is_of_clock) = (["0"; 6], false);
     for piece in text.trim_start_matches('P').split_inclusive(char::is_alphabetic) {
-        let (number, unit) = piece.split_at(piece.len() - 1);
+        let (number, unit) = piece.split_at_checked(piece.len() - 1).ok_or_else(|| unfit(text))?;
         is_of_clock |= unit == "T";
         let place = if is_of_clock { "HMS".find(unit).map(|it| it + 3) } else { "YMD".find(unit) };
         place.into_iter().for_each(|place| parts[place] = number);
@@ -269,7 +278,8 @@ fn interval(text: &str, as_text: bool) -> Result<Value> {
     } else if (years, months) != ("0", "0") {
         reject!("{text} has months, which are no number of microseconds; set interval.handling.mode=string");
     }
-    let minutes = (parsed::<i128>(days)? * 24 + parsed::<i128>(hours)?) * 60 + parsed::<i128>(minutes)?;
+    let count = |text| parsed::<i64>(text).map(i128::from);
+    let minutes = (count(days)? * 24 + count(hours)?) * 60 + count(minutes)?;
     Ok(Value::Long((minutes * 60_000_000 + i128::from(clock_micros(seconds)?)).try_into().of_record()?))
 }
 

@@ -2,13 +2,14 @@
 //! be kept.
 
 use std::collections::HashMap;
+use std::io;
 
 use kasen_connect::fail;
 use kasen_connect::plugin::{Error, Explain, Result};
 use kasen_formats::files::Encoding;
 use mysql_async::Value as Native;
 use mysql_async::binlog::events::{OptionalMetaExtractor, OptionalMetadataField, TableMapEvent};
-use mysql_async::binlog::jsonb::{JsonContainer, JsonDom, JsonNumber, JsonScalar};
+use mysql_async::binlog::jsonb::{self, JsonContainer, JsonDom, JsonNumber, JsonScalar};
 use mysql_async::binlog::value::BinlogValue;
 use mysql_async::consts::ColumnType::{self, *};
 use mysql_common::io::ParseBuf;
@@ -16,6 +17,9 @@ use mysql_common::io::ParseBuf;
 use super::types::{self, BINARY, Declared};
 use crate::database::form::Form;
 use crate::database::{Column, Table};
+
+/// The server allows 100.
+const MAX_JSON_DEPTH: usize = 128;
 
 /// The names of character sets, by the ids of their collations.
 pub type Charsets = HashMap<u16, String>;
@@ -49,6 +53,26 @@ fn encoding(charset: &str) -> std::result::Result<Option<&'static Encoding>, ()>
     Encoding::for_label(label.as_bytes()).map(Some).ok_or(())
 }
 
+/// The readers of values trust a column's metadata.
+fn is_possible(kind: ColumnType, metadata: &[u8]) -> bool {
+    match kind {
+        MYSQL_TYPE_TIME2 | MYSQL_TYPE_DATETIME2 | MYSQL_TYPE_TIMESTAMP2 => matches!(metadata, [0..=6]),
+        MYSQL_TYPE_NEWDECIMAL => matches!(metadata, [precision @ 1..=65, scale] if scale <= precision),
+        MYSQL_TYPE_BIT => matches!(metadata, [0..8, 0..8] | [0, 8]),
+        MYSQL_TYPE_VARCHAR | MYSQL_TYPE_VAR_STRING | MYSQL_TYPE_STRING | MYSQL_TYPE_ENUM | MYSQL_TYPE_SET => {
+            metadata.len() == 2
+        }
+        MYSQL_TYPE_TINY_BLOB
+        | MYSQL_TYPE_MEDIUM_BLOB
+        | MYSQL_TYPE_LONG_BLOB
+        | MYSQL_TYPE_BLOB
+        | MYSQL_TYPE_GEOMETRY
+        | MYSQL_TYPE_VECTOR
+        | MYSQL_TYPE_TYPED_ARRAY => !metadata.is_empty(),
+        _ => true,
+    }
+}
+
 pub fn describe(map: &TableMapEvent<'_>, charsets: &Charsets, is_mariadb: bool) -> Result<(Table, Layout)> {
     let facts = OptionalMetaExtractor::new(map.iter_optional_meta())?;
     let names = facts.iter_column_name().map(|it| Ok(it?.name().into_owned())).collect::<Result<Vec<_>>>()?;
@@ -79,7 +103,10 @@ pub fn describe(map: &TableMapEvent<'_>, charsets: &Charsets, is_mariadb: bool) 
         (enums.into_iter(), sets.into_iter(), Vec::new(), Vec::new());
     for (place, name) in names.iter().enumerate() {
         let kind = map.get_column_type(place)?.ok_or_else(|| Error::new("a column has no type"))?;
-        let metadata = map.get_column_metadata(place).unwrap_or_default().to_vec();
+        let Some(metadata) = map.get_column_metadata(place).filter(|it| is_possible(kind, it)) else {
+            fail!("the log describes the column {name} as no server would")
+        };
+        let metadata = metadata.to_vec();
         let is_unsigned = kind.is_numeric_type() && signs.next().unwrap_or(false);
         let (collation, labels) = match kind {
             MYSQL_TYPE_ENUM => (of_labels.next(), enums.next()),
@@ -155,9 +182,13 @@ impl Stored {
         if let (MYSQL_TYPE_TIME2, [digits]) = (self.kind, &self.metadata[..]) {
             return Ok(types::spelled(time(input.parse(3 + usize::from(*digits).div_ceil(2))?), &self.form));
         }
+        let size_before = input.len();
         let value = match input.parse((self.kind, &self.metadata[..], self.is_unsigned, false))? {
             BinlogValue::Value(value) => value,
-            BinlogValue::Jsonb(document) => return Ok(Some(json_text(document.parse()?).into())),
+            BinlogValue::Jsonb(document) => {
+                check_json(&document, 0, &mut (size_before - input.len()))?;
+                return Ok(Some(json_text(document.parse()?).into()));
+            }
             BinlogValue::JsonDiff(_) => unreachable!("none was asked for"),
         };
         let value = match (self.kind, value) {
@@ -169,7 +200,7 @@ impl Stored {
                 // The library takes the seconds to have a sign. None at all is the date of zeros.
                 let time = jiff::Timestamp::new(
                     (seconds.parse::<i64>()? as u32).into(),
-                    micros.parse::<i32>()? * 1000,
+                    micros.parse::<i32>()?.saturating_mul(1000),
                 )?;
                 Native::Bytes(if time == jiff::Timestamp::UNIX_EPOCH {
                     "0000-00-00".into()
@@ -228,6 +259,23 @@ fn time(bytes: &[u8]) -> Native {
         (clock & 63) as u8,
         micros as u32,
     )
+}
+
+/// The library follows a document as deep as it goes, and reads parts that overlap again each time. Either could end
+/// the whole node. No document has more values than bytes.
+fn check_json(value: &jsonb::Value<'_>, depth: usize, values_left: &mut usize) -> Result<()> {
+    if depth > MAX_JSON_DEPTH || *values_left == 0 {
+        fail!("a JSON document of the log is nested too deeply, or its parts overlap");
+    }
+    *values_left -= 1;
+    let mut check = |part: io::Result<jsonb::Value<'_>>| check_json(&part?, depth + 1, values_left);
+    match value {
+        jsonb::Value::SmallArray(items) => items.iter().try_for_each(check),
+        jsonb::Value::LargeArray(items) => items.iter().try_for_each(check),
+        jsonb::Value::SmallObject(members) => members.iter().try_for_each(|it| check(it.map(|it| it.1))),
+        jsonb::Value::LargeObject(members) => members.iter().try_for_each(|it| check(it.map(|it| it.1))),
+        _ => Ok(()),
+    }
 }
 
 /// As the server prints it: shorter keys first, and a decimal as a number.
