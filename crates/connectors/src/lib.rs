@@ -27,6 +27,8 @@ mod queues;
 mod template;
 mod tls;
 
+#[cfg(all(feature = "mysql", feature = "postgres"))]
+pub use database::offline;
 use kasen_connect::Outbox;
 use kasen_connect::convert::{BYTES, STRING};
 use kasen_connect::plugin::{Explain, Plugin, Result, Setting};

@@ -19,7 +19,8 @@ mod server;
 mod values;
 
 pub use client::{Credentials, HttpLogin, Transport};
-pub use oauth::TokenProvider;
+pub use kerberos::NameRules;
+pub use oauth::{KeySet, TokenProvider};
 pub use outcome::{Login, LoginError, Refusal, SetupError, Step};
 pub use scram::ScramUsers;
 pub use server::{Exchange, Server};

@@ -20,5 +20,6 @@ mod verifier;
 pub use acceptor::Acceptor;
 pub use connector::Connector;
 pub use error::TlsError;
+pub use names::spell_name;
 pub use renewal::Renewal;
 pub use stores::Sources;

@@ -35,6 +35,11 @@ pub(crate) fn spell(name: &X509Name<'_>) -> String {
     parts.join(",")
 }
 
+/// The same for a name in DER. None if it is malformed.
+pub fn spell_name(der: &[u8]) -> Option<String> {
+    X509Name::from_der(der).ok().map(|(_, name)| spell(&name))
+}
+
 fn attribute(attribute: &AttributeTypeAndValue<'_>) -> String {
     let (oid, value) = (attribute.attr_type().to_id_string(), attribute.attr_value());
     let keyword = KEYWORDS.iter().find(|(known, _)| *known == oid).map(|(_, keyword)| *keyword);

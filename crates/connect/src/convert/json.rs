@@ -23,7 +23,7 @@ pub(super) const SETTINGS: &[Setting] = &[
     Setting::text("replace.null.with.default", "A null stays null.").one_of(&["false"]),
 ];
 
-pub(super) struct Converter {
+pub struct Converter {
     has_schemas: bool,
     decimals: Decimals,
     written: Recent<Arc<Schema>, Vec<u8>>,
@@ -49,12 +49,11 @@ impl Converter {
     pub fn new(settings: &Settings) -> Converter {
         let decimals =
             if settings.text("decimal.format") == "NUMERIC" { Decimals::Numbers } else { Decimals::Bytes };
-        Converter {
-            has_schemas: settings.flag("schemas.enable"),
-            decimals,
-            written: Recent::default(),
-            read: Recent::default(),
-        }
+        Converter::of(settings.flag("schemas.enable"), decimals)
+    }
+
+    pub fn of(has_schemas: bool, decimals: Decimals) -> Converter {
+        Converter { has_schemas, decimals, written: Recent::default(), read: Recent::default() }
     }
 
     pub fn encode(&mut self, data: &Data, out: &mut Vec<u8>) -> Result<()> {

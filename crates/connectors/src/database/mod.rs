@@ -5,6 +5,8 @@ mod events;
 mod form;
 #[cfg(feature = "mysql")]
 pub mod mysql;
+#[cfg(all(feature = "mysql", feature = "postgres"))]
+pub mod offline;
 mod poll;
 #[cfg(feature = "postgres")]
 pub mod postgres;

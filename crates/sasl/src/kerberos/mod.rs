@@ -13,6 +13,7 @@ mod tests;
 
 pub use acceptor::{Acceptor, Exchange};
 pub use initiator::Initiator;
+pub use names::NameRules;
 
 const MECHANISM: &str = "GSSAPI";
 

@@ -10,7 +10,7 @@ use super::jwt::Jwt;
 /// A token without a key id is tried against every key.
 const MAX_KEYS: usize = 1000;
 
-pub(super) struct KeySet(Vec<Key>);
+pub struct KeySet(Vec<Key>);
 
 struct Key {
     id: Option<String>,
@@ -39,7 +39,7 @@ impl KeySet {
     }
 
     /// Whether a newer set could change the verdict on a token that this one refuses.
-    pub fn lacks_key_of(&self, token: &Jwt) -> bool {
+    pub(super) fn lacks_key_of(&self, token: &Jwt) -> bool {
         token.header.kid.is_none() || self.candidates(token).next().is_none()
     }
 
@@ -47,7 +47,7 @@ impl KeySet {
         self.0.iter().filter(|key| token.header.kid.is_none() || key.id == token.header.kid)
     }
 
-    pub fn verify(&self, token: &Jwt, algorithm: Algorithm) -> Result<(), &'static str> {
+    pub(super) fn verify(&self, token: &Jwt, algorithm: Algorithm) -> Result<(), &'static str> {
         let has_signed = |key: &Key| {
             key.algorithms.contains(&algorithm)
                 && jsonwebtoken::crypto::verify(token.signature, token.signed.as_bytes(), &key.key, algorithm)

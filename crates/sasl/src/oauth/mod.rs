@@ -11,6 +11,7 @@ mod token_source;
 mod validator;
 
 pub(crate) use client::Client;
+pub use key_set::KeySet;
 pub use token_source::TokenProvider;
 pub(crate) use validator::Validator;
 

@@ -2,7 +2,7 @@
 
 mod binlog;
 mod capture;
-mod rows;
+pub(super) mod rows;
 mod types;
 
 pub use capture::Capture;

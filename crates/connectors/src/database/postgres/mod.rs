@@ -2,7 +2,7 @@
 
 mod capture;
 mod catalog;
-mod pgoutput;
+pub(super) mod pgoutput;
 mod slot;
 mod stream;
 
