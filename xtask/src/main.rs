@@ -58,7 +58,7 @@ enum Task {
     Conformance(conformance::Args),
     /// Make a release archive in target/dist
     Dist(dist::Args),
-    /// Fuzz the message codec and the batch scanner
+    /// Fuzz the parsers that Kasen has of its own
     Fuzz(fuzz::Args),
     /// Run other people's clients and tools against the real binary
     Interop(interop::Args),
