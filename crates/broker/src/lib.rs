@@ -15,6 +15,7 @@ mod directories;
 mod fetch;
 mod groups;
 mod high_watermarks;
+mod joint;
 mod leader_hint;
 mod lifecycle;
 mod listener;
@@ -99,6 +100,7 @@ pub struct Broker {
     admissions: Arc<admissions::Admissions>,
     quotas: quotas::Enforcement,
     fetch_sessions: fetch::Sessions,
+    joint_appends: joint::JointAppends,
     /// What is left of the block that the controller last gave this node.
     producer_ids: tokio::sync::Mutex<Range<i64>>,
     service_calls: OnceLock<services::Answerers>,

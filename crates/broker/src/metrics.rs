@@ -92,6 +92,11 @@ impl Broker {
             traffic.bytes_sent_from_files.clone(),
         );
         registry.register(
+            "kasen_saved_writes",
+            "Produced batches that shared the write of another",
+            self.joint_appends.saved_writes.clone(),
+        );
+        registry.register(
             "kasen_cross_rack_bytes",
             "Bytes of records sent to followers and consumers in other racks",
             traffic.bytes_between_racks.clone(),

@@ -20,7 +20,10 @@ const MAX_TOPIC_NAME_BYTES: usize = 249;
 
 /// The batches of one connection that their producers are going to send again.
 #[derive(Default)]
-pub struct Retries(BTreeMap<(ProducerId, TopicRef, i32), Refused>);
+pub struct Retries {
+    refused: BTreeMap<(ProducerId, TopicRef, i32), Refused>,
+    last_refusal: Option<Instant>,
+}
 
 struct Refused {
     epoch: i16,
@@ -34,25 +37,34 @@ fn sequenced(batch: &[u8]) -> Option<BatchHeader> {
 
 impl Retries {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.refused.is_empty()
+    }
+
+    /// Like `is_empty`, but first forgets the batches that went to other leaders instead.
+    pub fn are_over(&mut self) -> bool {
+        if self.last_refusal.take_if(|at| at.elapsed() >= REMEMBERED_FOR).is_some() {
+            self.refused.clear();
+        }
+        self.is_empty()
     }
 
     /// Then the connection must close, which makes its producers send everything again in order.
     pub fn is_full(&mut self) -> bool {
-        if self.0.len() >= MAX_REMEMBERED {
-            self.0.retain(|_, refused| refused.at.elapsed() < REMEMBERED_FOR);
+        if self.refused.len() >= MAX_REMEMBERED {
+            self.refused.retain(|_, refused| refused.at.elapsed() < REMEMBERED_FOR);
         }
-        self.0.len() >= MAX_REMEMBERED
+        self.refused.len() >= MAX_REMEMBERED
     }
 
     pub fn expect(&mut self, topic: TopicRef, partition: i32, batch: &[u8]) {
         let can_exist = !matches!(&topic, TopicRef::Name(name) if name.len() > MAX_TOPIC_NAME_BYTES);
         let Some(header) = sequenced(batch).filter(|_| can_exist) else { return };
         let key = (header.producer_id(), topic, partition);
-        let earlier = self.0.get(&key).filter(|refused| refused.is_overtaken_by(&header));
+        let earlier = self.refused.get(&key).filter(|refused| refused.is_overtaken_by(&header));
         if earlier.is_none() {
             let (epoch, sequence) = (header.producer_epoch(), header.base_sequence());
-            self.0.insert(key, Refused { epoch, sequence, at: Instant::now() });
+            let at = *self.last_refusal.insert(Instant::now());
+            self.refused.insert(key, Refused { epoch, sequence, at });
         }
     }
 
@@ -65,13 +77,13 @@ impl Retries {
     ) -> Result<(), ApiError> {
         let Some(header) = sequenced(batch) else { return Ok(()) };
         let key = (header.producer_id(), topic, partition);
-        let Some(refused) = self.0.get(&key) else { return Ok(()) };
+        let Some(refused) = self.refused.get(&key) else { return Ok(()) };
         if refused.is_overtaken_by(&header) && !replica.log().knows_producer(key.0) {
             let message = format!("the producer's batch with sequence {} must come first", refused.sequence);
             // Not OUT_OF_ORDER_SEQUENCE_NUMBER, since this node may not lead the partition at all.
             return Err(ApiError::new(ErrorCode::NOT_LEADER_OR_FOLLOWER, message));
         }
-        self.0.remove(&key);
+        self.refused.remove(&key);
         Ok(())
     }
 }

@@ -157,6 +157,7 @@ impl Broker {
             replication: Default::default(),
             admissions: Default::default(),
             fetch_sessions: Default::default(),
+            joint_appends: Default::default(),
             producer_ids: Default::default(),
             peers: Default::default(),
             compaction: Default::default(),

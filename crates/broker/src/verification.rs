@@ -104,6 +104,15 @@ impl Verdicts {
         refusals.any(|error| error.code == ErrorCode::INVALID_PRODUCER_EPOCH)
     }
 
+    /// Whether no batch has a ticket or a refusal waiting for it.
+    pub fn are_empty(&self) -> bool {
+        self.for_all.is_none() && self.by_topic.is_empty() && self.by_place.is_empty()
+    }
+
+    pub fn refuse_topic(&mut self, number: usize, code: ErrorCode) {
+        self.by_topic.insert(number, code);
+    }
+
     pub fn check_topic(&self, number: usize) -> Result<(), ErrorCode> {
         self.by_topic.get(&number).copied().map_or(Ok(()), Err)
     }

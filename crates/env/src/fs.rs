@@ -119,6 +119,9 @@ pub trait File: Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// Starts writing `range` to the disk without waiting for it. Promises nothing.
     fn start_writeback(&self, range: Range<u64>);
+    /// Sets the disk's blocks aside for `range`, if that makes writing it cheaper. The size stays, and `set_size`
+    /// frees those beyond it. Promises nothing.
+    fn preallocate(&self, _range: Range<u64>) {}
     /// For `sendfile`; a simulated file has none.
     fn descriptor(&self) -> Option<BorrowedFd<'_>>;
 }

@@ -25,7 +25,7 @@ pub use directory::{
 };
 pub use error::{AppendError, DirectoryError, LogError, RecordError};
 pub use log::{Advance, Cleanliness, Clearance, Round, Turn};
-pub use log::{Appended, Backlog, Expiry, Log, LogId, Offsets, RecordAt, Replicated, Slice};
+pub use log::{Appended, Backlog, Expiry, Log, LogId, Offsets, RecordAt, Replicated, Slice, Vetted};
 pub use log::{Clocks, DetachedRound, Excerpt, Findings, Limits, Sifted, Unended, Unparsable, Waiting};
 pub use log::{Gate, Order, Prefix, SegmentInfo, Ticket};
 pub use producers::ProducerInfo;

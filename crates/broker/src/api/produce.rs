@@ -1,15 +1,13 @@
 //! Produce (key 0), versions 3-13.
 //!
-//! Batches are appended on the task that read them. Waiting for their commit is a second step, so that
+//! Batches are appended on the thread that read them, if they can be in a `joint` write. Waiting for their commit is a second step, so that
 //! the connection can go on appending meanwhile. Transactional batches pass `verification` first.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use kasen_log::AppendError;
 use kasen_metadata::is_internal_topic;
-use kasen_replication::{Acks, Commit, Refusal, Replica, Ticket, Written};
+use kasen_replication::{Acks, Commit, Refusal, Replica, Written};
 use kasen_wire::access::{Operation, ResourceType};
 use kasen_wire::messages::produce_request::TopicProduceData;
 use kasen_wire::messages::produce_response::{
@@ -22,6 +20,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::api::{Api, Caller};
 use crate::fetch::TopicRef;
+use crate::joint::{Offer, Taken};
 use crate::leader_hint::LeaderHint;
 use crate::retries::Retries;
 use crate::verification::{Place, Question, Verdicts};
@@ -37,6 +36,24 @@ const FIRST_WITH_TOPIC_IDS: i16 = 13;
 
 /// In one response. A few compressed bytes can hold a great many bad records.
 const MAX_RECORD_ERRORS: usize = 1000;
+
+/// Of one connection, for one joint write.
+const MAX_OFFERS: usize = 1024;
+
+/// A request whose batches are still to be appended.
+pub struct Pending {
+    request: ProduceRequest,
+    verdicts: Verdicts,
+    /// How many of its first batches.
+    offered: usize,
+    began: Instant,
+}
+
+impl Pending {
+    pub fn new(request: ProduceRequest, verdicts: Verdicts) -> Pending {
+        Pending { request, verdicts, offered: 0, began: Instant::now() }
+    }
+}
 
 /// A request whose batches have been appended.
 pub struct Appends {
@@ -66,40 +83,81 @@ pub fn screen(caller: &Caller, view: &View, request: &ProduceRequest) -> (Verdic
     Verdicts::gather(request, caller.version, permit, |data| find(caller, view, data))
 }
 
+/// Offers the request's batches for a joint write, up to the first that needs more, and says whether it offered all.
+pub async fn offer(caller: &Caller, view: &View, pending: &mut Pending, offers: &mut Vec<Offer>) -> bool {
+    let (Pending { request, verdicts, offered, .. }, now) = (pending, caller.broker.now());
+    for (number, data) in request.topic_data.iter().enumerate() {
+        let topic = match find(caller, view, data) {
+            Ok(topic) if topic.validation.is_none() => topic,
+            Ok(_) => return false,
+            Err(code) => {
+                // A denial is audited once.
+                verdicts.refuse_topic(number, code);
+                return false;
+            }
+        };
+        for partition in &data.partition_data {
+            // A request may hold thousands of batches, and other connections share this thread.
+            tokio::task::coop::consume_budget().await;
+            let vet = || {
+                let Some(Records::Bytes(batch)) = &partition.records else { return None };
+                let replica = topic.replica(partition.index).ok().filter(|_| offers.len() < MAX_OFFERS)?;
+                let acks = check(caller.version, request.acks, replica, batch).ok()?;
+                Some(Offer { batch: replica.log().vet(batch, now)?, replica: replica.clone(), acks })
+            };
+            let Some(offer) = vet() else { return false };
+            offers.push(offer);
+            *offered += 1;
+        }
+    }
+    true
+}
+
+/// `taken` tells what became of the batches that were offered. It appends all the others.
 pub async fn handle(
     caller: &Caller,
     view: &View,
-    request: ProduceRequest,
-    mut verdicts: Verdicts,
+    Pending { request, mut verdicts, offered, began }: Pending,
+    taken: impl Iterator<Item = Option<Taken>>,
     retries: &mut Retries,
 ) -> Appends {
-    let (began, mut commits) = (Instant::now(), Vec::new());
+    let (mut taken, mut commits) = (taken.take(offered), Vec::new());
     let mut record_errors_left = MAX_RECORD_ERRORS;
     let mut responses = Vec::with_capacity(request.topic_data.len());
-    for data in request.topic_data {
-        let topic = verdicts.check_topic(responses.len()).and_then(|()| find(caller, view, &data));
+    for mut data in request.topic_data {
+        let mut found = None;
+        let partitions = std::mem::take(&mut data.partition_data);
         let named = || topic_ref(caller.version, &data.name, data.topic_id);
-        let mut partition_responses = Vec::with_capacity(data.partition_data.len());
-        for partition in data.partition_data {
+        let mut partition_responses = Vec::with_capacity(partitions.len());
+        for partition in partitions {
             let index = partition.index;
             let batch = partition.records.map(Records::into_bytes).unwrap_or_default();
-            let replica = topic.and_then(|topic| topic.replica(index));
             let place = (responses.len(), partition_responses.len());
-            let outcome = async {
-                let ticket = verdicts.take(place)?;
-                let replica = replica.map_err(ApiError::from)?;
-                if !retries.is_empty() {
-                    retries.admit(named(), index, &batch, replica)?;
-                }
-                if let Ok(HostedTopic { metadata, validation: Some(rules), .. }) = topic {
-                    // Only a leader's verdict is of use.
-                    replica.leader_epoch().ok_or(ApiError::from(ErrorCode::NOT_LEADER_OR_FOLLOWER))?;
-                    caller.broker.validate(&metadata.name, *rules, &batch).await?;
-                }
-                append(caller.version, request.acks, replica, ticket, &batch).await
+            let (outcome, log_start_offset) = if let Some(Taken { outcome, log_start }) =
+                taken.next().flatten()
+            {
+                (outcome, log_start.0)
+            } else {
+                let topic = *found.get_or_insert_with(|| {
+                    verdicts.check_topic(place.0).and_then(|()| find(caller, view, &data))
+                });
+                let replica = topic.and_then(|topic| topic.replica(index));
+                let outcome = async {
+                    let ticket = verdicts.take(place)?;
+                    let replica = replica.map_err(ApiError::from)?;
+                    if !retries.is_empty() {
+                        retries.admit(named(), index, &batch, replica)?;
+                    }
+                    if let Ok(HostedTopic { metadata, validation: Some(rules), .. }) = topic {
+                        // Only a leader's verdict is of use.
+                        replica.leader_epoch().ok_or(ApiError::from(ErrorCode::NOT_LEADER_OR_FOLLOWER))?;
+                        caller.broker.validate(&metadata.name, *rules, &batch).await?;
+                    }
+                    let acks = check(caller.version, request.acks, replica, &batch)?;
+                    replica.append_transactional(LeaderEpoch::NONE, ticket, &batch, acks).await
+                };
+                (outcome.await, replica.map_or(-1, |replica| replica.start().0))
             };
-            let outcome = outcome.await;
-            let log_start_offset = replica.map_or(-1, |replica| replica.start().0);
             let response = match outcome {
                 Ok(Written { base_offset, log_append_time, commit, .. }) => {
                     commits.extend(commit.map(|commit| (place, commit)));
@@ -151,13 +209,8 @@ fn passes(code: ErrorCode) -> bool {
     )
 }
 
-async fn append(
-    version: i16,
-    acks: i16,
-    replica: &Arc<Replica>,
-    ticket: Option<Ticket>,
-    batch: &Bytes,
-) -> Result<Written, Refusal> {
+/// What the protocol forbids, though a log would take it.
+fn check(version: i16, acks: i16, replica: &Replica, batch: &[u8]) -> Result<Acks, Refusal> {
     let refuse = |code, message: &str| Err(ApiError::new(code, message).into());
     // The log reports a header that cannot be read.
     let header = BatchHeader::parse(batch).ok();
@@ -179,7 +232,7 @@ async fn append(
     if let Some(header) = header.filter(|header| header.is_transactional() && header.base_sequence() < 0) {
         return Err(AppendError::from(BatchError::Sequence(header.base_sequence())).into());
     }
-    replica.append_transactional(LeaderEpoch::NONE, ticket, batch, acks).await
+    Ok(acks)
 }
 
 fn refused(version: i16, index: i32, log_start_offset: i64, refusal: Refusal) -> PartitionProduceResponse {

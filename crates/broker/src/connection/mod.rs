@@ -1,8 +1,10 @@
 //! One client connection, served by one task.
 //!
-//! Requests take effect in arrival order and are answered in it. A produce that waits for the disk or for
+//! Requests take effect on each partition in arrival order, and are answered in that order.
+//! A produce that waits for the disk or for
 //! followers does not hold up later produces; any other request waits for the produces before it.
 
+mod produces;
 mod requests;
 
 use std::io;
@@ -22,6 +24,7 @@ use kasen_wire::{ApiKey, DecodeError, ErrorCode};
 use tokio::time::{Instant, Sleep, sleep, timeout};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
+use self::produces::Staged;
 use crate::api::Caller;
 use crate::api::fetch::Fetcher;
 use crate::api::produce::Appends;
@@ -91,6 +94,7 @@ struct Client {
     caller: Caller,
     session: Option<Session>,
     outbox: Outbox,
+    staged: Staged,
     waiting: FuturesOrdered<BoxFuture<'static, (ReplyTo, Appends)>>,
     retries: Retries,
     throttle: Throttle,
@@ -137,6 +141,7 @@ pub async fn serve_entered(
         caller,
         session,
         outbox: Outbox::default(),
+        staged: Staged::default(),
         waiting: FuturesOrdered::new(),
         retries: Retries::default(),
         throttle: Throttle::default(),
@@ -177,7 +182,9 @@ impl Client {
         loop {
             let (served, spent) = timed(is_timed, pin!(self.serve_next())).await;
             let Some(usage) = served? else { return Ok(()) };
-            self.connection.finish_frame();
+            if self.staged.is_empty() {
+                self.connection.finish_frame();
+            }
             is_timed = self.throttle.is_active();
             if is_timed {
                 self.throttle.charge(&self.caller, usage, spent);
@@ -190,6 +197,7 @@ impl Client {
     async fn serve_next(&mut self) -> Result<Option<Usage>, Hangup> {
         if self.bytes_this_turn >= BYTES_PER_TURN {
             self.bytes_this_turn = 0;
+            Box::pin(self.append_staged()).await?;
             self.send().await?;
             tokio::task::yield_now().await;
         }
@@ -213,6 +221,7 @@ impl Client {
     /// are served and charged without the wait.
     async fn sit_out_mute(&mut self) -> Result<(), Hangup> {
         let start = Instant::now();
+        self.append_staged().await?;
         loop {
             self.send().await?;
             tokio::select! {
@@ -233,12 +242,17 @@ impl Client {
     /// Sends the responses that become ready while it waits.
     async fn next_request(&mut self) -> Result<Option<Bytes>, Hangup> {
         loop {
-            let has_room = self.waiting.len() < MAX_WAITING_PRODUCES;
+            let has_room = self.staged.len() + self.waiting.len() < MAX_WAITING_PRODUCES;
             if has_room
                 && self.outbox.len() < SEND_AT_BYTES
                 && let Some(frame) = self.connection.buffered_frame()?
             {
                 return Ok(Some(frame));
+            }
+            if !self.staged.is_empty() {
+                self.append_staged().await?;
+                self.connection.finish_frame();
+                continue;
             }
             self.send().await?;
             tokio::select! {
@@ -261,18 +275,24 @@ impl Client {
 
     /// Answers every request so far, so that none waits behind a slow one.
     async fn settle(&mut self) -> Result<(), Hangup> {
+        let staged = if self.staged.is_empty() { Ok(()) } else { Box::pin(self.append_staged()).await };
         while let Some(produce) = self.waiting.next().await {
             self.answer_produce(produce)?;
         }
-        self.send().await
+        self.send().await.and(staged)
     }
 
     async fn send(&mut self) -> Result<(), Hangup> {
         let (bytes, file_bytes) = (self.outbox.len(), self.outbox.file_bytes());
         if bytes > 0 {
-            timeout(self.max_idle, self.outbox.send(&mut self.connection))
-                .await
-                .map_err(|_| Hangup::Idle)??;
+            {
+                let mut sending = pin!(self.outbox.send(&mut self.connection));
+                // Nearly every send ends at once, and needs no timer.
+                match sending.as_mut().now_or_never() {
+                    Some(sent) => sent?,
+                    None => timeout(self.max_idle, sending).await.map_err(|_| Hangup::Idle)??,
+                }
+            }
             self.caller.broker.traffic.count_response_bytes(bytes, file_bytes);
             self.note_activity();
         }
@@ -295,7 +315,7 @@ impl Client {
         self.is_quiet = idle >= QUIET_AFTER;
         if self.is_quiet {
             self.connection.shrink();
-            self.outbox = Outbox::default();
+            (self.outbox, self.staged) = Default::default();
         }
         let next = if self.is_quiet { self.max_idle } else { self.max_idle.min(QUIET_AFTER) };
         self.alarm.as_mut().reset(self.last_active + next);

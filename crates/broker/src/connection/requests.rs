@@ -3,16 +3,14 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::StreamExt;
 use kasen_net::Call;
 use kasen_wire::access::Operation;
+use kasen_wire::messages::ApiVersionsRequest;
 use kasen_wire::messages::extended::FetchRequest;
-use kasen_wire::messages::{ApiVersionsRequest, ProduceRequest};
 use kasen_wire::{ApiKey, Decoder, RequestHeader, decode_request};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Client, Hangup};
-use crate::api::produce::Appends;
 use crate::outbox::ReplyTo;
 use crate::quotas::Usage;
 use crate::security::{audit, login};
@@ -28,6 +26,9 @@ impl Client {
         let header = RequestHeader::decode(&mut body)?;
         let (key, version) = (header.api_key, header.api_version);
         let reply_to = ReplyTo { correlation_id: header.correlation_id, version };
+        if !self.staged.is_empty() && (key, version) != (ApiKey::Produce.code(), self.caller.version) {
+            Box::pin(self.append_staged()).await?;
+        }
         self.caller.client_id = header.client_id.unwrap_or_default();
         self.caller.version = version;
         self.throttle.refresh(&self.caller);
@@ -35,7 +36,7 @@ impl Client {
         let api = api::served_to(&self.caller).find(|api| api.serves(key, version));
         match api.map(|api| api.key) {
             Some(ApiKey::Produce) => {
-                self.produce(reply_to, decode_request(&mut body, version)?).await?;
+                self.produce(reply_to, decode_request(&mut body, version)?, bytes).await?;
                 return Ok(Usage::Produced(bytes));
             }
             Some(ApiKey::Fetch) => {
@@ -98,7 +99,7 @@ impl Client {
         Ok(if is_of_nodes { Usage::OfNode } else { Usage::Nothing })
     }
 
-    fn note_latency(&self, api: ApiKey, began: Instant) {
+    pub(super) fn note_latency(&self, api: ApiKey, began: Instant) {
         self.caller.broker.monitor.latencies.of(api).observe(began.elapsed());
     }
 
@@ -121,53 +122,6 @@ impl Client {
         });
         timeout(self.max_idle, self.connection.write_all(&answer)).await.map_err(|_| Hangup::Idle)??;
         self.note_activity();
-        Ok(())
-    }
-
-    async fn produce(&mut self, reply_to: ReplyTo, request: ProduceRequest) -> Result<(), Hangup> {
-        let view = self.caller.broker.view();
-        let (mut verdicts, question) = api::produce::screen(&self.caller, &view, &request);
-        if let Some(question) = question {
-            let broker = self.caller.broker.clone();
-            verdicts = Box::pin(self.answer_produces_until(question.ask(&broker, verdicts))).await?;
-        }
-        let appends = api::produce::handle(&self.caller, &view, request, verdicts, &mut self.retries).await;
-        if appends.is_committed() && self.waiting.is_empty() {
-            self.answer_produce((reply_to, appends))?;
-        } else {
-            self.waiting.push_back(Box::pin(async move { (reply_to, appends.committed().await) }));
-        }
-        if self.retries.is_full() { Err(Hangup::TooManyRetries) } else { Ok(()) }
-    }
-
-    /// Reads no further request meanwhile, so that none overtakes the one that waits.
-    async fn answer_produces_until<T>(&mut self, awaited: impl Future<Output = T>) -> Result<T, Hangup> {
-        let mut awaited = std::pin::pin!(awaited);
-        loop {
-            self.send().await?;
-            tokio::select! {
-                biased;
-                outcome = &mut awaited => return Ok(outcome),
-                Some(produce) = self.waiting.next() => self.answer_produce(produce)?,
-            }
-        }
-    }
-
-    pub(super) fn answer_produce(
-        &mut self,
-        (reply_to, mut appends): (ReplyTo, Appends),
-    ) -> Result<(), Hangup> {
-        self.note_latency(ApiKey::Produce, appends.began);
-        if appends.wants_response {
-            appends.hint_at_leaders(&self.caller);
-            self.outbox.put::<ProduceRequest>(reply_to, &appends.response);
-            if self.throttle.is_muted() {
-                self.outbox.raise_throttle_time(self.throttle.throttle_time_ms());
-            }
-        } else if let Some(code) = appends.first_error() {
-            // Closing is the only way to make such a producer look for the leader again.
-            return Err(Hangup::UnansweredFailure(code));
-        }
         Ok(())
     }
 }

@@ -78,6 +78,15 @@ impl Throttle {
         self.accounts.is_some()
     }
 
+    pub fn limits_produces(&self) -> bool {
+        self.limits_time() || self.accounts.as_ref().is_some_and(|accounts| accounts.produce.is_some())
+    }
+
+    /// Whether the caller pays for the time that its requests take.
+    pub fn limits_time(&self) -> bool {
+        self.accounts.as_ref().is_some_and(|accounts| accounts.time.is_some())
+    }
+
     /// Whether this consumer's fetch must be answered with nothing. If so, the connection is muted.
     pub fn holds_fetch(&mut self, caller: &Caller) -> bool {
         let Some(accounts) = &mut self.accounts else { return false };

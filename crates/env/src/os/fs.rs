@@ -95,7 +95,7 @@ impl File for OsFile {
     }
 
     fn write_all_at(&self, parts: &[&[u8]], mut position: u64) -> io::Result<()> {
-        // Every append has two parts, and must not allocate.
+        // A lone append has two parts, and must not allocate.
         let mut rest = match *parts {
             [only] => return self.0.write_all_at(only, position),
             [header, body] => &mut [IoSlice::new(header), IoSlice::new(body)][..],
@@ -127,6 +127,10 @@ impl File for OsFile {
 
     fn start_writeback(&self, range: Range<u64>) {
         platform::start_writeback(&self.0, range);
+    }
+
+    fn preallocate(&self, range: Range<u64>) {
+        platform::preallocate(&self.0, range);
     }
 
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 
+use rustix::fs::{FallocateFlags, StatFs};
 use rustix::io::{Errno, ReadWriteFlags};
 use rustix::net::SendFlags;
 
@@ -69,6 +70,19 @@ pub fn start_writeback(file: &File, range: Range<u64>) {
     let (start, length) = (range.start as i64, (range.end - range.start) as i64);
     // SAFETY: the call takes no pointers, and `file` keeps the descriptor open.
     unsafe { libc::sync_file_range(file.as_raw_fd(), start, length, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+/// ext4 otherwise books each block of each write by itself, which is a quarter of the cost of a large one.
+pub fn preallocate(file: &File, range: Range<u64>) {
+    /// The last of a disk is left to those who have something to write.
+    const MIN_FREE_BYTES: u64 = 1 << 30;
+    let gains = |volume: StatFs| {
+        volume.f_type as u64 == libc::EXT4_SUPER_MAGIC as u64
+            && volume.f_bavail * volume.f_bsize as u64 >= MIN_FREE_BYTES
+    };
+    if !range.is_empty() && rustix::fs::fstatfs(file).is_ok_and(gains) {
+        let _ = rustix::fs::fallocate(file, FallocateFlags::KEEP_SIZE, range.start, range.end - range.start);
+    }
 }
 
 pub fn send_file(socket: BorrowedFd<'_>, range: &FileRange) -> io::Result<usize> {

@@ -17,6 +17,8 @@ pub fn is_cached(_file: &File, _range: Range<u64>) -> bool {
 
 pub fn start_writeback(_file: &File, _range: Range<u64>) {}
 
+pub fn preallocate(_file: &File, _range: Range<u64>) {}
+
 pub fn send_file(socket: BorrowedFd<'_>, range: &FileRange) -> io::Result<usize> {
     send_more(socket, &FileRange { length: range.length.min(64 * 1024), ..range.clone() }.read()?)
 }

@@ -24,6 +24,7 @@ mod fetch;
 mod groups;
 mod http;
 mod image_variables;
+mod joint_writes;
 mod log;
 mod logging;
 mod membership;

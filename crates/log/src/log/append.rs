@@ -7,9 +7,10 @@ use kasen_wire::records::{BatchHeader, TimestampType};
 use kasen_wire::{LeaderEpoch, Offset, Timestamp};
 
 use super::admit::{Admitted, admit, admit_quickly};
+use super::state::State;
 use super::writer::{Obstacle, Writer};
 use super::{Log, Ticket};
-use crate::AppendError;
+use crate::{AppendError, LogConfig};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Appended {
@@ -20,6 +21,19 @@ pub struct Appended {
     pub duplicate: bool,
     /// `flush.messages` asks for `sync(last_offset)` before the producer is answered.
     pub must_sync: bool,
+}
+
+impl Appended {
+    pub(super) fn new(stored: &BatchHeader, state: &State, config: &LogConfig) -> Appended {
+        let has_append_time = stored.timestamp_type() == TimestampType::LogAppendTime;
+        Appended {
+            base_offset: stored.base_offset(),
+            last_offset: stored.last_offset(),
+            log_append_time: has_append_time.then(|| stored.max_timestamp()),
+            duplicate: false,
+            must_sync: state.must_sync(config, stored.next_offset()),
+        }
+    }
 }
 
 impl Log {
@@ -103,13 +117,6 @@ impl Log {
             self.place_for(&header, writer, &state, now)?
         };
         let state = self.write(writer, place, &[header.as_bytes(), body], [(header, None)], now)?;
-        let has_append_time = header.timestamp_type() == TimestampType::LogAppendTime;
-        Ok(Appended {
-            base_offset: header.base_offset(),
-            last_offset: header.last_offset(),
-            log_append_time: has_append_time.then(|| header.max_timestamp()),
-            duplicate: false,
-            must_sync: state.must_sync(&config, header.next_offset()),
-        })
+        Ok(Appended::new(&header, &state, &config))
     }
 }

@@ -9,8 +9,10 @@ mod compaction;
 mod flush;
 mod follow;
 mod hint;
+mod joint;
 mod lookup;
 mod offload;
+mod pace;
 mod prepend;
 mod read;
 mod recovery;
@@ -42,6 +44,7 @@ pub use self::compaction::{
 };
 pub use self::follow::Replicated;
 use self::hint::HintFile;
+pub use self::joint::Vetted;
 pub use self::lookup::RecordAt;
 pub use self::offload::SegmentInfo;
 pub use self::prepend::Prefix;
@@ -261,7 +264,11 @@ impl Log {
         self.state.lock().is_closed = true;
         let _compacting = self.compacting.lock();
         let mut leftovers = self.leftovers.lock();
-        drop(self.writer.lock());
+        let mut writer = self.writer.lock();
+        if keep_data {
+            self.free_preallocation(&mut writer);
+        }
+        drop(writer);
         let outcome = if keep_data { self.write_checkpoint(&mut leftovers) } else { Ok(()) };
         let _flushing = self.flushing.lock();
         let files: Vec<_> = self.state.lock().segments.iter().map(|segment| segment.file.clone()).collect();
@@ -367,6 +374,11 @@ impl Log {
         if matches!(self.checkpoint(), Err(LogError::Closed)) {
             return;
         }
+        let mut writer = self.writer.lock();
+        if !writer.pace.is_busy(self.volume.now()) {
+            self.free_preallocation(&mut writer);
+        }
+        drop(writer);
         let segments = self.segment_views();
         let is_idle: Vec<bool> = segments.iter().map(|segment| segment.file.close_if_unused()).collect();
         let is_hint_closed = self.hint.file.close_if_unused();

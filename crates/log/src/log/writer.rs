@@ -12,6 +12,7 @@ use kasen_wire::{Offset, Timestamp};
 use parking_lot::MutexGuard;
 
 use super::Log;
+use super::pace::Pace;
 use super::state::{State, planned_segment};
 use crate::names::FileName;
 use crate::segment::{MAX_OFFSET_SPAN, Summary};
@@ -20,8 +21,6 @@ use crate::{AppendError, LogConfig, LogError};
 
 /// Another thread's buffered write ends well within this. Whoever holds the lock longer waits for the disk.
 const MAX_LOCK_WAIT: Duration = Duration::from_millis(1);
-/// Dirty pages go to the disk in steps of this size, long before the kernel would stall the writer.
-const WRITEBACK_BYTES: u64 = 8 << 20;
 /// Bounds what recovery rereads of a busy log.
 const CHECKPOINT_BYTES: u64 = 256 << 20;
 
@@ -29,15 +28,16 @@ pub struct Writer {
     has_folder: bool,
     /// A failed write may have left bytes after the last batch.
     pub is_ragged: bool,
+    pub pace: Pace,
 }
 
 impl Writer {
     pub fn without_folder() -> Writer {
-        Writer { has_folder: false, is_ragged: false }
+        Writer { has_folder: false, is_ragged: false, pace: Pace::default() }
     }
 
     pub fn with_folder() -> Writer {
-        Writer { has_folder: true, is_ragged: false }
+        Writer { has_folder: true, is_ragged: false, pace: Pace::default() }
     }
 }
 
@@ -144,7 +144,7 @@ impl Log {
         }
         let size = position + parts.iter().map(|part| part.len() as u64).sum::<u64>();
         self.volume.note_write_since(now);
-        self.write_behind(&file, position, size);
+        self.keep_pace(&mut writer.pace, &file, position..size, now);
 
         let (config, mut state) = (self.config.load(), self.state.lock());
         let aborts = state.transactions.aborts.recent().len();
@@ -163,14 +163,6 @@ impl Log {
             self.volume.flushes.add(self.this.clone(), Chore::Flush, delay);
         }
         Ok(state)
-    }
-
-    fn write_behind(&self, file: &Arc<dyn File>, old_size: u64, new_size: u64) {
-        let filled = old_size - old_size % WRITEBACK_BYTES..new_size - new_size % WRITEBACK_BYTES;
-        if !filled.is_empty() {
-            let file = file.clone();
-            self.volume.pool.spawn(move || file.start_writeback(filled));
-        }
     }
 
     pub(super) fn must_roll(&self, active: &Summary, batch: &BatchHeader, now: Timestamp) -> bool {
@@ -241,6 +233,17 @@ impl Log {
         Ok(())
     }
 
+    /// If that fails, it is repeated before the next write.
+    pub(super) fn trim_soon(&self) {
+        let log = self.shared();
+        self.volume.pool.spawn(move || {
+            let mut writer = log.writer.lock();
+            if !log.state.lock().is_closed {
+                let _ = log.trim(&mut writer);
+            }
+        });
+    }
+
     /// Removes what a failed write left behind.
     fn trim(&self, writer: &mut Writer) -> Result<(), LogError> {
         if !writer.is_ragged {
@@ -262,6 +265,7 @@ impl Log {
     pub(super) fn roll(&self, writer: &mut Writer) -> Result<(), LogError> {
         self.state.lock().check_open()?;
         self.trim(writer)?;
+        self.free_preallocation(writer);
         let is_first = self.state.lock().active().summary.base == Offset(0);
         if is_first && writer.has_folder {
             // Recovery takes a second segment as proof that the first, and the checkpoint, had names.

@@ -7,6 +7,7 @@ mod compaction;
 mod directory;
 mod faults;
 mod follow;
+mod joint;
 mod model;
 mod older_formats;
 mod read;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use kasen_env::planted::{self, Bug};
-use kasen_log::{AppendError, Appended, LogError, Ticket};
+use kasen_log::{AppendError, Appended, LogError, Ticket, Vetted};
 use kasen_wire::records::BatchHeader;
 use kasen_wire::{ApiError, ErrorCode, LeaderEpoch, Offset, Timestamp};
 use tokio::time::Instant;
@@ -53,6 +53,7 @@ pub(super) struct Append<'a> {
     pub epoch: LeaderEpoch,
     acks: Acks,
     awaits_followers: bool,
+    is_taking_over: bool,
     write: Write<'a>,
 }
 
@@ -102,18 +103,42 @@ impl Replica {
         self.finish_append(append, appended)
     }
 
+    /// Appends the first few of `batches` in one write, reports each of them, and returns how many they are. The
+    /// others are untouched, and it takes `append` to store them or to learn why not.
+    pub fn append_jointly(
+        self: &Arc<Self>,
+        batches: &[&Vetted],
+        acks: Acks,
+        report: impl FnMut(Result<Written, Refusal>),
+    ) -> usize {
+        let first = batches.first().map(|batch| &batch.header().as_bytes()[..]);
+        let Ok(append) = self.begin_append(LeaderEpoch::NONE, acks, first) else { return 0 };
+        let may_come = |batch: &&&Vetted| {
+            !append.is_taking_over || self.refuse_overtaking(batch.header().as_bytes()).is_ok()
+        };
+        let batches = &batches[..batches.iter().take_while(may_come).count()];
+        let appended = self.log.append_jointly(batches, append.epoch);
+        if let Some(first) = appended.first() {
+            let bytes = batches[..appended.len()].iter().map(|batch| batch.header().size()).sum();
+            self.meters.note_written(bytes, first.last_offset);
+            self.finish_appends(append, &appended, report);
+        }
+        appended.len()
+    }
+
     pub(super) fn begin_append(
         self: &Arc<Self>,
         epoch: LeaderEpoch,
         acks: Acks,
-        produced: Option<&Bytes>,
+        produced: Option<&[u8]>,
     ) -> Result<Append<'_>, ApiError> {
         let acks = if planted::has(Bug::AcknowledgeBeforeFollowers) { Acks::Leader } else { acks };
         let mut state = self.state.lock();
         let leader = state.standing.leader(epoch).map_err(epoch_ended)?;
+        let is_taking_over = leader.is_taking_over(Instant::now);
         if let Some(batch) = produced {
             leader.terms.writer.admit()?;
-            if leader.is_taking_over(Instant::now) {
+            if is_taking_over {
                 self.refuse_overtaking(batch)?;
             }
         }
@@ -122,7 +147,7 @@ impl Replica {
             return Err(too_few_in_sync(ErrorCode::NOT_ENOUGH_REPLICAS, terms));
         }
         let (epoch, awaits_followers) = (terms.epoch, acks == Acks::All && !terms.followers.is_empty());
-        Ok(Append { epoch, acks, awaits_followers, write: self.begin_write(&mut state) })
+        Ok(Append { epoch, acks, awaits_followers, is_taking_over, write: self.begin_write(&mut state) })
     }
 
     pub(super) fn finish_append(
@@ -130,32 +155,44 @@ impl Replica {
         append: Append,
         appended: Appended,
     ) -> Result<Written, Refusal> {
-        let Append { epoch, acks, awaits_followers, write } = append;
+        let mut outcome = None;
+        self.finish_appends(append, &[appended], |written| outcome = Some(written));
+        outcome.expect("each batch has an outcome")
+    }
+
+    fn finish_appends(
+        self: &Arc<Self>,
+        append: Append,
+        batches: &[Appended],
+        mut report: impl FnMut(Result<Written, Refusal>),
+    ) {
+        let Append { epoch, acks, awaits_followers, write, .. } = append;
         drop(write);
-        let last_offset = appended.last_offset;
 
         let state = &mut *self.state.lock();
         // Followers copy while the leader syncs.
-        state.standing.leader(epoch).map_err(epoch_ended)?.tell_followers(self.key());
-        if !appended.must_sync {
-            self.note_stored(state, epoch, last_offset)?;
+        let mut standing =
+            state.standing.leader(epoch).map(|leader| leader.tell_followers(self.key())).map_err(epoch_ended);
+        if let Some(stored) = batches.iter().take_while(|batch| !batch.must_sync).last() {
+            standing = self.note_stored(state, epoch, stored.last_offset);
         }
-        let must_wait = appended.must_sync || acks == Acks::All && state.high_watermark <= last_offset;
-        let commit = must_wait.then(|| {
-            let (reply, commit) = Commit::new(awaits_followers);
-            if appended.must_sync {
-                tokio::spawn(self.clone().sync_and_commit(epoch, last_offset, acks, reply));
-            } else {
-                self.reply_once_committed(state, last_offset, reply);
+        for &Appended { base_offset, last_offset, log_append_time, must_sync, .. } in batches {
+            if let Err(error) = &standing {
+                report(Err(error.clone().into()));
+                continue;
             }
-            commit
-        });
-        Ok(Written {
-            base_offset: appended.base_offset,
-            last_offset,
-            log_append_time: appended.log_append_time,
-            commit,
-        })
+            let must_wait = must_sync || acks == Acks::All && state.high_watermark <= last_offset;
+            let commit = must_wait.then(|| {
+                let (reply, commit) = Commit::new(awaits_followers);
+                if must_sync {
+                    tokio::spawn(self.clone().sync_and_commit(epoch, last_offset, acks, reply));
+                } else {
+                    self.reply_once_committed(state, last_offset, reply);
+                }
+                commit
+            });
+            report(Ok(Written { base_offset, last_offset, log_append_time, commit }));
+        }
     }
 
     /// A log lets an unknown producer start at any sequence, since it may have expired. Just after an
