@@ -147,8 +147,18 @@ fn a_large_range_goes_by_sendfile_once_this_process_has_checked_it() {
     };
     assert_eq!(sendfile_bytes_after_a_fetch(&node), sent.len());
     node.restart();
-    assert_eq!(sendfile_bytes_after_a_fetch(&node), 0);
     assert_eq!(sendfile_bytes_after_a_fetch(&node), sent.len());
+
+    node.stop();
+    let segment = node.log_dirs()[0].join("t-0/00000000000000000000.log");
+    let mut damaged = std::fs::read(&segment).unwrap();
+    damaged[250_000] ^= 1;
+    std::fs::write(&segment, damaged).unwrap();
+    node.restart();
+    let mut connection = node.connect();
+    assert_eq!(connection.fetch("t", 0, 0).error_code, ErrorCode::CORRUPT_MESSAGE);
+    connection.list_offset("t", 0, -1);
+    assert_eq!(node.metric("kasen_sendfile_bytes_total"), 0);
 }
 
 #[test]

@@ -167,10 +167,17 @@ impl Log {
     }
 
     async fn read_segment(&self, wanted: Wanted) -> Result<(Slice, Offset), LogError> {
-        match self.read_at_once(wanted)? {
-            Some(read) => Ok(read),
-            None => self.read_on_pool(wanted).await.map(|(bytes, end)| (Slice::from(bytes), end)),
+        if let Some(read) = self.read_at_once(wanted)? {
+            return Ok(read);
         }
+        let (bytes, end) = self.read_on_pool(wanted).await?;
+        // Now it is verified and cached. Copying it to the socket would hold up the thread's other connections.
+        if bytes.len() as u64 > COPY_BYTES
+            && let Ok(Some(read @ (Slice::File(_), _))) = self.read_at_once(Wanted { until: end, ..wanted })
+        {
+            return Ok(read);
+        }
+        Ok((Slice::from(bytes), end))
     }
 
     /// Like `read` with `at_least_one`, but always into memory.

@@ -85,11 +85,16 @@ async fn only_checked_and_cached_ranges_are_handed_out_as_files() {
     assert_eq!(is_file(&node).now_or_never(), Some(true), "written by this process");
     assert_eq!(node.disk().counters().bytes_read, before, "a backlog read looks at no header");
 
+    let is_read_first = async |node: &Node| {
+        let before = node.disk().counters().bytes_read;
+        assert!(is_file(node).await);
+        node.disk().counters().bytes_read - before > 750_000
+    };
     node.log.sync(ALL).await.unwrap();
     node.disk().evict_cache();
-    assert_eq!([is_file(&node).await, is_file(&node).await], [false, true], "cold");
+    assert_eq!([is_read_first(&node).await, is_read_first(&node).await], [true, false], "cold");
     node.restart().await;
-    assert_eq!([is_file(&node).await, is_file(&node).await], [false, true], "unchecked");
+    assert_eq!([is_read_first(&node).await, is_read_first(&node).await], [true, false], "unchecked");
 }
 
 #[tokio::test(start_paused = true)]
