@@ -5,7 +5,7 @@ use axum::response::Response;
 use itertools::Itertools;
 use kasen_client::{Offset, Operation, ResourceType, Timestamp};
 use kasen_inspect::reset::{self, Destination};
-use kasen_wire::service_topics::QUERY_PREFIX;
+use kasen_wire::service_topics::{QUERY_PREFIX, SINK_GROUP_PREFIX};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -43,7 +43,7 @@ async fn spare_pipeline(call: &Call, id: &str) -> Result<()> {
         |owner, remedy| Refusal::new(StatusCode::CONFLICT, format!("the group belongs to {owner}; {remedy}"));
     if id.starts_with(QUERY_PREFIX) {
         return Err(refusal("a query", "it goes when the query is terminated"));
-    } else if id.starts_with("connect-") {
+    } else if id.starts_with(SINK_GROUP_PREFIX) {
         for (_, stages) in
             call.node.surroundings.stages(call.visitor.clone()).into_iter().filter(|it| it.0 == "connectors")
         {

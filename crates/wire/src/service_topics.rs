@@ -9,6 +9,9 @@ pub const POSITIONS_TOPIC: &str = "_kasen-connect-offsets";
 /// that had been stopped for long would then do all its work again.
 pub const QUERY_PREFIX: &str = "_kasen-sql-query-";
 
+/// What a sink connector's group starts with, as in Kafka Connect.
+pub const SINK_GROUP_PREFIX: &str = "connect-";
+
 /// Each is compacted, flushed, of one partition, and grows into its replicas as brokers join.
 pub const SERVICE_TOPICS: &[&str] = &[SCHEMAS_TOPIC, SQL_TOPIC, CONNECTORS_TOPIC, POSITIONS_TOPIC];
 

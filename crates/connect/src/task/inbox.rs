@@ -7,6 +7,7 @@ use kasen_client::{
     Consumer, ConsumerConfig, ConsumerRecord, Isolation, Offset, OffsetReset, OffsetSpec, Position, Progress,
     TopicPartition,
 };
+use kasen_wire::service_topics::SINK_GROUP_PREFIX;
 use serde_json::{Value as Json, json};
 use tokio::time::Instant;
 
@@ -42,7 +43,7 @@ struct Lane {
 }
 
 pub fn group_id(name: &str) -> String {
-    format!("connect-{name}")
+    format!("{SINK_GROUP_PREFIX}{name}")
 }
 
 fn note_key(partition: &TopicPartition) -> Json {

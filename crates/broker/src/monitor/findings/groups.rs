@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use kasen_http::{Finding, Severity, SubjectKind};
+use kasen_wire::service_topics::SINK_GROUP_PREFIX;
 use kasen_wire::{Offset, TopicPartition};
 
 use super::{count, first_few, time};
@@ -98,7 +99,7 @@ fn falling_behind(group: &GroupReading, standings: &[Standing], span: Duration) 
         evidence.push(format!("{} alone has {}", worst.1, count(worst.0, "record")));
     }
     let remedy = match group.members {
-        0 if group.id.starts_with("connect-") => "It belongs to a sink connector. See whether that runs, and give it more tasks or a faster target.".to_owned(),
+        0 if group.id.starts_with(SINK_GROUP_PREFIX) => "It belongs to a sink connector. See whether that runs, and give it more tasks or a faster target.".to_owned(),
         0 => {
             "It has no members. Start its consumers, or delete the group if it is no longer used.".to_owned()
         }
