@@ -20,7 +20,8 @@ use crate::{toolchains, workspace};
 
 pub fn java(session: &mut Session) -> Result<()> {
     let old = Client { lacks: &[Feature::TransactionsV2], ..Client::new("java-3.9") };
-    for (client, jars) in [(Client::new("java-4.4"), "kafka-4.4"), (old, "clients-3.9")] {
+    let older = session.is_thorough_in("java").then_some((old, "clients-3.9"));
+    for (client, jars) in [(Client::new("java-4.4"), "kafka-4.4")].into_iter().chain(older) {
         let jars = Jars::fetch(jars)?;
         let classes = jars.compile("interop/java")?;
         client.test(session, || classes.program("Driver"))?;
