@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use bytes::BytesMut;
 use kasen_wire::messages::{ApiVersionsRequest, SaslAuthenticateRequest, SaslHandshakeRequest};
 use kasen_wire::{Encoder, Request, decode_response, encode_request};
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
@@ -54,15 +55,19 @@ trait Stream: Read + Write + Send {}
 impl<S: Read + Write + Send> Stream for S {}
 
 /// A connection for one request after another.
-pub struct Conversation(Box<dyn Stream>);
+pub struct Conversation {
+    stream: Box<dyn Stream>,
+    /// Reused, so that a reader of large responses takes little processor time from the node that it measures.
+    buffer: BytesMut,
+}
 
 impl Conversation {
     pub fn open(address: SocketAddr) -> Result<Conversation> {
-        Ok(Conversation(Box::new(connect(address)?)))
+        Ok(Conversation { stream: Box::new(connect(address)?), buffer: BytesMut::new() })
     }
 
     pub fn over_tls(address: SocketAddr, tls: &Arc<ClientConfig>) -> Result<Conversation> {
-        Ok(Conversation(Box::new(connect_tls(address, tls)?)))
+        Ok(Conversation { stream: Box::new(connect_tls(address, tls)?), buffer: BytesMut::new() })
     }
 
     pub fn log_in(&mut self, user: User) -> Result<()> {
@@ -101,14 +106,14 @@ impl Conversation {
     fn send_in<R: Request>(&mut self, version: i16, request: &R) -> Result<()> {
         let mut out = Encoder::default();
         encode_request(&mut out, 0, version, "xtask", request);
-        Ok(self.0.write_all(&out.bytes)?)
+        Ok(self.stream.write_all(&out.bytes)?)
     }
 
     fn receive_in<R: Request>(&mut self, version: i16) -> Result<R::Response> {
         let mut size = [0; 4];
-        self.0.read_exact(&mut size)?;
-        let mut frame = vec![0; u32::from_be_bytes(size) as usize];
-        self.0.read_exact(&mut frame)?;
-        Ok(decode_response::<R>(frame.into(), version)?.1)
+        self.stream.read_exact(&mut size)?;
+        self.buffer.resize(u32::from_be_bytes(size) as usize, 0);
+        self.stream.read_exact(&mut self.buffer)?;
+        Ok(decode_response::<R>(self.buffer.split().freeze(), version)?.1)
     }
 }

@@ -3,9 +3,13 @@
 use anyhow::{Context, Result, bail, ensure};
 use kasen_wire::Uuid;
 use kasen_wire::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kasen_wire::messages::delete_topics_request::DeleteTopicState;
 use kasen_wire::messages::describe_quorum_request::{PartitionData, TopicData};
-use kasen_wire::messages::metadata_response::MetadataResponseTopic;
-use kasen_wire::messages::{CreateTopicsRequest, DescribeQuorumRequest, MetadataRequest};
+use kasen_wire::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kasen_wire::messages::metadata_response::{MetadataResponsePartition, MetadataResponseTopic};
+use kasen_wire::messages::{
+    CreateTopicsRequest, DeleteTopicsRequest, DescribeQuorumRequest, ListOffsetsRequest, MetadataRequest,
+};
 
 use crate::broker::Broker;
 use crate::cluster::Cluster;
@@ -51,6 +55,16 @@ impl Broker {
         let answer = self.ask(&CreateTopicsRequest { topics: vec![topic], ..Default::default() })?;
         Ok(self.topic(name).with_context(|| format!("after {answer:?}"))?.topic_id)
     }
+
+    pub fn delete_topic(&self, topic_id: Uuid) -> Result<()> {
+        let topics = vec![DeleteTopicState { topic_id, name: None }];
+        let answer = self.ask(&DeleteTopicsRequest { topics, timeout_ms: 60_000, ..Default::default() })?;
+        ensure!(
+            answer.responses.iter().all(|it| !it.error_code.is_error()),
+            "cannot delete a topic: {answer:?}"
+        );
+        Ok(())
+    }
 }
 
 impl Cluster {
@@ -60,6 +74,21 @@ impl Cluster {
         described.dedup();
         let [quorum] = described[..] else { bail!("the nodes describe {described:?}") };
         Ok(quorum)
+    }
+
+    /// The sum of its partitions' high watermarks.
+    pub fn records_in(&self, topic: &str) -> Result<i64> {
+        let end_of = |partition: &MetadataResponsePartition| {
+            let partition_index = partition.partition_index;
+            let partitions =
+                vec![ListOffsetsPartition { partition_index, timestamp: -1, ..Default::default() }];
+            let topics = vec![ListOffsetsTopic { name: topic.into(), partitions }];
+            let request = ListOffsetsRequest { replica_id: -1, topics, ..Default::default() };
+            let end = self.node(partition.leader_id)?.ask(&request)?.topics.remove(0).partitions.remove(0);
+            ensure!(!end.error_code.is_error(), "the end of {topic} is unknown: {}", end.error_code);
+            Ok(end.offset)
+        };
+        self.nodes[0].topic(topic)?.partitions.iter().map(end_of).sum()
     }
 
     /// Fails unless every node shows every node in sync, in every partition.

@@ -7,6 +7,7 @@ mod broker;
 mod certificates;
 #[cfg(target_os = "linux")]
 mod chaos;
+mod charts;
 mod cluster;
 mod cluster_state;
 mod codegen;
@@ -50,6 +51,8 @@ enum Task {
     /// Check that three nodes lose nothing under kills, pauses and network partitions
     #[cfg(target_os = "linux")]
     Chaos(chaos::Args),
+    /// Draw the charts of docs/performance.md from its tables
+    Charts,
     /// Start three local nodes, until Ctrl-C
     Cluster(local::Args),
     /// Declare Kafka's messages for kasen-wire, from the definitions in its client jar
@@ -75,6 +78,7 @@ fn main() -> Result<ExitCode> {
         Task::Bench(args) => bench::run(args)?,
         #[cfg(target_os = "linux")]
         Task::Chaos(args) => chaos::run(args)?,
+        Task::Charts => charts::run()?,
         Task::Cluster(args) => local::run(args)?,
         Task::Codegen(args) => codegen::run(args)?,
         Task::Conformance(args) => conformance::run(args)?,

@@ -21,7 +21,9 @@ pub struct Report {
     /// Counted once for each reader and pass.
     pub records_read: u64,
     pub broker_cpu_seconds: Option<f64>,
+    /// Until the reader has the record, and until the writer has its acknowledgement.
     pub latency_ms: Option<Latency>,
+    pub produce_latency_ms: Option<Latency>,
 }
 
 #[derive(Debug, Serialize)]
@@ -54,8 +56,12 @@ impl fmt::Display for Report {
                 format_args!("{cpu:.2} s ({:.1} µs/request)", cpu * 1e6 / self.requests as f64),
             )?;
         }
-        if let Some(Latency { p50, p99, p999, max }) = &self.latency_ms {
-            row("Latency (ms)", format_args!("p50 {p50:.2}, p99 {p99:.2}, p99.9 {p999:.2}, max {max:.2}"))?;
+        for (name, latency) in
+            [("Latency (ms)", &self.latency_ms), ("Produce (ms)", &self.produce_latency_ms)]
+        {
+            if let Some(Latency { p50, p99, p999, max }) = latency {
+                row(name, format_args!("p50 {p50:.2}, p99 {p99:.2}, p99.9 {p999:.2}, max {max:.2}"))?;
+            }
         }
         row("Read back", format_args!("all {} records written", self.records_written))
     }

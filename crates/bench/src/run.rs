@@ -114,7 +114,7 @@ impl Run<'_> {
             batches: self.plans.iter().map(|plan| plan.requests * plan.partitions.len() as u64).sum(),
             records: self.records.values().sum(),
         };
-        let mut latency_ms = None;
+        let (mut latency_ms, mut produce_latency_ms) = (None, None);
         let (read, reading) = match self.load.timed {
             Timed::Writing => {
                 let ((), reading) = meter::time(pids, self.write(self.writers().await?)).await?;
@@ -136,8 +136,8 @@ impl Run<'_> {
                 (read, reading)
             }
             Timed::Delivery { interval } => {
-                let ((read, latency), reading) = meter::time(pids, self.deliver(interval)).await?;
-                latency_ms = Some(latency);
+                let ((read, latencies), reading) = meter::time(pids, self.deliver(interval)).await?;
+                [latency_ms, produce_latency_ms] = latencies.map(Some);
                 (read, reading)
             }
         };
@@ -159,6 +159,7 @@ impl Run<'_> {
             records_read: read.records,
             broker_cpu_seconds: broker_cpu.map(|cpu| cpu.as_secs_f64()),
             latency_ms,
+            produce_latency_ms,
         })
     }
 
@@ -200,24 +201,34 @@ impl Run<'_> {
             .await
     }
 
-    /// Times each record from when it was due, so that a stall counts against all that it holds up.
-    async fn deliver(&self, interval: Duration) -> Result<(Tally, Latency)> {
+    /// Times each record's delivery and its acknowledgement from when it was due, so that a stall counts against all
+    /// that it holds up.
+    async fn deliver(&self, interval: Duration) -> Result<(Tally, [Latency; 2])> {
         let mut reader = self.readers(1).await?.remove(0);
         let (plan, start) = (self.plans[0].clone(), Instant::now() + LEAD_TIME);
         let due = move |record: u64| start + interval.mul_f64(record as f64);
 
         // tokio's timers round up to a millisecond, so the writer sleeps on a thread of its own.
         let writing = spawn_blocking(move || {
-            let pace = |record| thread::sleep(due(record).saturating_duration_since(Instant::now()));
+            let mut acknowledged = Histogram::<u64>::new(3)?;
+            // With one request in flight, a record's turn comes as soon as the one before has been answered.
+            let mut pace = |record: u64| {
+                if let Some(answered) = record.checked_sub(1) {
+                    acknowledged += due(answered).elapsed().as_micros() as u64;
+                }
+                thread::sleep(due(record).saturating_duration_since(Instant::now()));
+            };
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            runtime.block_on(async { Writer::open(&plan).await?.write(1, pace).await })
+            runtime.block_on(async { Writer::open(&plan).await?.write(1, &mut pace).await })?;
+            acknowledged += due(plan.requests - 1).elapsed().as_micros() as u64;
+            anyhow::Ok(acknowledged)
         });
         let mut microseconds = Histogram::<u64>::new(3)?;
         let reading = reader.read(|record| {
             microseconds += due(record).elapsed().as_micros() as u64;
             self.advance(1);
         });
-        let (read, ()) = try_join(reading, async { writing.await? }).await?;
-        Ok((read, Latency::of(&microseconds)))
+        let (read, acknowledged) = try_join(reading, async { writing.await? }).await?;
+        Ok((read, [&microseconds, &acknowledged].map(Latency::of)))
     }
 }

@@ -8,12 +8,11 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 use kasen_wire::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
-use kasen_wire::messages::delete_topics_request::DeleteTopicState;
 use kasen_wire::messages::fetch_request::{FetchPartition, FetchTopic};
 use kasen_wire::messages::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
 use kasen_wire::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kasen_wire::messages::{
-    CreateTopicsRequest, DeleteTopicsRequest, FetchRequest, IncrementalAlterConfigsRequest, ProduceRequest,
+    CreateTopicsRequest, FetchRequest, IncrementalAlterConfigsRequest, ProduceRequest,
 };
 use kasen_wire::records::{BatchBuilder, BatchOptions, Compression, batches};
 use kasen_wire::{ErrorCode, Records, Timestamp, TopicId};
@@ -144,9 +143,7 @@ fn compact(server: &mut Server, load: &Load, name: &str) -> Result<f64> {
     })?;
 
     check(&mut broker, topic_id, load)?;
-    let topics = vec![DeleteTopicState { name: None, topic_id }];
-    let deleted = broker.ask(&DeleteTopicsRequest { topics, timeout_ms: 60_000, ..Default::default() })?;
-    succeeded("DeleteTopics", deleted.responses[0].error_code)?;
+    server.cluster()?.nodes[0].delete_topic(topic_id)?;
     server.wait_for_removal_of(name)?;
     Ok(after - before)
 }

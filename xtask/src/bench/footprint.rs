@@ -48,9 +48,9 @@ pub fn many_partitions(bench: &Bench, table: &mut Table) -> Result<()> {
         Footprint::of(bench, server, Duration::from_secs(10).mul_f64(bench.scale))
     })?;
     table.row("partitions", START, Target::None, &rounds, |round| round.start_ms);
-    table.row("partitions", IDLE, Target::None, &rounds, |round| round.idle_megabytes);
+    table.row("partitions", IDLE, Target::Below(5.0), &rounds, |round| round.idle_megabytes);
     table.row("partitions", "% of a core, idle", Target::None, &rounds, |round| round.idle_cpu_percent);
-    table.row("partitions", LOADED, Target::None, &rounds, |round| round.loaded_megabytes);
+    table.row("partitions", LOADED, Target::Below(5.0), &rounds, |round| round.loaded_megabytes);
     Ok(())
 }
 
@@ -60,7 +60,7 @@ pub fn restart(bench: &Bench, table: &mut Table) -> Result<()> {
         bench.generator.run(server, "bulk", bench.scaled(REQUESTS_FOR_5_GB), &TOPIC)?;
         time_to_first_record(bench, server)
     })?;
-    table.row("restart", START, Target::None, &rounds, |&start_ms| start_ms);
+    table.row("restart", START, Target::Below(30.0), &rounds, |&start_ms| start_ms);
     Ok(())
 }
 

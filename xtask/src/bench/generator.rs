@@ -23,6 +23,7 @@ pub struct Report {
     pub bytes: f64,
     pub broker_cpu_seconds: f64,
     pub latency_ms: Option<Latency>,
+    pub produce_latency_ms: Option<Latency>,
 }
 
 #[derive(Deserialize)]

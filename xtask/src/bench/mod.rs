@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: Kasen beside Apache Kafka and the floor. docs/performance.md has the method.
 
 mod acls;
+mod backlog;
 mod capture;
 mod compaction;
 mod console;
@@ -8,6 +9,7 @@ mod coordinators;
 mod footprint;
 mod generator;
 mod growth;
+mod kafka_tools;
 mod many_objects;
 mod mirror;
 mod outages;
@@ -85,6 +87,10 @@ enum Workload {
     Partitions,
     /// Start time after kill -9 with 5 GB of log
     Restart,
+    /// Produce latency while a cold backlog is read, and while it is deleted
+    Backlog,
+    /// The main ratios under Kafka's own load generators
+    Tools,
     /// `small` on three nodes, from one connection
     Replicated,
     /// The pause in acknowledgements after kill -9 of one node in three
@@ -216,6 +222,8 @@ fn compare(args: &Args, workloads: &[Workload]) -> Result<()> {
             Workload::Footprint => footprint::empty(&bench, &mut table)?,
             Workload::Partitions => footprint::many_partitions(&bench, &mut table)?,
             Workload::Restart => footprint::restart(&bench, &mut table)?,
+            Workload::Backlog => backlog::measure(&bench, &mut table)?,
+            Workload::Tools => kafka_tools::measure(&bench, &mut table)?,
             Workload::Saturation => saturation::measure(&bench, &mut table)?,
             Workload::Transactions => coordinators::transactions(&bench, &mut table)?,
             Workload::Join => coordinators::join(&bench, &mut table)?,

@@ -16,7 +16,7 @@ use crate::cluster::Cluster;
 use crate::jvm::{Classes, Jars};
 use crate::process::Process;
 
-const LONGEST_PAUSE_SECONDS: f64 = 3.0;
+const LONGEST_PAUSE_SECONDS: f64 = 1.5;
 /// Long enough for records to wait on every partition that the dead node led.
 const LOAD_AFTER_KILL: Duration = Duration::from_millis(500);
 

@@ -43,6 +43,8 @@ pub enum Target {
     AtLeast(f64),
     /// The same, of at most this.
     AtMost(f64),
+    /// The same, and below Kafka's too.
+    RiseBelow(f64),
 }
 
 impl Target {
@@ -55,6 +57,8 @@ impl Target {
             Target::Above(times) => over_kafka.map(|ratio| ratio >= times),
             Target::Always(limit) => Some(kasen.is_some_and(|it| it.most <= limit)),
             Target::AtMost(limit) => Some(kasen.is_some_and(|it| it.median <= limit)),
+            Target::RiseBelow(limit) if !kasen.is_some_and(|it| it.median <= limit) => Some(false),
+            Target::RiseBelow(_) => over_kafka.map(|ratio| ratio < 1.0),
             Target::AtLeast(limit) => Some(kasen.is_some_and(|it| it.median >= limit)),
         }
     }
@@ -66,6 +70,7 @@ impl Target {
             Target::Above(times) => format!("≥ {times}"),
             Target::Always(limit) => format!("always ≤ {limit}"),
             Target::AtMost(limit) => format!("median ≤ {limit}"),
+            Target::RiseBelow(limit) => format!("≤ {limit}, and below Kafka's"),
             Target::AtLeast(limit) => format!("median ≥ {limit}"),
         }
     }

@@ -11,7 +11,7 @@ use super::{Bench, Workload, proc};
 const LEVELLED_OFF: f64 = 0.05;
 const MOST_WARM_UP_ROUNDS: usize = 10;
 /// Some workloads have too few requests for the JVM to compile what every request goes through.
-const FIRST_REQUESTS: u64 = 100_000;
+pub const FIRST_REQUESTS: u64 = 100_000;
 
 /// A column heading, and how to get its value.
 type Figure = (&'static str, fn(&Report) -> f64);
@@ -33,7 +33,12 @@ fn latency(report: &Report) -> &Latency {
 
 const HALF: Target = Target::CpuBelow(2.0);
 const THIRD: Target = Target::CpuBelow(3.0);
-const LATENCIES: &[(Figure, Target)] = &[(P50, Target::None), (P99, Target::None), (P999, Target::None)];
+const QUARTER: Target = Target::CpuBelow(4.0);
+const FOURFOLD: Target = Target::Above(4.0);
+
+const fn latencies(p99_below: f64) -> [(Figure, Target); 3] {
+    [(P50, Target::Below(2.0)), (P99, Target::Below(p99_below)), (P999, Target::None)]
+}
 
 struct Load {
     part_of: Workload,
@@ -44,7 +49,7 @@ struct Load {
     nodes: usize,
     requests: u64,
     figures: &'static [(Figure, Target)],
-    peak: Option<Figure>,
+    peak: Option<(Figure, Target)>,
 }
 
 const fn load(
@@ -60,22 +65,28 @@ pub const SMALL_REQUESTS: u64 = 20_000;
 
 /// A round takes the floor about half a second or more.
 const LOADS: &[Load] = &[
-    Load { peak: Some(BYTE_RATE), ..load(Workload::Bulk, "bulk", 4_000, &[(CPU_PER_GB, HALF)]) },
     Load {
-        peak: Some(RECORD_RATE),
-        ..load(Workload::Small, "small", SMALL_REQUESTS, &[(CPU_PER_RECORD, THIRD)])
+        peak: Some((BYTE_RATE, Target::None)),
+        ..load(Workload::Bulk, "bulk", 4_000, &[(CPU_PER_GB, THIRD)])
     },
-    load(Workload::Keyed, "keyed", 3_000, &[(CPU_PER_BATCH, THIRD)]),
     Load {
-        peak: Some(REQUEST_RATE),
-        ..load(Workload::Single, "single", 80_000, &[(CPU_PER_REQUEST, THIRD)])
+        peak: Some((RECORD_RATE, Target::None)),
+        ..load(Workload::Small, "small", SMALL_REQUESTS, &[(CPU_PER_RECORD, Target::CpuBelow(4.5))])
     },
-    load(Workload::Compressed, "lz4", SMALL_REQUESTS, &[(CPU_PER_RECORD, HALF)]),
-    load(Workload::Compressed, "zstd", SMALL_REQUESTS, &[(CPU_PER_RECORD, HALF)]),
-    load(Workload::Fsync, "fsync", 32_000, &[(REQUEST_RATE, Target::Above(8.0))]),
-    load(Workload::Fetch, "fetch", 4_000, &[(CPU_PER_GB, HALF)]),
-    load(Workload::Fetch, "tail", 2_000, &[(CPU_PER_GB, HALF)]),
-    load(Workload::Latency, "latency", 2_000, LATENCIES),
+    Load {
+        peak: Some((REQUEST_RATE, FOURFOLD)),
+        ..load(Workload::Keyed, "keyed", 6_000, &[(CPU_PER_BATCH, QUARTER)])
+    },
+    Load {
+        peak: Some((REQUEST_RATE, FOURFOLD)),
+        ..load(Workload::Single, "single", 80_000, &[(CPU_PER_REQUEST, QUARTER)])
+    },
+    load(Workload::Compressed, "lz4", SMALL_REQUESTS, &[(CPU_PER_RECORD, THIRD)]),
+    load(Workload::Compressed, "zstd", SMALL_REQUESTS, &[(CPU_PER_RECORD, THIRD)]),
+    load(Workload::Fsync, "fsync", 32_000, &[(REQUEST_RATE, Target::Above(10.0))]),
+    load(Workload::Fetch, "fetch", 4_000, &[(CPU_PER_GB, THIRD)]),
+    load(Workload::Fetch, "tail", 2_000, &[(CPU_PER_GB, THIRD)]),
+    load(Workload::Latency, "latency", 2_000, &latencies(2.0)),
     Load {
         command: ("small", &["--connections", "1"]),
         nodes: 3,
@@ -83,13 +94,13 @@ const LOADS: &[Load] = &[
             Workload::Replicated,
             "replicated",
             SMALL_REQUESTS,
-            &[(CPU_PER_RECORD, Target::CpuBelow(4.0)), (RECORD_RATE, Target::Above(4.0))],
+            &[(CPU_PER_RECORD, Target::CpuBelow(5.0)), (RECORD_RATE, Target::Above(5.0))],
         )
     },
     Load {
         command: ("latency", &[]),
         nodes: 3,
-        ..load(Workload::Latency, "latency, 3 nodes", 2_000, LATENCIES)
+        ..load(Workload::Latency, "latency, 3 nodes", 2_000, &latencies(5.0))
     },
     Load { command: ("bulk", &[]), ..load(Workload::Tls, "tls, bulk", 4_000, &[(CPU_PER_GB, HALF)]) },
     Load { command: ("fetch", &[]), ..load(Workload::Tls, "tls, fetch", 4_000, &[(CPU_PER_GB, HALF)]) },
@@ -122,10 +133,10 @@ fn on_same_servers(bench: &Bench, loads: &[&Load], table: &mut Table) -> Result<
         for &((figure, value), target) in load.figures {
             table.row(load.name, figure, target, &rounds, value);
         }
-        if let Some((figure, value)) = load.peak.filter(|_| bench.with_peak) {
+        if let Some(((figure, value), target)) = load.peak.filter(|_| bench.with_peak) {
             let pids = servers.iter_mut().map(Server::pids).collect::<Result<Vec<_>>>()?.concat();
             let rounds = proc::pinned(&pids, || load.alternate(bench, &mut servers))?;
-            table.row(load.name, &format!("peak {figure}"), Target::None, &rounds, value);
+            table.row(load.name, &format!("peak {figure}"), target, &rounds, value);
         }
     }
     Ok(())

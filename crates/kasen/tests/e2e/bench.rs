@@ -53,7 +53,9 @@ fn every_workload_reads_back_what_it_wrote_and_deletes_its_topic() {
         let report = report(&node, &format!("{workload} --requests 23"));
         assert_eq!(report["records_written"], 23 * records, "{report}");
         assert_eq!(report["records_read"], 23 * records * reads, "{report}");
-        assert_eq!(report["latency_ms"]["p99"].is_f64(), workload == "latency", "{report}");
+        for figure in ["latency_ms", "produce_latency_ms"] {
+            assert_eq!(report[figure]["p99"].is_f64(), workload == "latency", "{report}");
+        }
     }
     assert!(topics(&node).is_empty());
 }
