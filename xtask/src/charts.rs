@@ -71,7 +71,7 @@ fn draw(table: &[Vec<&str>]) -> Result<String> {
         if bars.len() < 2 || longest == 0.0 {
             continue;
         }
-        let label = escape(&row[..series[0]].join(": "));
+        let label = escape(row[..series[0]].join(": ").trim_start_matches(": "));
         let middle = y + bars.len() * BAR_PITCH / 2 + 3;
         writeln!(body, r#"<text x="{}" y="{middle}" text-anchor="end">{label}</text>"#, BARS_AT - 8)?;
         if row.contains(&"**no**") {

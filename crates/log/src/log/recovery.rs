@@ -85,6 +85,13 @@ impl Log {
     }
 }
 
+/// Every search of a log's segments counts on this.
+fn are_in_order(segments: &[Summary]) -> bool {
+    !segments.is_empty()
+        && segments.iter().all(|summary| summary.base <= summary.end)
+        && segments.is_sorted_by(|one, next| one.base < next.base)
+}
+
 impl Recovery<'_> {
     /// Brings `state` and the folder to the checkpoint.
     fn load(&mut self, id: &LogId, was_closed_cleanly: bool) -> Result<(), LogError> {
@@ -180,7 +187,7 @@ impl Recovery<'_> {
         let path = name.within(&self.folder);
         let bytes = self.volume.fs().read(&path).map_err(|error| self.volume.fault("read", &path, error))?;
         match Checkpoint::decode(&bytes) {
-            Ok(checkpoint) => Ok(Some(checkpoint).filter(|checkpoint| !checkpoint.segments.is_empty())),
+            Ok(checkpoint) => Ok(Some(checkpoint).filter(|checkpoint| are_in_order(&checkpoint.segments))),
             Err(Unreadable::Damaged) => Ok(None),
             Err(Unreadable::Newer(version)) => Err(LogError::Newer { path, version }),
         }
