@@ -27,11 +27,14 @@ pub(super) struct Garbage {
     /// There may be more, which has been garbage since then or longer.
     suspected: Option<Instant>,
     listed: Instant,
+    /// A write that failed then may land after a short grace has had its name deleted.
+    doubted: Option<Instant>,
 }
 
 impl Garbage {
     pub fn new() -> Garbage {
-        Garbage { known: BTreeMap::new(), suspected: Some(Instant::now()), listed: Instant::now() }
+        let now = Instant::now();
+        Garbage { known: BTreeMap::new(), suspected: Some(now), listed: now, doubted: Some(now) }
     }
 
     pub fn add(&mut self, names: impl IntoIterator<Item = Name>) {
@@ -52,11 +55,20 @@ impl Garbage {
         self.suspected = Some(Instant::now());
     }
 
+    pub fn note_failed_write(&mut self) {
+        self.doubted = Some(Instant::now());
+    }
+
+    fn have_writes_landed(&self) -> bool {
+        self.doubted.is_some_and(|since| since.elapsed() >= LEAST_BETWEEN_LISTINGS)
+    }
+
     /// If a listing is due, the time since which all that it can find has been garbage.
     fn listing_due(&self, grace: Duration) -> Option<Instant> {
         let pause = grace.saturating_mul(GRACES_BETWEEN_LISTINGS).max(LEAST_BETWEEN_LISTINGS);
         match self.suspected {
             Some(since) => (since.elapsed() >= grace && !self.is_too_much(1)).then_some(since),
+            None if grace < LEAST_BETWEEN_LISTINGS && self.have_writes_landed() => Some(self.listed),
             None => (self.listed.elapsed() >= pause).then_some(self.listed),
         }
     }
@@ -117,7 +129,7 @@ impl Archive {
         reached.sort_unstable();
 
         let Archive { tier, home, epoch, sequence, garbage, .. } = self;
-        let mut is_complete = true;
+        let (mut is_complete, ends_doubt) = (true, garbage.have_writes_landed());
         let note = |path: String| {
             // A later leader's objects are reached by manifests that this one cannot know.
             let stray =
@@ -136,6 +148,7 @@ impl Archive {
         };
         tier.list(home.as_str(), note).await?;
         (garbage.suspected, garbage.listed) = ((!is_complete).then_some(since), Instant::now());
+        garbage.doubted.take_if(|_| ends_doubt);
         Ok(())
     }
 }

@@ -25,7 +25,7 @@ impl Archive {
     async fn put_as(&mut self, name: Name, bytes: Bytes) -> Result<(), TierError> {
         // First, because a request that fails or is dropped may still take effect.
         self.written.insert(name);
-        self.tier.put(&self.home.path(name), bytes).await
+        self.tier.put(&self.home.path(name), bytes).await.inspect_err(|_| self.garbage.note_failed_write())
     }
 
     pub(super) async fn put(&mut self, kind: Kind, bytes: Bytes) -> Result<Name, TierError> {
